@@ -1,0 +1,33 @@
+from . import datasets as datasets
+from . import get as get
+from . import histology as histology
+from . import inference as inference
+from . import io as io
+from . import models as models
+from . import pl as pl
+from . import pp as pp
+from . import profiles as profiles
+from . import report as report
+from . import testing as testing
+from . import tl as tl
+from .core.errors import InputError as InputError
+from .core.fit import Fit as Fit
+from .core.fitting import fit as fit
+from .core.interfaces import DataProfile as DataProfile
+from .core.interfaces import Inference as Inference
+from .core.interfaces import Model as Model
+from .core.interfaces import View as View
+from .core.registry import components as components
+from .core.registry import hookimpl as hookimpl
+from .core.registry import register as register
+from .core.runtime import Runtime as Runtime
+from .core.tissue import Tissue as Tissue
+from .histology import NucleiClassifier as NucleiClassifier
+from .io.nuclei import read_nuclei as read_nuclei
+from .io.reading import read as read
+from .io.writing import write as write
+from .models.domains import LabelPrior as LabelPrior
+from .models.modules import Kernel as Kernel
+from .models.modules import LoadingPrior as LoadingPrior
+
+__version__: str

@@ -1,0 +1,1 @@
+"""The framework: interfaces, data access, results and the registry."""

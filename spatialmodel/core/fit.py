@@ -1,0 +1,101 @@
+"""The result of any model."""
+
+import json
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from . import slots
+from .errors import InputError
+from .interfaces import Model
+from .staging import staged
+from .tissue import Tissue
+
+_MARK = "spatialmodel_fit"
+
+
+@dataclass(repr=False, eq=False)
+class Fit:
+    """A fitted model: an `xarray.DataTree` and the settings that made it.
+
+    The tree's `estimates` group is what `annotate` writes. `posterior` and `sample_stats`, where present,
+    follow ArviZ; `learnt` holds what the profiles need to read another section in the same way.
+    """
+
+    tree: xr.DataTree
+    settings: dict[str, Any]
+    #: The live model, which a loaded fit lacks: loading needs no plugin.
+    model: Model | None = field(default=None)
+
+    def __getitem__(self, group: str) -> xr.Dataset:
+        return self.tree[group].to_dataset()
+
+    def __repr__(self) -> str:
+        return f"Fit(model={self.settings['model']['name']!r}, groups={list(self.tree.children)})"
+
+    @property
+    def estimates(self) -> xr.Dataset:
+        """The model's results, by location, gene and its own dimensions."""
+        return self["estimates"]
+
+    def learnt(self, profile: str) -> xr.Dataset | None:
+        """What one of the model's profiles learnt, if anything."""
+        return self[f"learnt/{profile}"] if f"/learnt/{profile}" in self.tree.groups else None
+
+    def annotate(self, data: Any, key: str, *, table_key: str | None = None) -> None:
+        """Write the estimates into the table, replacing all earlier results under `key`.
+
+        A variable `name` is stored as `{key}_{name}`, and the one called `value` as `key` itself:
+
+        ================== ======
+        dimensions         slot
+        ================== ======
+        location           `obs`
+        location × other   `obsm`, a DataFrame
+        gene               `var`
+        gene × other       `varm`, a DataFrame
+        any others         `uns[key]`
+        ================== ======
+
+        Integer codes with a `categories` attribute become categoricals, with -1 for missing.
+        """
+        slots.write(Tissue.of(data, table_key=table_key), key, self.estimates, self.settings)
+        self.settings["key"] = key
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Save as a zarr store. An earlier fit at `path` is replaced; anything else there is refused."""
+        path = Path(path)
+        if path.exists() and _stored_header(path) is None and (path.is_file() or any(path.iterdir())):
+            raise InputError(f"{path} exists and is not a saved fit, so it was not replaced.")
+        tree = self.tree.map_over_datasets(_text_as_objects)
+        tree.attrs[_MARK] = json.dumps({"format_version": slots.FORMAT_VERSION, "settings": self.settings})
+        with staged(path) as temporary:
+            tree.to_zarr(temporary, mode="w", consolidated=False, zarr_format=3)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Fit":
+        """Open a saved fit. The plugins that made it need not be installed."""
+        header = _stored_header(Path(path))
+        if header is None:
+            raise InputError(f"{path} is not a saved spatialmodel fit.")
+        slots.require_known_format(header["format_version"], str(path))
+        with xr.open_datatree(path, engine="zarr", consolidated=False, chunks=None) as stored:
+            tree = stored.load().map_over_datasets(_text_as_objects)
+        del tree.attrs[_MARK]
+        return cls(tree, header["settings"])
+
+
+def _stored_header(path: Path) -> dict[str, Any] | None:
+    try:
+        return json.loads(json.loads((path / "zarr.json").read_bytes())["attributes"][_MARK])
+    except (OSError, ValueError, KeyError):
+        return None
+
+
+def _text_as_objects(group: xr.Dataset) -> xr.Dataset:
+    """Zarr 3 specifies variable-length text only."""
+    text = {name: item.astype(object) for name, item in group.variables.items() if item.dtype.kind in "UT"}
+    return group.assign(text).drop_encoding()

@@ -1,0 +1,129 @@
+"""Runs any model on a table: extract, solve, record."""
+
+from collections.abc import Mapping
+from importlib.metadata import version
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from .component import describe
+from .errors import InputError
+from .fit import Fit
+from .interfaces import DataProfile, Inference, Model, View
+from .registry import resolve
+from .runtime import Runtime, Seed, single_threaded_libraries
+from .slots import missing_value
+from .tissue import Tissue
+
+
+def fit(
+    data: Any,
+    model: Model | str,
+    inference: Inference | str | None = None,
+    *,
+    table_key: str | None = None,
+    layer: str | None = None,
+    section_key: str | None = None,
+    n_jobs: int | None = None,
+    client: Any = None,
+    rng: Seed = 0,
+) -> Fit:
+    """Fit any model. `data` is not changed: `Fit.annotate` writes the results into it.
+
+    Parameters
+    ----------
+    data
+        A SpatialData, an AnnData or a `Tissue`.
+    model, inference
+        Instances or registered names. The default inference is the model's own.
+    table_key
+        The table of a SpatialData that has several.
+    layer
+        The layer that holds raw counts, if `X` does not.
+    section_key
+        The `obs` column that tells sections apart.
+    n_jobs
+        The number of threads; every core by default. The result does not depend on it.
+    client
+        A `dask.distributed.Client` for the independent parts. The result does not depend on it.
+    rng
+        A seed or a NumPy generator.
+    """
+    runtime = Runtime.create(rng, n_jobs, client)
+    chosen: Model = resolve(model, Model)
+    engine: Inference = resolve(chosen.default_inference if inference is None else inference, Inference)
+    if not isinstance(chosen, engine.requires):
+        raise InputError(
+            f"{type(engine).__name__} cannot run {type(chosen).__name__}: "
+            f"it needs a model that follows the {engine.requires.__name__} protocol."
+        )
+    tissue = Tissue.of(data, table_key=table_key, layer=layer, section_key=section_key)
+    with single_threaded_libraries():
+        rows, views = _extract(tissue, chosen.profiles(), runtime)
+        groups = chosen.solve({name: view.value for name, view in views.items()}, engine, runtime)
+    settings = {"model": describe(chosen), "inference": describe(engine), "key": chosen.default_key}
+    settings |= _context(tissue, rng, runtime)
+    return Fit(_tree(groups, views, tissue, rows), settings, chosen)
+
+
+def transfer(tissue: Tissue, source: Fit, *, n_jobs: int | None, client: Any, rng: Seed) -> Fit:
+    """Apply a fit to another tissue."""
+    runtime = Runtime.create(rng, n_jobs, client)
+    model: Model = source.model or resolve(source.settings["model"], Model)
+    with single_threaded_libraries():
+        rows, views = _extract(tissue, model.profiles(), runtime, source)
+        groups = model.transfer({name: view.value for name, view in views.items()}, source, runtime)
+    settings = {**source.settings, **_context(tissue, rng, runtime), "transferred": True}
+    return Fit(_tree(groups, views, tissue, rows), settings, model)
+
+
+def _extract(
+    tissue: Tissue, profiles: Mapping[str, DataProfile], runtime: Runtime, source: Fit | None = None
+) -> tuple[np.ndarray, dict[str, View[Any]]]:
+    """Return the mask of usable rows, and each profile's view of them."""
+    rows = tissue.in_tissue.copy()
+    for profile in profiles.values():
+        if (usable := profile.usable(tissue)) is not None:
+            rows &= usable
+    if not rows.any():
+        raise InputError("No location has data to fit: all are empty, unlabelled or outside the tissue.")
+    if not rows.all():
+        runtime.note(
+            f"{np.count_nonzero(~rows):,} of {len(rows):,} locations are empty, unlabelled or outside "
+            "the tissue. They were left out, and their results are missing."
+        )
+        tissue = tissue.subset(rows)
+    return rows, {
+        name: profile.extract(tissue, runtime, source.learnt(name) if source else None)
+        for name, profile in profiles.items()
+    }
+
+
+def _context(tissue: Tissue, rng: Seed, runtime: Runtime) -> dict[str, Any]:
+    return {
+        "layer": tissue.layer,
+        "section_key": tissue.section_key,
+        "seed": int(rng) if isinstance(rng, Integral) else None,
+        "package_version": version("spatialmodel"),
+        "notes": runtime.notes,
+    }
+
+
+def _tree(
+    groups: Mapping[str, xr.Dataset], views: Mapping[str, View[Any]], tissue: Tissue, rows: np.ndarray
+) -> xr.DataTree:
+    nodes = {name: _on_all_rows(group, tissue, rows) for name, group in groups.items()}
+    nodes |= {f"learnt/{name}": view.learnt for name, view in views.items() if view.learnt is not None}
+    return xr.DataTree.from_dict(nodes)
+
+
+def _on_all_rows(group: xr.Dataset, tissue: Tissue, rows: np.ndarray) -> xr.Dataset:
+    if "location" not in group.dims:
+        return group
+    if not rows.all():
+        fill = {name: missing_value(variable) for name, variable in group.data_vars.items()}
+        fitted = group.assign_coords(location=np.flatnonzero(rows))
+        group = fitted.reindex(location=np.arange(len(rows)), fill_value=fill)
+    return group.assign_coords(location=tissue.locations.to_numpy(dtype=object))

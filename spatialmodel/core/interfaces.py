@@ -1,0 +1,92 @@
+"""The three parts of an analysis: what is read, the mathematics, and the loop that runs it."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+
+from .component import Component
+from .errors import InputError
+
+if TYPE_CHECKING:
+    import numpy as np
+    import xarray as xr
+
+    from .fit import Fit
+    from .runtime import Runtime
+    from .tissue import Tissue
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class View(Generic[T]):
+    """What a profile extracted, and what it learnt that is needed to extract the same from another section."""
+
+    value: T
+    learnt: xr.Dataset | None = None
+
+
+class DataProfile(Component):
+    """Extracts one validated view from a `Tissue`, and never changes it."""
+
+    kind: ClassVar[str] = "profile"
+
+    @abstractmethod
+    def extract(self, tissue: Tissue, runtime: Runtime, learnt: xr.Dataset | None = None) -> View[Any]:
+        """Return the view. In a transfer, `learnt` is what the first section's view held."""
+
+    def usable(self, tissue: Tissue) -> np.ndarray | None:
+        """Mark the locations that have data (None: all). The others get missing results."""
+        return None
+
+
+class Inference(Component):
+    """Owns the loop: chains, restarts, random streams, convergence and progress."""
+
+    kind: ClassVar[str] = "inference"
+    #: The runtime-checkable `Protocol` that a model must follow.
+    requires: ClassVar[Any] = object
+
+    @abstractmethod
+    def run(self, model: Any, problem: Any, runtime: Runtime) -> Any:
+        """Run `model` on `problem`, and return what the model's `summarize` reads."""
+
+
+class Model(Component):
+    """Names its profiles and holds the mathematics. It also follows its inference's protocol."""
+
+    kind: ClassVar[str] = "model"
+    #: The inference used when none is given: an instance or a registered name.
+    default_inference: ClassVar[Any] = "gibbs"
+    #: Where a transfer writes when the fit was never written into a table.
+    default_key: ClassVar[str] = "fit"
+
+    @abstractmethod
+    def profiles(self) -> Mapping[str, DataProfile]:
+        """Name the profiles to extract."""
+
+    @abstractmethod
+    def prepare(self, views: Mapping[str, Any], runtime: Runtime) -> Any:
+        """Build the problem for the inference from the values of the views, keyed as in `profiles`."""
+
+    @abstractmethod
+    def summarize(self, problem: Any, result: Any) -> Mapping[str, xr.Dataset]:
+        """Return the groups of the `Fit`: `estimates`, and ArviZ's (`posterior`, `sample_stats`) if any.
+
+        In `estimates`, the dimension `location` runs over the tissue's rows and needs no coordinate;
+        `gene` has names from `Tissue.genes`. `Fit.annotate` says where each variable is written.
+        """
+
+    def solve(
+        self, views: Mapping[str, Any], inference: Inference, runtime: Runtime
+    ) -> Mapping[str, xr.Dataset]:
+        """Go from views to groups. A model that selects among whole fits overrides this."""
+        problem = self.prepare(views, runtime)
+        return self.summarize(problem, inference.run(self, problem, runtime))
+
+    def transfer(self, views: Mapping[str, Any], fit: Fit, runtime: Runtime) -> Mapping[str, xr.Dataset]:
+        """Apply `fit` to another section, whose views were extracted with what `fit` learnt."""
+        raise InputError(f"A {type(self).__name__} fit cannot be applied to another section.")

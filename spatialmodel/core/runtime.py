@@ -1,0 +1,127 @@
+"""What long work needs besides its data: randomness, workers, progress and notes for the user."""
+
+import logging
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import joblib
+import numpy as np
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
+
+from .errors import InputError, require_integer
+
+T = TypeVar("T")
+Seed = int | np.random.Generator | np.random.SeedSequence | None
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """The means of one call.
+
+    Results must not depend on `n_jobs` or `client`: cut work into pieces whose size depends on the data
+    alone, and give each piece its own stream from `rng.spawn`.
+    """
+
+    rng: np.random.Generator
+    n_jobs: int = 1
+    client: Any = None
+    quiet: bool = False
+    notes: list[str] = field(default_factory=list)
+
+    @classmethod
+    def create(cls, rng: Seed = 0, n_jobs: int | None = None, client: Any = None) -> "Runtime":
+        """Check the user's `rng`, `n_jobs` (None or -1: every core) and `client`."""
+        if n_jobs is None or n_jobs == -1:
+            n_jobs = joblib.cpu_count()
+        require_integer("n_jobs", n_jobs, 1)
+        if client is not None and not hasattr(client, "scatter"):
+            raise InputError(f"client must be a dask.distributed.Client, not {client!r}.")
+        try:
+            return cls(np.random.default_rng(rng), n_jobs, client)
+        except (TypeError, ValueError):
+            raise InputError(
+                f"rng must be a non-negative whole number or a Generator, not {rng!r}."
+            ) from None
+
+    def spawn(self, n: int) -> list["Runtime"]:
+        """Serial, silent runtimes with independent streams, for work inside `map`."""
+        return [Runtime(rng, quiet=True) for rng in self.rng.spawn(n)]
+
+    def note(self, message: str) -> None:
+        """Tell the user something about their data, in plain words. A `Fit` keeps it for the report."""
+        if message not in self.notes:
+            self.notes.append(message)
+            if not self.quiet:
+                logging.getLogger("spatialmodel").warning(message)
+
+    def progress(self, label: str | None, total: int | None = None) -> tqdm:
+        """A progress bar that appears once the work has taken two seconds."""
+        interactive = sys.stderr.isatty() or "ipykernel" in sys.modules
+        return tqdm(
+            desc=label,
+            total=total,
+            delay=2,
+            leave=False,
+            mininterval=0.2 if interactive else 10,
+            disable=self.quiet or label is None,
+        )
+
+    def map(
+        self, function: Callable[..., T], items: Iterable[Any], *shared: Any, label: str | None = None
+    ) -> list[T]:
+        """Return `function(item, *shared)` for each item in order, from the client or else from threads.
+
+        `shared` is sent to each worker once. A task may be run again when a worker dies, so `function`
+        must not change `shared`.
+        """
+        if self.client is None:
+            return list(self.threads(function, items, *shared, label=label))
+        items = list(items)
+        from .cluster import map_on_cluster
+
+        with self.progress(label, len(items)) as bar:
+            return map_on_cluster(self.client, _on_one_thread, items, (function, shared), bar.update)
+
+    def threads(
+        self, function: Callable[..., T], items: Iterable[Any], *shared: Any, label: str | None = None
+    ) -> Iterator[T]:
+        """Yield `function(item, *shared)` in order from local threads, reading `items` only a little ahead."""
+        with self.progress(label, len(items) if isinstance(items, Sequence) else None) as bar:
+            for result in _in_order(lambda item: function(item, *shared), items, self.n_jobs):
+                bar.update()
+                yield result
+
+
+def _in_order(function: Callable[[Any], T], items: Iterable[Any], n_jobs: int) -> Iterator[T]:
+    if n_jobs == 1:
+        yield from map(function, items)
+        return
+    pool = ThreadPoolExecutor(n_jobs)
+    pending: deque[Future[T]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > 2 * n_jobs:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def single_threaded_libraries() -> Any:
+    """Hold BLAS and OpenMP to one thread: their sums would otherwise depend on the number of cores."""
+    import scipy.linalg  # noqa: F401  (its own BLAS must be loaded before it can be limited)
+
+    return threadpool_limits(1)
+
+
+def _on_one_thread(item: Any, job: tuple[Callable[..., T], tuple[Any, ...]]) -> T:
+    function, shared = job
+    with single_threaded_libraries():
+        return function(item, *shared)

@@ -1,0 +1,203 @@
+"""How estimates are laid out in a table's slots, and read back."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from .errors import InputError, listing
+from .tissue import Tissue, unique_names
+
+FORMAT_VERSION = 1
+_SLOTS = {("location", 1): "obs", ("location", 2): "obsm", ("gene", 1): "var", ("gene", 2): "varm"}
+
+
+class Stored(NamedTuple):
+    """A result as read back from a table, in the table's present order of rows and genes."""
+
+    estimates: xr.Dataset
+    settings: dict[str, Any]
+
+
+def categorical(dims: str | tuple[str, ...], codes: np.ndarray, categories: Any) -> xr.Variable:
+    """Make a variable that is stored as a categorical. Code -1 is missing."""
+    return xr.Variable(dims, np.asarray(codes, np.int32), {"categories": [str(name) for name in categories]})
+
+
+def as_categorical(variable: xr.DataArray) -> pd.Categorical:
+    """Turn a `categorical` variable into pandas' kind, flattened."""
+    return pd.Categorical.from_codes(variable.to_numpy().ravel(), list(variable.attrs["categories"]))
+
+
+def missing_value(variable: xr.DataArray) -> Any:
+    """What a location or gene without a result gets."""
+    if "categories" in variable.attrs:
+        return -1
+    return {"b": False, "O": "", "U": ""}.get(variable.dtype.kind, np.nan)
+
+
+def require_known_format(format_version: int, what: str) -> None:
+    if format_version > FORMAT_VERSION:
+        raise InputError(
+            f"{what} has format {format_version}, and this spatialmodel reads up to {FORMAT_VERSION}. Upgrade it."
+        )
+
+
+def require_key(key: str, table: Any = None) -> None:
+    """Refuse a key that cannot be saved, or that names the user's own data. Call it before the long work."""
+    if not isinstance(key, str) or not re.fullmatch(r"[^\W_][\w.-]*", key) or key == "spatial":
+        raise InputError(f"The key {key!r} cannot be saved. Use letters, digits, '_', '-' and '.' only.")
+    if table is not None:
+        _require_free(table, key, [("obs", key), ("obsm", key)])
+
+
+def stored_keys(table: Any) -> list[str]:
+    """The keys under which `table` holds results."""
+    return [key for key, entry in table.uns.items() if isinstance(entry, Mapping) and "spatialmodel" in entry]
+
+
+def write(tissue: Tissue, key: str, estimates: xr.Dataset, settings: Mapping[str, Any]) -> None:
+    """Replace the results under `key`. All that can fail comes before the first change."""
+    require_key(key)
+    table, aligned = tissue.table, _aligned(estimates, tissue)
+    values: dict[tuple[str, str], Any] = {}
+    layout: dict[str, Any] = {}
+    for name, variable in aligned.data_vars.items():
+        variable = variable.transpose("location", "gene", ..., missing_dims="ignore")
+        slot = _SLOTS.get((str(variable.dims[0]), variable.ndim), "uns") if variable.ndim else "uns"
+        stored_name = str(name) if slot == "uns" else key if name == "value" else f"{key}_{name}"
+        values[slot, stored_name] = _pack(variable, slot, table)
+        layout[str(name)] = {
+            "slot": slot,
+            "name": stored_name,
+            "dims": variable.dims,
+            "attrs": variable.attrs,
+        }
+    _require_free(table, key, list(values))
+    in_uns = {dim for item in layout.values() if item["slot"] == "uns" for dim in item["dims"]}
+    coords = {
+        name: {"dims": coord.dims, "data": coord.to_numpy().tolist()}
+        for name, coord in aligned.coords.items()
+        if set(coord.dims).isdisjoint({"location", "gene"} - in_uns)
+    }
+    record = {
+        "settings": {**settings, "key": key},
+        "variables": layout,
+        "coords": coords,
+        "attrs": aligned.attrs,
+    }
+    entry = {name: value for (slot, name), value in values.items() if slot == "uns"}
+    entry |= {"format_version": FORMAT_VERSION, "spatialmodel": json.dumps(record, default=_plain)}
+
+    for slot, name in _owned(table, key):
+        if name in getattr(table, slot):
+            del getattr(table, slot)[name]
+        table.uns.pop(f"{name}_colors", None)
+    table.uns[key] = entry
+    for (slot, name), value in values.items():
+        if slot != "uns":
+            getattr(table, slot)[name] = value
+
+
+def stored(table: Any, key: str) -> Stored:
+    """Read the results under `key` back as estimates and settings. Slots since deleted are left out.
+
+    The `gene` coordinate has the table's own names, duplicates included.
+    """
+    if key not in stored_keys(table):
+        raise InputError(f"The table has no results called {key!r}. It has: {listing(stored_keys(table))}.")
+    require_known_format(int(table.uns[key]["format_version"]), f"The result {key!r}")
+    record = json.loads(table.uns[key]["spatialmodel"])
+    variables = {}
+    for name, item in record["variables"].items():
+        holder = table.uns[key] if item["slot"] == "uns" else getattr(table, item["slot"])
+        if item["name"] in holder:
+            variables[name] = _unpack(holder[item["name"]], item)
+    coords = {name: (coord["dims"], coord["data"]) for name, coord in record["coords"].items()}
+    estimates = xr.Dataset(variables, coords, record["attrs"])
+    axes = {"location": table.obs_names, "gene": table.var_names}
+    named = {dim: names.to_numpy(dtype=object) for dim, names in axes.items() if dim in estimates.dims}
+    return Stored(estimates.assign_coords(named), record["settings"])
+
+
+def _aligned(estimates: xr.Dataset, tissue: Tissue) -> xr.Dataset:
+    """Put the estimates in the table's order of rows and genes."""
+    for name, variable in estimates.data_vars.items():
+        if {"location", "gene"} & set(variable.dims) and variable.ndim > 2:
+            raise InputError(
+                f"The estimate {name!r} has {variable.ndim} dimensions; a table's slots hold two."
+            )
+    if "location" in estimates.dims and not estimates.indexes["location"].equals(tissue.locations):
+        rows = estimates.indexes["location"].get_indexer(tissue.locations)
+        if (rows < 0).any():
+            raise InputError(
+                f"The fit was not made on these locations: {listing(tissue.locations[rows < 0])}. "
+                "Use sm.tl.transfer for another section."
+            )
+        estimates = estimates.isel(location=rows)
+    if "gene" in estimates.dims:
+        fill = {name: missing_value(variable) for name, variable in estimates.data_vars.items()}
+        estimates = estimates.reindex(gene=tissue.genes.to_numpy(dtype=object), fill_value=fill)
+    return estimates
+
+
+def _pack(variable: xr.DataArray, slot: str, table: Any) -> Any:
+    if slot == "uns":
+        array = variable.to_numpy().copy()
+        return array.item() if array.ndim == 0 else array.astype(object) if array.dtype.kind == "U" else array
+    if slot in ("obs", "var"):
+        return as_categorical(variable) if "categories" in variable.attrs else variable.to_numpy().copy()
+    # A column's name becomes a path in the store; the true labels are in the record.
+    labels = variable[variable.dims[1]].to_numpy()
+    columns = unique_names([re.sub(r"[/\\]|^[._]+", "-", str(label)) or "-" for label in labels])
+    index = table.obs_names if slot == "obsm" else table.var_names
+    if "categories" in variable.attrs:
+        return pd.DataFrame({name: as_categorical(variable[:, i]) for i, name in enumerate(columns)}, index)
+    return pd.DataFrame(variable.to_numpy(), index, columns, copy=True)
+
+
+def _unpack(value: Any, item: dict[str, Any]) -> xr.Variable:
+    attrs = item["attrs"]
+    if "categories" in attrs and isinstance(value, pd.Series):
+        # Users rename and merge labels, and subsetting drops unused ones.
+        labels = pd.Categorical(value)
+        names = [str(name) for name in labels.categories]
+        categories = attrs["categories"] if set(names) <= set(attrs["categories"]) else names
+        codes = labels.rename_categories(names).set_categories(categories).codes
+        return categorical(tuple(item["dims"]), codes, categories)
+    if "categories" in attrs and isinstance(value, pd.DataFrame):
+        value = (
+            pd.Index(attrs["categories"])
+            .get_indexer(value.to_numpy(dtype=object).ravel())
+            .reshape(value.shape)
+        )
+    return xr.Variable(item["dims"], np.asarray(value), attrs)
+
+
+def _owned(table: Any, key: str) -> Iterator[tuple[str, str]]:
+    if key in stored_keys(table):
+        for item in json.loads(table.uns[key]["spatialmodel"])["variables"].values():
+            if item["slot"] != "uns":
+                yield item["slot"], item["name"]
+
+
+def _require_free(table: Any, key: str, wanted: list[tuple[str, str]]) -> None:
+    """Refuse to overwrite what is not an earlier result under this key."""
+    owners = {place: owner for owner in stored_keys(table) for place in _owned(table, owner)}
+    owners |= {("uns", owner): owner for owner in stored_keys(table)}
+    for slot, name in [*(place for place in wanted if place[0] != "uns"), ("uns", key)]:
+        # A SpatialData store cannot hold two names that differ only in case.
+        for taken in (taken for taken in getattr(table, slot) if str(taken).lower() == name.lower()):
+            if (owner := owners.get((slot, taken))) != key:
+                whose = f"belongs to the results called {owner!r}" if owner else "already holds other data"
+                raise InputError(
+                    f"{slot}[{taken!r}] {whose}. Choose another key_added, or rename or delete it."
+                )
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist()

@@ -1,0 +1,6 @@
+from . import domains as domains
+from . import markers as markers
+from . import modules as modules
+from .domains import MRFMixture as MRFMixture
+from .markers import NegativeBinomialGLM as NegativeBinomialGLM
+from .modules import SpatialFactorization as SpatialFactorization

@@ -1,0 +1,95 @@
+"""Where the locations are, and which are neighbours."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+import scipy.sparse as sp
+import xarray as xr
+
+from ..core.errors import InputError
+from ..core.interfaces import DataProfile, View
+from ..core.runtime import Runtime
+from ..core.tissue import Tissue
+from .graph import Spacing, measure_spacing, neighbour_graph
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The geometry of one or more sections. Spacing and graph are worked out at first use."""
+
+    coordinates: np.ndarray
+    #: Each location's index into `section_names`.
+    sections: np.ndarray
+    section_names: tuple[str, ...]
+    given_graph: sp.csr_array | None = None
+
+    @classmethod
+    def of(cls, coordinates: np.ndarray, sections: np.ndarray | None = None) -> "Layout":
+        """Build a layout from arrays. `sections` may hold any labels."""
+        labels = np.zeros(len(coordinates), np.int32) if sections is None else sections
+        names, codes = np.unique(labels, return_inverse=True)
+        return cls(np.asarray(coordinates, np.float64), codes.astype(np.int32), tuple(map(str, names)))
+
+    @cached_property
+    def members(self) -> list[np.ndarray]:
+        """The rows of each section."""
+        sizes = np.bincount(self.sections, minlength=len(self.section_names))
+        return np.split(np.argsort(self.sections, kind="stable"), np.cumsum(sizes)[:-1])
+
+    @cached_property
+    def spacings(self) -> list[Spacing]:
+        """Each section's pitch, in its own units, and kind of lattice."""
+        return [measure_spacing(self.coordinates[rows]) for rows in self.members]
+
+    @property
+    def pitch(self) -> np.ndarray:
+        """Each section's typical distance between neighbours."""
+        return np.array([spacing.pitch for spacing in self.spacings])
+
+    @cached_property
+    def graph(self) -> sp.csr_array:
+        """Symmetric 0/1 adjacency within sections: float32, sorted int32 indices, no diagonal."""
+        if self.given_graph is not None:
+            source, target = self.given_graph.nonzero()
+        else:
+            parts = zip(self.members, self.spacings, strict=True)
+            edges = [rows[neighbour_graph(self.coordinates[rows], spacing)] for rows, spacing in parts]
+            source, target = np.concatenate(edges).T
+        keep = (source != target) & (self.sections[source] == self.sections[target])
+        source, target, n = source[keep].astype(np.int32), target[keep].astype(np.int32), len(self.sections)
+        directed = sp.csr_array((np.ones(len(source), bool), (source, target)), shape=(n, n))
+        graph = sp.csr_array(directed + directed.T, dtype=np.float32)
+        graph.sort_indices()
+        return graph
+
+
+@dataclass(frozen=True)
+class Geospatial(DataProfile):
+    """Coordinates, sections and a symmetric neighbour graph, as a `Layout`.
+
+    Parameters
+    ----------
+    graph_key
+        An `obsp` entry to use as the graph, such as squidpy's `spatial_connectivities`. It is made
+        symmetric and cut between sections. By default the graph is built from the coordinates.
+    """
+
+    name: ClassVar[str] = "geospatial"
+    graph_key: str | None = None
+
+    def extract(self, tissue: Tissue, runtime: Runtime, learnt: xr.Dataset | None = None) -> View[Layout]:
+        sections = tissue.sections
+        given = None if self.graph_key is None else _stored_graph(tissue, self.graph_key)
+        layout = Layout(
+            tissue.coordinates, sections.codes.astype(np.int32), tuple(sections.categories), given
+        )
+        return View(layout)
+
+
+def _stored_graph(tissue: Tissue, key: str) -> sp.csr_array:
+    if key not in tissue.table.obsp:
+        raise InputError(f"obsp has no graph {key!r}.")
+    graph = sp.csr_array(tissue.table.obsp[key])
+    return graph if tissue.rows is None else graph[tissue.rows][:, tissue.rows]

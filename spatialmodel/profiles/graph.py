@@ -1,0 +1,110 @@
+"""Finds one section's spacing and neighbours from its coordinates, in any unit and orientation."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from ..core.limits import require_memory
+
+N_NEIGHBOURS = 6
+# In pitches: short of the second shell of neighbours, at √2 on squares and √3 on hexagons.
+_REACH = 1.3
+_SAMPLE = 20_000
+
+
+class Spacing(NamedTuple):
+    """The typical distance between neighbours, and the kind of layout."""
+
+    pitch: float
+    lattice: Literal["square", "hexagonal", "irregular"]
+
+
+def measure_spacing(coordinates: np.ndarray) -> Spacing:
+    """Recognise a lattice by its shells of neighbours. Medians keep stray spots from mattering."""
+    points, _ = _distinct(coordinates)
+    if len(points) < 2:
+        return Spacing(1.0, "irregular")
+    sample = points[np.random.default_rng(0).permutation(len(points))[:_SAMPLE]]
+    distances = _tree(points).query(sample, k=min(len(points), 9))[0][:, 1:]
+    pitch = np.quantile(distances[:, 0], 0.5, method="higher")
+    for _ in range(3):  # Jitter makes the very nearest neighbour nearer than the pitch.
+        shell = distances[(distances > 0.5 * pitch) & (distances < 1.25 * pitch)]
+        pitch = np.quantile(shell, 0.5, method="higher")
+    scaled = distances / pitch
+    first_shell = np.abs(scaled - 1) < 0.2
+    regular = np.mean(np.abs(scaled[:, 0] - 1) < 0.2) > 0.75 and first_shell.sum(axis=1).mean() > 2.5
+    if not regular:
+        # On a lattice too, the third and fourth neighbours are one pitch away.
+        return Spacing(float(np.median(distances[:, :4].mean(axis=1))), "irregular")
+    diagonals = np.count_nonzero(np.abs(scaled - np.sqrt(2)) < 0.15)
+    return Spacing(float(pitch), "square" if diagonals > 0.25 * first_shell.sum() else "hexagonal")
+
+
+def neighbour_graph(coordinates: np.ndarray, spacing: Spacing) -> np.ndarray:
+    """Return pairs of neighbours, edges × 2, each in at least one direction."""
+    points, position = _distinct(coordinates)
+    if len(points) < 2:
+        pairs = np.empty((0, 2), np.int64)
+    elif spacing.lattice == "irregular":
+        pairs = _nearest_pairs(points)
+    else:
+        pairs = _lattice_pairs(points, spacing)
+    return _with_duplicates(pairs, position)
+
+
+def _tree(points: np.ndarray) -> KDTree:
+    return KDTree(points, balanced_tree=False, compact_nodes=False)
+
+
+def _distinct(coordinates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the distinct points in sorted order, and each location's index among them."""
+    order = np.lexsort(coordinates.T)
+    ordered = coordinates[order]
+    first = np.r_[True, (ordered[1:] != ordered[:-1]).any(axis=1)]
+    position = np.empty(len(order), np.int64)
+    position[order] = np.cumsum(first) - 1
+    return ordered[first], position
+
+
+def _lattice_pairs(points: np.ndarray, spacing: Spacing) -> np.ndarray:
+    points = (points - points[0]) / spacing.pitch
+    tree = _tree(points)
+    pairs = tree.query_pairs(_REACH, output_type="ndarray")
+    if spacing.lattice != "square" or len(points) < 4:
+        return pairs
+    # Jitter brings some diagonals within reach. Unlike a side, a diagonal passes close to another corner.
+    long = np.flatnonzero(np.linalg.norm(points[pairs[:, 0]] - points[pairs[:, 1]], axis=1) > 1.1)
+    ends = points[pairs[long]]
+    from_middle, near = tree.query(ends.mean(axis=1), k=4)
+    from_ends = np.linalg.norm(points[near][:, :, None] - ends[:, None], axis=-1).min(axis=-1)
+    diagonal = ((from_middle < 0.85) & (from_ends > 0.6)).any(axis=1)
+    return np.delete(pairs, long[diagonal], axis=0)
+
+
+def _nearest_pairs(points: np.ndarray) -> np.ndarray:
+    """Join each point to its nearest ones, ties included, but not across a gap."""
+    k = min(N_NEIGHBOURS, len(points) - 1)
+    distances, neighbours = _tree(points).query(points, k=min(k + 4, len(points)))
+    radius = distances[:, k]
+    # An edge far longer than those at either end, or than the section's usual ones, spans a gap.
+    longest = np.minimum(
+        np.minimum(radius[:, None], 2 * radius[neighbours]), 8 * np.median(distances[:, 1:3])
+    )
+    source, rank = np.nonzero(distances[:, 1:] <= longest[:, 1:] * (1 + 1e-6))
+    return np.column_stack([source, neighbours[source, rank + 1]])
+
+
+def _with_duplicates(pairs: np.ndarray, position: np.ndarray) -> np.ndarray:
+    """Turn pairs of points into pairs of locations. Duplicates join each other and share neighbours."""
+    copies = np.bincount(position)
+    located, start = np.argsort(position, kind="stable"), np.cumsum(copies) - copies
+    if copies.max() == 1:
+        return located[pairs]
+    repeated = np.flatnonzero(copies > 1)
+    left, right = np.concatenate([pairs, np.column_stack([repeated, repeated])]).T
+    sizes = copies[left] * copies[right]
+    require_memory(64.0 * sizes.sum(), f"Joining {copies.max():,} locations that share one position")
+    pair = np.repeat(np.arange(len(sizes)), sizes)
+    i, j = np.divmod(np.arange(sizes.sum()) - (np.cumsum(sizes) - sizes)[pair], copies[right][pair])
+    return np.column_stack([located[start[left][pair] + i], located[start[right][pair] + j]])

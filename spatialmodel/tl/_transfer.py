@@ -1,0 +1,50 @@
+import os
+from typing import Any
+
+from ..core import fitting
+from ..core.fit import Fit
+from ..core.runtime import Seed
+from ..core.slots import require_key
+from ..core.tissue import Tissue
+
+__all__ = ["transfer"]
+
+
+def transfer(
+    data: Any,
+    fit: Fit | str | os.PathLike[str],
+    *,
+    table_key: str | None = None,
+    layer: str | None = None,
+    section_key: str | None = None,
+    key_added: str | None = None,
+    n_jobs: int | None = None,
+    client: Any = None,
+    rng: Seed = 0,
+) -> Fit:
+    """Apply a domains or modules fit to another section.
+
+    Genes are aligned by name. A fit made with `use_rep` needs the same embedding in `data`.
+
+    Parameters
+    ----------
+    data
+        A SpatialData or an AnnData.
+    fit
+        A `Fit`, or the path of a saved one.
+    key_added
+        Where to write; by default the key under which `fit` was written.
+    table_key, layer, section_key, n_jobs, client, rng
+        As in `spatialmodel.fit`.
+
+    Returns
+    -------
+    The fit of the new section. The table gets the same slots, labels and module names as the first one.
+    """
+    source = fit if isinstance(fit, Fit) else Fit.load(fit)
+    key = key_added or source.settings["key"]
+    tissue = Tissue.of(data, table_key=table_key, layer=layer, section_key=section_key)
+    require_key(key, tissue.table)
+    result = fitting.transfer(tissue, source, n_jobs=n_jobs, client=client, rng=rng)
+    result.annotate(tissue, key)
+    return result
