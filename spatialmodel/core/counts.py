@@ -9,8 +9,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from .errors import InputError
+from .limits import require_memory
 
 BLOCK_ROWS = 16_384
+_DENSE_CELLS = 2**23  # the most that is read at once from dense storage
 
 
 class Margins(NamedTuple):
@@ -31,6 +33,26 @@ class Counts:
     source: Any
     rows: np.ndarray | None = None
 
+    @classmethod
+    def of(cls, matrix: Any, rows: np.ndarray | None = None) -> "Counts":
+        """Wrap any matrix that AnnData can hold. One that is stored by rows on disk stays there."""
+        if matrix is None or matrix.shape[1] == 0:
+            raise InputError("The table has no genes, or no matrix of counts.")
+        if hasattr(matrix, "iloc"):
+            matrix = matrix.to_numpy()
+        if matrix.dtype.kind not in "biuf":
+            raise InputError(f"The counts are not numbers: their type is {matrix.dtype}.")
+        if _storage(matrix) == "csc" and not sp.issparse(matrix):
+            # Each block of rows would read the whole file.
+            matrix = matrix.to_memory() if hasattr(matrix, "to_memory") else matrix.compute()
+        if sp.issparse(matrix):
+            if matrix.format != "csr":
+                require_memory(12 * matrix.nnz, "Ordering the counts by location")
+            matrix = sp.csr_array(matrix)
+        elif isinstance(matrix, np.ndarray):
+            matrix = _read_rows(matrix, 0, len(matrix))
+        return cls(matrix, rows)
+
     @property
     def shape(self) -> tuple[int, int]:
         return self.source.shape[0] if self.rows is None else len(self.rows), self.source.shape[1]
@@ -43,8 +65,12 @@ class Counts:
 
     def block(self, span: slice) -> sp.csr_array:
         """Read consecutive rows. Safe to call from threads."""
-        part = self.source[span if self.rows is None else self.rows[span]]
-        block = sp.csr_array(part.compute() if hasattr(part, "compute") else part, dtype=np.float32)
+        if self.rows is None:
+            block = _read_rows(self.source, span.start, span.stop)
+        elif sp.issparse(self.source):
+            block = sp.csr_array(self.source[self.rows[span]], dtype=np.float32)
+        else:
+            block = _read_scattered(self.source, self.rows[span])
         block.sum_duplicates()
         block.eliminate_zeros()
         block.indices, block.indptr = (
@@ -61,7 +87,9 @@ class Counts:
         """Load some rows (ascending positions or a mask) and genes (positions) into memory."""
         counts = self if rows is None else self.subset(rows)
         parts = [block if genes is None else block[:, genes] for _, block in counts.blocks()]
-        selected = sp.vstack(parts, format="csr")
+        selected = (
+            sp.vstack(parts, format="csr") if parts else sp.csr_array((0, self.shape[1]), dtype=np.float32)
+        )
         selected.sort_indices()
         return selected
 
@@ -81,6 +109,41 @@ class Counts:
             margins.gene_totals[:] += np.bincount(block.indices, block.data, n_genes)
             margins.gene_detections[:] += np.bincount(block.indices, minlength=n_genes)
         return margins
+
+
+def looks_like_counts(matrix: Any) -> bool:
+    """Judge a matrix by its first rows."""
+    try:
+        values = _read_rows(matrix, 0, min(matrix.shape[0], 1_000)).data
+        _require_counts(values)
+    except (AttributeError, TypeError, ValueError):
+        return False
+    return values.size > 0
+
+
+def _storage(matrix: Any) -> str:
+    """Say "csr", "csc" or "dense", for a matrix in memory, backed or in dask."""
+    return str(getattr(getattr(matrix, "_meta", matrix), "format", "dense"))
+
+
+def _read_rows(source: Any, start: int, stop: int) -> sp.csr_array:
+    """Copy consecutive rows, never holding many of them dense."""
+    step = max(1, _DENSE_CELLS // source.shape[1] if _storage(source) == "dense" else stop - start)
+    parts = []
+    for first in range(start, stop, step):
+        part = source[first : min(first + step, stop)]
+        if hasattr(part, "compute"):
+            part = part.compute(scheduler="synchronous")  # The caller spreads blocks over threads or workers.
+        parts.append(
+            sp.csr_array(part if sp.issparse(part) else np.asarray(part, np.float32), dtype=np.float32)
+        )
+    return parts[0] if len(parts) == 1 else sp.vstack(parts, format="csr")
+
+
+def _read_scattered(source: Any, rows: np.ndarray) -> sp.csr_array:
+    """Read ascending rows from disk, where ranges are far quicker than lists."""
+    runs = np.split(rows, np.flatnonzero(np.diff(rows // BLOCK_ROWS)) + 1)
+    return sp.vstack([_read_rows(source, run[0], run[-1] + 1)[run - run[0]] for run in runs], format="csr")
 
 
 def _require_counts(values: np.ndarray) -> None:

@@ -1,16 +1,23 @@
 """The only code that knows how SpatialData and AnnData are laid out."""
 
+import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 
-from .counts import Counts
+from . import tissue_elements as elements
+from .counts import Counts, looks_like_counts
 from .errors import InputError, listing
+from .limits import MAX_GENES, MAX_LOCATIONS
+from .tissue_elements import Picture
+from .tissue_sections import require_one_section
+
+_ONE_SECTION = "section"
 
 
 def unique_names(names: Iterable[Any]) -> pd.Index:
@@ -20,6 +27,37 @@ def unique_names(names: Iterable[Any]) -> pd.Index:
         repeat = index.to_series().groupby(level=0).cumcount().to_numpy()
         index = index.where(repeat == 0, index + "#" + repeat.astype(str).astype(object))
     return index
+
+
+def match_genes(wanted: Iterable[Any], genes: pd.Index) -> np.ndarray:
+    """Find each wanted name's position in `genes` (unique), or -1. Case is ignored where that is unambiguous."""
+    names = unique_names(wanted)
+    positions = genes.get_indexer(names)
+    free = pd.Series(np.arange(len(genes)), genes.str.upper()).iloc[~genes.isin(names)]
+    free = free[~free.index.duplicated(keep=False)]
+    unmatched = names[positions < 0].str.upper()
+    found = free.reindex(unmatched, fill_value=-1).to_numpy()
+    positions[positions < 0] = np.where(unmatched.duplicated(keep=False), -1, found)
+    return positions
+
+
+def choose_table(sdata: Any, table_key: str | None) -> str:
+    """The name of the table to use: the one given, or the only one, or the only one with genes."""
+    if not sdata.tables:
+        raise InputError("The SpatialData has no table.")
+    names = [name for name, table in sdata.tables.items() if table.n_vars] or list(sdata.tables)
+    if table_key is None and len(names) == 1:
+        return names[0]
+    if table_key is None or table_key not in sdata.tables:
+        raise InputError(f"Choose a table with table_key: {listing(sdata.tables)}.")
+    return table_key
+
+
+def _as_sections(labels: pd.Series) -> pd.Categorical:
+    if labels.isna().any():
+        raise InputError(f"obs[{labels.name!r}] names no section for {listing(labels.index[labels.isna()])}.")
+    sections = pd.Categorical(labels).remove_unused_categories()
+    return sections.rename_categories(unique_names(sections.categories))
 
 
 @dataclass(frozen=True)
@@ -47,15 +85,16 @@ class Tissue:
             return data
         table = data
         if hasattr(data, "tables"):
-            if table_key is None and len(data.tables) == 1:
-                (table_key,) = data.tables
-            if table_key not in data.tables:
-                raise InputError(f"Choose a table with table_key: {listing(data.tables)}.")
-            table = data.tables[table_key]
+            table = data.tables[choose_table(data, table_key)]
         if not hasattr(table, "obs_names"):
             raise InputError(f"Expected a SpatialData or an AnnData, not {type(data).__name__}.")
         if table.n_obs == 0:
             raise InputError("The table has no rows.")
+        if table.n_obs > MAX_LOCATIONS or table.n_vars > MAX_GENES:
+            raise InputError(
+                f"The table is {table.n_obs:,} × {table.n_vars:,}, past the limit of "
+                f"{MAX_LOCATIONS:,} locations and {MAX_GENES:,} genes."
+            )
         return cls(data, table, layer, section_key)
 
     def __len__(self) -> int:
@@ -71,7 +110,9 @@ class Tissue:
         return values.iloc[self.rows] if hasattr(values, "iloc") else values[self.rows]
 
     def obs(self, column: str) -> pd.Series:
-        """One column of `obs`."""
+        """One column of `obs`, also by the name it had before `read` made that fit for a store."""
+        if column not in self.table.obs and (saved := re.sub(r"[^\w.-]", "_", str(column))) in self.table.obs:
+            column = saved
         if column not in self.table.obs:
             raise InputError(
                 f"obs has no column {column!r}. It has {listing(self.table.obs.columns, most=20)}."
@@ -99,36 +140,186 @@ class Tissue:
         """False for spots that the platform marked as outside the tissue."""
         if "in_tissue" not in self.table.obs:
             return np.ones(len(self), bool)
-        return ~self.obs("in_tissue").astype(str).isin(["0", "0.0", "False"]).to_numpy()
+        return ~self.obs("in_tissue").astype(str).isin(["0", "0.0", "False", "FALSE"]).to_numpy()
 
     @cached_property
     def coordinates(self) -> np.ndarray:
-        """Locations × 2 or 3, float64."""
-        if "spatial" not in self.table.obsm:
-            raise InputError("The table has no coordinates: put x and y in obsm['spatial'].")
-        coordinates = np.array(self.obsm("spatial"), dtype=np.float64, order="C")
+        """Locations × 2 or 3, float64: `obsm["spatial"]`, or else the centres of the annotated elements."""
+        coordinates = self._stored_coordinates() if "spatial" in self.table.obsm else self._centres()
         missing = ~np.isfinite(coordinates).all(axis=1)
         if missing.any():
             raise InputError(
                 f"These locations have a missing coordinate: {listing(self.locations[missing])}."
             )
+        if coordinates.shape[1] == 3 and not np.ptp(coordinates[:, 2]):
+            return np.ascontiguousarray(coordinates[:, :2])
+        return coordinates
+
+    def _stored_coordinates(self) -> np.ndarray:
+        stored = self.obsm("spatial")
+        if isinstance(stored, pd.DataFrame) and {"x", "y"} <= set(stored.columns):
+            stored = stored[[axis for axis in "xyz" if axis in stored]]
+        if stored.ndim != 2 or stored.shape[1] not in (2, 3):
+            raise InputError(f"obsm['spatial'] must have two or three columns, not the shape {stored.shape}.")
+        try:
+            if isinstance(stored, pd.DataFrame):
+                stored = stored.to_numpy(np.float64, na_value=np.nan)
+            return np.array(stored, dtype=np.float64, order="C")
+        except (TypeError, ValueError) as error:
+            raise InputError(f"obsm['spatial'] must hold numbers: {error}.") from error
+
+    def _centres(self) -> np.ndarray:
+        if self.regions is None or any(self._region(name) is None for name in self.regions.categories):
+            raise InputError("The table has no coordinates: put x and y in obsm['spatial'].")
+        coordinates = np.zeros((len(self), 3))
+        for name in self.regions.categories:
+            centres = self._own_centres(name)
+            centres[:, :2] = elements.apply_affine(self._region_affine(name), centres[:, :2])
+            coordinates[self.regions == name, : centres.shape[1]] = centres
         return coordinates
 
     @cached_property
+    def regions(self) -> pd.Categorical | None:
+        """The element that each row annotates, if the table says."""
+        key = self.table.uns.get("spatialdata_attrs", {}).get("region_key")
+        return _as_sections(self.obs(key)) if key in self.table.obs else None
+
+    @cached_property
+    def named_sections(self) -> pd.Categorical:
+        """The sections that `section_key`, or else the regions and `library_id`, name. Maybe just one."""
+        if self.section_key is not None:
+            return _as_sections(self.obs(self.section_key))
+        found = [_as_sections(self.obs("library_id"))] if "library_id" in self.table.obs else []
+        found += [] if self.regions is None else [self.regions]
+        found = [labels for labels in found if len(labels.categories) > 1]
+        if not found:
+            return pd.Categorical.from_codes(np.zeros(len(self), np.int8), pd.Index([_ONE_SECTION]))
+        codes, pairs = pd.MultiIndex.from_arrays(found).factorize(sort=True)
+        finest = max(found, key=lambda labels: len(labels.categories))
+        if len(finest.categories) == len(pairs):
+            return finest
+        return pd.Categorical.from_codes(codes, unique_names(["-".join(pair) for pair in pairs]))
+
+    @cached_property
     def sections(self) -> pd.Categorical:
-        """Each location's section, with text categories that all occur."""
+        """Each location's section, with text categories that all occur. Unnamed overlapping ones are refused."""
+        sections = self.named_sections
         if self.section_key is None:
-            return pd.Categorical.from_codes(np.zeros(len(self), np.int8), ["section"])
-        return pd.Categorical(self.obs(self.section_key).astype(str))
+            obs = self._take(self.table.obs)
+            for rows in obs.groupby(sections.codes).indices.values():
+                require_one_section(self.coordinates[rows], obs.iloc[rows])
+        return sections
 
     @cached_property
     def counts(self) -> Counts:
         """The raw counts, checked."""
         if self.layer is not None and self.layer not in self.table.layers:
             raise InputError(f"The table has no layer {self.layer!r}. It has {listing(self.table.layers)}.")
-        source = self.table.X if self.layer is None else self.table.layers[self.layer]
-        if source is None or source.shape[1] == 0:
-            raise InputError("The table has no genes.")
-        counts = Counts(sp.csr_array(source) if sp.issparse(source) else source, self.rows)
-        _ = counts.margins
+        try:
+            counts = Counts.of(
+                self.table.X if self.layer is None else self.table.layers[self.layer], self.rows
+            )
+            _ = counts.margins
+        except InputError as error:
+            raise InputError(f"{error}{self._where_counts_are()}") from None
         return counts
+
+    def _where_counts_are(self) -> str:
+        matrices = {f"layer={name!r}": layer for name, layer in self.table.layers.items() if name is not None}
+        matrices["X (layer=None)"] = self.table.X
+        if self.table.raw is not None:
+            matrices["raw (table.raw.to_adata())"] = self.table.raw.X
+        matrices.pop("X (layer=None)" if self.layer is None else f"layer={self.layer!r}")
+        places = [place for place, matrix in matrices.items() if looks_like_counts(matrix)]
+        return f" Counts are in {' or '.join(places)}." if places else ""
+
+    def names(self, kind: str) -> list[str]:
+        """The elements of one kind: "images", "points", "shapes" or "labels". An AnnData has none."""
+        return list(getattr(self.data, kind, ()))
+
+    def affine(self, name: str, section: str | None = None) -> np.ndarray | None:
+        """The 3 × 3 matrix from an element's (x, y, 1) to a section's coordinates.
+
+        For a raster these are its finest pixels. None if the two share no coordinate system.
+        """
+        own = elements.systems(self.data[name])
+        region = None if self.regions is None else self._commonest(self.regions, section)
+        if region is None or self._region(region) is None:
+            return own.get("global", next(iter(own.values())) if len(own) == 1 else None)
+        route = elements.between(own, elements.systems(self._region(region)), name)
+        return None if route is None else self._region_affine(region) @ route
+
+    def points(self, name: str, section: str | None = None) -> pd.DataFrame | None:
+        """Points, or the centres of shapes or labels, with `x` and `y` in a section's coordinates.
+
+        The element is `{name}_{section}`, as `read` names those of several inputs, or else `name`.
+        None if it shares no coordinate system with the section.
+        """
+        known = [known for kind in ("points", "shapes", "labels") for known in self.names(kind)]
+        region = None if self.regions is None else self._commonest(self.regions, section)
+        own = [f"{name}_{suffix}" for suffix in (section, str(region).removeprefix("locations_"))]
+        chosen = next((candidate for candidate in [*own, name] if candidate in known), None)
+        if chosen is None:
+            where = f" for the section {section!r}" if len(self.named_sections.categories) > 1 else ""
+            raise InputError(f"There is no element {name!r}{where}. There are: {listing(known, most=20)}.")
+        if (affine := self.affine(chosen, section)) is None:
+            return None
+        points = elements.as_points(self.data[chosen])
+        moved = elements.apply_affine(affine, points[["x", "y"]].to_numpy(np.float64))
+        return points.assign(x=moved[:, 0], y=moved[:, 1])
+
+    def images(self, section: str | None = None) -> list[Picture]:
+        """Every resolution of every image that can be placed on a section, finest first."""
+        pictures = self._scanpy_images(section)
+        for name in self.names("images"):
+            with suppress(InputError):
+                if (affine := self.affine(name, section)) is not None:
+                    levels = elements.levels(self.data[name])
+                    pictures += [Picture(name, pixels, affine @ step) for pixels, step in levels]
+        return sorted(pictures, key=lambda picture: abs(np.linalg.det(picture.affine)))
+
+    def library(self, section: str | None = None) -> Any:
+        """A section's entry in `uns["spatial"]`, where scanpy keeps Visium's images and scale factors."""
+        libraries = self.table.uns.get("spatial")
+        if not hasattr(libraries, "items"):
+            return {}
+        libraries = {name: entry for name, entry in libraries.items() if hasattr(entry, "items")}
+        if "library_id" in self.table.obs:
+            section = self._commonest(_as_sections(self.obs("library_id")), section)
+        alone = len(libraries) == 1 and len(self.named_sections.categories) == 1
+        return next(iter(libraries.values())) if alone else libraries.get(section, {})
+
+    def _scanpy_images(self, section: str | None) -> list[Picture]:
+        library, pictures = self.library(section), []
+        for name, pixels in library.get("images", {}).items():
+            if scale := library.get("scalefactors", {}).get(f"tissue_{name}_scalef"):
+                affine = np.diag([1 / scale, 1 / scale, 1])
+                pictures.append(Picture(name, np.atleast_3d(pixels).transpose(2, 0, 1), affine))
+        return pictures
+
+    def _commonest(self, labels: pd.Categorical, section: str | None) -> str:
+        codes = labels.codes if section is None else labels.codes[self.named_sections == section]
+        return str(labels.categories[np.bincount(codes).argmax()])
+
+    def _region(self, name: str) -> Any:
+        return None if self.data is self.table else self.data.get(name)
+
+    def _own_centres(self, region: str) -> np.ndarray:
+        ids = self.obs(self.table.uns["spatialdata_attrs"]["instance_key"])[self.regions == region]
+        return elements.centres_of(self._region(region), ids, region)
+
+    @cached_property
+    def _region_affines(self) -> dict[str, np.ndarray]:
+        return {}
+
+    def _region_affine(self, region: str) -> np.ndarray:
+        """From an annotated element's own frame to the table's coordinates."""
+        if region not in self._region_affines:
+            if "spatial" in self.table.obsm:
+                stored = self._stored_coordinates()[self.regions == region, :2]
+                affine = elements.fitted_affine(self._own_centres(region)[:, :2], stored, region)
+            else:
+                own = list(elements.systems(self._region(region)).values())
+                affine = own[0] if len(own) == 1 else np.eye(3)
+            self._region_affines[region] = affine
+        return self._region_affines[region]

@@ -1,0 +1,54 @@
+"""Open users' files, compressed or not, and turn a failure into one line."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from xopen import xopen
+
+from spatialmodel.core.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+# Parsed JSON takes 5 to 30 times the size of its text.
+MAX_JSON_BYTES = 256 * 2**20
+
+
+@contextmanager
+def reading(path: PathLike, what: str) -> Iterator[Path]:
+    """Yield `path`, which must exist, and report any failure to read it as an `InputError`.
+
+    `what` completes "Cannot read PATH as ...".
+    """
+    found = Path(path).expanduser()
+    try:
+        if not found.exists():
+            raise InputError(f"{path} does not exist.")
+        yield found
+    except InputError:
+        raise
+    except Exception as error:  # Parsers of damaged files raise almost any type.
+        cause = " ".join(str(error).split())[:300] or type(error).__name__
+        raise InputError(f"Cannot read {path} as {what}: {cause}") from error
+
+
+def read_head(path: PathLike, size: int = 4096) -> bytes:
+    """Return the first `size` bytes of a file, after decompression."""
+    with reading(path, "a file") as found, xopen(found, "rb", threads=0) as stream:
+        return bytes(stream.read(size))
+
+
+def read_json(path: PathLike, *, max_bytes: int = MAX_JSON_BYTES) -> Any:
+    """Parse a JSON file, refusing one that is nested too deeply or expands past `max_bytes`."""
+    with reading(path, "JSON") as found, xopen(found, "rb", threads=0) as stream:
+        if found.stat().st_size > max_bytes or len(text := stream.read(max_bytes + 1)) > max_bytes:
+            raise InputError(f"{path} is past the limit for JSON, {max_bytes / 2**20:g} MiB.")
+        try:
+            return json.loads(text)
+        except RecursionError:
+            raise InputError(f"{path} is nested too deeply to be read as JSON.") from None

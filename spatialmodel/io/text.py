@@ -1,0 +1,184 @@
+"""Delimited text in any dialect, as R, pandas and spreadsheets save it."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+import statistics
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from xopen import xopen
+
+from spatialmodel.core.errors import InputError
+from spatialmodel.io.files import PathLike, read_head, reading
+from spatialmodel.io.numbers import is_number, parse_numbers
+
+MAX_LINE_CHARACTERS = 2**27
+_SAMPLE_LINES = 100
+_SAMPLE_CHARACTERS = 200_000
+
+Row = tuple[int, list[str]]  # the line's number and its fields
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A table being read: its header, and the rows still to come, each as wide as the header."""
+
+    header: list[str]
+    delimiter: str
+    body: Iterator[Row]
+
+
+@dataclass(frozen=True)
+class TextTable:
+    """A whole table as text. `frame` is indexed by line number; an unnamed column is called ""."""
+
+    path: Path
+    frame: pd.DataFrame
+    delimiter: str
+
+    def find(self, *names: str) -> str | None:
+        """Return the column for the first name that has one, ignoring case and punctuation."""
+        for name in names:
+            matches = [str(c) for c in self.frame.columns if _simplify(c) == _simplify(name)]
+            if matches.count(name) == 1:
+                return name
+            if len(matches) > 1:
+                raise InputError(f"{self.path} has several columns for {name!r}: {matches}.")
+            if matches:
+                return matches[0]
+        return None
+
+    def numbers(self, *columns: str) -> NDArray[np.float64]:
+        """Return the columns as a (rows, columns) array, with NaN for blanks and NA."""
+        cells = self.frame[list(columns)].to_numpy(dtype=object)
+
+        def place(position: int) -> str:
+            row, column = divmod(position, len(columns))
+            return f"{self.path}, line {self.frame.index[row]}, column {columns[column]!r}"
+
+        return parse_numbers(cells.ravel().tolist(), self.delimiter, place).reshape(cells.shape)
+
+
+def read_table(path: PathLike, *, default_header: Sequence[str] = ()) -> TextTable:
+    """Read a table as text, so that ids like 007 and names like NA are kept.
+
+    `default_header` names the columns of a file of that width which has no header.
+    """
+    with open_rows(path) as rows:
+        header, lines, cells = rows.header, [], []
+        if len(header) == len(default_header) and all(map(is_number, header[1:])):
+            lines, cells, header = [1], [header], list(default_header)
+        for line, fields in rows.body:
+            lines.append(line)
+            cells.append([field.strip() for field in fields])
+    frame = pd.DataFrame(cells, index=lines, columns=header, dtype=object)
+    return TextTable(Path(path), frame, rows.delimiter)
+
+
+@contextmanager
+def open_rows(path: PathLike) -> Iterator[Rows]:
+    """Find a table's dialect and header, and yield its rows one by one."""
+    with reading(path, "a table") as found, xopen(found, "rb", threads=0) as stream:
+        lines = _lines(io.TextIOWrapper(stream, encoding=_encoding(found)), found)
+        sample = _sample(lines)
+        delimiter = _delimiter(sample, found)
+        header_line, header, margin = _header(list(_split(sample, delimiter)), found)
+        body = (row for row in _split(chain(sample, lines), delimiter, found) if row[0] > header_line)
+        yield Rows(header, delimiter, _checked(body, header, margin, found))
+
+
+def _simplify(name: str) -> str:
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).lower()).replace("\u03bc", "u")
+
+
+def _encoding(path: Path) -> str:
+    from charset_normalizer import from_bytes
+
+    match = from_bytes(read_head(path, 2**22), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if match is None:
+        raise InputError(f"{path} is not a text table. Save it as CSV in UTF-8.")
+    return match.encoding
+
+
+def _lines(text: io.TextIOBase, path: Path) -> Iterator[str]:
+    while line := text.readline(MAX_LINE_CHARACTERS):
+        if len(line) == MAX_LINE_CHARACTERS:
+            raise InputError(f"{path} has a line past the limit of {len(line):,} characters.")
+        yield line.removeprefix("\ufeff")
+
+
+def _sample(lines: Iterator[str]) -> list[str]:
+    sample, filled, size = [], 0, 0
+    for line in lines:
+        sample.append(line)
+        filled += bool(line.strip(",;\t| \n"))
+        size += len(line)
+        if filled >= _SAMPLE_LINES or (filled >= 6 and size > _SAMPLE_CHARACTERS):
+            break
+    return sample
+
+
+def _delimiter(sample: list[str], path: Path) -> str:
+    from clevercsv import Detector
+
+    text = "".join(line for line in sample if line.strip())
+    if not text:
+        raise InputError(f"{path} is empty.")
+    dialect = Detector().detect(text, delimiters=list(",;\t| "))
+    if dialect is None or not dialect.delimiter:
+        raise InputError(f"Cannot tell what separates the columns of {path}. Save it as CSV.")
+    return str(dialect.delimiter)
+
+
+def _split(lines: Iterable[str], delimiter: str, path: Path | None = None) -> Iterator[Row]:
+    """Yield the rows that are not blank. With `path`, a quote that never closes is an error."""
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    for fields in reader:
+        if any(map(str.strip, fields)):
+            if path and fields[-1].endswith("\n"):
+                raise InputError(f"{path} has a quote that is still open on line {reader.line_num}.")
+            yield reader.line_num, fields
+
+
+def _width(fields: list[str]) -> int:
+    return max(i for i, field in enumerate(fields) if field.strip()) + 1
+
+
+def _header(sample: list[Row], path: Path) -> tuple[int, list[str], int]:
+    """Return the header's line, its names, and the number of empty columns left of the table."""
+    rows = [(line, [field.strip() for field in fields]) for line, fields in sample]
+    filled = [sum(map(bool, fields)) for _, fields in rows]
+    # Titles fill fewer cells than the rows do. R leaves one cell out of the header.
+    needed = max(2, statistics.median_high(filled or [0]) - 1)
+    wide = [i for i, count in enumerate(filled) if count >= needed]
+    if not wide:
+        raise InputError(f"{path} has no header with two columns or more.")
+    first_numbers = next((i for i in wide if any(map(is_number, rows[i][1]))), wide[0])
+    at = max((i for i in wide if i < first_numbers), default=first_numbers)
+    line, names = rows[at][0], rows[at][1][: _width(rows[at][1])]
+    body = [fields for _, fields in rows[at + 1 :]]
+    if body and statistics.median_high(map(_width, body)) == len(names) + 1:
+        names = ["", *names]
+    margin = min(next(i for i, field in enumerate(row) if field) for row in [names, *body])
+    return line, names[margin:], margin
+
+
+def _checked(body: Iterator[Row], header: list[str], margin: int, path: Path) -> Iterator[Row]:
+    end = margin + len(header)
+    for line, fields in body:
+        if len(fields) < end or any(map(str.strip, fields[end:])):
+            hint = "Is the file cut short?" if len(fields) < end else "Is a quote missing?"
+            raise InputError(
+                f"{path}, line {line}, has {len(fields)} fields where the header has {end}. {hint}"
+            )
+        yield line, fields[margin:end]
