@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 
-class Component(ABC):  # noqa: B024
+class Component(ABC):
     """A pluggable part: usually a frozen dataclass of settings.
 
     `kind` is set by the interface, and `name`, the key in the registry, by the implementation.

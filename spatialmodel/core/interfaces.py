@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class View(Generic[T]):
-    """What a profile extracted, and what it learnt that is needed to extract the same from another section."""
+    """What a profile extracted, and what it learnt in order to read another section in the same way."""
 
     value: T
     learnt: xr.Dataset | None = None

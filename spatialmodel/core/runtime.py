@@ -90,7 +90,7 @@ class Runtime:
     def threads(
         self, function: Callable[..., T], items: Iterable[Any], *shared: Any, label: str | None = None
     ) -> Iterator[T]:
-        """Yield `function(item, *shared)` in order from local threads, reading `items` only a little ahead."""
+        """Yield `function(item, *shared)` in order from local threads, reading `items` as it goes."""
         with self.progress(label, len(items) if isinstance(items, Sequence) else None) as bar:
             for result in _in_order(lambda item: function(item, *shared), items, self.n_jobs):
                 bar.update()

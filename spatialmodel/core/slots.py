@@ -43,7 +43,7 @@ def missing_value(variable: xr.DataArray) -> Any:
 def require_known_format(format_version: int, what: str) -> None:
     if format_version > FORMAT_VERSION:
         raise InputError(
-            f"{what} has format {format_version}, and this spatialmodel reads up to {FORMAT_VERSION}. Upgrade it."
+            f"{what} has format {format_version}, but only {FORMAT_VERSION} is known. Upgrade spatialmodel."
         )
 
 
