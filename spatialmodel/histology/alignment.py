@@ -1,0 +1,147 @@
+"""Checks that nuclei and locations share a frame, by comparing their outlines."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from .errors import Misaligned
+
+_SAMPLE = 5_000
+#: Fewer nuclei or locations than this have no outline to compare.
+_FEWEST = 50
+#: The share of both sets that must meet for another frame to count as the true one.
+_MATCH = 0.85
+#: Gains in the shares that meet.
+_SLIGHT, _CLEAR = 0.02, 0.07
+_GRID = 192
+_ORIENTATIONS = {
+    "be shifted": [[1, 0], [0, 1]],
+    "have x and y swapped": [[0, 1], [1, 0]],
+    "have y flipped": [[1, 0], [0, -1]],
+    "have x flipped": [[-1, 0], [0, 1]],
+    "have both x and y flipped (a half turn)": [[-1, 0], [0, -1]],
+    "have x and y swapped and one flipped (a quarter turn)": [[0, -1], [1, 0]],
+    "have x and y swapped and one flipped (three quarter turns)": [[0, 1], [-1, 0]],
+    "have x and y swapped and both flipped": [[0, -1], [-1, 0]],
+}
+
+
+class Overlap(NamedTuple):
+    """The share of the nuclei that are near a location, and of the locations that are near a nucleus."""
+
+    nuclei: float
+    locations: float
+
+    @property
+    def missed(self) -> float:
+        return 2 - self.nuclei - self.locations
+
+
+def require_aligned(nuclei: np.ndarray, locations: np.ndarray, pitch: float, what: str) -> str | None:
+    """Refuse nuclei that lie on the locations far better in another frame, or hardly at all.
+
+    Returns a remark where one set covers only part of the other, which a crop or a subset explains.
+    """
+    # Wide enough that a location inside the tissue has a nucleus in reach, however few there are.
+    reach = pitch * max(0.9, np.sqrt(2 * len(locations) / len(nuclei)))
+    outlines = _Outlines(nuclei, locations, reach)
+    given = outlines.overlap(np.eye(2), np.zeros(2))
+    found = f"{given.nuclei:.0%} of {what} fall on the locations"
+    if given.missed > _SLIGHT and min(len(nuclei), len(locations)) >= _FEWEST:
+        cause, better = outlines.best_frame(given)
+        if cause is not None:
+            raise Misaligned(
+                f"{found} as given, against {better.nuclei:.0%} in another frame that fits the tissue's "
+                f"outline: they seem to {cause}. Correct their coordinates, or the image's."
+            )
+    if given.nuclei < 0.5 and given.locations < 0.9:
+        raise Misaligned(
+            f"Only {found}: they span {_span(nuclei)}, and the locations {_span(locations)}. They may be at "
+            "another scale (see image_scale), shifted, or from another section."
+        )
+    if given.nuclei < 0.7:
+        return f"Only {found}. That is right if the locations cover part of the tissue: check an overlay."
+    if given.locations < 0.7:
+        return f"Only {given.locations:.0%} of the locations are near any of {what}: check an overlay."
+    return None
+
+
+class _Outlines:
+    """Both sets of points, ready to be compared under many maps of the nuclei."""
+
+    def __init__(self, nuclei: np.ndarray, locations: np.ndarray, reach: float) -> None:
+        self.trees = KDTree(nuclei, balanced_tree=False), KDTree(locations, balanced_tree=False)
+        self.nuclei, self.locations, self.reach = _sample(nuclei), _sample(locations), reach
+
+    def overlap(self, linear: np.ndarray, shift: np.ndarray) -> Overlap:
+        zoom = np.sqrt(abs(np.linalg.det(linear)))
+        back = (self.locations - shift) @ np.linalg.inv(linear).T
+        to_location = self.trees[1].query(self.nuclei @ linear.T + shift, distance_upper_bound=self.reach)[0]
+        to_nucleus = self.trees[0].query(back, distance_upper_bound=self.reach / zoom)[0]
+        return Overlap(np.isfinite(to_location).mean(), np.isfinite(to_nucleus).mean())
+
+    def best_frame(self, given: Overlap) -> tuple[str | None, Overlap]:
+        """Name the swap, flip, shift or scale that clearly beats the given frame, if one does."""
+        tried, zoom = {}, self._best_zoom()
+        # Tissue that overflows the locations would fit them better if it shrank a little.
+        if given.locations < 0.98 or zoom < 0.7:
+            scaled = f"be at another scale, {1 / zoom:.3g} times the locations' (see image_scale)"
+            tried[scaled] = self.overlap(zoom * np.eye(2), np.zeros(2))
+        for cause, matrix in _ORIENTATIONS.items():
+            linear = np.array(matrix, float)
+            tried[cause] = self.overlap(linear, self._best_shift(linear))
+        # A symmetric outline fits several frames alike. The simplest, which come first, then win.
+        least = min(overlap.missed for overlap in tried.values())
+        cause, best = next(item for item in tried.items() if item[1].missed <= least + 0.005)
+        # A slight gain counts only for a mirror image: it is what remains once shifts have had their turn.
+        mirrored = best.missed < 0.5 * tried["be shifted"].missed
+        gain = max(_SLIGHT if mirrored else _CLEAR, 4 / len(self.locations))
+        clear = min(best) >= _MATCH and best.missed < min(0.5 * given.missed, given.missed - gain)
+        return cause if clear else None, best
+
+    def _best_zoom(self) -> float:
+        """A scale about the origin, as between two resolutions of one image."""
+        guess = _spread(self.locations) / (_spread(self.nuclei) or self.reach)
+        zooms = max(guess, 1e-9) * np.geomspace(0.7, 1.4, 29)
+        return min(zooms, key=lambda zoom: self.overlap(zoom * np.eye(2), np.zeros(2)).missed)
+
+    def _best_shift(self, linear: np.ndarray) -> np.ndarray:
+        """Slide one outline over the other, at every offset at once."""
+        from scipy.signal import correlate
+
+        moved = self.nuclei @ linear.T
+        cell = max(
+            self.reach / 3, *(np.ptp(points, axis=0).max() / _GRID for points in (moved, self.locations))
+        )
+        (fixed, fixed_origin), (moving, moving_origin) = (
+            self._mask(p, cell) for p in (self.locations, moved)
+        )
+        peak = np.unravel_index(
+            correlate(fixed, moving, method="fft").argmax(), np.add(fixed.shape, moving.shape) - 1
+        )
+        return fixed_origin - moving_origin + (np.subtract(peak, moving.shape) + 1) * cell
+
+    def _mask(self, points: np.ndarray, cell: float) -> tuple[np.ndarray, np.ndarray]:
+        from scipy.ndimage import gaussian_filter
+
+        origin = points.min(axis=0) - 3 * cell
+        index = ((points - origin) / cell).astype(int)
+        mask = np.zeros(index.max(axis=0) + 4)
+        mask[tuple(index.T)] = 1
+        return gaussian_filter(mask, 1.5), origin
+
+
+def _sample(points: np.ndarray) -> np.ndarray:
+    """Take the same points whatever their order."""
+    ordered = points[np.lexsort(points.T)]
+    return ordered[np.random.default_rng(0).permutation(len(points))[:_SAMPLE]]
+
+
+def _spread(points: np.ndarray) -> float:
+    return float(np.hypot(*np.ptp(np.quantile(points, [0.02, 0.98], axis=0), axis=0)))
+
+
+def _span(points: np.ndarray) -> str:
+    (left, top), (right, bottom) = points.min(axis=0), points.max(axis=0)
+    return f"x {left:.6g} to {right:.6g} and y {top:.6g} to {bottom:.6g}"

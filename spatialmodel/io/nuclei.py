@@ -1,0 +1,123 @@
+"""Read the nuclei that another program found."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from spatialmodel.core.errors import InputError, listing
+from spatialmodel.io.files import PathLike, read_head, read_json, reading
+from spatialmodel.io.nuclei_json import nuclei_in_json
+from spatialmodel.io.text import TextTable, read_table
+
+UNCLASSIFIED = "unclassified"
+
+_IN_MICRONS = "centroid {} um"
+_COORDINATES = (
+    *("{}", "centroid {} px", "centroid {}", "{} centroid", "center {}", "centre {}", "{} center"),
+    *("coordinate {}", "{} coordinate", "{} coord", "{} px", "location center {}", _IN_MICRONS),
+)
+_CLASSES = ("nucleus_class", "classification", "class", "cell_type", "nucleus_type", "class_name", "type")
+_MOST_CLASSES_TO_GUESS = 50
+
+
+def read_nuclei(
+    path: PathLike, *, class_column: str | None = None, microns_per_pixel: float | None = None
+) -> pd.DataFrame:
+    """Read nuclei from a table, HoVer-Net's JSON, or QuPath's or CellViT's GeoJSON.
+
+    The format is recognised from the content, and the file may be compressed.
+
+    Parameters
+    ----------
+    path
+        A table needs `x` and `y`, or QuPath's `Centroid X` and `Centroid Y`.
+    class_column
+        A table's column of classes, where it has none of the usual names.
+    microns_per_pixel
+        Converts a QuPath table's centroids from micrometres to pixels.
+
+    Returns
+    -------
+    `x` and `y` in the file's units, and the categorical `nucleus_class`, which is "unclassified" where
+    the file gives none. HoVer-Net's classes are its type numbers, whose meaning depends on its weights.
+    """
+    if microns_per_pixel is not None and not 0 < microns_per_pixel < np.inf:
+        raise InputError(f"microns_per_pixel must be a positive number, not {microns_per_pixel!r}.")
+    head = read_head(path)
+    if head.decode(json.detect_encoding(head), "ignore").lstrip().startswith(("{", "[")):
+        with reading(path, "HoVer-Net's JSON, or QuPath's or CellViT's GeoJSON"):
+            points, classes = nuclei_in_json(read_json(path), path)
+    else:
+        points, classes = _nuclei_in_table(read_table(path), class_column, microns_per_pixel)
+    return pd.DataFrame({"x": points[:, 0], "y": points[:, 1], "nucleus_class": as_classes(classes)})
+
+
+def as_classes(values: Any) -> pd.Categorical:
+    """Turn any labels into sorted text categories, with a name for the missing ones."""
+    codes, labels = pd.factorize(pd.Series(values))
+    names = [
+        str(int(label) if isinstance(label, float) and label.is_integer() else label) for label in labels
+    ]
+    named = pd.Categorical([name or UNCLASSIFIED for name in [*names, ""]])
+    return named[codes].remove_unused_categories()
+
+
+def _nuclei_in_table(
+    table: TextTable, class_column: str | None, microns_per_pixel: float | None
+) -> tuple[np.ndarray, Any]:
+    pattern, columns = _coordinate_columns(table)
+    kind = table.find("object type")
+    # QuPath lists the regions that a user drew among the cells.
+    rows = np.ones(len(table.frame), bool)
+    if kind is not None:
+        rows = ~table.frame[kind].str.lower().isin(["annotation", "image", "tile", "tma core"]).to_numpy()
+    points = table.numbers(*columns)[rows]
+    missing = table.frame.index[rows][~np.isfinite(points).all(axis=1)]
+    if len(missing):
+        raise InputError(f"{table.path} has a nucleus with no x or y on line {missing[0]}.")
+    if pattern == _IN_MICRONS and microns_per_pixel is not None:
+        points = points / microns_per_pixel
+    column = _class_column(table, class_column, columns)
+    if column is None:
+        return points, [""] * len(points)
+    classes = table.frame[column][rows]
+    return points, classes.mask(classes == "NA")
+
+
+def _coordinate_columns(table: TextTable) -> tuple[str, list[str]]:
+    for pattern in _COORDINATES:
+        x, y = table.find(pattern.format("x")), table.find(pattern.format("y"))
+        if x is not None and y is not None:
+            return pattern, [x, y]
+    is_qupath = table.find("object id", "parent") is not None
+    wanted = (
+        "is a QuPath table without the columns Centroid X and Centroid Y. Export it again with them"
+        if is_qupath
+        else "needs the columns x and y, or Centroid X and Centroid Y"
+    )
+    raise InputError(f"{table.path} {wanted}. It has {listing(table.frame.columns, most=12)}.")
+
+
+def _class_column(table: TextTable, given: str | None, coordinates: list[str]) -> str | None:
+    if given is not None:
+        if (column := table.find(given)) is None:
+            raise InputError(f"{table.path} has no column {given!r}. It has {listing(table.frame.columns)}.")
+        return column
+    if (column := table.find(*_CLASSES)) is not None:
+        return column
+    others = table.frame.drop(columns=["", *coordinates], errors="ignore")
+    most = min(_MOST_CLASSES_TO_GUESS, len(others) - 1)
+    repeating = [str(name) for name, values in others.items() if 1 < values.nunique() <= most]
+    if repeating and others.shape[1] == 1:
+        return repeating[0]
+    worded = [name for name in repeating if others[name].str.match(r"[^\W\d]").all()]
+    if worded:
+        raise InputError(
+            f"Cannot tell whether one of {listing(worded)} holds the classes in {table.path}. "
+            "Call that column nucleus_class, or remove these columns."
+        )
+    return None

@@ -1,0 +1,75 @@
+"""The JSON layouts of HoVer-Net, QuPath and CellViT."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from spatialmodel.core.errors import InputError
+from spatialmodel.io.files import PathLike
+
+# In pixels: 50 µm at the finest scanners' resolution. A wider outline is a region.
+_WIDEST_NUCLEUS = 200
+_DETECTIONS = ("cell", "detection", "PathCellObject", "PathDetectionObject")
+
+
+def nuclei_in_json(content: Any, path: PathLike) -> tuple[np.ndarray, list[Any]]:
+    """Return the nuclei × 2 centres, and each one's class or None."""
+    if isinstance(content, list):
+        found = list(_in_features(content, path))
+    elif content.get("type") in ("FeatureCollection", "Feature"):
+        found = list(_in_features(content.get("features", [content]), path))
+    else:
+        found = list(_in_records(content, path))
+    points = np.array([(x, y) for (x, y, *_), _ in found], np.float64).reshape(-1, 2)
+    if not np.isfinite(points).all():
+        raise InputError(f"{path} has a nucleus with no x or y.")
+    return points, [name for _, name in found]
+
+
+def _in_records(content: dict[str, Any], path: PathLike) -> Iterator[tuple[Any, Any]]:
+    """HoVer-Net keeps its nuclei by id, under "nuc" or at the top. CellViT lists them under "cells"."""
+    records = content.get("nuc", content.get("cells", content))
+    names = content.get("type_map", {})
+    for record in records.values() if isinstance(records, dict) else records:
+        if not isinstance(record, dict) or "centroid" not in record:
+            raise InputError(f"{path} is JSON, but neither GeoJSON nor HoVer-Net's nuclei with a centroid.")
+        yield record["centroid"], names.get(str(record.get("type")), record.get("type"))
+
+
+def _in_features(features: list[Any], path: PathLike) -> Iterator[tuple[Any, Any]]:
+    from shapely import bounds, centroid, get_parts
+    from shapely.geometry import shape
+
+    if not all(isinstance(feature, dict) and "geometry" in feature for feature in features):
+        raise InputError(f"{path} is JSON, but not a list of GeoJSON features.")
+    detections = [feature for feature in features if _is_detection(feature)]
+    for feature in detections:
+        centre = shape(feature.get("nucleusGeometry") or feature["geometry"]).centroid
+        yield (centre.x, centre.y), _class_of(feature)
+    if detections or not features:
+        return
+    # CellViT makes one annotation of all the nuclei in a class, and people outline nuclei as annotations.
+    n_found = 0
+    for feature in features:
+        parts = get_parts(shape(feature["geometry"])) if feature["geometry"] else np.empty(0, object)
+        widths = np.ptp(bounds(parts).reshape(-1, 2, 2), axis=1).max(axis=1)
+        for centre in centroid(parts[widths <= _WIDEST_NUCLEUS]):
+            n_found += 1
+            yield (centre.x, centre.y), _class_of(feature)
+    if not n_found:
+        raise InputError(f"{path} holds regions but no nuclei. Export the detections or cells.")
+
+
+def _is_detection(feature: dict[str, Any]) -> bool:
+    properties = feature.get("properties") or {}
+    # QuPath 0.2 puts the kind of object in the id, 0.3 in object_type, and later versions in objectType.
+    kind = properties.get("objectType", properties.get("object_type", feature.get("id")))
+    return kind in _DETECTIONS or "nucleusGeometry" in feature
+
+
+def _class_of(feature: dict[str, Any]) -> Any:
+    named = (feature.get("properties") or {}).get("classification")
+    return named.get("name", ": ".join(named.get("names", []))) if isinstance(named, dict) else named
