@@ -1,0 +1,205 @@
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.stats import false_discovery_control, hypergeom, rankdata
+
+from ..core.errors import InputError, listing, require_choice, require_integer
+from ..core.fit import Fit
+from ..core.slots import stored
+from ..core.tissue import Tissue, match_genes, unique_names
+
+__all__ = ["module_domains", "module_genes", "module_maps", "module_overlap", "modules", "spatial_genes"]
+
+
+def modules(data: Any, *, key: str = "modules", table_key: str | None = None) -> pd.DataFrame:
+    """One row for each module. `data` is a table with results, or a `Fit`.
+
+    Returns
+    -------
+    `module`; `variance_explained`; `length_scale`, in the coordinates' units; `spatial_share`, the part of
+    the map's variance that is smooth; `pvalue`, of the map's Moran's I; `n_genes`; and `top_genes`.
+    """
+    estimates = _estimates(data, key, table_key, "loading", "pip")
+    genes = module_genes(data, key=key, table_key=table_key)
+    table = estimates[["variance_explained", "length_scale", "spatial_share", "pvalue"]].to_dataframe()
+    members = [genes.loc[genes["module"] == name, "gene"] for name in table.index]
+    table["n_genes"] = [len(names) for names in members]
+    table["top_genes"] = [", ".join(names[:5]) for names in members]
+    return table.reset_index()
+
+
+def module_genes(
+    data: Any,
+    module: str | None = None,
+    *,
+    direction: str | None = None,
+    n_genes: int | None = None,
+    key: str = "modules",
+    table_key: str | None = None,
+) -> pd.DataFrame:
+    """Each module's members, those with an inclusion probability above 0.5, largest absolute loading first.
+
+    Parameters
+    ----------
+    module
+        One module's name; all by default.
+    direction
+        `"positive"` for the genes that rise with the map, `"negative"` for those that fall.
+    n_genes
+        The most genes to list for each module.
+
+    Returns
+    -------
+    `module`, `gene`, `loading` and `pip`.
+    """
+    require_choice("direction", direction, (None, "positive", "negative"))
+    estimates = _estimates(data, key, table_key, "loading", "pip")
+    names, loading, pip = (estimates[name].to_numpy() for name in ("module", "loading", "pip"))
+    wanted = pip > 0.5
+    if module is not None:
+        require_choice("module", module, names)
+        wanted &= names == module
+    if direction is not None:
+        wanted &= (loading > 0) == (direction == "positive")
+    gene, column = np.nonzero(wanted)
+    order = np.lexsort((-np.abs(loading[gene, column]), column))
+    gene, column = gene[order], column[order]
+    table = pd.DataFrame(
+        {
+            "module": names.astype(str)[column],
+            "gene": estimates["gene"].to_numpy()[gene],
+            "loading": loading[gene, column],
+            "pip": pip[gene, column],
+        }
+    )
+    if n_genes is None:
+        return table
+    require_integer("n_genes", n_genes, 1)
+    return table.groupby("module").head(n_genes).reset_index(drop=True)
+
+
+def module_maps(
+    data: Any, transform: str | None = None, *, key: str = "modules", table_key: str | None = None
+) -> pd.DataFrame:
+    """The maps, as locations × modules.
+
+    Parameters
+    ----------
+    transform
+        `"scaled"` gives each map mean 0 and variance 1. `"signed_log"` is sign(x) · log(1 + \\|x\\|), which
+        shows the faint parts of a map with a few high peaks.
+    """
+    require_choice("transform", transform, (None, "scaled", "signed_log"))
+    maps = pd.DataFrame(_estimates(data, key, table_key, "value")["value"].to_pandas(), copy=True)
+    if transform == "scaled":
+        return (maps - maps.mean()) / maps.std(ddof=0)
+    return maps if transform is None else np.sign(maps) * np.log1p(maps.abs())
+
+
+def spatial_genes(data: Any, *, key: str = "modules", table_key: str | None = None) -> pd.DataFrame:
+    """The fitted genes, from the most spatially variable to the least.
+
+    Returns
+    -------
+    `gene`; `score`, the root of the variance that the smooth parts of the modules give it; `pip`, the
+    probability that it belongs to any module; and `module`, its strongest, if it is a member.
+    """
+    estimates = _estimates(data, key, table_key, "loading", "pip")
+    loading, pip = estimates["loading"].to_numpy(), estimates["pip"].to_numpy()
+    score = np.sqrt(loading**2 @ estimates["spatial_share"].to_numpy())
+    strength = np.column_stack([np.zeros(len(pip)), np.where(pip > 0.5, np.abs(loading), 0)])
+    table = pd.DataFrame(
+        {
+            "gene": estimates["gene"].to_numpy(),
+            "score": score,
+            "pip": 1 - np.prod(1 - pip, axis=1),
+            "module": pd.Categorical.from_codes(strength.argmax(axis=1) - 1, estimates["module"].to_numpy()),
+        }
+    )
+    return table.dropna(subset="score").sort_values(
+        "score", ascending=False, kind="stable", ignore_index=True
+    )
+
+
+def module_domains(
+    data: Any, groupby: str = "domain", *, key: str = "modules", table_key: str | None = None
+) -> pd.DataFrame:
+    """How active each module is in each domain, or in each group of any `obs` column.
+
+    Returns
+    -------
+    `module`; `domain`; `mean`, of the map there; `auroc`, the chance that the map is higher at a location
+    inside the domain than at one outside; and `n_locations`.
+    """
+    labels = pd.Categorical(Tissue.of(data, table_key=table_key).obs(groupby))
+    rows = []
+    for name, values in module_maps(data, key=key, table_key=table_key).items():
+        known = values.notna().to_numpy() & labels.notna()
+        frame = pd.DataFrame({"value": values.to_numpy()[known], "domain": labels[known]})
+        frame["rank"] = rankdata(frame["value"])
+        for domain, inside in frame.groupby("domain", observed=True):
+            n, outside = len(inside), len(frame) - len(inside)
+            auroc = (inside["rank"].mean() - (n + 1) / 2) / outside if outside else np.nan
+            rows.append((name, domain, inside["value"].mean(), auroc, n))
+    return pd.DataFrame(rows, columns=["module", "domain", "mean", "auroc", "n_locations"])
+
+
+def module_overlap(
+    first: Any,
+    second: Any,
+    n_genes: int = 50,
+    *,
+    keys: tuple[str, str] = ("modules", "modules"),
+    table_key: str | None = None,
+) -> pd.DataFrame:
+    """Compare two fits' modules by a hypergeometric test on the genes at their positive ends.
+
+    Parameters
+    ----------
+    first, second
+        Each a `Fit`, or data with results under its entry in `keys`.
+    n_genes
+        The most genes of each module to compare. The background is the genes that both fits used.
+
+    Returns
+    -------
+    `first` and `second`, the modules; `overlap`; `pvalue`; `padj` (Benjamini-Hochberg); and `genes`.
+    """
+    require_integer("n_genes", n_genes, 1)
+    one, other = (
+        _estimates(data, key, table_key, "loading", "pip")[["loading", "pip"]].dropna("gene")
+        for data, key in zip((first, second), keys, strict=True)
+    )
+    position = match_genes(one["gene"].to_numpy(), unique_names(other["gene"].to_numpy()))
+    if (position < 0).all():
+        raise InputError(f"The two fits share no genes. The first has {listing(one['gene'].to_numpy())}.")
+    one, other = one.isel(gene=position >= 0), other.isel(gene=position[position >= 0])
+    genes, rows = one["gene"].to_numpy(), []
+    for left, these in _positive_ends(one, n_genes).items():
+        for right, those in _positive_ends(other, n_genes).items():
+            both = these[np.isin(these, those)]
+            pvalue = hypergeom.sf(len(both) - 1, len(genes), len(these), len(those))
+            rows.append((left, right, len(both), pvalue, ", ".join(genes[both])))
+    table = pd.DataFrame(rows, columns=["first", "second", "overlap", "pvalue", "genes"])
+    table.insert(4, "padj", false_discovery_control(table["pvalue"].to_numpy(dtype=float)))
+    return table
+
+
+def _positive_ends(estimates: xr.Dataset, n_genes: int) -> dict[str, np.ndarray]:
+    loadings = np.where(estimates["pip"] > 0.5, estimates["loading"], 0).T
+    return {
+        name: np.argsort(-row, kind="stable")[: min(n_genes, np.count_nonzero(row > 0))]
+        for name, row in zip(estimates["module"].to_numpy(), loadings, strict=True)
+    }
+
+
+def _estimates(data: Any, key: str, table_key: str | None, *needed: str) -> xr.Dataset:
+    table = None if isinstance(data, Fit) else Tissue.of(data, table_key=table_key).table
+    estimates = data.estimates if table is None else stored(table, key).estimates
+    if "spatial_share" not in estimates or any(name not in estimates for name in needed):
+        raise InputError(
+            f"The results called {key!r} hold no modules, or part was deleted. Run sm.tl.modules."
+        )
+    return estimates

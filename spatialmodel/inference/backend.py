@@ -1,0 +1,43 @@
+"""Where a variational fit's large arrays live. Models use only the array API and these operators."""
+
+from __future__ import annotations
+
+from typing import Any, Protocol
+
+import numpy as np
+from scipy import sparse
+
+Array = Any
+"""An array of any library that follows the array API standard, which defines no static type."""
+
+
+class Matrix(Protocol):
+    """A sparse matrix that multiplies dense vectors and matrices."""
+
+    @property
+    def T(self) -> Matrix: ...
+
+    def __matmul__(self, other: Array, /) -> Array: ...
+
+
+class Backend(Protocol):
+    """Moves float64 and complex128 arrays, and sparse matrices, to a device and back."""
+
+    def array(self, values: np.ndarray) -> Array: ...
+
+    def matrix(self, values: sparse.csr_array) -> Matrix: ...
+
+    def numpy(self, values: Array) -> np.ndarray: ...
+
+
+class Host:
+    """NumPy and SciPy."""
+
+    def array(self, values: np.ndarray) -> np.ndarray:
+        return values
+
+    def matrix(self, values: sparse.csr_array) -> Matrix:
+        return values
+
+    def numpy(self, values: np.ndarray) -> np.ndarray:
+        return values

@@ -1,0 +1,73 @@
+"""Coordinate ascent on the evidence lower bound (ELBO)."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
+
+from ..core.errors import InputError, require_integer
+from ..core.interfaces import Inference
+from ..core.runtime import Runtime
+from .backend import Backend, Host
+
+WINDOW = 3
+
+
+@runtime_checkable
+class Variational(Protocol):
+    """What `VariationalBayes` needs from a model. The state is the model's own business."""
+
+    def initialize(self, problem: Any, backend: Backend, runtime: Runtime) -> Any:
+        """Return a first state. Large arrays go through `backend`; a model may ignore it and use NumPy."""
+
+    def update(self, problem: Any, state: Any) -> tuple[Any, float]:
+        """Update every factor once. Return the new state and its ELBO per location."""
+
+
+class Optimum(NamedTuple):
+    """The last state, and the ELBO per location after each update."""
+
+    state: Any
+    elbo: np.ndarray
+    converged: bool
+
+
+@dataclass(frozen=True)
+class VariationalBayes(Inference):
+    """Updates a model that follows the `Variational` protocol until its ELBO settles.
+
+    Parameters
+    ----------
+    max_iterations
+        The most updates. A fit that reaches it says so in its notes.
+    tolerance
+        Stop once the last three updates gained less than this each, on average, in nats per location.
+    """
+
+    name: ClassVar[str] = "variational_bayes"
+    requires: ClassVar[Any] = Variational
+    max_iterations: int = 200
+    tolerance: float = 0.003
+
+    def __post_init__(self) -> None:
+        require_integer("max_iterations", self.max_iterations, 1)
+        if not (isinstance(self.tolerance, Real) and 0 <= self.tolerance < np.inf):
+            raise InputError(f"tolerance must be a number of at least 0, not {self.tolerance!r}.")
+
+    def backend(self) -> Backend:
+        """Where the arrays live. An inference for another device overrides this."""
+        return Host()
+
+    def run(self, model: Variational, problem: Any, runtime: Runtime) -> Optimum:
+        trace: list[float] = []
+        with runtime.progress("Variational Bayes") as bar:
+            state = model.initialize(problem, self.backend(), runtime)
+            while len(trace) < self.max_iterations:
+                state, elbo = model.update(problem, state)
+                trace.append(elbo)
+                bar.update()
+                if len(trace) > WINDOW and elbo - trace[-1 - WINDOW] < WINDOW * self.tolerance:
+                    return Optimum(state, np.array(trace), True)
+        runtime.note(f"The fit was still improving after {len(trace)} updates. Raise max_iterations.")
+        return Optimum(state, np.array(trace), False)

@@ -1,0 +1,127 @@
+"""A stationary Gaussian process on a padded grid, where its covariance is a product in Fourier space."""
+
+from __future__ import annotations
+
+from itertools import product
+
+import numpy as np
+from array_api_compat import array_namespace
+from scipy import fft
+
+from ...inference.backend import Array, Backend
+from ...profiles.frame import Frame, half_spectrum_weights, interpolation, lag_lengths
+from .spectrum import Correlation, half_distance
+
+CELLS_PER_HALF_DISTANCE = 3.5
+# A kernel that never dies away, such as the periodic one, is faded out over this many half distances.
+HORIZON = 30
+NEGLIGIBLE = 2e-3
+MAX_STEPS = 200
+
+
+class Grid:
+    """One length scale's grid. A map is interpolation · inverse transform · (√spectrum · coefficients)."""
+
+    def __init__(
+        self, frame: Frame, kernel: Correlation, scale: float, finest: float, backend: Backend
+    ) -> None:
+        half = half_distance(kernel, scale)
+        cell = max(finest, half / CELLS_PER_HALF_DISTANCE)
+
+        def correlation(cells: np.ndarray) -> np.ndarray:
+            return kernel(cells * cell, scale) * np.exp(-0.5 * (cells * cell / (HORIZON * half)) ** 2)
+
+        steps = np.arange(4 * HORIZON * half / cell + 1)
+        reach = int(np.flatnonzero(np.abs(correlation(steps)) > NEGLIGIBLE)[-1]) + 2
+        lower, fraction = frame.corners(cell, gap=reach)
+        self.shape = tuple(
+            fft.next_fast_len(int(max(top + 1, reach) + reach), True) for top in lower.max(axis=0)
+        )
+        table = correlation(lag_lengths(self.shape))
+        spectrum = np.maximum(fft.rfftn(table).real, 0)
+        weights = interpolation(lower, fraction, self.shape)
+        self.unresolved = _unresolved(fraction, table)
+        # The weight of the locations in reach of a node, relative to a grid with one location at each node.
+        window = fft.rfftn(table**2 / np.sum(table**2))
+        density = fft.irfftn(window * fft.rfftn(weights.sum(axis=0).reshape(self.shape)), self.shape).ravel()
+        self.density = float(np.mean(weights @ density))
+        self.backend, self.weights = backend, backend.matrix(weights)
+        self.window, self.root = backend.array(window.real.copy()), backend.array(np.sqrt(spectrum))
+        multiplicity = half_spectrum_weights(self.shape[-1])
+        self.multiplicity = backend.array(multiplicity)
+        self.levels, self.shares = _histogram(spectrum, multiplicity)
+
+    def values(self, coefficients: Array) -> Array:
+        """The map at the locations."""
+        xp = array_namespace(coefficients)
+        axes = tuple(range(len(self.shape)))
+        nodes = xp.fft.irfftn(self.root * coefficients, s=self.shape, axes=axes, norm="ortho")
+        return self.weights @ xp.reshape(nodes, (-1,))
+
+    def condition(
+        self, observed: Array, weight: Array, variance: float, start: Array | None, tolerance: float
+    ) -> tuple[Array, float]:
+        """The posterior mean's coefficients by conjugate gradients, and how far they lower the misfit."""
+        xp = array_namespace(observed)
+
+        def system(direction: Array) -> Array:
+            return direction / variance + self._adjoint(weight * self.values(direction))
+
+        target = self._adjoint(weight * observed)
+        # The system would be diagonal if the weights were spread evenly over the grid.
+        inverse = 1 / (1 / variance + self.density * float(xp.mean(weight)) * self.root**2)
+        solution = xp.zeros_like(target) if start is None else start
+        residual = target if start is None else target - system(start)
+        direction = inverse * residual
+        size, goal = self._dot(residual, direction), tolerance**2 * self._dot(target, inverse * target)
+        for step in range(MAX_STEPS):
+            if size <= (goal if step else 0):
+                break
+            image = system(direction)
+            length = size / self._dot(direction, image)
+            solution, residual = solution + length * direction, residual - length * image
+            scaled = inverse * residual
+            size, old = self._dot(residual, scaled), size
+            direction = scaled + (size / old) * direction
+        return solution, self._dot(solution, target + residual)
+
+    def spread(self, weight: Array, variance: float, *, local: bool) -> tuple[Array, float]:
+        """Posterior variance and log determinant, as if the data around each location went on for ever."""
+        xp = array_namespace(weight)
+        density, prior = self.density * float(xp.mean(weight)), variance * self.levels
+        log_determinant = weight.shape[0] / self.density * float(self.shares @ np.log1p(density * prior))
+        resolved = prior * (1 - self.unresolved)
+        if not local:
+            return float(self.shares @ (resolved / (1 + density * prior))), log_determinant
+        nodes = xp.fft.rfftn(xp.reshape(self.weights.T @ weight, self.shape))
+        nodes = xp.fft.irfftn(self.window * nodes, s=self.shape, axes=tuple(range(len(self.shape))))
+        around = self.backend.numpy(self.weights @ xp.reshape(nodes, (-1,)))
+        knots = density * np.geomspace(1e-6, 1e3, 200)
+        table = (resolved / (1 + knots[:, None] * prior)) @ self.shares
+        return self.backend.array(np.interp(around, knots, table)), log_determinant
+
+    def _adjoint(self, values: Array) -> Array:
+        xp = array_namespace(values)
+        return self.root * xp.fft.rfftn(xp.reshape(self.weights.T @ values, self.shape), norm="ortho")
+
+    def _dot(self, left: Array, right: Array) -> float:
+        xp = array_namespace(left)
+        return float(xp.sum(xp.real(xp.conj(left) * right) * self.multiplicity))
+
+
+def _unresolved(fraction: np.ndarray, table: np.ndarray) -> float:
+    """The mean share of a location's prior variance that interpolation between the nodes loses."""
+    apart = 2 * fraction * (1 - fraction)
+    kept = sum(
+        table[lag] * np.prod(np.where(lag, apart, 1 - apart), axis=1).mean()
+        for lag in product((0, 1), repeat=table.ndim)
+    )
+    return max(1 - float(kept), 0.0)
+
+
+def _histogram(spectrum: np.ndarray, multiplicity: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The spectrum's values in narrow classes, and each class's share of the frequencies."""
+    weight = np.broadcast_to(multiplicity, spectrum.shape).ravel()
+    level = np.rint(-8 * np.log(spectrum.ravel() / spectrum.max() + 1e-14)).astype(np.intp)
+    size, total = np.bincount(level, weight), np.bincount(level, weight * spectrum.ravel())
+    return total[size > 0] / size[size > 0], size[size > 0] / size.sum()

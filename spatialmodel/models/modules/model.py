@@ -1,0 +1,153 @@
+"""Gene modules: a factorization whose maps are Gaussian processes and whose loadings are sparse."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from ...core.errors import InputError, listing, require_choice, require_integer
+from ...core.fit import Fit
+from ...core.interfaces import DataProfile, Model
+from ...core.limits import MAX_MODULES, require_memory
+from ...core.registry import resolve
+from ...core.runtime import Runtime
+from ...inference.backend import Backend
+from ...inference.variational import Optimum, VariationalBayes
+from ...profiles.expression import Expression, ScaledExpression
+from .factorization import Factorization
+from .kernels import Kernel
+from .operators import Operators
+from .priors import LoadingPrior
+from .results import as_groups, choose_modules, collect, standardise
+from .solvers import make_solver
+from .spectrum import Spectrum
+from .start import first_loadings
+
+SPARE_FACTORS = 4
+# The working arrays, the grids and the result.
+BYTES_PER_LOCATION, BYTES_PER_MAP_VALUE = 1_500, 150
+
+
+class Problem(NamedTuple):
+    """The data and, in a transfer, the fixed loadings (factors × genes)."""
+
+    expression: Expression
+    runtime: Runtime
+    loadings: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class SpatialFactorization(Model):
+    """Expression ≈ maps × loadings, with a Gaussian process for each map and a sparse prior on the loadings.
+
+    Parameters
+    ----------
+    n_modules, preset, genes, kernel, prior, n_variable, min_locations, min_genes
+        As in `spatialmodel.tl.modules`.
+    solver
+        `"dense"` is exact, at a cost cubic in locations. `"grid"` is linear. `"auto"` is dense for a few
+        hundred locations.
+    """
+
+    name: ClassVar[str] = "spatial_factorization"
+    default_inference: ClassVar[str] = "variational_bayes"
+    default_key: ClassVar[str] = "modules"
+
+    n_modules: int = 10
+    preset: str | None = None
+    genes: Iterable[str] | None = None
+    kernel: Kernel | str = "squared_exponential"
+    prior: LoadingPrior | str | None = None
+    n_variable: int | None = None
+    min_locations: float | None = None
+    min_genes: int = 1
+    solver: str = "auto"
+
+    def __post_init__(self) -> None:
+        require_integer("n_modules", self.n_modules, 1, MAX_MODULES)
+        require_choice("preset", self.preset, (None, "stmodule"))
+        require_choice("solver", self.solver, ("auto", "dense", "grid"))
+        if self.genes is not None:
+            if isinstance(self.genes, str) or not isinstance(self.genes, Iterable):
+                raise InputError(
+                    f"genes must be a list of names, not {self.genes!r}. For a number, use n_variable."
+                )
+            object.__setattr__(self, "genes", tuple(map(str, self.genes)))
+        prior = self.prior or ("hierarchical" if self.preset else "spike_and_slab")
+        object.__setattr__(self, "prior", resolve(prior, LoadingPrior))
+        object.__setattr__(self, "kernel", resolve(self.kernel, Kernel))
+        self.profiles()
+
+    def profiles(self) -> Mapping[str, DataProfile]:
+        scaling, genes = (
+            "per_10000" if self.preset else "pearson",
+            None if self.genes is None else tuple(self.genes),
+        )
+        return {
+            "expression": ScaledExpression(
+                scaling, genes, self.n_variable, self.min_locations, self.min_genes
+            )
+        }
+
+    def prepare(self, views: Mapping[str, Any], runtime: Runtime) -> Problem:
+        n = len(views["expression"].layout.sections)
+        n_bytes = n * (BYTES_PER_LOCATION + BYTES_PER_MAP_VALUE * (self.n_modules + SPARE_FACTORS))
+        require_memory(n_bytes, f"Fitting {self.n_modules} modules to {n:,} locations")
+        return Problem(views["expression"], runtime)
+
+    def initialize(self, problem: Problem, backend: Backend, runtime: Runtime) -> Factorization:
+        """The first state, for `VariationalBayes`."""
+        scaled, frame, kernel = (
+            problem.expression.scaled,
+            problem.expression.frame,
+            resolve(self.kernel, Kernel),
+        )
+        solver = make_solver(self.solver, frame, kernel, backend)
+        data, loadings, prior = Operators(scaled, backend, runtime), problem.loadings, None
+        if loadings is None:
+            n_factors = self.n_modules + (0 if self.preset else SPARE_FACTORS)
+            loadings, prior = (
+                first_loadings(data, frame, n_factors, runtime.rng),
+                resolve(self.prior, LoadingPrior),
+            )
+        weights = scaled.depth / (scaled.depth + np.median(scaled.depth))
+        spectrum = Spectrum(frame, weights, kernel, backend, nugget=not self.preset)
+        return Factorization(scaled, data, loadings, prior, spectrum, solver, backend, runtime)
+
+    def update(self, problem: Problem, state: Factorization) -> tuple[Factorization, float]:
+        """One round of coordinate ascent, for `VariationalBayes`."""
+        return state, state.sweep() / len(problem.expression.layout.sections)
+
+    def summarize(self, problem: Problem, result: Optimum) -> Mapping[str, xr.Dataset]:
+        result.state.update_maps(final=True)
+        factors = standardise(collect(result.state, problem.expression))
+        chosen = choose_modules(factors, self.n_modules, screen=not self.preset)
+        if len(chosen) == 0:
+            problem.runtime.note("No module was found: no group of genes varies together in space.")
+        return _with_trace(as_groups(factors, chosen, problem.expression), result)
+
+    def transfer(self, views: Mapping[str, Any], fit: Fit, runtime: Runtime) -> Mapping[str, xr.Dataset]:
+        expression, source = views["expression"], fit["factors"]
+        source = source[["fold", "loading", "pip", "module_factor"]].isel(gene=expression.matched)
+        problem = self.prepare(views, runtime)._replace(
+            loadings=source["fold"].to_numpy().T * expression.scaled.unit
+        )
+        result = VariationalBayes().run(self, problem, runtime)
+        result.state.update_maps(final=True)
+        factors = collect(result.state, expression)
+        factors = factors.assign({name: source[name].variable for name in ("loading", "pip")})
+        groups = as_groups(factors, source["module_factor"].to_numpy(), expression)
+        estimates = groups["estimates"]
+        measured = (estimates["pip"] > 0.5).any("gene")
+        if not measured.all():
+            lost = listing(estimates["module"].to_numpy()[~measured.to_numpy()])
+            runtime.note(f"This table has none of the genes of {lost}, so those maps are missing.")
+            groups["estimates"] = estimates.assign(estimates[["value", "sd"]].where(measured))
+        return _with_trace(groups, result)
+
+
+def _with_trace(groups: dict[str, xr.Dataset], result: Optimum) -> dict[str, xr.Dataset]:
+    estimates = groups["estimates"].assign(elbo=("iteration", result.elbo), converged=result.converged)
+    return {**groups, "estimates": estimates}

@@ -1,0 +1,103 @@
+"""Priors on one module's loadings, which decide what genes belong to it."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from scipy.special import expit, logit
+
+from ...core.component import Component
+from ...core.errors import InputError
+
+ROUNDS = 3
+
+
+class Loadings(NamedTuple):
+    """The posterior of one module's loadings, gene by gene."""
+
+    mean: np.ndarray
+    variance: np.ndarray
+    #: The probability that each gene belongs to the module.
+    pip: np.ndarray
+    #: KL(posterior ‖ prior), summed over the genes: the module's cost in the ELBO.
+    divergence: float
+    #: Whatever the prior learnt and wants back at the next update.
+    state: Any = None
+
+
+class LoadingPrior(Component):
+    """Turns noisy estimates of one module's loadings into their posterior."""
+
+    kind: ClassVar[str] = "loading_prior"
+
+    @abstractmethod
+    def posterior(self, estimate: np.ndarray, precision: np.ndarray, state: Any = None) -> Loadings:
+        """Condition on `estimate` ~ Normal(loadings, 1 / `precision`), independently for each gene.
+
+        `state` is that of the module's previous posterior, or None. The loadings have no fixed scale, so
+        the prior should learn one.
+        """
+
+
+@dataclass(frozen=True)
+class SpikeAndSlab(LoadingPrior):
+    """π · Normal(0, v) + (1 − π) · Normal(0, `spike`² · v), with π and v learnt for each module.
+
+    Parameters
+    ----------
+    spike
+        The size of a negligible loading, relative to a member's. With 0, enough locations make a member
+        of any gene, however slight its effect.
+    """
+
+    name: ClassVar[str] = "spike_and_slab"
+    spike: float = 0.04
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.spike < 1:
+            raise InputError(f"spike must be at least 0 and below 1, not {self.spike!r}.")
+
+    def posterior(self, estimate: np.ndarray, precision: np.ndarray, state: Any = None) -> Loadings:
+        return _two_normals(estimate, precision, state, self.spike, largest_share=0.9)
+
+
+@dataclass(frozen=True)
+class HierarchicalSpikeAndSlab(LoadingPrior):
+    """STModule's prior: a gene is in the slab with probability ψ·φ, and is otherwise exactly 0.
+
+    ψ ~ Beta(0, 0) and φ ~ Bernoulli(ρ) belong to the gene, and ρ ~ Beta(1, 1) to the module. ψ and φ are
+    summed out exactly; ρ and the slab's variance are learnt.
+    """
+
+    name: ClassVar[str] = "hierarchical"
+
+    def posterior(self, estimate: np.ndarray, precision: np.ndarray, state: Any = None) -> Loadings:
+        # Since E[ψ] = 1/2, a gene is in the slab with probability ρ/2.
+        return _two_normals(estimate, precision, state, 0.0, largest_share=0.5)
+
+
+def _two_normals(
+    estimate: np.ndarray, precision: np.ndarray, state: Any, spike: float, largest_share: float
+) -> Loadings:
+    """Take a few fixed-point steps in the slab's share and variance, and keep the one with most evidence."""
+    widths, smallest_share = np.array([[1.0], [spike**2]]), 0.1 / len(estimate)
+    squared, tiny = estimate**2 * precision, 1e-6 / precision.max()
+    share, slab = state or (0.1, max(float(np.sum(estimate**4) / (np.sum(estimate**2) + tiny)) / 3, tiny))
+    rounds = []
+    for _ in range(ROUNDS if state else 4 * ROUNDS):
+        ratio = slab * widths * precision
+        shrink = ratio / (1 + ratio)
+        log_ratio = 0.5 * (shrink * squared - np.log1p(ratio))
+        log_odds = logit(share) + log_ratio[0] - log_ratio[1]
+        pip = expit(log_odds)
+        evidence = np.sum(log_ratio[1] + np.log1p(-share) + np.logaddexp(0, log_odds))
+        weight = np.stack([pip, 1 - pip]) * shrink
+        rounds.append((evidence, pip, weight, shrink, (share, slab)))
+        share = float(np.clip(pip.mean(), smallest_share, largest_share))
+        slab = max(slab * float(np.sum(weight * squared / (1 + ratio)) / np.sum(weight)), tiny)
+    evidence, pip, weight, shrink, state = max(rounds, key=lambda entry: entry[0])
+    mean = weight.sum(axis=0) * estimate
+    variance = weight.sum(axis=0) / precision + pip * (1 - pip) * ((shrink[0] - shrink[1]) * estimate) ** 2
+    expected = np.sum(precision * (estimate * mean - 0.5 * (mean**2 + variance)))
+    return Loadings(mean, variance, pip, float(expected - evidence), state)

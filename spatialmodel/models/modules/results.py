@@ -1,0 +1,97 @@
+"""Turns a finished factorization into the groups of a `Fit`."""
+
+import numpy as np
+import xarray as xr
+
+from ...profiles.expression import Expression
+from .factorization import Factorization
+from .screening import MIN_MEMBERS, autocorrelation_pvalues, echoes
+
+ALPHA = 1e-3
+MAP, GENE = ("location", "factor"), ("gene", "factor")
+
+
+def collect(state: Factorization, expression: Expression) -> xr.Dataset:
+    """Every factor, at the scale at which it was fitted. Lengths are in pitches."""
+    numpy, scaled, n = state.backend.numpy, expression.scaled, len(expression.layout.sections)
+    factors = state.factors
+    posteriors = [factor.map for factor in factors if factor.map]
+
+    def columns(rows: list[np.ndarray], length: int) -> np.ndarray:
+        return np.reshape(rows, (len(factors), length)).T
+
+    maps, precision = numpy(state.maps), numpy(state.location_precision)
+    observed = columns([numpy(factor.observed) for factor in factors], n)
+    # Shallow locations count for less, but a few deep ones must not be all that counts.
+    trust = np.sqrt(precision / (precision + np.median(precision)))
+    centred = observed - np.average(observed, axis=0, weights=trust**2)
+    noise = state.gene_precision
+    explained = (maps**2 @ scaled.location_precision / n) * (state.loadings**2 @ noise)
+    spread = np.sqrt(np.maximum(scaled.variance, 1)) if scaled.residual else scaled.unit
+    import os
+
+    spread = {"total": spread, "noise": noise**-0.5, "raw": spread**0, "half": spread**0.5}[
+        os.environ.get("UNIT", "total")
+    ]
+    return xr.Dataset(
+        {
+            "value": (MAP, maps.T),
+            "sd": (MAP, np.sqrt(columns([numpy(posterior.variance) for posterior in posteriors], n))),
+            "observed": (MAP, observed),
+            "loading": (GENE, state.loadings.T / spread[:, None]),
+            "fold": (GENE, state.loadings.T / scaled.unit[:, None]),
+            "pip": (GENE, columns([factor.loadings.pip for factor in factors], len(spread))),
+            "weight": ("factor", np.array([factor.weight for factor in factors])),
+            "scale": ("factor", np.array([posterior.process.length_scale for posterior in posteriors])),
+            "smooth": ("factor", np.array([posterior.process.smooth for posterior in posteriors])),
+            "nugget": ("factor", np.array([posterior.process.nugget for posterior in posteriors])),
+            "variance_explained": ("factor", explained / max(scaled.variance @ noise, 1e-300)),
+            "pvalue": ("factor", autocorrelation_pvalues(centred.T * trust, expression.layout.graph)),
+            "location_precision": ("location", precision),
+            "gene_precision": ("gene", noise),
+        },
+        {"gene": expression.genes},
+    )
+
+
+def standardise(factors: xr.Dataset) -> xr.Dataset:
+    """Order the factors by variance explained, and give each a map of unit variance and positive leading genes."""
+    factors = factors.isel(factor=np.argsort(-factors["variance_explained"].to_numpy(), kind="stable"))
+    loading = factors["loading"].to_numpy()
+    leader = np.take_along_axis(loading, np.abs(loading).argmax(axis=0)[None], axis=0)[0]
+    size = xr.DataArray(np.maximum(factors["value"].to_numpy().std(axis=0), 1e-100), dims="factor")
+    signed = size * np.where(leader < 0, -1, 1)
+    changes = {"value": 1 / signed, "observed": 1 / signed, "sd": 1 / size, "loading": signed, "fold": signed}
+    changes |= {"weight": size**2, "smooth": size**-2, "nugget": size**-2}
+    return factors.assign({name: factors[name] * by for name, by in changes.items()})
+
+
+def choose_modules(factors: xr.Dataset, n_modules: int, *, screen: bool) -> np.ndarray:
+    """The positions of the factors to report."""
+    members = (factors["pip"].to_numpy() > 0.5).sum(axis=0)
+    keep = members > 0
+    if screen:
+        keep &= (members >= MIN_MEMBERS) & (factors["pvalue"].to_numpy() < ALPHA)
+        keep &= ~echoes(factors["value"].to_numpy().T, factors["loading"].to_numpy().T)
+    return np.flatnonzero(keep)[:n_modules]
+
+
+def as_groups(factors: xr.Dataset, chosen: np.ndarray, expression: Expression) -> dict[str, xr.Dataset]:
+    """`estimates` has the modules. `factors` has what transfer and prediction need, for the hidden ones too."""
+    layout, modules = expression.layout, factors.isel(factor=chosen).rename(factor="module")
+    estimates = modules[["value", "sd", "loading", "pip", "variance_explained", "pvalue"]].assign(
+        length_scale=modules["scale"] * float(np.median(layout.pitch)),
+        length_scale_pitches=modules["scale"],
+        spatial_share=modules["smooth"] / (modules["smooth"] + modules["nugget"]),
+    )
+    names = np.array([f"module_{number + 1}" for number in range(len(chosen))], dtype=object)
+    rest = factors.drop_vars(["value", "sd", "variance_explained", "pvalue"]).assign(
+        coordinates=(("location", "axis"), layout.coordinates),
+        section_index=("location", layout.sections.astype(float)),
+        pitch=("section", layout.pitch),
+        module_factor=("module", chosen),
+    )
+    return {
+        "estimates": estimates.assign_coords(module=names),
+        "factors": rest.assign_coords(module=names, section=np.array(layout.section_names, dtype=object)),
+    }

@@ -1,0 +1,145 @@
+"""The posterior of one map under its Gaussian process: exactly, or on a grid at a cost linear in locations."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from array_api_compat import array_namespace
+from scipy.linalg import cho_solve, cholesky, lapack
+from scipy.spatial.distance import cdist
+
+from ...core.limits import require_memory
+from ...inference.backend import Array, Backend
+from ...profiles.frame import Frame
+from .grid import Grid
+from .spectrum import Correlation, Process
+
+DENSE_UP_TO = 450
+
+
+@dataclass(frozen=True)
+class MapPosterior:
+    """Marginal moments per location, and the log evidence for the map against a map of zeros."""
+
+    process: Process
+    mean: Array
+    variance: Array
+    evidence: float
+    coefficients: Array = None
+
+
+class Solver(Protocol):
+    """Conditions a process on one independent observation per location."""
+
+    width: int
+    """How many maps may be updated at once from each other's old values."""
+
+    def solve(
+        self,
+        observed: Array,
+        precision: Array,
+        process: Process,
+        previous: MapPosterior | None,
+        *,
+        final: bool,
+    ) -> MapPosterior:
+        """`final` asks for full accuracy, where a step of a longer iteration can do with less."""
+        ...
+
+
+class DenseSolver:
+    """Exact, by a Cholesky factor. It keeps the previous process unless the new one has more evidence."""
+
+    width = 1
+
+    def __init__(self, frame: Frame, kernel: Correlation, backend: Backend) -> None:
+        self.kernel, self.backend = kernel, backend
+        self.distance = cdist(frame.points, frame.points)
+        self.together = frame.section[:, None] == frame.section
+        self.correlations: dict[float, np.ndarray] = {}
+
+    def solve(
+        self,
+        observed: Array,
+        precision: Array,
+        process: Process,
+        previous: MapPosterior | None,
+        *,
+        final: bool,
+    ) -> MapPosterior:
+        z, w = self.backend.numpy(observed), self.backend.numpy(precision)
+        candidates = (
+            [process] if previous is None or previous.process == process else [process, previous.process]
+        )
+        evidence, process, factor, alpha = max(
+            (self._factor(z, w, p) for p in candidates), key=lambda fit: fit[0]
+        )
+        inverse = lapack.dtrtri(factor, lower=1, overwrite_c=1)[0]
+        variance = np.maximum(1 - np.einsum("ij,ij->j", inverse, inverse), 0) / w
+        mean = z - alpha / np.sqrt(w)
+        return MapPosterior(process, self.backend.array(mean), self.backend.array(variance), evidence)
+
+    def _factor(
+        self, z: np.ndarray, w: np.ndarray, process: Process
+    ) -> tuple[float, Process, np.ndarray, np.ndarray]:
+        if process.length_scale not in self.correlations:
+            self.correlations[process.length_scale] = (
+                self.kernel(self.distance, process.length_scale) * self.together
+            )
+        root, scaled = np.sqrt(w * process.smooth), np.sqrt(w) * z
+        system = self.correlations[process.length_scale] * root
+        system *= root[:, None]
+        system.flat[:: len(z) + 1] += 1 + w * process.nugget
+        factor = cholesky(system.T, lower=True, overwrite_a=True, check_finite=False)
+        alpha = cho_solve((factor, True), scaled, check_finite=False)
+        return float(0.5 * scaled @ (scaled - alpha) - np.log(np.diag(factor)).sum()), process, factor, alpha
+
+
+class GridSolver:
+    """The smooth part lives on one grid over all the tissue, so it has no seams. The nugget is exact."""
+
+    # Updating two blocks of a quadratic at once still improves it, which is not true of three.
+    width = 2
+
+    def __init__(self, frame: Frame, kernel: Correlation, backend: Backend) -> None:
+        self.frame, self.kernel, self.backend = frame, kernel, backend
+        self.finest = frame.cell_for(4 * len(frame.points) + 8192)
+        self.grids: dict[float, Grid] = {}
+
+    def solve(
+        self,
+        observed: Array,
+        precision: Array,
+        process: Process,
+        previous: MapPosterior | None,
+        *,
+        final: bool,
+    ) -> MapPosterior:
+        xp, scale = array_namespace(observed), process.length_scale
+        if scale not in self.grids:
+            self.grids[scale] = Grid(self.frame, self.kernel, scale, self.finest, self.backend)
+        grid = self.grids[scale]
+        warm = previous.coefficients if previous and previous.process.length_scale == scale else None
+        # Variance that is too fine for the grid behaves as more nugget.
+        nugget = process.nugget + process.smooth * grid.unresolved
+        kept = 1 / (1 + nugget * precision)
+        weight = precision * kept
+        coefficients, gain = grid.condition(observed, weight, process.smooth, warm, 1e-4 if final else 5e-3)
+        smooth = grid.values(coefficients)
+        variance, log_determinant = grid.spread(weight, process.smooth, local=final)
+        evidence = 0.5 * (
+            gain - log_determinant + float(xp.sum((precision - weight) * observed**2 + xp.log(kept)))
+        )
+        mean = observed + kept * (smooth - observed)
+        return MapPosterior(process, mean, kept * (nugget + kept * variance), evidence, coefficients)
+
+
+def make_solver(choice: str, frame: Frame, kernel: Correlation, backend: Backend) -> Solver:
+    """The solver called `choice`. `"auto"` takes the exact one where it is also the faster."""
+    n = len(frame.points)
+    if choice == "grid" or (choice == "auto" and n > DENSE_UP_TO):
+        return GridSolver(frame, kernel, backend)
+    require_memory(8.0 * 30 * n**2, f"The dense solver on {n:,} locations")
+    return DenseSolver(frame, kernel, backend)

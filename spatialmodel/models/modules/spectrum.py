@@ -1,0 +1,131 @@
+"""A map's length scale, smooth variance and nugget, from its periodogram (the debiased Whittle likelihood).
+
+The periodogram of the weighted map is compared with its exact expectation under each length scale,
+which allows for the tissue's outline and holes. After the tables are built, a fit costs one transform.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from array_api_compat import array_namespace
+from scipy import fft, sparse
+
+from ...inference.backend import Array, Backend
+from ...profiles.frame import Frame, half_spectrum_weights, lag_lengths
+
+Correlation = Callable[[np.ndarray, float], np.ndarray]
+
+SCALES_PER_OCTAVE = 4
+BANDS_PER_OCTAVE = 6
+# Empty stretches, and the gaps between sections, count as this many pitches.
+GAP = 24
+# A new length scale must gain this much log likelihood, or two neighbours on the ladder take turns for ever.
+STICKINESS = 0.25
+
+
+@dataclass(frozen=True)
+class Process:
+    """A map's prior: covariance `smooth` · kernel(distance, `length_scale`) + `nugget` · identity."""
+
+    length_scale: float
+    smooth: float
+    nugget: float
+
+
+class Spectrum:
+    """Fits a `Process` to noisy maps that share one frame and one set of weights."""
+
+    def __init__(
+        self, frame: Frame, weights: np.ndarray, kernel: Correlation, backend: Backend, *, nugget: bool
+    ) -> None:
+        n = len(weights)
+        cell = frame.cell_for(2 * n + 4096)
+        nodes, self.shape = frame.nearest(cell, gap=int(GAP / cell) + 1)
+        weights = weights / np.linalg.norm(weights)
+        flat = np.ravel_multi_index(nodes.T, self.shape)
+        binning = sparse.csr_array((weights, flat, np.arange(n + 1)), (n, int(np.prod(self.shape))))
+        bands, size = _bands(self.shape)
+        self.backend, self.nugget = backend, nugget
+        self.binning, self.bands = backend.matrix(binning), backend.matrix(bands)
+        self.squared_weights = backend.array(weights**2)
+        # A grid with more nodes than locations repeats itself: share the locations among the coefficients.
+        self.freedom = size * min(1.0, 1 / np.sum(weights**4) / size.sum())
+        self.scales = _ladder(kernel, frame, shortest=0.8 if nugget else 0.3)
+        self.expected = _expected(binning.sum(axis=0).reshape(self.shape), bands, cell, kernel, self.scales)
+
+    def fit(self, observed: Array, noise: Array, previous: Process | None) -> Process:
+        """The best process for a map that was `observed` with independent errors of variance `noise`."""
+        xp = array_namespace(observed)
+        coefficients = xp.fft.rfftn(xp.reshape(self.binning.T @ observed, self.shape))
+        power = self.bands @ xp.reshape(xp.real(coefficients * xp.conj(coefficients)), (-1,))
+        floor = float(xp.sum(self.squared_weights * noise))
+        smooth, white, score = self._maximise(self.backend.numpy(power), floor)
+        if previous is not None:
+            score += STICKINESS * (self.scales == previous.length_scale)
+        best = np.argmax(score)
+        return Process(float(self.scales[best]), float(smooth[best]), float(white[best] - floor))
+
+    def _maximise(self, power: np.ndarray, floor: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Fisher scoring for the two variances, at every length scale at once."""
+        shapes, smallest = self.expected, 1e-9 * floor
+        level = max(float(np.average(power, weights=self.freedom)), floor)
+        smooth = np.full(len(shapes), level / 2)
+        white = np.full(len(shapes), max(level / 2, floor) if self.nugget else floor)
+        for _ in range(12):
+            weight = self.freedom / (smooth[:, None] * shapes + white[:, None]) ** 2
+            shaped = weight * shapes
+            ww, sw, ss = weight.sum(axis=1), shaped.sum(axis=1), (shaped * shapes).sum(axis=1)
+            wp, sp = weight @ power, shaped @ power
+            if self.nugget:
+                step = (ss * wp - sw * sp) / np.maximum(ss * ww - sw**2, 1e-12 * ss * ww)
+                white = np.maximum(np.clip(step, white / 4, wp / ww), floor)
+            smooth = np.clip((sp - sw * white) / ss, np.maximum(smooth / 4, smallest), smooth * 4)
+        mean = smooth[:, None] * shapes + white[:, None]
+        return smooth, white, -0.5 * (np.log(mean) + power / mean) @ self.freedom
+
+
+def half_distance(kernel: Correlation, length_scale: float) -> float:
+    """Where the correlation first falls to a half: a measure of range that suits any kernel."""
+    distance = length_scale * np.geomspace(1e-3, 1e3, 1000)
+    return float(distance[np.argmax(np.append(kernel(distance[:-1], length_scale) < 0.5, True))])
+
+
+def _ladder(kernel: Correlation, frame: Frame, shortest: float) -> np.ndarray:
+    """Length scales whose half distances run from `shortest` pitches to half the tissue's width."""
+    longest = max(np.abs(frame.points).max(), 2 * shortest)
+    first, last = SCALES_PER_OCTAVE * np.log2(np.array([shortest, longest]) / half_distance(kernel, 1.0))
+    return 2 ** (np.arange(np.ceil(first), last) / SCALES_PER_OCTAVE)
+
+
+def _bands(shape: tuple[int, ...]) -> tuple[sparse.csr_array, np.ndarray]:
+    """The matrix that averages a real transform's power over rings of frequency, and the rings' sizes."""
+    axes = [*map(np.fft.fftfreq, shape[:-1]), np.fft.rfftfreq(shape[-1])]
+    radius = np.sqrt(sum(axis**2 for axis in np.meshgrid(*axes, indexing="ij", sparse=True)))
+    weight = np.broadcast_to(half_spectrum_weights(shape[-1]), radius.shape).ravel()
+    # Maps are centred, so the constant term says nothing, unless it is all there is.
+    columns = np.arange(int(radius.size > 1), radius.size)
+    octaves = np.log2(radius.ravel()[columns] + 1e-12)
+    band = np.unique(np.rint(BANDS_PER_OCTAVE * octaves), return_inverse=True)[1]
+    size = np.bincount(band, weight[columns])
+    return sparse.csr_array((weight[columns] / size[band], (band, columns)), (len(size), radius.size)), size
+
+
+def _expected(
+    mask: np.ndarray, bands: sparse.csr_array, cell: float, kernel: Correlation, scales: np.ndarray
+) -> np.ndarray:
+    """Scales × bands: the expected power of a map with unit variance and no nugget."""
+    doubled = tuple(2 * size for size in mask.shape)
+    overlap = fft.irfftn(np.abs(fft.rfftn(mask, doubled)) ** 2, doubled).ravel()
+    # Lags that differ by the grid's size have the same phase, and the kernel needs only distinct lengths.
+    folded = np.tile(np.arange(mask.size).reshape(mask.shape), (2,) * mask.ndim).ravel()
+    length = np.rint(512 * np.log1p(lag_lengths(doubled).ravel())).astype(np.int32)
+    pairs = sparse.coo_array((overlap, (folded, length)))
+    distance = cell * np.expm1(np.arange(pairs.shape[1]) / 512)
+    rows = [
+        bands @ fft.rfftn((pairs @ kernel(distance, scale)).reshape(mask.shape)).real.ravel()
+        for scale in scales
+    ]
+    return np.maximum(rows, 1e-12)

@@ -1,0 +1,112 @@
+"""Counts scaled for a factorization, kept as a sparse matrix less one offset per section and gene."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from ..core.counts import Counts
+from ..core.runtime import Runtime
+
+# No location of uncentred data may be this many times more precise than the typical one. An empty one would be.
+PRECISION_RANGE = 100
+CLIP = 1.0
+
+
+@dataclass(frozen=True)
+class Scaled:
+    """Y[s, l] = min(count, cap) / `depth`[s] × `factors`[section, l] − `offsets`[section, l], and its noise."""
+
+    counts: Counts
+    columns: np.ndarray
+    sections: np.ndarray
+    depth: np.ndarray
+    factors: np.ndarray
+    offsets: np.ndarray
+    #: How far Y moves when a gene doubles, for residuals; otherwise 1.
+    unit: np.ndarray
+    #: Whether Y holds Pearson residuals: centred, capped, with noise by gene and a depth that may be wrong.
+    residual: bool
+    #: Each gene's mean square, weighted by `location_precision`.
+    variance: np.ndarray
+    location_precision: np.ndarray
+
+    @property
+    def spans(self) -> list[slice]:
+        return self.counts.spans
+
+    @property
+    def streamed(self) -> bool:
+        return not sparse.issparse(self.counts.source)
+
+    @property
+    def gene_precision(self) -> np.ndarray:
+        """The genes' noise precision before any module explains them."""
+        return 1 / np.maximum(self.variance, 1) if self.residual else np.ones(len(self.columns))
+
+    @property
+    def precision_limit(self) -> np.ndarray:
+        """The most precise that each location can be: for residuals, what counting allows."""
+        return self.location_precision * (1 if self.residual else PRECISION_RANGE)
+
+    @property
+    def depth_direction(self) -> np.ndarray:
+        """How an error in a location's depth moves its row of Y: one row, or none if depth is taken as exact."""
+        return self.unit[None, :][: int(self.residual)]
+
+    def block(self, span: slice) -> sparse.csr_array:
+        """The sparse part of some rows."""
+        counts = self.counts.block(span)[:, self.columns]
+        sizes, genes = np.diff(counts.indptr), counts.indices
+        depth = np.repeat(self.depth[span], sizes)
+        values = counts.data / depth * self.by_entry(self.factors, counts, span)
+        if self.residual:
+            # One count at a shallow location, or one spike, must not outweigh the rest of its gene.
+            values = np.minimum(values, self.unit[genes] + np.sqrt(CLIP * len(self.depth) / depth))
+        return sparse.csr_array((values, genes, counts.indptr), counts.shape)
+
+    def by_entry(self, table: np.ndarray, block: sparse.csr_array, span: slice) -> np.ndarray:
+        """Look a sections × genes table up for each stored entry of a block."""
+        if len(table) == 1:
+            return table[0][block.indices]
+        return table[np.repeat(self.sections[span], np.diff(block.indptr)), block.indices]
+
+
+def pearson_residuals(counts: Counts, columns: np.ndarray, sections: np.ndarray, runtime: Runtime) -> Scaled:
+    """Departures from depth × the gene's mean in its section, on a scale where counting noise is 1 / depth."""
+    depth = counts.margins.location_totals / counts.margins.location_totals.mean()
+    by_section = sparse.csr_array((np.ones(len(depth)), sections, np.arange(len(depth) + 1)))
+    section_depth = (depth @ by_section)[:, None]
+
+    def totals(span: slice) -> np.ndarray:
+        return (by_section[span].T @ counts.block(span))[:, columns].toarray()
+
+    unit = np.sqrt(counts.margins.gene_totals[columns] / len(depth))
+    mean = (
+        sum(runtime.threads(totals, counts.spans)) / section_depth
+        if len(section_depth) > 1
+        else unit[None] ** 2
+    )
+    factors = np.divide(unit, mean, out=np.zeros_like(mean), where=mean > 0)
+    scaled = Scaled(counts, columns, sections, depth, factors, np.zeros_like(mean), unit, True, unit, depth)
+
+    def moments(span: slice) -> np.ndarray:
+        block, weights = scaled.block(span), by_section[span].toarray() * depth[span, None]
+        return np.stack([block.T @ weights, block.power(2).T @ weights])
+
+    first, second = np.sum(list(runtime.threads(moments, counts.spans)), axis=0)
+    offsets = first.T / section_depth
+    variance = (second.T - section_depth * offsets**2).sum(axis=0) / len(depth)
+    return replace(scaled, offsets=offsets, variance=np.maximum(variance, 0))
+
+
+def per_ten_thousand(counts: Counts, columns: np.ndarray, sections: np.ndarray, runtime: Runtime) -> Scaled:
+    """Counts per 10,000, neither logged nor centred."""
+    depth, ones = counts.margins.location_totals / 1e4, np.ones((sections.max() + 1, len(columns)))
+    scaled = Scaled(counts, columns, sections, depth, ones, 0 * ones, ones[0], False, ones[0], depth)
+    squares = sum(runtime.threads(lambda span: scaled.block(span).power(2).sum(axis=0), counts.spans))
+    # Counting noise has variance Y / depth.
+    precision = np.full(len(depth), np.median(depth) * len(columns) / 1e4)
+    return replace(
+        scaled, variance=np.asarray(squares) * precision[0] / len(depth), location_precision=precision
+    )

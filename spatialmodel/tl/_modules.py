@@ -1,0 +1,87 @@
+from collections.abc import Iterable
+from typing import Any
+
+from ..core import fitting
+from ..core.fit import Fit
+from ..core.interfaces import Inference
+from ..core.runtime import Seed
+from ..core.slots import require_key
+from ..core.tissue import Tissue
+from ..models.modules import Kernel, LoadingPrior, SpatialFactorization
+
+__all__ = ["modules"]
+
+
+def modules(
+    data: Any,
+    n_modules: int = 10,
+    preset: str | None = None,
+    genes: Iterable[str] | None = None,
+    kernel: Kernel | str = "squared_exponential",
+    prior: LoadingPrior | str | None = None,
+    inference: Inference | str = "variational_bayes",
+    *,
+    n_variable: int | None = None,
+    min_locations: float | None = None,
+    min_genes: int = 1,
+    table_key: str | None = None,
+    layer: str | None = None,
+    section_key: str | None = None,
+    key_added: str = "modules",
+    n_jobs: int | None = None,
+    client: Any = None,
+    rng: Seed = 0,
+) -> Fit:
+    """Find groups of genes that vary together in space, and a map of each.
+
+    Several sections are fitted together: they share the loadings, and each has its own maps.
+
+    Parameters
+    ----------
+    data
+        A SpatialData or an AnnData with raw counts.
+    n_modules
+        The most modules to return. Those that the data do not support are left out.
+    preset
+        `"stmodule"` for the published preprocessing and model.
+    genes
+        The genes to use. By default they are the `n_variable` most variable.
+    kernel
+        `"squared_exponential"`, `"matern"`, `"periodic"`, or any `Kernel`.
+    prior
+        `"spike_and_slab"` (the default), `"hierarchical"` (the preset's), or any `LoadingPrior`.
+    inference
+        `"variational_bayes"`, or any `Inference` for variational models.
+    n_variable
+        How many variable genes to use: 2,000 by default, and none when `genes` is given. Give both to
+        join the two sets.
+    min_locations
+        A variable gene must be seen in this many locations, or this share of them. The default is 2%, but
+        at most 20. The preset's is 10% of spots, or 50 locations at high resolution.
+    min_genes
+        Locations with fewer genes are left out. STModule's paper used 100 for beads.
+    key_added
+        Replaces `modules` in the names of the slots.
+    table_key, layer, section_key, n_jobs, client, rng
+        As in `spatialmodel.fit`.
+
+    Returns
+    -------
+    The `Fit`. The table gets DataFrames with a column for each module, possibly none, in order of
+    variance explained:
+
+    `obsm["modules"]`, `obsm["modules_sd"]`
+        Each map, scaled to unit variance, and its posterior standard deviation.
+    `varm["modules_loading"]`, `varm["modules_pip"]`
+        Loadings, with the leading gene positive, and inclusion probabilities. NaN for unused genes.
+    `uns["modules"]`
+        What `spatialmodel.get.modules` reads, the ELBO's trace and the settings.
+    """
+    model = SpatialFactorization(
+        n_modules, preset, genes, kernel, prior, n_variable, min_locations, min_genes
+    )
+    tissue = Tissue.of(data, table_key=table_key, layer=layer, section_key=section_key)
+    require_key(key_added, tissue.table)
+    fit = fitting.fit(tissue, model, inference, n_jobs=n_jobs, client=client, rng=rng)
+    fit.annotate(tissue, key_added)
+    return fit
