@@ -12,7 +12,7 @@ from .errors import InputError
 from .limits import require_memory
 
 BLOCK_ROWS = 16_384
-_DENSE_CELLS = 2**23  # the most that is read at once from dense storage
+DENSE_CELLS = 2**23  # the most that is read at once from dense storage
 
 
 class Margins(NamedTuple):
@@ -128,7 +128,7 @@ def _storage(matrix: Any) -> str:
 
 def _read_rows(source: Any, start: int, stop: int) -> sp.csr_array:
     """Copy consecutive rows, never holding many of them dense."""
-    step = max(1, _DENSE_CELLS // source.shape[1] if _storage(source) == "dense" else stop - start)
+    step = max(1, DENSE_CELLS // source.shape[1] if _storage(source) == "dense" else stop - start)
     parts = []
     for first in range(start, stop, step):
         part = source[first : min(first + step, stop)]

@@ -1,7 +1,5 @@
 """Replace a file or folder in one step, so that a failed write loses nothing."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 import shutil
@@ -11,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from spatialmodel.core.errors import InputError
+from .errors import InputError
 
 _AT_FDCWD = -100
 _SWAP = 2  # RENAME_EXCHANGE on Linux, RENAME_SWAP on macOS
@@ -62,7 +60,7 @@ def _swap_in(new: Path, target: Path, earlier: Path) -> None:
             if _exchange(new, target):
                 return
             target.rename(earlier)
-    os.replace(new, target)
+    new.replace(target)
 
 
 def _exchange(one: Path, other: Path) -> bool:

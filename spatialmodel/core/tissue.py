@@ -243,11 +243,16 @@ class Tissue:
         For a raster these are its finest pixels. None if the two share no coordinate system.
         """
         own = elements.systems(self.data[name])
-        region = None if self.regions is None else self._commonest(self.regions, section)
-        if region is None or self._region(region) is None:
-            return own.get("global", next(iter(own.values())) if len(own) == 1 else None)
-        route = elements.between(own, elements.systems(self._region(region)), name)
-        return None if route is None else self._region_affine(region) @ route
+        if self._annotated(section) is None and len(own) == 1:
+            return next(iter(own.values()))
+        return elements.between(own, self.systems(section), name)
+
+    def systems(self, section: str | None = None) -> dict[str, np.ndarray]:
+        """The matrix from a section's coordinates to each coordinate system that it is in."""
+        if (region := self._annotated(section)) is None:
+            return {"global": np.eye(3)}
+        back = np.linalg.inv(self._region_affine(region))
+        return {name: move @ back for name, move in elements.systems(self._region(region)).items()}
 
     def points(self, name: str, section: str | None = None) -> pd.DataFrame | None:
         """Points, or the centres of shapes or labels, with `x` and `y` in a section's coordinates.
@@ -256,8 +261,8 @@ class Tissue:
         None if it shares no coordinate system with the section.
         """
         known = [known for kind in ("points", "shapes", "labels") for known in self.names(kind)]
-        region = None if self.regions is None else self._commonest(self.regions, section)
-        own = [f"{name}_{suffix}" for suffix in (section, str(region).removeprefix("locations_"))]
+        region = str(self._annotated(section))
+        own = [f"{name}_{suffix}" for suffix in (section, region.removeprefix("locations_"))]
         chosen = next((candidate for candidate in [*own, name] if candidate in known), None)
         if chosen is None:
             where = f" for the section {section!r}" if len(self.named_sections.categories) > 1 else ""
@@ -300,6 +305,11 @@ class Tissue:
     def _commonest(self, labels: pd.Categorical, section: str | None) -> str:
         codes = labels.codes if section is None else labels.codes[self.named_sections == section]
         return str(labels.categories[np.bincount(codes).argmax()])
+
+    def _annotated(self, section: str | None) -> str | None:
+        """The name of the element that a section's rows annotate, if it is there."""
+        region = None if self.regions is None else self._commonest(self.regions, section)
+        return None if region is None or self._region(region) is None else region
 
     def _region(self, name: str) -> Any:
         return None if self.data is self.table else self.data.get(name)

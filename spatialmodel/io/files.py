@@ -1,7 +1,5 @@
 """Open users' files, compressed or not, and turn a failure into one line."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Iterator
@@ -11,7 +9,7 @@ from typing import Any
 
 from xopen import xopen
 
-from spatialmodel.core.errors import InputError
+from ..core.errors import InputError
 
 PathLike = str | os.PathLike[str]
 
@@ -33,8 +31,15 @@ def reading(path: PathLike, what: str) -> Iterator[Path]:
     except InputError:
         raise
     except Exception as error:  # Parsers of damaged files raise almost any type.
-        cause = " ".join(str(error).split())[:300] or type(error).__name__
-        raise InputError(f"Cannot read {path} as {what}: {cause}") from error
+        raise InputError(f"Cannot read {path} as {what}: {one_line(error)}") from error
+
+
+def one_line(error: Exception) -> str:
+    """A library's message, with the notes that say where it arose."""
+    text = " ".join(
+        [f"no {error}" if isinstance(error, KeyError) else str(error), *getattr(error, "__notes__", ())]
+    )
+    return " ".join(text.split())[:400] or type(error).__name__
 
 
 def read_head(path: PathLike, size: int = 4096) -> bytes:

@@ -1,7 +1,5 @@
 """An output folder that is replaced whole, and only if this package wrote it."""
 
-from __future__ import annotations
-
 import json
 import os
 import shutil
@@ -9,11 +7,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from spatialmodel.core.errors import InputError
-from spatialmodel.core.staging import staged
-from spatialmodel.io.files import PathLike, read_json
+from ..core.errors import InputError
+from ..core.staging import staged
+from .files import PathLike, read_json
 
 MANIFEST = ".spatialmodel.json"
+ZARR_METADATA = ("zarr.json", ".zgroup", ".zattrs", ".zmetadata", "zmetadata")
 
 
 @contextmanager
@@ -74,15 +73,23 @@ def _carry_over(target: Path, ours: set[str], folder: Path) -> None:
         copy = folder / entry.name
         if copy.exists():
             raise InputError(f"{entry} was not written by spatialmodel. Move it, and run again.")
-        if entry.is_symlink():
-            copy.symlink_to(entry.readlink())
-        elif entry.is_dir():
-            shutil.copytree(entry, copy, symlinks=True, copy_function=_link_or_copy)
-        else:
-            _link_or_copy(entry, copy)
+        duplicate(entry, copy)
+
+
+def duplicate(source: Path, copy: Path) -> None:
+    """Repeat a file, link or folder elsewhere, through hard links where that is safe."""
+    if source.is_symlink():
+        copy.symlink_to(source.readlink())
+    elif source.is_dir():
+        shutil.copytree(source, copy, symlinks=True, copy_function=_link_or_copy)
+    else:
+        _link_or_copy(source, copy)
 
 
 def _link_or_copy(source: PathLike, copy: PathLike) -> None:
-    with suppress(OSError):  # Some file systems have no hard links.
-        return os.link(source, copy)
+    # zarr may rewrite its metadata in place, which a link would pass on to the earlier store.
+    if Path(source).name not in ZARR_METADATA:
+        with suppress(OSError):  # Some file systems have no hard links.
+            os.link(source, copy)
+            return
     shutil.copy2(source, copy)

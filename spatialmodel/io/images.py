@@ -1,15 +1,13 @@
 """Read an image, after checking from its header how large it becomes."""
 
-from __future__ import annotations
-
 import math
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from spatialmodel.core.errors import InputError
-from spatialmodel.io.files import PathLike, reading
+from ..core.errors import InputError
+from .files import PathLike, reading
 
 MAX_DECODED_PIXELS = 500_000_000  # at once: a whole PNG or JPEG, or one tile or strip of a TIFF
 MAX_TIFF_PIXELS = 40_000_000_000

@@ -1,14 +1,12 @@
 """Numbers as R and spreadsheets write them, with a decimal point or a decimal comma."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from spatialmodel.core.errors import InputError
+from ..core.errors import InputError
 
 _MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none"})
 _SPELLINGS = str.maketrans({"\u2212": "-", "\u00a0": " ", "\u202f": " ", "\u2019": "'"})

@@ -1,7 +1,5 @@
 """Delimited text in any dialect, as R, pandas and spreadsheets save it."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re
@@ -18,9 +16,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from xopen import xopen
 
-from spatialmodel.core.errors import InputError
-from spatialmodel.io.files import PathLike, read_head, reading
-from spatialmodel.io.numbers import is_number, parse_numbers
+from ..core.errors import InputError
+from .files import PathLike, read_head, reading
+from .numbers import is_number, parse_numbers
 
 MAX_LINE_CHARACTERS = 2**27
 _SAMPLE_LINES = 100
