@@ -1,6 +1,7 @@
 """How estimates are laid out in a table's slots, and read back."""
 
 import json
+import logging
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -48,11 +49,11 @@ def require_known_format(format_version: int, what: str) -> None:
 
 
 def require_key(key: str, table: Any = None) -> None:
-    """Refuse a key that cannot be saved, or that names the user's own data. Call it before the long work."""
+    """Refuse a key that cannot be saved, or that other results use. Call it before the long work."""
     if not isinstance(key, str) or not re.fullmatch(r"[^\W_][\w.-]*", key) or key == "spatial":
         raise InputError(f"The key {key!r} cannot be saved. Use letters, digits, '_', '-' and '.' only.")
     if table is not None:
-        _require_free(table, key, [("obs", key), ("obsm", key)])
+        _taken(table, key, [("obs", key), ("obsm", key)])
 
 
 def stored_keys(table: Any) -> list[str]:
@@ -77,7 +78,7 @@ def write(tissue: Tissue, key: str, estimates: xr.Dataset, settings: Mapping[str
             "dims": variable.dims,
             "attrs": variable.attrs,
         }
-    _require_free(table, key, list(values))
+    users_own = _taken(table, key, list(values))
     in_uns = {dim for item in layout.values() if item["slot"] == "uns" for dim in item["dims"]}
     coords = {
         name: {"dims": coord.dims, "data": coord.to_numpy().tolist()}
@@ -93,14 +94,23 @@ def write(tissue: Tissue, key: str, estimates: xr.Dataset, settings: Mapping[str
     entry = {name: value for (slot, name), value in values.items() if slot == "uns"}
     entry |= {"format_version": FORMAT_VERSION, "spatialmodel": json.dumps(record, default=_plain)}
 
-    for slot, name in _owned(table, key):
-        if name in getattr(table, slot):
-            del getattr(table, slot)[name]
-        table.uns.pop(f"{name}_colors", None)
+    for slot, name in users_own:
+        _set_aside(table, slot, name)
+    remove(table, key)
     table.uns[key] = entry
     for (slot, name), value in values.items():
         if slot != "uns":
             getattr(table, slot)[name] = value
+
+
+def remove(table: Any, key: str) -> None:
+    """Delete the results under `key`, if there are any."""
+    for slot, name in list(_owned(table, key)):
+        if name in getattr(table, slot):
+            del getattr(table, slot)[name]
+        table.uns.pop(f"{name}_colors", None)
+    if key in stored_keys(table):
+        del table.uns[key]
 
 
 def stored(table: Any, key: str) -> Stored:
@@ -185,18 +195,29 @@ def _owned(table: Any, key: str) -> Iterator[tuple[str, str]]:
                 yield item["slot"], item["name"]
 
 
-def _require_free(table: Any, key: str, wanted: list[tuple[str, str]]) -> None:
-    """Refuse to overwrite what is not an earlier result under this key."""
+def _taken(table: Any, key: str, wanted: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Find the user's own entries among the wanted slots. Another key's results are refused."""
     owners = {place: owner for owner in stored_keys(table) for place in _owned(table, owner)}
     owners |= {("uns", owner): owner for owner in stored_keys(table)}
-    for slot, name in [*(place for place in wanted if place[0] != "uns"), ("uns", key)]:
-        # A SpatialData store cannot hold two names that differ only in case.
-        for taken in (taken for taken in getattr(table, slot) if str(taken).lower() == name.lower()):
-            if (owner := owners.get((slot, taken))) != key:
-                whose = f"belongs to the results called {owner!r}" if owner else "already holds other data"
-                raise InputError(
-                    f"{slot}[{taken!r}] {whose}. Choose another key_added, or rename or delete it."
-                )
+    # A SpatialData store cannot hold two names that differ only in case.
+    places = [
+        (slot, present)
+        for slot, name in [*(place for place in wanted if place[0] != "uns"), ("uns", key)]
+        for present in getattr(table, slot)
+        if str(present).lower() == name.lower()
+    ]
+    for slot, name in places:
+        if (owner := owners.get((slot, name), key)) != key:
+            raise InputError(f"{slot}[{name!r}] belongs to the results called {owner!r}. Choose another key.")
+    return [place for place in places if place not in owners]
+
+
+def _set_aside(table: Any, slot: str, name: str) -> None:
+    holder, kept = getattr(table, slot), f"{name}_previous"
+    while kept in holder:
+        kept += "_previous"
+    holder[kept] = holder.pop(name)
+    logging.getLogger("spatialmodel").warning("The earlier %s[%r] is kept as %r.", slot, name, kept)
 
 
 def _plain(value: Any) -> Any:

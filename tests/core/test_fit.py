@@ -59,7 +59,8 @@ class Depth(sm.Model):
 def table():
     counts = np.array([[1, 1, 1], [0, 0, 0], [4, 2, 3], [1, 0, 8]], np.float32)
     with pytest.warns(UserWarning, match="not unique"):
-        return anndata.AnnData(counts, pd.DataFrame(index=list("abcd")), pd.DataFrame(index=["NA", "G", "G"]))
+        obs, var = pd.DataFrame(index=list("abcd")), pd.DataFrame(index=["NA", "G", "G"])
+        return anndata.AnnData(counts, obs, var, obsm={"spatial": np.arange(8.0).reshape(4, 2)})
 
 
 def test_estimates_go_to_the_slots_of_their_dimensions(table):
@@ -81,8 +82,7 @@ def test_results_survive_subsetting_and_storage(table, tmp_path, suffix):
     fit = sm.fit(table, Depth())
     fit.annotate(table, "depth")
     sm.write(table[[3, 2]].copy(), tmp_path / f"out{suffix}")
-    reader = anndata.read_h5ad if suffix == ".h5ad" else anndata.read_zarr
-    estimates, settings = stored(reader(tmp_path / f"out{suffix}"), "depth")
+    estimates, settings = stored(sm.read(tmp_path / f"out{suffix}")["table"], "depth")
     by_gene = ["mean", "status", "gene"]
     xr.testing.assert_identical(
         estimates.drop_vars(by_gene), fit.estimates.drop_vars(by_gene).isel(location=[3, 2])
@@ -107,11 +107,11 @@ def test_one_key_cannot_take_the_slots_of_another(table):
     assert table.obs["depth_total"].iloc[0] == 3
 
 
-def test_a_users_own_column_is_not_overwritten(table):
+def test_a_users_own_column_is_set_aside(table):
     table.obs["depth"] = list("wxyz")
-    with pytest.raises(sm.InputError, match="key_added"):
-        sm.fit(table, Depth()).annotate(table, "depth")
-    assert table.obs["depth"].tolist() == list("wxyz")
+    sm.fit(table, Depth()).annotate(table, "depth")
+    assert table.obs["depth_previous"].tolist() == list("wxyz")
+    assert table.obs["depth"].iloc[0] == "low"
 
 
 def test_a_fit_does_not_annotate_other_locations(table):

@@ -1,0 +1,37 @@
+"""The command line. Scientific libraries are imported only once a command has work to do."""
+
+import logging
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from ..core.errors import InputError
+from .commands import commands
+
+USER_ERROR = 2
+INTERRUPTED = 130
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    """Run a command. A user's mistake gives one line and exit status 2."""
+    logger, handler = logging.getLogger("spatialmodel"), logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("Note: %(message)s"))
+    logger.addHandler(handler)
+    try:
+        commands.main(arguments, prog_name="spatialmodel", standalone_mode=False)
+    except click.ClickException as error:
+        _fail(error.format_message(), USER_ERROR)
+    except InputError as error:
+        _fail(str(error), USER_ERROR)
+    except click.Abort:
+        _fail("Interrupted. Nothing was written.", INTERRUPTED)
+    finally:
+        logger.removeHandler(handler)
+    sys.exit(0)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    click.echo(f"spatialmodel: {' '.join(message.split())}", err=True)
+    sys.exit(status)

@@ -1,0 +1,121 @@
+"""The commands and their help."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from . import options
+from .settings import Settings
+
+
+class InOrder(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(
+    cls=InOrder,
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.version_option(package_name="spatialmodel")
+@click.pass_context
+def commands(context: click.Context) -> None:
+    """Domains, marker genes and gene modules of spatial transcriptomics sections.
+
+    Try `spatialmodel demo`, then `spatialmodel run YOUR_DATA --out results`.
+    """
+    if context.invoked_subcommand is None:
+        click.echo(context.get_help())
+
+
+def _analyse(
+    steps: list[str] | None,
+    out: Path,
+    settings: Path | None,
+    jobs: int | None,
+    scheduler: str | None,
+    **given: Any,
+) -> None:
+    chosen = Settings.gather(settings, steps, **given)
+    from .pipeline import run
+
+    run(chosen, out, jobs, scheduler)
+    click.echo(f"The report is {out / 'report.html'}")
+
+
+@commands.command()
+@click.option("--out", type=options.PATH, default="spatialmodel-demo", show_default=True, metavar="DIR")
+def demo(out: Path) -> None:
+    """Analyse a simulated slide, and score it against the truth."""
+    from .demo import run_demo
+
+    run_demo(out)
+    click.echo(f"The report is {out / 'report.html'}")
+
+
+@commands.command()
+@options.together(options.INPUT, options.NUCLEI, options.DOMAINS, options.MODULES)
+@options.together(options.preset("iimpact", "stmodule"), options.WORK)
+def run(**given: Any) -> None:
+    """Find nuclei, domains, markers and modules, and write a report.
+
+    INPUT is an .h5ad file, a .zarr store, a Space Ranger, Visium HD or Xenium folder, or a text table of
+    counts. Several inputs are fitted together as sections. No input is changed.
+
+    DIR gets report.html, domains.csv, markers.csv, module_genes.csv, result.zarr, the saved fits, outlines
+    for QuPath, labels for Loupe Browser, and settings.toml. Given as INPUT, that file repeats the run.
+    """
+    _analyse(None, **given)
+
+
+@commands.command()
+@options.together(options.INPUT, options.NUCLEI, options.preset("iimpact"), options.WORK)
+def nuclei(**given: Any) -> None:
+    """Find an image's nuclei, and count them at each location."""
+    _analyse(["nuclei"], **given)
+
+
+@commands.command()
+@options.together(options.INPUT, options.NUCLEI, options.DOMAINS, options.preset("iimpact"), options.WORK)
+def domains(**given: Any) -> None:
+    """Find domains, with the help of nuclei where there are any."""
+    _analyse(["nuclei", "domains"], **given)
+
+
+@commands.command()
+@options.together(options.INPUT, options.MARKERS, options.WORK)
+def markers(**given: Any) -> None:
+    """Test every gene in stored domains, or in your own labels."""
+    _analyse(["markers"], **given)
+
+
+@commands.command()
+@options.together(options.INPUT, options.MODULES, options.preset("stmodule"), options.WORK)
+def modules(**given: Any) -> None:
+    """Find gene modules and their maps."""
+    _analyse(["modules"], **given)
+
+
+@commands.command()
+@options.together(options.INPUT, options.FIT, options.NUCLEI, options.WORK)
+def transfer(**given: Any) -> None:
+    """Apply a saved domains or modules fit to another section."""
+    _analyse(["nuclei", "transfer"], **given)
+
+
+@commands.command()
+@options.INPUT
+def report(**given: Any) -> None:
+    """Write the report and tables for results stored in INPUT."""
+    _analyse([], jobs=None, scheduler=None, **given)
+
+
+@commands.command()
+def plugins() -> None:
+    """List the components by kind, name and distribution."""
+    from ..core.registry import components
+
+    for entry in components():
+        click.echo(f"{entry.kind:<18} {entry.name:<24} {entry.distribution}")

@@ -1,0 +1,109 @@
+"""The options that commands share, in groups. Each is stored under its place in the settings file."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+PATH = click.Path(path_type=Path)
+POSITIVE = click.FloatRange(0, min_open=True)
+
+
+def together(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def apply(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+def _setting(flag: str, place: str, metavar: str, help: str, **options: Any) -> Callable[[Any], Any]:
+    return click.option(flag, place.replace(".", "__"), metavar=metavar, help=help, **options)
+
+
+def _files(flag: str, place: str, help: str) -> Callable[[Any], Any]:
+    return _setting(flag, place, "FILE", f"{help} Repeat it for several inputs.", type=PATH, multiple=True)
+
+
+def _whole_or_auto(value: str) -> int | str:
+    if value != "auto" and not value.isdecimal():
+        raise ValueError(f"{value!r} is neither a whole number nor 'auto'.")
+    return value if value == "auto" else int(value)
+
+
+INPUT = together(
+    click.argument("input__path", metavar="INPUT...", nargs=-1, type=PATH),
+    click.option(
+        "--out", required=True, type=PATH, metavar="DIR", help="A new or empty folder, or an earlier output."
+    ),
+    click.option(
+        "--settings", type=PATH, metavar="FILE", help="A TOML file of settings. Options override it."
+    ),
+    _files("--locations", "input.locations", "A table of x and y, for a text table of counts."),
+    _files("--image", "input.image", "An H&E image."),
+    _setting(
+        "--image-scale",
+        "input.image_scale",
+        "S",
+        "Coordinates times S are the image's pixels.  [default: 1]",
+        type=POSITIVE,
+        multiple=True,
+    ),
+    _setting(
+        "--bin-size", "input.bin_size", "U", "Visium HD's bin, in micrometres.  [default: 8]", type=POSITIVE
+    ),
+    _setting("--section-key", "table.section_key", "COLUMN", "The obs column that tells sections apart."),
+    _setting("--table-key", "table.table_key", "NAME", "The table of a store that has several."),
+    _setting("--layer", "table.layer", "NAME", "The layer with raw counts, if X has none."),
+)
+NUCLEI = together(
+    _files("--nuclei", "input.nuclei", "Classified nuclei: CSV, HoVer-Net, QuPath or CellViT."),
+    _setting(
+        "--microns-per-pixel",
+        "nuclei.microns_per_pixel",
+        "U",
+        "The image's scale.  [default: from the spots' spacing]",
+        type=POSITIVE,
+    ),
+)
+DOMAINS = together(
+    _setting(
+        "--domains",
+        "domains.n_domains",
+        "K|auto",
+        "The number of domains.  [default: auto]",
+        type=_whole_or_auto,
+    ),
+    _setting("--use-rep", "domains.use_rep", "KEY", "Fit domains to this obsm embedding instead of counts."),
+    _setting(
+        "--composition",
+        "domains.composition",
+        "KEY",
+        "An obsm table of nuclei or an obs column of cell types.",
+    ),
+    _setting(
+        "--grid", "domains.grid", "SIDE", "Fit domains to squares of cells with this side.", type=POSITIVE
+    ),
+)
+MARKERS = _setting(
+    "--groupby", "markers.groupby", "COLUMN", "The obs column to find markers of.  [default: domain]"
+)
+MODULES = _setting(
+    "--modules", "modules.n_modules", "C", "The most modules to keep.  [default: 10]", type=int
+)
+FIT = _setting("--fit", "transfer.fit", "PATH", "A saved fit, such as OUT/fits/domains.zarr.", type=PATH)
+WORK = together(
+    click.option("--seed", type=click.IntRange(0), metavar="N", help="The random seed.  [default: 0]"),
+    click.option(
+        "--jobs", type=click.IntRange(1), metavar="N", help="Threads to use.  [default: every core]"
+    ),
+    click.option("--scheduler", metavar="ADDRESS", help="A dask scheduler to run the independent parts on."),
+)
+
+
+def preset(*choices: str) -> Callable[[Any], Any]:
+    return click.option(
+        "--preset", "presets", type=click.Choice(choices), multiple=True, help="Use a paper's own settings."
+    )

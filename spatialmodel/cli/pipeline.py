@@ -1,0 +1,151 @@
+"""Runs the steps that a command's settings name."""
+
+import inspect
+import logging
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import click
+
+import spatialmodel as sm
+
+from ..core import slots
+from ..core.errors import InputError
+from ..io.folder import output_folder
+from .checks import FUNCTIONS, check
+from .outputs import write_outputs
+from .settings import STEPS, Settings
+
+
+def run(settings: Settings, out: Path, n_jobs: int | None, scheduler: str | None) -> None:
+    """Read, analyse and write. `out` changes only if all of it succeeds."""
+    check(settings)
+    with output_folder(out, settings.paths()) as folder, _connect(scheduler) as client:
+        click.echo("Reading", err=True)
+        data = sm.read(**settings.tables["input"], table_key=settings.tables["table"].get("table_key"))
+        Analysis(data, settings, n_jobs, client).run(folder)
+
+
+def _connect(scheduler: str | None) -> AbstractContextManager[Any]:
+    if scheduler is None:
+        return nullcontext()
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("--scheduler needs the package `distributed`: pip install distributed") from None
+    try:
+        client = Client(scheduler, timeout=5, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"The dask scheduler at {scheduler} cannot be reached: {error}") from None
+    try:
+        client.wait_for_workers(1, timeout=60)
+    except TimeoutError:
+        client.close()
+        raise InputError(f"The dask scheduler at {scheduler} has no workers.") from None
+    return client
+
+
+@dataclass
+class Analysis:
+    """One run on data that has been read. Each step is the method of its name."""
+
+    data: Any
+    settings: Settings
+    n_jobs: int | None = None
+    client: Any = None
+    fits: dict[str, sm.Fit] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def run(self, folder: Path) -> None:
+        self._check_data()
+        for step in STEPS:
+            if step in self.settings.steps:
+                getattr(self, step)()
+        click.echo("Writing", err=True)
+        write_outputs(self.data, self.settings, self.fits, self.notes, folder)
+
+    @property
+    def tissue(self) -> sm.Tissue:
+        return sm.Tissue.of(self.data, **self.settings.tables["table"])
+
+    def nuclei(self) -> None:
+        tissue, given = self.tissue, self.settings.tables
+        asked = self.settings.steps == ["nuclei"] or bool(given["nuclei"])
+        supplied = bool({"nuclei", "image"} & set(given["input"]))
+        if "composition" in tissue.table.obsm and not (asked or supplied):
+            return
+        if "nuclei" in given["input"] or "nuclei" in given["composition"]:
+            self._call("composition")
+        elif asked or "image" in given["input"]:
+            self._from_image(() if self.settings.steps == ["nuclei"] else sm.histology.ImageTooCoarse)
+        elif any(name.startswith("nuclei") for name in tissue.names("points")):
+            self._call("composition")
+        elif _has_colour_image(tissue):
+            # Nobody asked for this image's nuclei, so any doubt about it is reason to leave them out.
+            self._from_image(InputError)
+
+    def domains(self) -> None:
+        self.fits["domains"] = self._call("domains", "Finding domains")
+        self._drop_markers_of("domain")
+
+    def transfer(self) -> None:
+        self.fits["transfer"] = fit = self._call("transfer", "Applying the fit")
+        self._drop_markers_of(fit.settings["key"])
+
+    def markers(self) -> None:
+        if self._has_genes("markers"):
+            self._call("markers", "Testing markers")
+
+    def modules(self) -> None:
+        if self._has_genes("modules"):
+            self.fits["modules"] = self._call("modules", "Finding modules")
+
+    def _check_data(self) -> None:
+        """Meet faults of the table now, not after minutes on the image."""
+        tissue, steps = self.tissue, set(self.settings.steps)
+        _ = tissue.sections
+        if not steps and not slots.stored_keys(tissue.table):
+            raise InputError("The input holds no spatialmodel results to report. Use `spatialmodel run`.")
+        on_counts = "domains" in steps and "use_rep" not in self.settings.tables["domains"]
+        if tissue.table.n_vars and (on_counts or steps & {"markers", "modules"}):
+            _ = tissue.counts
+
+    def _call(self, name: str, label: str | None = None) -> Any:
+        if label:
+            click.echo(label, err=True)
+        common = {**self.settings.tables["table"], "n_jobs": self.n_jobs, "client": self.client}
+        common["rng"] = self.settings.seed
+        taken = inspect.signature(FUNCTIONS[name]).parameters
+        common = {key: value for key, value in common.items() if key in taken}
+        return FUNCTIONS[name](self.data, **self.settings.tables[name], **common)
+
+    def _from_image(self, tolerated: type[Exception] | tuple[()]) -> None:
+        try:
+            self._call("nuclei", "Finding nuclei")
+            self._call("composition")
+        except tolerated as error:
+            self._note(f"{error} The analysis goes on without the image's nuclei.")
+
+    def _has_genes(self, step: str) -> bool:
+        if self.tissue.table.n_vars or self.settings.steps == [step]:
+            return True
+        self._note(f"The table has no genes, so there are no {step}.")
+        return False
+
+    def _drop_markers_of(self, key: str) -> None:
+        """Markers stored in the input describe the labels that have just been replaced."""
+        table = self.tissue.table
+        stored = "markers" in slots.stored_keys(table)
+        if stored and slots.stored(table, "markers").settings["model"]["groupby"] == key:
+            slots.remove(table, "markers")
+
+    def _note(self, message: str) -> None:
+        self.notes.append(message)
+        logging.getLogger("spatialmodel").warning(message)
+
+
+def _has_colour_image(tissue: sm.Tissue) -> bool:
+    pictures = (picture for section in tissue.sections.categories for picture in tissue.images(section))
+    return any(picture.pixels.shape[0] == 3 for picture in pictures)

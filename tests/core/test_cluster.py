@@ -1,0 +1,91 @@
+"""The same results from worker processes on loopback as from threads."""
+
+import os
+
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+
+import spatialmodel as sm
+from spatialmodel.cli import main
+
+# A killed worker leaves its sockets to the garbage collector.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
+)
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard": False}}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
+        yield client
+
+
+def analyse(**workers):
+    slide = sm.datasets.slide(sm.datasets.tissue(225, 60, n_domains=3))
+    sm.pp.nuclei(slide, tile_size=512, **workers)
+    sm.pp.composition(slide)
+    fits = [step(slide, **workers) for step in (sm.tl.domains, sm.tl.markers, sm.tl.modules)]
+    return slide["nuclei"].compute(), fits
+
+
+def test_a_cluster_gives_the_same_results(client):
+    before = client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
+    (nuclei, fits), (local_nuclei, local_fits) = analyse(client=client), analyse(n_jobs=1)
+    assert client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks) > before + 10
+    pd.testing.assert_frame_equal(nuclei, local_nuclei)
+    for fit, local in zip(fits, local_fits, strict=True):
+        assert fit.estimates.identical(local.estimates)
+
+
+def test_a_worker_killed_midway_changes_nothing(client, tmp_path):
+    killed = tmp_path / "killed"
+
+    class Fatal(sm.models.MRFMixture):
+        def sweep(self, *arguments):
+            if not killed.exists():
+                killed.touch()
+                os._exit(1)
+            return super().sweep(*arguments)
+
+    section = sm.datasets.tissue(225, 60, n_domains=3)
+    fit = sm.fit(section, Fatal(n_domains=3), client=client)
+    assert killed.exists()
+    assert fit.estimates.identical(sm.fit(section, sm.models.MRFMixture(n_domains=3)).estimates)
+
+
+def test_a_task_that_runs_again_draws_the_same_numbers(client, tmp_path):
+    def draw(item, killed):
+        index, rng = item
+        values = rng.random(3)
+        if index == 5 and not killed.exists():
+            killed.touch()
+            os._exit(1)
+        return values
+
+    runtime = sm.Runtime.create(0, client=client)
+    drawn = runtime.map(draw, enumerate(runtime.rng.spawn(8)), tmp_path / "killed")
+    assert (tmp_path / "killed").exists()
+    np.testing.assert_array_equal(drawn, [rng.random(3) for rng in np.random.default_rng(0).spawn(8)])
+
+
+def test_the_command_line_takes_a_scheduler(client, tmp_path):
+    sm.write(sm.datasets.tissue(225, 60), tmp_path / "section.h5ad")
+    for out, extra in {"local": [], "cluster": ["--scheduler", client.scheduler.address]}.items():
+        with pytest.raises(SystemExit, match="0"):
+            main(
+                [
+                    "domains",
+                    str(tmp_path / "section.h5ad"),
+                    "--domains",
+                    "4",
+                    "--out",
+                    str(tmp_path / out),
+                    *extra,
+                ]
+            )
+    assert (tmp_path / "local" / "domains.csv").read_bytes() == (
+        tmp_path / "cluster" / "domains.csv"
+    ).read_bytes()
