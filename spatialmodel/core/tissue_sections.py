@@ -39,10 +39,9 @@ def _overlap(coordinates: np.ndarray, obs: pd.DataFrame) -> str | None:
     points = coordinates[rows]
     distance, neighbours = (part[:, 1:] for part in KDTree(points).query(points, k=_FEWEST))
     for name, column in obs.items():
-        if column.dtype.kind in "OiuUT" or _SECTION_NAME.fullmatch(str(name)):
-            groups = pd.factorize(column.iloc[rows])[0]
-            if _separates(groups, distance, neighbours, named=_is_named_as_sections(str(name), column)):
-                return f"the groups of obs[{name!r}] overlap"
+        groups = pd.factorize(column.iloc[rows].astype(str))[0]
+        if _separates(groups, distance, neighbours, named=_is_named_as_sections(str(name), column)):
+            return f"the groups of obs[{name!r}] overlap"
     if _interleaved_lattices(points, distance, neighbours):
         return "the locations form two or more interleaved lattices"
     return None
@@ -65,7 +64,7 @@ def _separates(groups: np.ndarray, distance: np.ndarray, neighbours: np.ndarray,
     closest = distance[:, 0] <= np.quantile(distance[:, 0], 0.1)
     if alike.mean() > 0.85 or alike.mean() < 0.05:
         return False
-    crowded = distance[closest, 0].mean() < 0.55 * np.median(distance[:, 3])
+    crowded = distance[closest, 0].mean() < 0.45 * np.median(distance[:, 3])
     expected = alike.mean() * closest.sum()
     return bool(crowded and (named or (expected >= 20 and alike[closest, 0].sum() < expected / 10)))
 
@@ -78,6 +77,7 @@ def _interleaved_lattices(points: np.ndarray, distance: np.ndarray, neighbours: 
     mirrors = 2 * points[:, None] - points[neighbours]
     tolerance = 0.1 * np.median(distance[:, 3])
     mirrored = np.isfinite(KDTree(points).query(mirrors, distance_upper_bound=tolerance)[0])
+    mirrored &= distance > 2 * tolerance  # Closer than that, a point passes for its twin's mirror image.
     ring = np.sort(np.where(mirrored, distance, np.inf), axis=1)
     invaded = np.isfinite(ring[:, 3]) & (ring[:, 3] < 1.1 * ring[:, 0]) & (distance[:, 0] < 0.75 * ring[:, 0])
     if not invaded.any():

@@ -51,7 +51,11 @@ def read_head(path: PathLike, size: int = 4096) -> bytes:
 def read_json(path: PathLike, *, max_bytes: int = MAX_JSON_BYTES) -> Any:
     """Parse a JSON file, refusing one that is nested too deeply or expands past `max_bytes`."""
     with reading(path, "JSON") as found, xopen(found, "rb", threads=0) as stream:
-        if found.stat().st_size > max_bytes or len(text := stream.read(max_bytes + 1)) > max_bytes:
+        text, size = bytearray(), found.stat().st_size
+        while size <= max_bytes and (piece := stream.read(2**20)):
+            text += piece
+            size = len(text)
+        if size > max_bytes:
             raise InputError(f"{path} is past the limit for JSON, {max_bytes / 2**20:g} MiB.")
         try:
             return json.loads(text)

@@ -26,6 +26,7 @@ def quiet_libraries() -> Iterator[None]:
             "(Variable|Observation) names are not unique",
             "SpatialData is not stored in the most current format",
             "The table is annotating",
+            "Call to deprecated class Scaler",  # by spatialdata, in ome-zarr
             "Consolidated metadata is currently not part",
             "Object at .* is not recognized as a component of a Zarr hierarchy",
             "Writing zarr v2 data will no longer be the default",

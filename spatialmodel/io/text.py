@@ -1,7 +1,6 @@
 """Delimited text in any dialect, as R, pandas and spreadsheets save it."""
 
 import csv
-import io
 import re
 import statistics
 import unicodedata
@@ -10,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import pandas as pd
@@ -86,8 +86,8 @@ def read_table(path: PathLike, *, default_header: Sequence[str] = ()) -> TextTab
 @contextmanager
 def open_rows(path: PathLike) -> Iterator[Rows]:
     """Find a table's dialect and header, and yield its rows one by one."""
-    with reading(path, "a table") as found, xopen(found, "rb", threads=0) as stream:
-        lines = _lines(io.TextIOWrapper(stream, encoding=_encoding(found)), found)
+    with reading(path, "a table") as found, xopen(found, encoding=_encoding(found), threads=0) as text:
+        lines = _lines(text, found)
         sample = _sample(lines)
         delimiter = _delimiter(sample, found)
         header_line, header, margin = _header(list(_split(sample, delimiter)), found)
@@ -108,7 +108,7 @@ def _encoding(path: Path) -> str:
     return match.encoding
 
 
-def _lines(text: io.TextIOBase, path: Path) -> Iterator[str]:
+def _lines(text: IO[str], path: Path) -> Iterator[str]:
     while line := text.readline(MAX_LINE_CHARACTERS):
         if len(line) == MAX_LINE_CHARACTERS:
             raise InputError(f"{path} has a line past the limit of {len(line):,} characters.")
