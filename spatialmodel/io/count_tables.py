@@ -88,7 +88,7 @@ def _holds_names(title: str, cells: pd.Index, places: Locations | None) -> bool:
     """Tell a first column of names, which may be numbers, from a first gene."""
     if ID_NAME.fullmatch(title) or cells.str.match(r"0\d").any():
         return True
-    if not all(is_number(cell) or cell in ("", "NA") for cell in cells):
+    if np.mean([is_number(cell) for cell in cells]) <= 0.5:
         return True
     if places is not None and title in places.table.frame:
         return True

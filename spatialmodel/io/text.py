@@ -84,10 +84,17 @@ def read_table(path: PathLike, *, default_header: Sequence[str] = ()) -> TextTab
 
 
 @contextmanager
+def open_lines(path: PathLike, what: str) -> Iterator[Iterator[str]]:
+    """Yield the lines of a text file, which may be compressed. `what` names its kind in messages."""
+    with reading(path, what) as found, xopen(found, encoding=_encoding(found), threads=0) as text:
+        yield _lines(text, found)
+
+
+@contextmanager
 def open_rows(path: PathLike) -> Iterator[Rows]:
     """Find a table's dialect and header, and yield its rows one by one."""
-    with reading(path, "a table") as found, xopen(found, encoding=_encoding(found), threads=0) as text:
-        lines = _lines(text, found)
+    found = Path(path)
+    with open_lines(path, "a table") as lines:
         sample = _sample(lines)
         delimiter = _delimiter(sample, found)
         header_line, header, margin = _header(list(_split(sample, delimiter)), found)
