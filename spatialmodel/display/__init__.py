@@ -1,0 +1,1 @@
+"""What plots, the report and exports share: panels, rasters, colours and finding stored results."""

@@ -1,0 +1,45 @@
+"""Reads labels from a table together with their colours and the sections that they were fitted on."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..core import slots
+from ..core.tissue import Tissue
+from .colours import ZONE, as_bytes, label_colours
+
+
+class Labels(NamedTuple):
+    """A label for each of the table's rows: -1 if it is missing, or else a position in `names`."""
+
+    codes: np.ndarray
+    names: list[str]
+    colours: list[str]
+
+
+def labels_of(tissue: Tissue, column: str) -> Labels:
+    """Read an `obs` column. A fit's labels keep their colours when the table is subset."""
+    values = pd.Categorical(tissue.obs(column))
+    if column in slots.stored_keys(tissue.table):
+        values = slots.as_categorical(slots.stored(tissue.table, column).estimates["value"])
+    names = [str(name) for name in values.categories]
+    return Labels(values.codes.astype(np.int32), names, label_colours(tissue.table, column, names))
+
+
+def tissue_of(data: Any, key: str | None, table_key: str | None, section_key: str | None) -> Tissue:
+    """Wrap the data. Unless given, sections are those of the fit called `key`, or else of any stored fit."""
+    table = Tissue.of(data, table_key=table_key).table
+    if section_key is None:
+        keys = sorted(slots.stored_keys(table), key=lambda other: other != key)
+        used = (slots.stored(table, other).settings.get("section_key") for other in keys)
+        section_key = next((column for column in used if column in table.obs), None)
+    return Tissue.of(data, table_key=table_key, section_key=section_key)
+
+
+def zone_labels(domains: Labels, zone: xr.DataArray) -> Labels:
+    """The domains in pale colours, with every interactive zone as one more label, in black."""
+    pale = [f"#{bytes(rgb).hex()}" for rgb in 127 + as_bytes(domains.colours)[:, :3] // 2]
+    codes = np.where(zone.to_numpy().astype(bool), len(domains.names), domains.codes)
+    return Labels(codes, [*domains.names, "zone"], [*pale, ZONE])

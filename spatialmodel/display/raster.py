@@ -1,0 +1,90 @@
+"""Puts a panel's locations and image on one grid of pixels, at a cost that hardly grows with locations."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from ..core.tissue_elements import Picture, apply_affine
+from .panels import Panel
+
+# In pitches: just past the farthest that a point inside the tissue lies from a location.
+_REACH = {"hexagonal": 0.62, "square": 0.75, "irregular": 1.1}
+
+
+class Window(NamedTuple):
+    """Square pixels over a rectangle of a panel's frame."""
+
+    origin: np.ndarray
+    step: float
+    width: int
+    height: int
+
+    @classmethod
+    def over(cls, bounds: np.ndarray, longest: int) -> "Window":
+        """Cover `bounds` with `longest` pixels along its longer side."""
+        size = bounds[1] - bounds[0]
+        width, height = np.maximum(np.rint(longest * size / size.max()), 1).astype(int).tolist()
+        return cls(bounds[0], float(size.max() / longest), width, height)
+
+    @property
+    def affine(self) -> np.ndarray:
+        """From pixels to the frame."""
+        return np.array([[self.step, 0, self.origin[0]], [0, self.step, self.origin[1]], [0, 0, 1]])
+
+    @property
+    def extent(self) -> tuple[float, float, float, float]:
+        """Left, right, bottom and top, as `imshow` takes them."""
+        left, top = self.origin
+        return left, left + self.step * self.width, top + self.step * self.height, top
+
+
+def tiles(panel: Panel, window: Window) -> np.ndarray:
+    """For each pixel, the table's row of the nearest location, or -1 outside the tissue."""
+    x, y = np.floor((panel.points - window.origin) / window.step).astype(np.int64).T
+    seeds = np.full((window.height, window.width), -1, np.int32)
+    seeds[y.clip(0, window.height - 1), x.clip(0, window.width - 1)] = panel.rows
+    distance, nearest = ndimage.distance_transform_edt(seeds < 0, return_indices=True)
+    reach = _REACH[panel.spacing.lattice] * panel.spacing.pitch / window.step + 0.7
+    return np.where(distance <= reach, seeds[tuple(nearest)], -1)
+
+
+def paint(values: np.ndarray, rows: np.ndarray, outside: float) -> np.ndarray:
+    """Look up each pixel's value, given the result of `tiles`."""
+    return np.where(rows < 0, outside, values[rows])
+
+
+def backdrop(panel: Panel, window: Window) -> np.ndarray:
+    """The panel's image on the window, as height × width × 3 bytes. Only what is needed is read."""
+    from PIL import Image
+
+    picture = _level_for(panel.pictures, window.step)
+    to_pixels = np.linalg.solve(panel.frame @ picture.affine, window.affine)
+    corners = apply_affine(to_pixels, np.array([[0, 0], [window.width, window.height]]))
+    size = np.array(picture.pixels.shape[:0:-1])
+    low = np.clip(np.floor(corners[0]), 0, size - 1).astype(int)
+    high = np.clip(np.ceil(corners[1]), low + 1, size).astype(int)
+    # Skipping pixels bounds the memory; averaging the rest avoids moiré.
+    stride = max(1, int(to_pixels[0, 0] / 3))
+    block = max(1, int(to_pixels[0, 0] / stride))
+    channels = 3 if picture.pixels.shape[0] in (3, 4) else 1
+    crop = np.asarray(picture.pixels[:channels, low[1] : high[1] : stride, low[0] : high[0] : stride])
+    to_pixels[:2, 2] -= low - (stride - 1) / 2
+    image = Image.fromarray(_as_rgb(crop)).reduce(block)
+    coefficients = (to_pixels[:2] / (stride * block)).ravel().tolist()
+    shape, smooth = (window.width, window.height), Image.Resampling.BICUBIC
+    return np.asarray(image.transform(shape, Image.Transform.AFFINE, coefficients, smooth, fillcolor="white"))
+
+
+def _level_for(pictures: list[Picture], step: float) -> Picture:
+    """The coarsest level that still has a pixel for each of the window's."""
+    fine_enough = [picture for picture in pictures if abs(np.linalg.det(picture.affine)) <= step**2]
+    return fine_enough[-1] if fine_enough else pictures[0]
+
+
+def _as_rgb(pixels: np.ndarray) -> np.ndarray:
+    if pixels.dtype != np.uint8:
+        values = np.nan_to_num(pixels.astype(np.float32))
+        white = 1 if values.max() <= 1 else max(np.quantile(values[:, ::4, ::4], 0.999), 1)
+        pixels = np.rint(255 * np.clip(values / white, 0, 1)).astype(np.uint8)
+    return np.ascontiguousarray(np.broadcast_to(pixels, (3, *pixels.shape[1:])).transpose(1, 2, 0))

@@ -1,0 +1,140 @@
+"""Export domains to the viewers that pathologists use."""
+
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..core.staging import staged
+from ..core.tissue import unique_names
+from ..core.tissue_elements import apply_affine
+from ..display.colours import as_bytes
+from ..display.labels import Labels, labels_of, tissue_of
+from ..display.panels import Panel, panels_of
+from ..display.raster import Window, paint, tiles
+from .files import PathLike
+from .writing import write_csv
+
+_PIXELS_PER_PITCH, _MOST_PIXELS = 12, 3_000
+
+
+def write_geojson(
+    data: Any,
+    path: PathLike,
+    *,
+    key: str = "domain",
+    image: bool | str = True,
+    table_key: str | None = None,
+    section_key: str | None = None,
+) -> list[Path]:
+    """Write each domain's outline as a QuPath annotation, to be dragged onto the open image.
+
+    Parameters
+    ----------
+    data
+        A SpatialData or an AnnData.
+    path
+        The file. Several sections, or planes of a stack, give one file each: `{stem}_{section}{suffix}`.
+    key
+        The `obs` column of labels.
+    image
+        Outlines are in the pixels of the finest image, or of the one named. With False, or without an
+        image, they are in the table's coordinates, which for Visium are the pixels of the full scan.
+    table_key, section_key
+        As in `spatialmodel.fit`. By default, sections are those of the fit.
+
+    Returns
+    -------
+    The files written.
+    """
+    tissue = tissue_of(data, key, table_key, section_key)
+    labels, panels = labels_of(tissue, key), panels_of(tissue, image=image)
+    paths = _paths(path, [panel.title for panel in panels])
+    for panel, target in zip(panels, paths, strict=True):
+        with staged(target) as temporary:
+            collection = {"type": "FeatureCollection", "features": _annotations(panel, labels, key)}
+            temporary.write_text(json.dumps(collection, separators=(",", ":")), encoding="ascii")
+    return paths
+
+
+def write_loupe(
+    data: Any,
+    path: PathLike,
+    *,
+    key: str = "domain",
+    table_key: str | None = None,
+    section_key: str | None = None,
+) -> list[Path]:
+    """Write the labels as a CSV of `Barcode` and `key`, which Loupe Browser imports as a group of clusters.
+
+    Locations with no label are left out. The parameters are those of `write_geojson`.
+
+    Returns
+    -------
+    The files written: one for each section, since each has its own Loupe file.
+    """
+    tissue = tissue_of(data, key, table_key, section_key)
+    labels, sections = labels_of(tissue, key), tissue.named_sections
+    paths = _paths(path, list(sections.categories))
+    for section, target in zip(sections.categories, paths, strict=True):
+        rows = np.flatnonzero((sections == section) & (labels.codes >= 0))
+        barcodes = tissue.table.obs_names[rows].astype(str)
+        # Joining sections adds their names after the "-1" that ends a 10x barcode.
+        if len(paths) > 1 and barcodes.str.fullmatch(rf".+-\d+-{re.escape(section)}").all():
+            barcodes = barcodes.str.removesuffix(f"-{section}")
+        names = pd.Categorical.from_codes(labels.codes[rows], pd.Index(labels.names))
+        write_csv(pd.DataFrame({"Barcode": barcodes, key: names}), target)
+    return paths
+
+
+def _paths(path: PathLike, titles: Sequence[str]) -> list[Path]:
+    path = Path(path).expanduser()
+    if len(titles) == 1:
+        return [path]
+    endings = [re.sub(r"[^\w.-]+", "_", title) for title in titles]
+    # Some file systems ignore case.
+    repeats = unique_names(ending.lower() for ending in endings).str.partition("#").get_level_values(2)
+    return [
+        path.with_name(f"{path.stem}_{ending}{'_' * bool(repeat)}{repeat}{path.suffix}")
+        for ending, repeat in zip(endings, repeats, strict=True)
+    ]
+
+
+def _annotations(panel: Panel, labels: Labels, key: str) -> list[dict[str, Any]]:
+    import shapely
+
+    pitches = np.ptp(panel.bounds, axis=0).max() / panel.spacing.pitch
+    window = Window.over(panel.bounds, int(min(_PIXELS_PER_PITCH * pitches, _MOST_PIXELS)))
+    codes = paint(labels.codes, tiles(panel, window), -1)
+    target = panel.frame @ panel.pictures[0].affine if panel.pictures else np.eye(3)
+    move = np.linalg.solve(target, window.affine)
+    decimals = 2 - int(np.floor(np.log10(abs(np.linalg.det(move))) / 2))
+    features = []
+    for code in np.flatnonzero(np.bincount(codes.ravel() + 1)[1:]):
+        outline = shapely.transform(
+            _outline(codes == code), lambda xy: apply_affine(move, xy).round(decimals)
+        )
+        name = labels.names[code]
+        classification = {
+            "name": f"{key} {name}" if name.isdigit() else name,
+            "color": as_bytes(labels.colours[code])[0, :3].tolist(),
+        }
+        properties = {"objectType": "annotation", "classification": classification}
+        features.append({"type": "Feature", "geometry": outline.__geo_interface__, "properties": properties})
+    return features
+
+
+def _outline(mask: np.ndarray) -> Any:
+    """The polygons around a mask's pixels, with their holes and without the staircase."""
+    import contourpy
+    import shapely
+
+    contours = contourpy.contour_generator(z=np.pad(mask, 1), fill_type="ChunkCombinedOffsetOffset")
+    (points,), (rings,), (polygons,) = contours.filled(0.5, 1.5)  # type: ignore[misc]
+    offsets = (np.asarray(rings, np.int64), np.asarray(polygons, np.int64))
+    parts = shapely.from_ragged_array(shapely.GeometryType.POLYGON, np.asarray(points) - 0.5, offsets)
+    return shapely.simplify(shapely.multipolygons(parts), 0.8)

@@ -1,0 +1,121 @@
+"""Draws values by location over the image, a panel for each section."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypedDict
+
+import numpy as np
+
+from ..display.colours import MISSING
+from ..display.labels import Labels
+from ..display.panels import Panel
+from ..display.raster import Window, backdrop, tiles
+from ._axes import Drawn, add_legend, axes_for, plain, returned
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_DOTS = 20_000
+IMAGE_PIXELS, TILE_PIXELS = 1_600, 1_000
+
+
+class MapOptions(TypedDict, total=False):
+    """The options of `spatial`, which every map takes."""
+
+    image: bool | str
+    alpha: float | None
+    size: float
+    section: str | None
+    ncols: int
+    table_key: str | None
+    section_key: str | None
+    ax: Any
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One thing to map: RGBA colours by row of the table, and how to draw their key beside some axes."""
+
+    title: str
+    colours: Callable[[np.ndarray], np.ndarray]
+    add_key: Callable[[Axes], object]
+
+
+def label_layer(title: str, labels: Labels, *, missing: str = MISSING) -> Layer:
+    from matplotlib.colors import to_rgba_array
+
+    lookup = to_rgba_array([*labels.colours, missing])
+    present = np.unique(labels.codes[labels.codes >= 0])
+    names, colours = [labels.names[k] for k in present], [labels.colours[k] for k in present]
+    return Layer(title, lambda rows: lookup[labels.codes[rows]], lambda ax: add_legend(ax, names, colours))
+
+
+def value_layer(
+    title: str, values: np.ndarray, cmap: Any, limits: tuple[float, float], unit: str = ""
+) -> Layer:
+    import matplotlib as mpl
+    from matplotlib.cm import ScalarMappable
+    from matplotlib.colors import Normalize
+
+    low, high = limits
+    scale = ScalarMappable(
+        Normalize(low, high if high > low else low + 1),
+        mpl.colormaps.get_cmap(cmap).with_extremes(bad=MISSING),
+    )
+
+    def add_key(ax: Axes) -> None:
+        bar = ax.figure.colorbar(scale, cax=ax.inset_axes((1.03, 0.15, 0.035, 0.7)), label=unit)
+        bar.ax.spines[:].set_visible(False)
+
+    return Layer(title, lambda rows: scale.to_rgba(values[rows]), add_key)
+
+
+def draw(panels: Sequence[Panel], layers: Sequence[Layer], options: MapOptions) -> Drawn:
+    """Draw each layer on each panel. The panels of a layer share its colours and key."""
+    ncols = options.get("ncols", len(panels) if 1 < len(panels) <= 4 else 4)
+    axes = axes_for(options.get("ax"), len(layers) * len(panels), (4.6, 4), ncols)
+    alpha = options.get("alpha")
+    for position, panel in enumerate(panels):
+        own = axes[position :: len(panels)]
+        set_stage(own, panel, panel.bounds)
+        opacity = alpha if alpha is not None else 0.8 if panel.pictures else 1.0
+        _draw_locations(own, panel, layers, opacity, options.get("size", 1.0))
+        for ax, layer in zip(own, layers, strict=True):
+            ax.set_title(plain(": ".join(filter(None, [layer.title, panel.title]))))
+            if position == len(panels) - 1:
+                layer.add_key(ax)
+    return returned(axes)
+
+
+def set_stage(axes: Sequence[Axes], panel: Panel, bounds: np.ndarray, alpha: float = 1) -> None:
+    """Show the image, if there is one, with y down and equal scales."""
+    window = Window.over(bounds, IMAGE_PIXELS // min(len(axes), 2))
+    pixels = backdrop(panel, window) if panel.pictures else None
+    for ax in axes:
+        if pixels is not None:
+            ax.imshow(pixels, extent=window.extent, alpha=alpha)
+        ax.set(xlim=bounds[:, 0], ylim=bounds[::-1, 1], aspect="equal", xticks=[], yticks=[])
+        ax.spines[:].set_visible(False)
+
+
+def _draw_locations(
+    axes: Sequence[Axes], panel: Panel, layers: Sequence[Layer], alpha: float, size: float
+) -> None:
+    from matplotlib.collections import EllipseCollection
+
+    if len(panel.rows) > MOST_DOTS:
+        window = Window.over(panel.bounds, TILE_PIXELS)
+        rows = tiles(panel, window)
+        for ax, layer in zip(axes, layers, strict=True):
+            colours = layer.colours(rows)
+            colours[..., 3] *= alpha * (rows >= 0)
+            ax.imshow(np.rint(255 * colours).astype(np.uint8), extent=window.extent)
+        return
+    diameter = 0.9 * size * panel.spacing.pitch
+    for ax, layer in zip(axes, layers, strict=True):
+        colours = layer.colours(panel.rows) * [1, 1, 1, alpha]
+        placing = {"units": "xy", "offsets": panel.points, "offset_transform": ax.transData}
+        dots = EllipseCollection(diameter, diameter, 0, facecolors=colours, linewidths=0, **placing)
+        ax.add_collection(dots, autolim=False)

@@ -1,0 +1,81 @@
+"""Charts of genes: modules' loadings and markers' effects."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import get
+from ..core.errors import require_integer
+from ..core.tissue import Tissue
+from ..display.colours import LOWERED, RAISED
+from ._axes import Drawn, axes_for, name_rows, returned, tidy
+from ._results import chosen_modules
+
+
+def loadings(
+    data: Any,
+    modules: str | Sequence[str] | None = None,
+    *,
+    n_genes: int = 12,
+    key: str = "modules",
+    table_key: str | None = None,
+    ax: Any = None,
+) -> Drawn:
+    """Show each module's leading genes: red for those that rise with its map, blue for those that fall.
+
+    Parameters
+    ----------
+    modules
+        The names of the modules to draw, a panel each; all by default.
+    n_genes
+        The most genes in a panel. Only members are shown.
+    """
+    tissue = Tissue.of(data, table_key=table_key)
+    names = chosen_modules(get.modules(tissue, key=key)["module"].tolist(), modules)
+    members = get.module_genes(tissue, n_genes=n_genes, key=key)
+    axes = axes_for(ax, len(names), (3, 0.9 + 0.2 * n_genes))
+    for own, name in zip(axes, names, strict=True):
+        genes = members[members["module"] == name]
+        own.barh(
+            np.arange(len(genes)), genes["loading"], color=np.where(genes["loading"] > 0, RAISED, LOWERED)
+        )
+        own.axvline(0, color="black", linewidth=0.8)
+        name_rows(own, genes["gene"], style="italic")
+        tidy(own, title=name, xlabel="loading")
+    return returned(axes)
+
+
+def markers(
+    data: Any,
+    group: str | Sequence[str] | None = None,
+    *,
+    n_genes: int = 10,
+    key: str = "markers",
+    table_key: str | None = None,
+    ax: Any = None,
+) -> Drawn:
+    """Show each group's top genes with effects and 95% intervals. Dots are filled where `padj` < 0.05.
+
+    Parameters
+    ----------
+    group
+        The groups to draw, a panel each; all by default.
+    n_genes
+        The most genes in a panel.
+    """
+    require_integer("n_genes", n_genes, 1)
+    contrasts = get.markers(data, group, key=key, table_key=table_key).groupby(
+        ["group", "reference"], sort=False
+    )
+    axes = axes_for(ax, contrasts.ngroups, (3, 0.9 + 0.2 * n_genes))
+    for own, ((name, reference), tests) in zip(axes, contrasts, strict=True):
+        top = tests.dropna(subset="pvalue").head(n_genes)
+        rows = np.arange(len(top))
+        own.hlines(rows, top["lower"], top["upper"], color=RAISED, linewidth=1)
+        faces = np.where(top["padj"] < 0.05, RAISED, "white")
+        own.scatter(top["log2_fold_change"], rows, facecolors=faces.tolist(), edgecolors=RAISED, zorder=3)
+        own.axvline(0, color="black", linewidth=0.8)
+        name_rows(own, top["gene"], style="italic")
+        tidy(own, title=f"{name} vs {reference}", xlabel="log₂ fold change")
+    return returned(axes)
