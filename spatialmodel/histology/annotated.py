@@ -1,0 +1,68 @@
+"""Tiles in which someone marked and typed the nuclei, to train a classifier on."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..core.errors import InputError
+from ..io.images import read_image
+from ..io.nuclei import read_nuclei
+from .slide import as_rgb
+
+_IMAGES = (".png", ".jpg", ".jpeg", ".tif", ".tiff")
+_ANNOTATIONS = (".csv", ".tsv", ".txt", ".geojson", ".json", ".csv.gz")
+_OUTLINES = "_instances"
+
+
+class AnnotatedTile(NamedTuple):
+    #: Height × width × 3, uint8.
+    image: np.ndarray
+    #: `x` and `y` in the tile's pixels, and `nucleus_class`.
+    nuclei: pd.DataFrame
+    #: Height × width, true on nuclei, if they were outlined.
+    inside: np.ndarray | None = None
+
+
+def read_tiles(paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> list[AnnotatedTile]:
+    """Read images, or folders of them, with the annotations beside each.
+
+    `NAME.png` (or JPEG or TIFF) goes with `NAME.csv`, `NAME.geojson` or another file that
+    `sm.read_nuclei` reads, and with the label image `NAME_instances.png` if there is one.
+    """
+    given = [Path(path).expanduser() for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    images = []
+    for path in given:
+        if not path.exists():
+            raise InputError(f"{path} does not exist.")
+        files = sorted(path.iterdir()) if path.is_dir() else [path]
+        images += [f for f in files if f.suffix.lower() in _IMAGES and not f.stem.endswith(_OUTLINES)]
+    if not images:
+        raise InputError("No PNG, JPEG or TIFF tile was given.")
+    return [_read_tile(image) for image in images]
+
+
+def _read_tile(path: Path) -> AnnotatedTile:
+    beside = [path.with_name(path.stem + suffix) for suffix in _ANNOTATIONS]
+    annotations = next((file for file in beside if file.exists()), None)
+    if annotations is None:
+        raise InputError(f"{path} has no annotations beside it, such as {beside[0].name}.")
+    image, nuclei = as_rgb(np.asarray(read_image(path))), read_nuclei(annotations)
+    require_inside(nuclei, image, str(annotations))
+    outlines = path.with_name(f"{path.stem}{_OUTLINES}.png")
+    inside = np.asarray(read_image(outlines))[:3].any(axis=0) if outlines.exists() else None
+    if inside is not None and inside.shape != image.shape[:2]:
+        raise InputError(f"{outlines} is not the size of {path.name}.")
+    return AnnotatedTile(image, nuclei, inside)
+
+
+def require_inside(nuclei: pd.DataFrame, image: np.ndarray, what: str) -> None:
+    """Refuse annotations in another frame, such as the whole slide's."""
+    height, width = image.shape[:2]
+    if not (nuclei["x"].between(-8, width + 8) & nuclei["y"].between(-8, height + 8)).all():
+        raise InputError(
+            f"{what} has nuclei outside its {width} × {height} tile. Give x and y in its pixels."
+        )

@@ -1,0 +1,130 @@
+"""Finds nuclei as round or long blobs of haematoxylin. Lengths are in µm unless they say pixels."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft, ndimage
+
+from .regions import centres_of_mass, suppress
+from .stains import Staining, density, unmix
+
+#: The filters' standard deviations along and across, and their angle: two round ones and a long one.
+SHAPES = np.array([(1.6, 1.6, 0), (2.4, 2.4, 0), *((2.7, 1.35, turn * np.pi / 4) for turn in range(4))])
+#: A nucleus's least contrast, as a share of the slide's staining.
+THRESHOLD = 0.24
+# Keeps the threshold above the noise on a slide with hardly any haematoxylin.
+_LEAST_STRENGTH = 0.08
+# How much a blob's blueness adds to its contrast: cytoplasm and collagen are redder than nuclei.
+_BLUENESS = 3.0
+_PADDING = 12
+
+
+class Blobs(NamedTuple):
+    #: Blobs × (x, y), in pixels.
+    points: np.ndarray
+    #: Haematoxylin above the surroundings.
+    contrast: np.ndarray
+    #: Blobs × the row of `SHAPES` that fits best, with its lengths in pixels.
+    shapes: np.ndarray
+
+
+@dataclass(frozen=True)
+class Tile:
+    """One tile, and the maps that detection and measurement share."""
+
+    rgb: np.ndarray
+    microns_per_pixel: float
+    staining: Staining
+
+    @cached_property
+    def density(self) -> np.ndarray:
+        return density(self.rgb, self.staining.white)
+
+    @cached_property
+    def haematoxylin(self) -> np.ndarray:
+        return unmix(self.density)
+
+    @cached_property
+    def smooth(self) -> np.ndarray:
+        """Haematoxylin without the chromatin's grain."""
+        return self.blur(self.haematoxylin, 0.8)
+
+    @cached_property
+    def responses(self) -> np.ndarray:
+        """Shapes × height × width: each elliptical Laplacian of Gaussian of the haematoxylin."""
+        pad, (height, width) = round(_PADDING / self.microns_per_pixel), self.rgb.shape[:2]
+        padded = _padded(self.haematoxylin, pad, 5 / self.microns_per_pixel)
+        size = tuple(fft.next_fast_len(side, real=True) for side in padded.shape)
+        spectrum = fft.rfft2(padded, size)
+        filtered = (fft.irfft2(spectrum * gain, size) for gain in _gains(size, self.microns_per_pixel))
+        return np.stack([image[pad : pad + height, pad : pad + width] for image in filtered])
+
+    def blur(self, image: np.ndarray, sigma: float) -> np.ndarray:
+        return ndimage.gaussian_filter(image, sigma / self.microns_per_pixel, truncate=3)
+
+    def pixels_of(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The row and column under each point."""
+        column, row = np.clip(points, 0, np.subtract(self.rgb.shape[1::-1], 1)).astype(np.int64).T
+        return row, column
+
+    def blobs_at(self, points: np.ndarray) -> Blobs:
+        responses = self.responses[:, *self.pixels_of(points)]
+        shapes = SHAPES[responses.argmax(axis=0)] / [self.microns_per_pixel, self.microns_per_pixel, 1]
+        return Blobs(points, responses.max(axis=0).astype(np.float64).clip(0.01), shapes)
+
+
+def detect(tile: Tile, sensitivity: float = 1.0) -> np.ndarray:
+    """Return the nuclei's centres, nuclei × (x, y) in pixels."""
+    least = THRESHOLD * (tile.staining.strength + _LEAST_STRENGTH) / sensitivity
+    best = tile.responses.max(axis=0)
+    row, column = np.nonzero((best > 0.25 * least) & (best == _neighbourhood_maximum(best)))
+    order = np.argsort(-best[row, column], kind="stable")
+    blobs = tile.blobs_at(np.column_stack([column, row])[order] + 0.5)
+    blobs = _take(blobs, suppress(blobs.points, blobs.shapes, 2.0))
+    blobs = _take(blobs, blobs.contrast * np.exp(_BLUENESS * _blueness(tile, blobs.points)) > least)
+    # Two peaks in one nucleus with a pale middle slide to the same centre, where one gives way.
+    levels = tile.smooth[tile.pixels_of(blobs.points)] - blobs.contrast
+    centres = centres_of_mass(tile.smooth, blobs.points, levels, blobs.contrast, 4.5 / tile.microns_per_pixel)
+    return centres[suppress(centres, blobs.shapes, 1.1)]
+
+
+def _take(blobs: Blobs, rows: np.ndarray) -> Blobs:
+    return Blobs(*(values[rows] for values in blobs))
+
+
+def _blueness(tile: Tile, points: np.ndarray) -> np.ndarray:
+    """How much more red than blue is absorbed around each point, as a share of all that is."""
+    offsets = np.stack(np.meshgrid(*[np.linspace(-2, 2, 5)] * 2), axis=-1).reshape(-1, 2)
+    around = points[:, None] + offsets / tile.microns_per_pixel
+    colours = tile.density[:, *tile.pixels_of(around.reshape(-1, 2))].reshape(3, len(points), len(offsets))
+    red, green, blue = colours.mean(axis=2)
+    return ((red - blue) / (np.maximum(red + green + blue, 0) / 3 + 0.1)).clip(max=0.5)
+
+
+def _neighbourhood_maximum(image: np.ndarray) -> np.ndarray:
+    padded = np.pad(image, 1, mode="edge")
+    rows = np.maximum(np.maximum(padded[:-2], padded[1:-1]), padded[2:])
+    return np.maximum(np.maximum(rows[:, :-2], rows[:, 1:-1]), rows[:, 2:])
+
+
+def _padded(image: np.ndarray, pad: int, reach: float) -> np.ndarray:
+    """Mirror the image, but not its nuclei: one near the edge would merge with its own reflection."""
+    padded = np.pad(image, pad, mode="symmetric")
+    padded = np.minimum(padded, ndimage.uniform_filter(padded, 2 * round(1.7 * reach) + 1))
+    padded[pad:-pad, pad:-pad] = image
+    return padded
+
+
+@lru_cache(maxsize=4)
+def _gains(size: tuple[int, int], microns_per_pixel: float) -> list[np.ndarray]:
+    """The filters in the frequency domain. Each answers alike to a blob of its own shape."""
+    fy = 2 * np.pi * fft.fftfreq(size[0], microns_per_pixel).astype(np.float32)[:, None]
+    fx = 2 * np.pi * fft.rfftfreq(size[1], microns_per_pixel).astype(np.float32)
+    gains = []
+    for along, across, angle in SHAPES.astype(np.float32):
+        cos, sin = np.cos(angle), np.sin(angle)
+        radius = (along * (fx * cos + fy * sin)) ** 2 + (across * (fy * cos - fx * sin)) ** 2
+        gains.append(radius * np.exp(-np.minimum(radius, 60) / 2))
+    return gains

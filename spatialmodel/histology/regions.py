@@ -1,0 +1,75 @@
+"""Compiled loops over the pixels around each nucleus. Lengths are in pixels."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from ..core.compiled import kernel
+
+
+def suppress(points: np.ndarray, shapes: np.ndarray, reach: float) -> np.ndarray:
+    """Mark the points, strongest first, that lie outside `reach` times every stronger one's ellipse."""
+    pairs = KDTree(points).query_pairs(reach * shapes[:, 0].max(initial=0), output_type="ndarray")
+    pairs = pairs[np.argsort(pairs[:, 0], kind="stable")].astype(np.int64)
+    return _suppress(np.ascontiguousarray(points), shapes, pairs, reach)
+
+
+@kernel
+def _squared_distance(dx: float, dy: float, along: float, across: float, cos: float, sin: float) -> float:
+    return ((dx * cos + dy * sin) / along) ** 2 + ((dy * cos - dx * sin) / across) ** 2
+
+
+@kernel
+def _suppress(points: np.ndarray, shapes: np.ndarray, pairs: np.ndarray, reach: float) -> np.ndarray:
+    kept = np.ones(len(points), np.bool_)
+    for pair in range(len(pairs)):
+        i, j = pairs[pair, 0], pairs[pair, 1]
+        if kept[i]:
+            dx, dy, angle = points[j, 0] - points[i, 0], points[j, 1] - points[i, 1], shapes[i, 2]
+            if _squared_distance(dx, dy, shapes[i, 0], shapes[i, 1], np.cos(angle), np.sin(angle)) < reach**2:
+                kept[j] = False
+    return kept
+
+
+@kernel
+def _window(centre: float, radius: float, size: int) -> range:
+    return range(max(0, int(centre - radius)), min(size, int(centre + radius) + 1))
+
+
+@kernel
+def centres_of_mass(
+    image: np.ndarray, points: np.ndarray, levels: np.ndarray, contrast: np.ndarray, radius: float
+) -> np.ndarray:
+    """Move each point to the middle of what rises above its level nearby, however far above."""
+    centres = np.empty((len(points), 2))
+    for i in range(len(points)):
+        x, y, mass, sum_x, sum_y = points[i, 0], points[i, 1], 1e-12, 0.0, 0.0
+        for row in _window(y, radius, image.shape[0]):
+            for column in _window(x, radius, image.shape[1]):
+                dx, dy = column + 0.5 - x, row + 0.5 - y
+                if dx * dx + dy * dy < radius * radius:
+                    weight = min(max(image[row, column] - levels[i], 0.0), 0.5 * contrast[i])
+                    mass, sum_x, sum_y = mass + weight, sum_x + weight * dx, sum_y + weight * dy
+        centres[i, 0], centres[i, 1] = x + sum_x / mass, y + sum_y / mass
+    return centres
+
+
+@kernel
+def outline(
+    image: np.ndarray, points: np.ndarray, shapes: np.ndarray, levels: np.ndarray, reach: float
+) -> np.ndarray:
+    """Give each pixel to the nearest nucleus whose level it reaches (or -1), which splits touching ones.
+
+    Distance is measured in each nucleus's own ellipse, and ends at `reach`.
+    """
+    owner = np.full(image.shape, -1, np.int32)
+    nearest = np.full(image.shape, reach**2, np.float32)
+    for i in range(len(points)):
+        x, y, along, across = points[i, 0], points[i, 1], shapes[i, 0], shapes[i, 1]
+        cos, sin = np.cos(shapes[i, 2]), np.sin(shapes[i, 2])
+        for row in _window(y, reach * along, image.shape[0]):
+            for column in _window(x, reach * along, image.shape[1]):
+                distance = _squared_distance(column + 0.5 - x, row + 0.5 - y, along, across, cos, sin)
+                # The core belongs to the nucleus even where its chromatin is pale.
+                if distance < nearest[row, column] and (image[row, column] >= levels[i] or distance < 0.5):
+                    owner[row, column], nearest[row, column] = i, distance
+    return owner

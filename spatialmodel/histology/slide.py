@@ -1,0 +1,91 @@
+"""Reads any window of an image of any size, at any resolution, as 8-bit RGB."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from ..core.errors import InputError
+
+# Cameras put 10, 12 or 14 bits in 16, and floats run to 1 or to any of these.
+_FULL_SCALES = (1, 255, 1_023, 4_095, 16_383, 65_535)
+
+
+class Window(NamedTuple):
+    """A rectangle of pixels. `right` and `bottom` are past its end."""
+
+    left: int
+    top: int
+    right: int
+    bottom: int
+
+    def grown(self, margin: int, size: Sequence[int]) -> Window:
+        """Add a margin, as far as an image of `size` (width, height) goes."""
+        left, top = max(self.left - margin, 0), max(self.top - margin, 0)
+        return Window(left, top, min(self.right + margin, size[0]), min(self.bottom + margin, size[1]))
+
+
+def windows(size: Sequence[int], step: int) -> list[Window]:
+    """Cut an image of `size` (width, height) into squares."""
+    corners = [(left, top) for top in range(0, size[1], step) for left in range(0, size[0], step)]
+    return [Window(left, top, left + step, top + step).grown(0, size) for left, top in corners]
+
+
+def read_window(pixels: Any, window: Window) -> np.ndarray:
+    """Load part of a (channel, y, x) array, which may be lazy."""
+    part = pixels[:, window.top : window.bottom, window.left : window.right]
+    # The tiles are the parallel tasks, and on a cluster this already runs inside one.
+    return np.asarray(part.compute(scheduler="synchronous") if hasattr(part, "compute") else part)
+
+
+def full_scale(dtype: np.dtype, brightest: float) -> float:
+    """The value that stands for white in an image."""
+    return (
+        255
+        if dtype == np.uint8
+        else next((top for top in _FULL_SCALES if brightest <= 1.01 * top), brightest)
+    )
+
+
+def as_rgb(pixels: np.ndarray, white: float | None = None) -> np.ndarray:
+    """Turn (channel, y, x) of any depth into height × width × 3 uint8. What was not scanned becomes white."""
+    if len(pixels) > 4:
+        raise InputError(f"The image has {len(pixels)} channels. An H&E image has red, green and blue.")
+    if pixels.dtype != np.uint8:
+        pixels = np.nan_to_num(pixels.astype(np.float32))
+        pixels *= 255 / (white or full_scale(pixels.dtype, pixels.max()))
+        pixels = pixels.round().clip(0, 255).astype(np.uint8)
+    colours = pixels[:3] if len(pixels) > 2 else pixels[[0, 0, 0]]
+    unscanned = (colours[0] | colours[1] | colours[2]) == 0
+    if len(pixels) in (2, 4):
+        unscanned |= pixels[-1] == 0
+    rgb = np.stack(list(colours), axis=-1)
+    rgb[unscanned] = 255
+    return rgb
+
+
+@dataclass(frozen=True)
+class Slide:
+    """One level of an image, seen at another size. Overlapping windows agree on their shared pixels."""
+
+    #: (channel, y, x).
+    pixels: Any
+    #: Width and height after resampling.
+    size: tuple[int, int]
+    white: float | None = None
+
+    def read(self, window: Window) -> np.ndarray:
+        own_size = self.pixels.shape[:0:-1]
+        if self.size == own_size:
+            return as_rgb(read_window(self.pixels, window), self.white)
+        zoom = np.tile(np.divide(own_size, self.size), 2)
+        box = np.minimum(zoom * window, np.tile(own_size, 2))
+        # The Lanczos filter reaches three pixels of the coarser grid.
+        source = Window(*box.astype(int).tolist()).grown(int(3 * max(*zoom, 1)) + 2, own_size)
+        image = Image.fromarray(as_rgb(read_window(self.pixels, source), self.white))
+        size, inner = (window.right - window.left, window.bottom - window.top), box - np.tile(source[:2], 2)
+        return np.array(image.resize(size, Image.Resampling.LANCZOS, tuple(inner)))

@@ -1,0 +1,158 @@
+"""Runs a classifier over a whole image, in overlapping tiles that count each nucleus once."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..core.errors import InputError, require_integer
+from ..core.registry import resolve
+from ..core.runtime import Runtime, Seed, single_threaded_libraries
+from ..io.nuclei import as_classes
+from .classifier import Nuclei, NucleiClassifier
+from .errors import ImageTooCoarse
+from .slide import Slide, Window, windows
+from .survey import CELL, Survey, survey
+
+#: In µm per pixel. Beyond it a lymphocyte's nucleus is under four pixels across.
+COARSEST = 1.5
+#: The overlap on each side of a tile, in µm: a nucleus, its neighbours and theirs.
+MARGIN = 48.0
+# Tiles start on multiples of this, so that a network's strides meet the same pixels at any tile size.
+_ALIGNMENT = 32
+_SAMPLE_SIDE, _N_SAMPLES = 256, 48
+
+
+class Job(NamedTuple):
+    slide: Slide
+    tissue: Survey
+    classifier: NucleiClassifier
+    microns_per_pixel: float
+
+
+def find_nuclei(
+    image: Any,
+    classifier: NucleiClassifier | str,
+    microns_per_pixel: float,
+    *,
+    tile_size: int = 1_024,
+    n_jobs: int | None = None,
+    client: Any = None,
+    rng: Seed = 0,
+) -> pd.DataFrame:
+    """Find the nuclei in a height × width × channels array. `sm.pp.nuclei` describes the other arguments.
+
+    Returns
+    -------
+    `x` and `y` in the image's pixels, and `nucleus_class`.
+    """
+    if np.ndim(image) not in (2, 3):
+        raise InputError(f"An image is height × width × channels, not of the shape {np.shape(image)}.")
+    pixels = image[None] if image.ndim == 2 else image.transpose(2, 0, 1)
+    runtime = Runtime.create(rng, n_jobs, client)
+    return scan([([pixels], microns_per_pixel)], classifier, tile_size, runtime)[0]
+
+
+def require_resolution(microns_per_pixel: Any) -> None:
+    """Refuse a scale that is no size, or one at which nuclei cannot be seen."""
+    if not isinstance(microns_per_pixel, int | float | np.number) or not 0.05 <= microns_per_pixel < np.inf:
+        raise InputError(f"microns_per_pixel must be a number of at least 0.05, not {microns_per_pixel!r}.")
+    if microns_per_pixel > COARSEST * 1.001:
+        raise ImageTooCoarse(
+            f"The image is too coarse to show nuclei: a pixel is {microns_per_pixel:.3g} µm, and at most "
+            f"{COARSEST:g} will do. Use the full-resolution scan, or go on from expression alone."
+        )
+
+
+def scan(
+    images: Sequence[tuple[Sequence[Any], float]], classifier: Any, tile_size: int, runtime: Runtime
+) -> list[pd.DataFrame]:
+    """Find the nuclei of several images, each given as its levels, finest first, and its µm per pixel.
+
+    They are finished together, so that a class means the same on all.
+    """
+    chosen: NucleiClassifier = resolve(classifier, NucleiClassifier)
+    require_integer("tile_size", tile_size, _ALIGNMENT, 16_384)
+    for _, microns_per_pixel in images:
+        require_resolution(microns_per_pixel)
+    with single_threaded_libraries():
+        parts = [_scan_one(levels, scale, chosen, tile_size, runtime) for levels, scale in images]
+        # `finish` may drop nuclei. Laying the images side by side keeps each one's owner known.
+        starts = np.cumsum([0, *(levels[0].shape[2] + 1 for levels, _ in images)])
+        pooled = _joined([part._replace(x=part.x + x) for part, x in zip(parts, starts, strict=False)])
+        if len(pooled.x):
+            pooled = _checked(chosen.finish(pooled, runtime.rng), chosen)
+    frame = pd.DataFrame({"x": pooled.x, "y": pooled.y, "nucleus_class": as_classes(pooled.classes)})
+    owner = np.searchsorted(starts[1:-1], pooled.x, side="right")
+    return [
+        frame[owner == i].assign(x=pooled.x[owner == i] - starts[i]).reset_index(drop=True)
+        for i in range(len(images))
+    ]
+
+
+def _scan_one(
+    levels: Sequence[Any],
+    microns_per_pixel: float,
+    classifier: NucleiClassifier,
+    tile_size: int,
+    runtime: Runtime,
+) -> Nuclei:
+    full_size = np.array(levels[0].shape[:0:-1])
+    scales = [microns_per_pixel * full_size[0] / level.shape[2] for level in levels]
+
+    def coarsest_within(scale: float) -> int:
+        return max((i for i, own in enumerate(scales) if own <= 1.01 * scale), default=0)
+
+    overview, wanted = coarsest_within(CELL / 2), classifier.resolution(microns_per_pixel)
+    tissue = survey(levels[overview], scales[overview], runtime)
+    width, height = np.maximum(1, np.round(full_size * microns_per_pixel / wanted)).astype(int).tolist()
+    slide = Slide(levels[coarsest_within(wanted)], (width, height), tissue.white)
+    step = tile_size // _ALIGNMENT * _ALIGNMENT
+    cores = [core for core in windows(slide.size, step) if tissue.share(core, slide.size)]
+    if not cores:
+        return _joined([])
+    job = Job(slide, tissue, classifier.calibrate(_samples(slide, tissue), wanted), wanted)
+    found = _joined(runtime.map(_in_core, cores, job, label="Finding nuclei"))
+    found = found._replace(x=found.x * full_size[0] / width, y=found.y * full_size[1] / height)
+    return found.take(np.lexsort((found.x.round(2), found.y.round(2))))
+
+
+def _samples(slide: Slide, tissue: Survey) -> list[np.ndarray]:
+    """Patches spread over the tissue, and one of the glass beside it. They ignore the tile size."""
+    patches = windows(slide.size, _SAMPLE_SIDE)
+    areas = np.array([(patch.right - patch.left) * (patch.bottom - patch.top) for patch in patches])
+    covered = areas * np.array([tissue.share(patch, slide.size) for patch in patches])
+    full = np.flatnonzero(covered >= 0.5 * covered.max())
+    chosen = full[np.unique(np.linspace(0, len(full) - 1, _N_SAMPLES).astype(int))].tolist()
+    edges = np.flatnonzero((covered > 0) & (covered < 0.5 * areas))
+    return [slide.read(patches[i]) for i in dict.fromkeys([*chosen, *edges[len(edges) // 2 :][:3]])]
+
+
+def _in_core(core: Window, job: Job) -> Nuclei:
+    """Classify a tile with its margins, and keep the nuclei whose centres are in its core."""
+    margin = _ALIGNMENT * int(np.ceil(MARGIN / job.microns_per_pixel / _ALIGNMENT))
+    window, (width, height) = core.grown(margin, job.slide.size), job.slide.size
+    found = _checked(job.classifier.classify(job.slide.read(window), job.microns_per_pixel), job.classifier)
+    x, y = (found.x + window.left).clip(0, width - 1e-3), (found.y + window.top).clip(0, height - 1e-3)
+    own = (core.left <= x) & (x < core.right) & (core.top <= y) & (y < core.bottom)
+    return found._replace(x=x, y=y).take(own & job.tissue.covers(np.column_stack([x, y]), job.slide.size))
+
+
+def _checked(result: Any, classifier: NucleiClassifier) -> Nuclei:
+    try:
+        x, y, classes, features = Nuclei(*result)
+        x, y, classes = np.asarray(x, np.float64), np.asarray(y, np.float64), np.asarray(classes, object)
+        if x.ndim == 1 and x.shape == y.shape == classes.shape and np.isfinite(x + y).all():
+            return Nuclei(x, y, classes, features)
+    except (TypeError, ValueError):
+        pass
+    raise InputError(f"{type(classifier).__name__} must return x, y and classes: finite, and equally long.")
+
+
+def _joined(parts: Sequence[Nuclei]) -> Nuclei:
+    columns = list(zip(*(part for part in parts if len(part.x)), strict=True))
+    if not columns:
+        return Nuclei(np.empty(0), np.empty(0), np.empty(0, object))
+    x, y, classes = map(np.concatenate, columns[:3])
+    return Nuclei(x, y, classes, None if columns[3][0] is None else np.concatenate(columns[3]))
