@@ -1,0 +1,123 @@
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+import xarray as xr
+from scipy import stats
+
+from ..core.errors import InputError, listing, require_integer
+from ..core.slots import stored
+from ..core.tissue import Tissue
+
+__all__ = ["enrichment"]
+
+
+def enrichment(
+    data: Any,
+    gene_sets: str | os.PathLike[str] | Mapping[str, Iterable[str]],
+    *,
+    key: str = "markers",
+    alpha: float = 0.05,
+    min_size: int = 3,
+    table_key: str | None = None,
+) -> pd.DataFrame:
+    """Find the gene sets that are over-represented among each group's markers or each module's genes.
+
+    The test is Fisher's, one-sided, with the tested genes as the background. Names match whatever their
+    letter case, and a name that the table repeats counts once.
+
+    Parameters
+    ----------
+    gene_sets
+        A GMT file, or each set's genes by its name.
+    key
+        The results of `tl.markers`, `tl.pseudobulk` or `tl.modules`.
+    alpha
+        Markers are the raised genes with `padj` below this. A module's genes are those with a positive
+        loading and an inclusion probability above 0.5.
+    min_size
+        Leave out the sets with fewer tested genes.
+
+    Returns
+    -------
+    `group` (or module), `gene_set`, `overlap`, `set_size`, `n_hits`, `fold_enrichment`, `pvalue`, `padj`
+    (Benjamini-Hochberg within the group) and the overlap's `genes`, by group and rising p-value.
+    """
+    from ..io.gmt import read_gmt
+
+    require_integer("min_size", min_size, 1)
+    if not 0 < alpha <= 1:
+        raise InputError(f"alpha must be above 0 and at most 1, not {alpha!r}.")
+    tested, hits = _hits(stored(Tissue.of(data, table_key=table_key).table, key).estimates, key, alpha)
+    genes = tested.index.to_series().groupby(tested.index.str.casefold()).first()
+    tested, hits = (frame.groupby(frame.index.str.casefold()).any() for frame in (tested, hits))
+    sets = gene_sets if isinstance(gene_sets, Mapping) else read_gmt(gene_sets)
+    members, names = _membership(sets, genes), np.array(list(sets), object)
+
+    tables = []
+    for group in tested:
+        background, hit = tested[group].to_numpy(), hits[group].to_numpy()
+        kept = np.flatnonzero(members @ background >= min_size)
+        size, overlap = (members @ background)[kept], (members @ hit)[kept]
+        pvalue = stats.hypergeom.sf(overlap - 1, background.sum(), size, hit.sum())
+        found = members[kept][:, hit].tolil().rows
+        table = {
+            "group": group,
+            "gene_set": names[kept],
+            "overlap": overlap,
+            "set_size": size,
+            "n_hits": hit.sum(),
+            "fold_enrichment": overlap * background.sum() / (size * max(hit.sum(), 1)),
+            "pvalue": pvalue,
+            "padj": stats.false_discovery_control(pvalue),
+            "genes": [", ".join(genes.to_numpy()[hit][row]) for row in found],
+        }
+        tables.append(pd.DataFrame(table).sort_values("pvalue", kind="stable"))
+    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=_COLUMNS)
+
+
+_COLUMNS = [
+    "group",
+    "gene_set",
+    "overlap",
+    "set_size",
+    "n_hits",
+    "fold_enrichment",
+    "pvalue",
+    "padj",
+    "genes",
+]
+
+
+def _hits(estimates: xr.Dataset, key: str, alpha: float) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Genes × groups: which were tested, and which were found."""
+    if "padj" in estimates:
+        evidence, hits = estimates["padj"], (estimates["padj"] < alpha) & (estimates["log2_fold_change"] > 0)
+    elif "pip" in estimates:
+        evidence, hits = estimates["pip"], (estimates["pip"] > 0.5) & (estimates["loading"] > 0)
+    else:
+        raise InputError(f"The results called {key!r} are neither markers nor modules.")
+    return evidence.notnull().to_pandas(), hits.to_pandas()
+
+
+def _membership(sets: Mapping[str, Iterable[str]], genes: pd.Series) -> sp.csr_array:
+    """Sets × genes, 0 or 1. `genes` is indexed by folded name."""
+    folded = [
+        [str(gene).casefold() for gene in ([each] if isinstance(each, str) else each)]
+        for each in sets.values()
+    ]
+    listed = [gene for each in folded for gene in each]
+    row, column = (
+        np.repeat(np.arange(len(sets)), list(map(len, folded)) or 0),
+        genes.index.get_indexer(listed),
+    )
+    if not (known := column >= 0).any():
+        raise InputError(
+            f"No gene of the gene sets ({listing(listed, 3)}) is in the table ({listing(genes, 3)}). "
+            "Do they use the same kind of name?"
+        )
+    entries = np.ones(known.sum(), np.int64), (row[known], column[known])
+    return sp.csr_array(entries, shape=(len(sets), len(genes))).sign()

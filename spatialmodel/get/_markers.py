@@ -1,0 +1,99 @@
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..core.errors import InputError, listing
+from ..core.slots import Stored, as_categorical, stored
+from ..core.tissue import Tissue
+
+__all__ = ["markers", "rank_genes_groups"]
+
+_COLUMNS = (
+    *("gene", "group", "log2_fold_change", "se", "pvalue", "padj", "dispersion", "status"),
+    *("lower", "upper", "statistic", "share_inside", "share_outside", "morans_i", "reference"),
+)
+
+
+def markers(
+    data: Any, group: str | Sequence[str] | None = None, *, key: str = "markers", table_key: str | None = None
+) -> pd.DataFrame:
+    """List the tests of `tl.markers` or `tl.pseudobulk`, by group, with the most raised genes first.
+
+    Parameters
+    ----------
+    group
+        List only these groups.
+    key
+        The `key_added` of the tests.
+
+    Returns
+    -------
+    `gene`, `group`, `log2_fold_change`, its `se`, `pvalue`, `padj` (Benjamini-Hochberg within the group),
+    `dispersion` (1/θ) and `status`; then the 95% interval (`lower`, `upper`), a signed `statistic` that
+    still ranks where p underflows, the share of locations with a count (`share_inside`, `share_outside`),
+    `morans_i` and the `reference`. `attrs["null"]` says which null hypothesis was tested.
+    """
+    estimates = _tests(data, key, table_key).estimates
+    if group is not None:
+        wanted, names = np.atleast_1d(group).astype(str), estimates["group"].to_numpy()  # type: ignore[arg-type]
+        if len(unknown := np.setdiff1d(wanted, names)):
+            raise InputError(
+                f"No group is called {listing(unknown)}. There are {listing(pd.unique(names), 30)}."
+            )
+        estimates = estimates.isel(contrast=np.isin(names, wanted))
+    order, table = _ranking(estimates), {}
+    for name in (name for name in _COLUMNS if name in estimates.variables):
+        spread = estimates[name].variable.set_dims({"contrast": order.shape[0], "gene": order.shape[1]})
+        ranked = xr.DataArray(np.take_along_axis(spread.to_numpy(), order, axis=1), attrs=spread.attrs)
+        table[name] = np.asarray(as_categorical(ranked)) if name == "status" else ranked.to_numpy().ravel()
+    frame = pd.DataFrame(table)
+    frame.attrs["null"] = estimates.attrs["null"]
+    return frame
+
+
+def rank_genes_groups(data: Any, *, key: str = "markers", table_key: str | None = None) -> dict[str, Any]:
+    """Lay the tests out as scanpy's `rank_genes_groups` does.
+
+    Returns
+    -------
+    A dictionary to store as `adata.uns["rank_genes_groups"]`, for `scanpy.pl.rank_genes_groups*`.
+    A gene without a test comes last, with a score of 0 and a p-value of 1.
+    """
+    estimates, settings = _tests(data, key, table_key)
+    order, names = _ranking(estimates), estimates["contrast"].to_numpy().tolist()
+    references = pd.unique(estimates["reference"].to_numpy())
+    parameters = {
+        "groupby": settings["model"]["groupby"],
+        "reference": str(references[0]) if len(references) == 1 else "rest",
+        "method": settings["model"]["name"],
+        "use_raw": False,
+        "corr_method": "benjamini-hochberg",
+    }
+    layout = {
+        "params": parameters,
+        "names": np.rec.fromarrays(estimates["gene"].to_numpy()[order], names=names),
+    }
+    for field, name, untested in (
+        ("scores", "statistic", 0),
+        ("logfoldchanges", "log2_fold_change", 0),
+        ("pvals", "pvalue", 1),
+        ("pvals_adj", "padj", 1),
+    ):
+        values = estimates[name].fillna(untested).to_numpy().T
+        layout[field] = np.rec.fromarrays(np.take_along_axis(values, order, axis=1), names=names)
+    return layout
+
+
+def _tests(data: Any, key: str, table_key: str | None) -> Stored:
+    result = stored(Tissue.of(data, table_key=table_key).table, key)
+    if "statistic" not in result.estimates:
+        raise InputError(f"The results called {key!r} hold no marker tests. Run sm.tl.markers.")
+    return result
+
+
+def _ranking(estimates: xr.Dataset) -> np.ndarray:
+    """Contrasts × genes: positions by falling statistic, with untested genes last."""
+    return np.argsort(-estimates["statistic"].to_numpy().T, axis=1, kind="stable")

@@ -1,0 +1,89 @@
+"""Turns groups, covariates and contrasts into regressions."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ...profiles.groups import Contrast
+from .regression import Grid, Regression
+
+#: A side with fewer locations is not tested.
+MIN_LOCATIONS = 3
+
+
+class Design(NamedTuple):
+    """Each location's group and stratum. The locations of a stratum have the same covariates."""
+
+    group: np.ndarray
+    stratum: np.ndarray
+    #: Strata × columns, the intercept first.
+    covariates: np.ndarray
+    grid: Grid
+
+    @classmethod
+    def of(cls, group: np.ndarray, covariates: pd.DataFrame, sizes: np.ndarray) -> "Design":
+        """`covariates` has categorical and numeric columns, or none."""
+        stratum = np.zeros(len(group), np.int64)
+        for _, column in covariates.items():
+            codes, levels = pd.factorize(column)
+            stratum = pd.factorize(stratum * len(levels) + codes)[0]
+        examples = covariates.iloc[np.unique(stratum, return_index=True)[1]]
+        return cls(group, stratum, design_matrix(examples), Grid.of(sizes))
+
+    def sides(self, contrast: Contrast) -> np.ndarray:
+        """1 for the group inside, 0 for those outside, and -1 for the others."""
+        side = np.full(self.group.max() + 1, -1, np.int8)
+        side[list(contrast.outside)], side[contrast.inside] = 0, 1
+        return side
+
+    def regression(self, side: np.ndarray) -> Regression | None:
+        """Covariates and one indicator, for each location's `side`. None if the covariates already tell the sides apart."""
+        cell, level, covariates = self._cells(side)
+        design = np.column_stack([covariates, level])
+        kept = independent_columns(design)
+        return Regression.of(design[:, kept], cell, self.grid) if kept[-1] else None
+
+    def all_groups(self) -> Regression:
+        """Covariates and a mean for every group: the model whose residuals show spatial correlation."""
+        cell, level, covariates = self._cells(self.group)
+        design = np.column_stack([covariates, level[:, None] == np.unique(level)[1:]])
+        return Regression.of(design[:, independent_columns(design)], cell, self.grid)
+
+    def _cells(self, level: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Cross `level` with the strata. Return each location's cell, and each cell's level and covariates."""
+        cell, used, n_strata = np.full(len(level), -1), level >= 0, len(self.covariates)
+        cell[used], codes = pd.factorize(
+            level[used].astype(np.int64) * n_strata + self.stratum[used], sort=True
+        )
+        return cell, codes // n_strata, self.covariates[codes % n_strata]
+
+
+def design_matrix(covariates: pd.DataFrame) -> np.ndarray:
+    """An intercept, an indicator for each later level of a categorical, and standardised numbers."""
+    columns = [np.ones((len(covariates), 1))]
+    for _, column in covariates.items():
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            columns.append(pd.get_dummies(column, drop_first=True).to_numpy(float))
+        else:
+            values = column.to_numpy(float)[:, None]
+            columns.append((values - values.mean()) / (values.std() or 1))
+    return np.hstack(columns)
+
+
+def independent_columns(matrix: np.ndarray) -> np.ndarray:
+    """Mark the columns that are no combination of earlier ones."""
+    gram, kept = matrix.T @ matrix, np.zeros(matrix.shape[1], bool)
+    for j, length in enumerate(gram.diagonal().copy()):
+        if gram[j, j] > 1e-9 * length:
+            kept[j] = True
+            gram -= np.outer(gram[j], gram[j]) / gram[j, j]
+    return kept
+
+
+def influence(regression: Regression, weights: np.ndarray) -> np.ndarray:
+    """How far the tested coefficient moves with each location's relative residual, under `weights`."""
+    cell, design = regression.cell, regression.design
+    by_cell = np.bincount(cell[cell >= 0], weights[cell >= 0])
+    direction = np.linalg.solve(design.T * by_cell @ design, np.eye(design.shape[1])[-1])
+    return np.where(cell >= 0, weights * (design @ direction)[cell], 0)

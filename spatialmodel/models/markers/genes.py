@@ -1,0 +1,123 @@
+"""Fits one block of genes against every contrast."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from ...inference.reference import Solver
+from .design import MIN_LOCATIONS
+from .moran import morans_i
+from .regression import Regression
+from .solver import Solution, solve
+from .spatial import Geometry, spatial_errors
+from .table import Status, tested
+
+#: By name, genes × contrasts; `morans_i` and `smooth_share` have genes only.
+Fits = dict[str, np.ndarray]
+#: What a test without an estimate holds, to keep the later arithmetic finite. It is not reported.
+_PLACEHOLDERS = {"effect": 0.0, "variance": 1.0, "deviance": 0.0, "dispersion": 0.0}
+
+
+class Comparison(NamedTuple):
+    """One contrast, ready to fit. If it cannot be tested, `status` says why and there is no regression."""
+
+    #: 1 for the locations inside, 0 for those outside and -1 for the others; and how many are on each side.
+    side: np.ndarray
+    n_inside: int
+    n_outside: int
+    regression: Regression | None
+    status: Status
+
+
+class Shared(NamedTuple):
+    """What every block of genes needs. There is no `geometry` for independent errors."""
+
+    comparisons: list[Comparison]
+    #: Locations × groups, 0 or 1; and each comparison's side of each group.
+    membership: sp.csr_array
+    group_sides: np.ndarray
+    sizes: np.ndarray
+    graph: sp.csr_array
+    geometry: Geometry | None
+
+
+def fit_block(counts: sp.csc_array, shared: Shared, solver: Solver | None = None) -> Fits:
+    """Fit every gene of a block. A `solver` replaces each estimate that has a finite maximum."""
+    detections = (counts.T.sign().astype(np.int32) @ shared.membership).toarray()
+    columns = [
+        _compare(
+            counts, comparison, detections @ (sides == 1), detections @ (sides == 0), shared.sizes, solver
+        )
+        for comparison, sides in zip(shared.comparisons, shared.group_sides, strict=True)
+    ]
+    fits = {name: np.column_stack([column[name] for column in columns]) for name in columns[0]}
+    # The variance at which Wald's test would agree with the likelihood ratio. Unlike Wald's own, it stays
+    # right where one side has few counts or none.
+    fits["ratio"] = np.divide(
+        fits["effect"] ** 2, fits["deviance"], out=fits["variance"].copy(), where=fits["deviance"] > 1e-2
+    )
+    fits["morans_i"] = morans_i(counts, shared.sizes, shared.graph)
+    if shared.geometry is not None:
+        full = solve(counts, shared.geometry.regression, test=False)
+        fits |= spatial_errors(counts, full, fits["effect"], fits["ratio"], shared.geometry)._asdict()
+    return fits
+
+
+def _compare(
+    counts: sp.csc_array,
+    comparison: Comparison,
+    inside: np.ndarray,
+    outside: np.ndarray,
+    sizes: np.ndarray,
+    solver: Solver | None,
+) -> Fits:
+    """`inside` and `outside` count each gene's detections."""
+    fit, status = {}, np.full(counts.shape[1], comparison.status)
+    if comparison.regression is not None:
+        solution = solve(counts, comparison.regression, test=True)
+        fit = solution._asdict() | {"effect": solution.coefficients[:, -1]}
+        status = _status(counts, comparison, solution, inside + outside)
+        if solver is not None:
+            _solve_again(counts, comparison.regression, sizes, solver, fit, status)
+    return {
+        **{
+            name: np.where(tested(status), fit.get(name, blank), blank)
+            for name, blank in _PLACEHOLDERS.items()
+        },
+        "status": status,
+        "share_inside": inside / (comparison.n_inside or np.nan),
+        "share_outside": outside / (comparison.n_outside or np.nan),
+    }
+
+
+def _status(counts: sp.csc_array, comparison: Comparison, solution: Solution, seen: np.ndarray) -> np.ndarray:
+    constant = seen == comparison.n_inside + comparison.n_outside
+    for gene in np.flatnonzero(constant):
+        span = slice(*counts.indptr[gene : gene + 2])
+        constant[gene] = np.ptp(counts.data[span][comparison.side[counts.indices[span]] >= 0]) == 0
+    status = np.where(solution.separated > 0, Status.ONLY_INSIDE, Status.OK)
+    status[solution.separated < 0] = Status.ONLY_OUTSIDE
+    status[np.isnan(solution.variance)] = Status.NOT_CONVERGED
+    status[constant] = Status.CONSTANT
+    status[seen < MIN_LOCATIONS] = Status.TOO_SPARSE
+    status[seen == 0] = Status.NO_COUNTS
+    return status
+
+
+def _solve_again(
+    counts: sp.csc_array,
+    regression: Regression,
+    sizes: np.ndarray,
+    solver: Solver,
+    fit: Fits,
+    status: np.ndarray,
+) -> None:
+    used = regression.cell >= 0
+    design, offset = regression.design[regression.cell[used]], np.log(sizes[used])
+    for gene in np.flatnonzero(status == Status.OK):
+        estimate = solver(counts[:, [gene]].toarray()[used, 0].astype(float), design, offset)
+        for name in _PLACEHOLDERS:
+            fit[name][gene] = getattr(estimate, name)
+        if not estimate.converged:
+            status[gene] = Status.NOT_CONVERGED

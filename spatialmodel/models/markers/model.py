@@ -1,0 +1,193 @@
+"""Tests every gene in every group by a negative-binomial regression."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+import xarray as xr
+from scipy.stats import norm
+
+from ...core.errors import require_choice
+from ...core.interfaces import DataProfile, Model
+from ...core.limits import require_memory
+from ...core.runtime import Runtime
+from ...inference.reference import Solver
+from ...profiles.geospatial import Geospatial, Layout
+from ...profiles.groups import Contrast, Grouping, Groups
+from ...profiles.origin import LabelOrigin
+from ...profiles.size_factors import Sized, SizedCounts
+from . import spatial, table
+from .blocks import gene_batches
+from .design import MIN_LOCATIONS, Design, influence
+from .genes import Comparison, Fits, Shared, fit_block
+from .selection import shrinkage
+from .table import Status
+
+_NULLS = {
+    "independent": "The gene's mean is the same in the group and in its reference, with locations "
+    "independent of each other and the labels taken as given.",
+    "given": "The gene differs between the group and its reference no more than its own spatial variation "
+    "would make it differ by chance. The labels are taken as given.",
+    "fitted": "The gene differs between the group and its reference no more than its own spatial variation "
+    "would make it differ by chance, allowing for labels that were fitted to these same counts.",
+}
+
+
+class Problem(NamedTuple):
+    data: Sized
+    contrasts: list[Contrast]
+    shared: Shared
+    #: A key of `_NULLS`, and the genes that the labels were fitted to.
+    null: str
+    fitted: np.ndarray
+
+
+@dataclass(frozen=True)
+class NegativeBinomialGLM(Model):
+    """log E[count] = log(size factor) + intercept + covariates + β · [the location is in the group].
+
+    Each gene and group has its own dispersion. `tl.markers` explains the settings.
+    """
+
+    name: ClassVar[str] = "negative_binomial_glm"
+    default_inference: ClassVar[Any] = "maximum_likelihood"
+    default_key: ClassVar[str] = "markers"
+
+    groupby: str = "domain"
+    errors: str = "spatial"
+    size_factors: str = "total"
+    covariates: Sequence[str] = ()
+    groups: Sequence[str] | None = None
+    reference: str | None = None
+    zones: bool = False
+    section_effects: bool = True
+    labels: str = "auto"
+
+    def __post_init__(self) -> None:
+        require_choice("errors", self.errors, ("spatial", "independent"))
+        require_choice("labels", self.labels, ("auto", "fitted", "given"))
+
+    def profiles(self) -> Mapping[str, DataProfile]:
+        return {
+            "groups": Groups(
+                self.groupby, self.groups, self.reference, self.zones, self.covariates, self.section_effects
+            ),
+            "layout": Geospatial(),
+            "counts": SizedCounts(self.size_factors),
+            "fitted": LabelOrigin(self.groupby),
+        }
+
+    def prepare(self, views: Mapping[str, Any], runtime: Runtime) -> Problem:
+        data, grouping, layout = views["counts"], views["groups"], views["layout"]
+        n, n_genes = data.counts.shape
+        n_contrasts = len(grouping.contrasts)
+        require_memory(n_contrasts * (16.0 * n + 300.0 * n_genes), f"Testing {n_contrasts} contrasts")
+        design = Design.of(grouping.codes, grouping.covariates, data.sizes)
+        comparisons = [_comparison(design, contrast, runtime) for contrast in grouping.contrasts]
+        fitted = views["fitted"] if self.labels == "auto" else np.full(n_genes, self.labels == "fitted")
+        geometry, null = None, "independent"
+        if self.errors == "spatial":
+            geometry = _geometry(layout, grouping, design, comparisons)
+            null = "fitted" if fitted.any() else "given"
+        membership = sp.csr_array((np.ones(n, np.int32), grouping.codes, np.arange(n + 1, dtype=np.int32)))
+        sides = np.array([design.sides(contrast) for contrast in grouping.contrasts])
+        shared = Shared(comparisons, membership, sides, data.sizes, layout.graph, geometry)
+        return Problem(data, grouping.contrasts, shared, null, fitted)
+
+    def split(self, problem: Problem) -> tuple[Iterator[list[sp.csc_array]], Shared]:
+        return gene_batches(problem.data.counts), problem.shared
+
+    def maximize(self, block: sp.csc_array, shared: Shared) -> Fits:
+        return fit_block(block, shared)
+
+    def maximize_with(self, solver: Solver, block: sp.csc_array, shared: Shared) -> Fits:
+        return fit_block(block, shared, solver)
+
+    def summarize(self, problem: Problem, result: list[Fits]) -> Mapping[str, xr.Dataset]:
+        fits = {name: np.concatenate([block[name] for block in result]) for name in result[0]}
+        estimates = table.estimates(
+            problem.data.genes,
+            [(contrast.group, contrast.reference) for contrast in problem.contrasts],
+            _NULLS[problem.null],
+            **_tests(fits, problem),
+            **{
+                name: fits[name]
+                for name in ("status", "effect", "dispersion", "share_inside", "share_outside")
+            },
+        )
+        return {"estimates": estimates.assign(morans_i=("gene", fits["morans_i"]))}
+
+
+def _comparison(design: Design, contrast: Contrast, runtime: Runtime) -> Comparison:
+    side = design.sides(contrast)[design.group]
+    n_inside, n_outside = int(np.sum(side == 1)), int(np.sum(side == 0))
+    untested = f"{contrast.group!r} was not tested against {contrast.reference!r}"
+    if min(n_inside, n_outside) < MIN_LOCATIONS:
+        runtime.note(f"{untested}: each side needs {MIN_LOCATIONS} locations or more.")
+        return Comparison(side, n_inside, n_outside, None, Status.SMALL_GROUP)
+    if (regression := design.regression(side)) is None:
+        runtime.note(
+            f"{untested}: its effect cannot be told from those of the sections or covariates. "
+            "Leave them out (section_effects=False), or compare donors with sm.tl.pseudobulk."
+        )
+        return Comparison(side, n_inside, n_outside, None, Status.CONFOUNDED)
+    return Comparison(side, n_inside, n_outside, regression, Status.OK)
+
+
+def _geometry(
+    layout: Layout, grouping: Grouping, design: Design, comparisons: list[Comparison]
+) -> spatial.Geometry:
+    sizes = design.grid.sizes
+    weights = spatial.precision_weights(sizes)
+    influences = (
+        np.zeros(len(sizes)) if each.regression is None else influence(each.regression, weights)
+        for each in comparisons
+    )
+    points = layout.coordinates / layout.pitch[layout.sections, None]
+    return spatial.geometry(
+        points, layout.sections, grouping.codes, grouping.ties, design.all_groups(), sizes, influences
+    )
+
+
+def _tests(fits: Fits, problem: Problem) -> Fits:
+    """Return each effect's standard error, statistic, p-value and the reach of its 95% interval."""
+    effect, wald, ratio = fits["effect"], fits["variance"], fits["ratio"]
+    if problem.null == "independent":
+        se = np.sqrt(wald)
+        statistic = deviate = effect / np.sqrt(np.where(fits["status"] == Status.OK, wald, ratio))
+    else:
+        kept = _kept(fits, problem)
+        se = np.sqrt(fits["nugget"] * wald + fits["field"]) / kept
+        statistic, deviate = (
+            kept * effect / np.sqrt(fits["nugget"] * ratio + fits["field"]),
+            kept * fits["deviate"],
+        )
+    return {
+        "se": se,
+        "reach": norm.isf(0.025) * se,
+        "statistic": statistic,
+        "pvalue": 2 * norm.sf(np.abs(deviate)),
+    }
+
+
+def _kept(fits: Fits, problem: Problem) -> np.ndarray:
+    """The part of each statistic that the fitting of the labels does not explain."""
+    kept, graph = np.ones(fits["effect"].shape), problem.shared.graph
+    inflation = fits["nugget"] + fits["field"] / fits["ratio"]
+    abundance = problem.data.counts.margins.gene_totals
+    for k, (side, n_inside, n_outside, *_) in enumerate(problem.shared.comparisons):
+        if (genes := problem.fitted & table.tested(fits["status"][:, k])).any():
+            inside, outside = side == 1, side == 0
+            border = (inside & (graph @ ~inside > 0)) | (outside & (graph @ ~outside > 0))
+            kept[genes, k] = shrinkage(
+                fits["deviate"][genes, k],
+                fits["deviance"][genes, k],
+                inflation[genes, k],
+                fits["smooth_share"][genes],
+                abundance[genes],
+                (n_inside, n_outside),
+                np.count_nonzero(border),
+            )
+    return kept

@@ -1,0 +1,159 @@
+"""Compiled Newton iterations for negative-binomial regressions on pooled rows.
+
+With dispersion α, and rows that each stand for N locations of mean μ and summed count Y, the log likelihood is
+
+    Σ_j above_j · log(1 + αj)  +  Σ_rows Y log μ − (Y + N/α) log(1 + αμ)
+
+up to a constant, where above_j is the number of counts greater than j.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from ...core.compiled import kernel
+
+MAX_DISPERSION = 1e4
+_MIN_DISPERSION = 1e-9
+_MAX_STEPS = 200
+#: Helpers that Python never calls compile faster without wrappers.
+_helper = kernel(no_cpython_wrapper=True, no_cfunc_wrapper=True, fastmath={"reassoc", "contract", "arcp"})
+
+
+@kernel
+def pool(
+    counts: Any,
+    first_row: np.ndarray,
+    shares: np.ndarray,
+    tally_start: np.ndarray,
+    pooled: np.ndarray,
+    above: np.ndarray,
+) -> None:
+    """Add each gene's Y to `pooled`, and its `above` from `tally_start` on. Only non-zero counts are read."""
+    indptr, indices, data = counts
+    for gene in range(len(pooled)):
+        first, last = tally_start[gene], tally_start[gene + 1] - 1
+        for k in range(indptr[gene], indptr[gene + 1]):
+            i = indices[k]
+            if first_row[i] >= 0:
+                for node in range(shares.shape[1]):
+                    pooled[gene, first_row[i] + node] += data[k] * shares[i, node]
+                above[min(first + int(data[k]) - 1, last)] += 1
+        for j in range(last, first, -1):
+            above[j - 1] += above[j]
+
+
+@kernel
+def climb(rows: Any, data: Any, settings: Any, work: Any, estimates: Any) -> None:
+    """Move each gene's coefficients, and its dispersion if asked, from where they are to the maximum.
+
+    Also fills in the last coefficient's variance, which is NaN if the steps did not settle.
+    """
+    pooled, tally_start, above = data
+    (learn, tolerance), (score, information), (beta, alpha, variance) = settings, work, estimates
+    for gene in range(len(pooled)):
+        own, tally, remaining = pooled[gene], above[tally_start[gene] : tally_start[gene + 1]], np.inf
+        for _ in range(_MAX_STEPS):
+            _derivatives(rows, own, beta[gene], alpha[gene], remaining, tolerance, score, information)
+            settled, remaining = remaining < tolerance, _solve(information, score)
+            if settled:
+                variance[gene] = 1 / (information[-1, -1] * information[-1, -1])
+                break
+            limit = 1.0
+            for a in range(len(score)):
+                limit = max(limit, abs(score[a]) / 3)
+            for a in range(len(score)):
+                beta[gene, a] += score[a] / limit
+            if learn and alpha[gene] > 0 and limit == 1:
+                alpha[gene], gain = _dispersion_step(rows, own, tally, beta[gene], alpha[gene])
+                remaining += gain
+
+
+@_helper
+def _rate(design: np.ndarray, cell: int, beta: np.ndarray) -> float:
+    eta = 0.0
+    for a in range(len(beta)):
+        eta += design[cell, a] * beta[a]
+    return np.exp(eta)
+
+
+@_helper
+def _derivatives(
+    rows: Any,
+    pooled: np.ndarray,
+    beta: np.ndarray,
+    alpha: float,
+    remaining: float,
+    tolerance: float,
+    score: np.ndarray,
+    information: np.ndarray,
+) -> None:
+    """Fill in the score and the lower triangle of the information."""
+    design, cell_start, size, weight = rows
+    for a in range(len(score)):
+        score[a] = 0
+        for b in range(a + 1):
+            information[a, b] = 0
+    for cell in range(len(design)):
+        rate, slope, observed, expected = _rate(design, cell, beta), 0.0, 0.0, 0.0
+        for row in range(cell_start[cell], cell_start[cell + 1]):
+            mean = rate * size[row]
+            shrink = 1 / (1 + alpha * mean)
+            slope += (pooled[row] - weight[row] * mean) * shrink
+            observed += (weight[row] + alpha * pooled[row]) * mean * shrink * shrink
+            expected += weight[row] * mean * shrink
+        # Far from the top the larger curvature cannot overshoot. Standard errors use the expected one.
+        curvature = (
+            expected if remaining < tolerance else observed if remaining < 1 else max(observed, expected)
+        )
+        for a in range(len(score)):
+            if design[cell, a] != 0:
+                score[a] += slope * design[cell, a]
+                for b in range(a + 1):
+                    information[a, b] += curvature * design[cell, a] * design[cell, b]
+
+
+@_helper
+def _solve(matrix: np.ndarray, vector: np.ndarray) -> float:
+    """Overwrite the lower triangle with its Cholesky factor and `vector` with A⁻¹v. Return vᵀA⁻¹v."""
+    n, norm = len(vector), 0.0
+    for a in range(n):
+        for b in range(a + 1):
+            rest = matrix[a, b]
+            for c in range(b):
+                rest -= matrix[a, c] * matrix[b, c]
+            # The floor holds a level without counts still, once its rate has all but vanished.
+            matrix[a, b] = rest / matrix[b, b] if b < a else np.sqrt(max(rest, 1e-13 * matrix[a, a] + 1e-9))
+        for b in range(a):
+            vector[a] -= matrix[a, b] * vector[b]
+        vector[a] /= matrix[a, a]
+        norm += vector[a] * vector[a]
+    for a in range(n - 1, -1, -1):
+        for b in range(a + 1, n):
+            vector[a] -= matrix[b, a] * vector[b]
+        vector[a] /= matrix[a, a]
+    return norm
+
+
+@_helper
+def _dispersion_step(
+    rows: Any, pooled: np.ndarray, above: np.ndarray, beta: np.ndarray, alpha: float
+) -> tuple[float, float]:
+    """Take a Newton step in log α. Return the new α and the step's squared length in standard errors."""
+    design, cell_start, size, weight = rows
+    slope = bend = 0.0
+    for j in range(len(above)):
+        share = alpha * j / (1 + alpha * j)
+        slope += above[j] * share
+        bend += above[j] * share * (1 - share)
+    for cell in range(len(design)):
+        rate = _rate(design, cell, beta)
+        for row in range(cell_start[cell], cell_start[cell + 1]):
+            x = alpha * rate * size[row]
+            share = x / (1 + x)
+            gap = np.log(1 + x) - share if x > 1e-3 else x * x * (1 / 2 - x * (2 / 3 - 3 / 4 * x))
+            slope += weight[row] * gap / alpha - pooled[row] * share
+            bend += weight[row] * (share * share - gap) / alpha - pooled[row] * share * (1 - share)
+    step = slope / max(-bend, abs(slope) + 1e-100)
+    moved = min(max(alpha * np.exp(step), _MIN_DISPERSION), MAX_DISPERSION)
+    return moved, slope * np.log(moved / alpha)

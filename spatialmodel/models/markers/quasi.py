@@ -1,0 +1,84 @@
+"""Moderated quasi-likelihood tests for a few samples of deep counts.
+
+A count's variance is φ(μ + αμ²). One α serves all genes. Each gene's φ is drawn towards those of the
+others by empirical Bayes (Smyth 2004; Lund et al. 2012), and the test allows for its uncertainty.
+"""
+
+import numpy as np
+from scipy import stats
+from scipy.special import digamma, polygamma, xlogy
+
+_ROUNDS = 4
+_MIN_DISPERSION = 1e-6
+
+
+def quasi_tests(counts: np.ndarray, design: np.ndarray, totals: np.ndarray) -> dict[str, np.ndarray]:
+    """Test the last column of `design`. `counts` is samples × genes, and `totals` the samples' depths."""
+    sizes = _size_factors(counts, totals)
+    counts, residual_freedom = counts.T, len(design) - design.shape[1]
+    # Half a count for each side, by depth, keeps every effect finite.
+    inside = design[:, -1] > 0
+    padded = counts + 0.5 * sizes / np.where(inside, sizes[inside].sum(), sizes[~inside].sum())
+    alpha = 0.1
+    for _ in range(_ROUNDS):
+        means = _regress(padded, design, sizes, alpha)[1]
+        excess = ((padded - means) ** 2).sum(axis=1) * len(design) / residual_freedom - means.sum(axis=1)
+        alpha = max(np.median(excess / (means**2).sum(axis=1)), _MIN_DISPERSION)
+    effect, means, variance = _regress(padded, design, sizes, alpha)
+    deviance = _deviance(padded, means, alpha)
+    gain = _deviance(padded, _regress(padded, design[:, :-1], sizes, alpha)[1], alpha) - deviance
+    scale, freedom = _moderate(
+        np.maximum(deviance / residual_freedom, 1e-6), residual_freedom, means.mean(axis=1)
+    )
+    se, statistic = np.sqrt(scale * variance), np.sign(effect) * np.sqrt(np.maximum(gain, 0) / scale)
+    return {
+        "effect": effect,
+        "se": se,
+        "reach": se * stats.t.isf(0.025, freedom),
+        "statistic": statistic,
+        "pvalue": 2 * stats.t.sf(np.abs(statistic), freedom),
+        "dispersion": np.maximum(scale * alpha + (scale - 1) / means.mean(axis=1), 0),
+    }
+
+
+def _size_factors(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """Median ratios, so that a few strong changes do not move every other gene; totals for a thin sample."""
+    everywhere = counts[:, counts.min(axis=0) >= 5]
+    if everywhere.shape[1] < 20:
+        return totals
+    logs = np.log(everywhere)
+    return np.exp(np.median(logs - logs.mean(axis=0), axis=1))
+
+
+def _regress(
+    counts: np.ndarray, design: np.ndarray, sizes: np.ndarray, alpha: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Fisher scoring for all genes at once. Return the last coefficient, the means and its variance."""
+    products = (design[:, :, None] * design[:, None]).reshape(len(design), -1)
+    means = (counts + sizes * counts.sum(axis=1, keepdims=True) / sizes.sum()) / 2
+    for _ in range(50):
+        weights = means / (1 + alpha * means)
+        information = (weights @ products).reshape(len(counts), design.shape[1], -1)
+        working = np.log(means / sizes) + np.minimum(counts / means - 1, 20)
+        coefficients = np.linalg.solve(information, ((weights * working) @ design)[..., None])[..., 0]
+        previous, means = means, sizes * np.exp(coefficients @ design.T)
+        if np.allclose(means, previous, rtol=1e-6, atol=0):
+            break
+    return coefficients[:, -1], means, np.linalg.inv(information)[:, -1, -1]
+
+
+def _deviance(counts: np.ndarray, means: np.ndarray, alpha: float) -> np.ndarray:
+    shrunk = (counts + 1 / alpha) * (np.log1p(alpha * counts) - np.log1p(alpha * means))
+    return 2 * (xlogy(counts, counts / means) - shrunk).sum(axis=1)
+
+
+def _moderate(scales: np.ndarray, freedom: int, abundance: np.ndarray) -> tuple[np.ndarray, float]:
+    """Match a scaled inverse χ² prior, with a trend in abundance, to the moments of the log scales."""
+    logs = np.log(scales) - digamma(freedom / 2) + np.log(freedom / 2)
+    powers = np.vander(np.log(abundance) - np.log(abundance).mean(), int(np.clip(len(logs) // 50, 1, 4)))
+    trend = powers @ np.linalg.lstsq(powers, logs)[0]
+    # The prior is worth at most the genes that it was learnt from, and never more than 50 samples.
+    spread = max(np.var(logs - trend) - polygamma(1, freedom / 2), polygamma(1, min(len(logs) / 4, 25)))
+    half = (1 + np.sqrt(1 + 2 * spread)) / (2 * spread)
+    prior = np.exp(trend + digamma(half) - np.log(half))
+    return (2 * half * prior + freedom * scales) / (2 * half + freedom), 2 * half + freedom

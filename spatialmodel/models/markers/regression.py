@@ -1,0 +1,82 @@
+"""Pools the locations of a regression into a few rows, so that zeros cost nothing.
+
+Locations with the same covariates form a cell. Within one, the likelihood is a smooth function of the log
+size factor, so each location is shared among the four nearest nodes of a grid by cubic interpolation.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+#: The grid's step in log size factor. Coefficients then agree with the exact fit's to about 1e-4.
+_STEP = 0.2
+_NODES = 4
+
+
+class Grid(NamedTuple):
+    """Each location's size factor, first node, and share in that node and the next three."""
+
+    sizes: np.ndarray
+    first_node: np.ndarray
+    shares: np.ndarray
+
+    @classmethod
+    def of(cls, sizes: np.ndarray) -> "Grid":
+        node, t = np.divmod(np.log(sizes) / _STEP, 1)
+        a, b, c, d = t + 1, t, t - 1, t - 2
+        shares = np.column_stack([-b * c * d / 6, a * c * d / 2, -a * b * d / 2, a * b * c / 6])
+        return cls(sizes, node.astype(np.int64) - 1, shares)
+
+
+class Regression(NamedTuple):
+    """A design on pooled rows, which are sorted by cell."""
+
+    #: Cells × coefficients. The first column is the intercept, and the last is the one tested.
+    design: np.ndarray
+    cell_start: np.ndarray
+    row_cell: np.ndarray
+    #: Each row's size factor, and the number of locations that it stands for.
+    size: np.ndarray
+    weight: np.ndarray
+    #: Each location's first row (-1: left out), and its shares in the rows from there on.
+    first_row: np.ndarray
+    shares: np.ndarray
+
+    @classmethod
+    def of(cls, design: np.ndarray, cell: np.ndarray, grid: Grid) -> "Regression":
+        """`cell` gives each location's row of `design`, or -1. Every cell has a location."""
+        used = np.flatnonzero(cell >= 0)
+        own, node = cell[used], grid.first_node[used]
+        low, high = np.full(len(design), node.max()), np.full(len(design), node.min())
+        np.minimum.at(low, own, node)
+        np.maximum.at(high, own, node)
+        n_rows = high - low + _NODES
+        exact = n_rows.sum() >= len(used)  # A continuous covariate leaves nothing to pool.
+        if exact:
+            n_rows = np.bincount(own)
+        cell_start, row_cell = np.r_[0, np.cumsum(n_rows)], np.repeat(np.arange(len(design)), n_rows)
+        first_row = np.full(len(cell), -1, np.int32)
+        if exact:
+            order = used[np.argsort(own, kind="stable")]
+            first_row[order] = np.arange(len(used))
+            size, shares = grid.sizes[order], np.ones((len(cell), 1))
+        else:
+            offset = cell_start[:-1] - low
+            first_row[used] = offset[own] + node
+            size, shares = np.exp(_STEP * (np.arange(len(row_cell)) - offset[row_cell])), grid.shares
+        weight = np.zeros(len(size))
+        for k in range(shares.shape[1]):
+            weight += np.bincount(first_row[used] + k, shares[used, k], len(size))
+        return cls(np.ascontiguousarray(design), cell_start, row_cell, size, weight, first_row, shares)
+
+    @property
+    def cell(self) -> np.ndarray:
+        """Each location's cell, or -1."""
+        return np.where(self.first_row >= 0, self.row_cell[self.first_row], -1)
+
+    def rows_of(self, owner: np.ndarray, n_owners: int) -> sp.csr_array:
+        """Owners × rows: how many of each owner's locations a row stands for. All locations must be in."""
+        nodes = np.arange(self.shares.shape[1], dtype=np.int32)
+        entries = np.repeat(owner, len(nodes)), (self.first_row[:, None] + nodes).ravel()
+        return sp.csr_array((self.shares.ravel(), entries), shape=(n_owners, len(self.size)))

@@ -1,0 +1,129 @@
+"""Maximum likelihood for one negative-binomial regression and many genes."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from . import newton
+from .regression import Regression
+
+#: On the squared Newton step, in standard errors.
+_TOLERANCE = 1e-7
+#: A larger variance means that the estimate ran to infinity: one side has no counts.
+_SEPARATED = 1e4
+#: A gene with a count this large is not fitted: single precision no longer holds it exactly.
+_MAX_COUNT = 2**24
+_MAX_POOLED = 2**21
+
+
+class Solution(NamedTuple):
+    """By gene. The variance and the deviance belong to the last coefficient."""
+
+    coefficients: np.ndarray
+    dispersion: np.ndarray
+    #: NaN where there is no estimate.
+    variance: np.ndarray
+    #: What the coefficient explains at the fitted dispersion.
+    deviance: np.ndarray
+    #: The sign of a maximum at infinity, or 0. The estimate is then that after `_half_counts` were added.
+    separated: np.ndarray
+
+
+class _Pooled(NamedTuple):
+    counts: np.ndarray
+    tally_start: np.ndarray
+    above: np.ndarray
+
+
+def solve(counts: sp.csc_array, regression: Regression, *, test: bool) -> Solution:
+    """Fit each column. Without `test`, only the coefficients and the dispersion mean anything."""
+    n_genes, step = counts.shape[1], max(1, _MAX_POOLED // len(regression.size))
+    chunks = [counts] if n_genes <= step else (counts[:, j : j + step] for j in range(0, n_genes, step))
+    parts = [_solve(chunk, regression, test) for chunk in chunks]
+    return Solution(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _solve(counts: sp.csc_array, regression: Regression, test: bool) -> Solution:
+    data, design = _pool(counts, regression), regression.design
+    beta, alpha = np.zeros((counts.shape[1], design.shape[1])), np.zeros(counts.shape[1])
+    beta[:, 0] = np.log(np.maximum(data.counts.sum(axis=1), 1e-9) / (regression.weight @ regression.size))
+    null = beta[:, :-1].copy()
+    _climb(regression, data, beta, alpha, tolerance=0.1)
+    alpha = _moment_dispersion(regression, data, beta)
+    variance = _climb(regression, data, beta, alpha, learn=True)
+    variance[np.diff(data.tally_start) == _MAX_COUNT] = np.nan
+    separated, deviance = variance > _SEPARATED, np.zeros(len(beta))
+    direction = np.sign(beta[:, -1]) * separated
+    if test:
+        _climb(regression, data, null, alpha, tolerance=1e-3)
+        deviance = 2 * (_height(regression, data, beta, alpha) - _height(regression, data, null, alpha))
+        halves = _half_counts(regression, null[separated], direction[separated] > 0)
+        padded = data._replace(counts=data.counts[separated] + halves)
+        finite = np.pad(null[separated], ((0, 0), (0, 1)))
+        variance[separated] = _climb(regression, padded, finite, alpha[separated])
+        beta[separated] = finite
+    return Solution(beta, alpha, variance, deviance, direction)
+
+
+def _pool(counts: sp.csc_array, regression: Regression) -> _Pooled:
+    largest, present = np.ones(counts.shape[1]), np.diff(counts.indptr) > 0
+    largest[present] = np.maximum.reduceat(counts.data, counts.indptr[:-1][present])
+    tally_start = np.r_[0, np.cumsum(np.minimum(largest, _MAX_COUNT))].astype(np.int64)
+    pooled, above = np.zeros((len(largest), len(regression.size))), np.zeros(tally_start[-1])
+    matrix = counts.indptr, counts.indices, counts.data
+    newton.pool(matrix, regression.first_row, regression.shares, tally_start, pooled, above)
+    return _Pooled(pooled, tally_start, above)
+
+
+def _climb(
+    regression: Regression,
+    data: _Pooled,
+    beta: np.ndarray,
+    alpha: np.ndarray,
+    *,
+    learn: bool = False,
+    tolerance: float = _TOLERANCE,
+) -> np.ndarray:
+    """Maximise in place over as many leading coefficients as `beta` has. Return the last one's variance."""
+    rows = regression.design, regression.cell_start, regression.size, regression.weight
+    width, variance = beta.shape[1], np.full(len(beta), np.nan)
+    work = np.empty(width), np.empty((width, width))
+    newton.climb(rows, tuple(data), (learn, tolerance), work, (beta, alpha, variance))
+    return variance
+
+
+def _log_rates(regression: Regression, beta: np.ndarray) -> np.ndarray:
+    """Genes × cells. The bounds matter only for a gene whose fit failed."""
+    return np.clip(beta @ regression.design[:, : beta.shape[1]].T, -100, 100)
+
+
+def _means(regression: Regression, beta: np.ndarray) -> np.ndarray:
+    """Genes × rows: the fitted mean of one location."""
+    return np.exp(_log_rates(regression, beta))[:, regression.row_cell] * regression.size
+
+
+def _moment_dispersion(regression: Regression, data: _Pooled, beta: np.ndarray) -> np.ndarray:
+    """Σ((y − μ)² − y) / Σμ², or 0. Its sign is that of the likelihood's slope at α = 0."""
+    mean, starts = _means(regression, beta), data.tally_start[:-1]
+    j = np.arange(len(data.above)) - np.repeat(starts, np.diff(data.tally_start))
+    excess = 2 * np.add.reduceat(j * data.above, starts) - 2 * (data.counts * mean).sum(axis=1)
+    return np.clip(1 + excess / (mean**2 @ regression.weight), 0, newton.MAX_DISPERSION)
+
+
+def _height(regression: Regression, data: _Pooled, beta: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+    """The part of the log likelihood that depends on the coefficients."""
+    alpha = np.maximum(alpha, 1e-30)[:, None]
+    gain = data.counts * _log_rates(regression, beta)[:, regression.row_cell]
+    loss = (data.counts + regression.weight / alpha) * np.log1p(alpha * _means(regression, beta))
+    return (gain - loss).sum(axis=1)
+
+
+def _half_counts(regression: Regression, null: np.ndarray, raised: np.ndarray) -> np.ndarray:
+    """Half a count for the empty side, or half of what the null fit expects there if that is less.
+
+    The effect then has the sign of the true maximum, however rare the gene.
+    """
+    empty = regression.design[regression.row_cell, -1] != raised[:, None]
+    expected = _means(regression, null) * regression.weight * empty
+    return 0.5 * expected / np.maximum(expected.sum(axis=1, keepdims=True), 1)

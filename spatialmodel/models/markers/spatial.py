@@ -1,0 +1,185 @@
+"""The variance of an effect when a gene's residuals are correlated in space.
+
+Residuals are a nugget plus a stationary field, whose covariance is a sum of Gaussian kernels. The squared
+differences between the two halves of each patch, averaged in bands of like size, are the gene's spectrum.
+No patch crosses a group's border, so the groups' own differences stay out of it. Each candidate covariance
+predicts a spectrum and a p-value for every contrast; the p-values are averaged by posterior probability.
+"""
+
+from collections.abc import Iterable
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.special import ndtri_exp
+
+from .patches import Patches
+from .regression import Regression
+from .solver import Solution
+from .spectrum import band_sums, log_tails
+
+#: A section is cut into about this many patches at most. Correlation within one joins the nugget.
+_LEAVES = 4_096
+_SCALES = 8
+#: No band counts for more degrees of freedom: the candidates are too coarse to follow it more closely.
+_MAX_FREEDOM = 500
+
+
+class Geometry(NamedTuple):
+    """What all genes share."""
+
+    patches: Patches
+    #: The model with every group; each location's cell and size factor; and patches × its rows.
+    regression: Regression
+    cell: np.ndarray
+    sizes: np.ndarray
+    leaf_rows: sp.csr_array
+    #: Each patch's number of locations and band.
+    n_locations: np.ndarray
+    band: np.ndarray
+    #: By candidate, as multiples of the nugget: spectrum, each contrast's variance, the field's variance.
+    spectra: np.ndarray
+    variances: np.ndarray
+    amplitude: np.ndarray
+    log_prior: np.ndarray
+
+
+class SpatialErrors(NamedTuple):
+    """By gene and contrast. An effect's variance is `nugget` × the independent one + `field`."""
+
+    nugget: np.ndarray
+    field: np.ndarray
+    #: The normal deviate that has the test's p-value.
+    deviate: np.ndarray
+    #: The share of the gene's residual variance that is smooth.
+    smooth_share: np.ndarray
+
+
+def geometry(
+    points: np.ndarray,
+    sections: np.ndarray,
+    groups: np.ndarray,
+    ties: np.ndarray,
+    regression: Regression,
+    sizes: np.ndarray,
+    influences: Iterable[np.ndarray],
+) -> Geometry:
+    """Work out what each candidate predicts. `points` are in pitches; `ties`, in [0, 1), break symmetries."""
+    n_groups, per_section = groups.max() + 1, np.bincount(sections)
+    roots, root = np.unique(sections.astype(np.int64) * n_groups + groups, return_inverse=True)
+    section = roots // n_groups
+    leaf_size = np.maximum(1, per_section // _LEAVES)
+    weights = precision_weights(sizes)
+    patches = Patches.of(points, root, weights * (1 + 0.1 * ties), leaf_size[section])
+    n_locations = patches.totals(np.ones(len(points)))
+    totals = np.column_stack([patches.totals(weights), *map(patches.totals, influences)])
+
+    finest = 0.7 * np.sqrt(leaf_size.min())
+    # Much longer scales hardly show within a group, and are what tells large domains apart.
+    radius = _radius(points, sections)
+    scales = np.geomspace(finest, max(0.4 * radius, min(radius, 8), 4 * finest), _SCALES)
+    root_pairs = np.argwhere(np.triu(section[:, None] == section, 1))
+    cut = np.flatnonzero(patches.child >= 0)
+    band = np.zeros(len(n_locations), np.int64)
+    band[cut] = np.unique(np.floor(np.log2(n_locations[cut] + 0.5)), return_inverse=True)[1]
+    spectra, variances = [], []
+    for scale in scales:
+        within, between = patches.kernel_sums(totals, scale, root_pairs)
+        response = _response(cut, patches.child[cut], within[:, 0], totals[:, 0], n_locations)
+        spectra.append(
+            np.bincount(band[cut], response, 1) / np.maximum(np.bincount(band[cut], minlength=1), 1)
+        )
+        variances.append(np.maximum(within[: len(roots), 1:].sum(axis=0) + 2 * between[:, 1:].sum(axis=0), 0))
+
+    peaks, log_prior = _candidates()
+    amplitudes = peaks / np.maximum(np.max(spectra, axis=1), 1e-3)
+    leaf_rows = regression.rows_of(patches.leaf, len(n_locations))
+    predicted = 1 + amplitudes @ spectra, amplitudes @ variances, amplitudes.sum(axis=1), log_prior
+    return Geometry(patches, regression, regression.cell, sizes, leaf_rows, n_locations, band, *predicted)
+
+
+def precision_weights(sizes: np.ndarray) -> np.ndarray:
+    """One weighting for all genes: rare ones weigh a location by its depth, and abundant ones equally."""
+    return np.sqrt(sizes)
+
+
+def spatial_errors(
+    counts: sp.csc_array, full: Solution, effect: np.ndarray, variance: np.ndarray, shape: Geometry
+) -> SpatialErrors:
+    """Take the fit of `shape.regression`, and the effects with their independent variances."""
+    rows, patches, regression = shape.leaf_rows, shape.patches, shape.regression
+    sums = np.zeros((3, counts.shape[1], shape.spectra.shape[1]))
+    band_sums(
+        (counts.indptr, counts.indices, counts.data),
+        (rows.indptr, rows.indices, rows.data),
+        (patches.child, patches.leaf, shape.n_locations, shape.band),
+        (regression.design, shape.cell, shape.sizes, regression.row_cell, regression.size),
+        (full.coefficients, full.dispersion),
+        sums,
+    )
+    squares, first, second = sums + 1e-150
+    energy, freedom, precision = squares / first, first**2 / second, second.sum(axis=1) / first.sum(axis=1)
+    freedom /= 1 + freedom / _MAX_FREEDOM
+    total = freedom.sum(axis=1, keepdims=True)
+    # The nugget is integrated out under a prior that is flat in its logarithm.
+    nuggets = np.maximum((freedom * energy) @ (1 / shape.spectra.T) / np.maximum(total, 1e-9), 1e-12)
+    posterior = shape.log_prior - 0.5 * (freedom @ np.log(shape.spectra.T) + total * np.log(nuggets))
+    posterior = np.exp(posterior - posterior.max(axis=1, keepdims=True))
+    posterior /= posterior.sum(axis=1, keepdims=True)
+
+    field = (posterior * nuggets) @ shape.variances / precision[:, None]
+    nugget = (posterior * nuggets).sum(axis=1, keepdims=True)
+    log_p = np.empty(effect.shape)
+    log_tails((posterior, nuggets, shape.variances), (precision, total.ravel()), effect, variance, log_p)
+    return SpatialErrors(
+        np.maximum(nugget, 1 - field / variance),  # Never more certain than with independent errors.
+        field,
+        -np.sign(effect) * ndtri_exp(log_p),
+        posterior @ (shape.amplitude / (1 + shape.amplitude)),
+    )
+
+
+def _radius(points: np.ndarray, sections: np.ndarray) -> float:
+    """The largest root-mean-square radius of a section."""
+    n = np.bincount(sections)
+    squares = sum((axis - (np.bincount(sections, axis) / n)[sections]) ** 2 for axis in points.T)
+    return float(np.sqrt(np.max(np.bincount(sections, squares) / n)))
+
+
+def _response(
+    parent: np.ndarray, left: np.ndarray, within: np.ndarray, weight: np.ndarray, n: np.ndarray
+) -> np.ndarray:
+    """The variance of the difference between two halves under a unit field, relative to unit noise."""
+    right = left + 1
+    across = (within[parent] - within[left] - within[right]) / (weight[left] * weight[right])
+    variance = within[left] / weight[left] ** 2 + within[right] / weight[right] ** 2 - across
+    return np.maximum(variance, 0) * n[left] * n[right] / n[parent]
+
+
+@cache
+def _candidates() -> tuple[np.ndarray, np.ndarray]:
+    """Return each kernel's peak in the spectrum (candidates × scales), and the log prior.
+
+    The prior is split between no field, one scale, two scales, and a power law that ends at some scale.
+    Within each, the scales and the logarithms of the peaks are uniform.
+    """
+    unit, index = np.eye(_SCALES), np.arange(_SCALES)
+    fine, coarse = np.geomspace(0.5, 8192, 22), np.geomspace(0.5, 2048, 7)
+    one = [peak * unit[a] for a in index for peak in fine]
+    two = [
+        short * unit[a] + ratio * short * unit[b]
+        for b in index[1::2]
+        for a in index[: b - 1 : 2]
+        for short in coarse
+        for ratio in (1, 3, 9, 27, 81)
+    ]
+    tails = [
+        peak * np.where(index <= end, growth ** (index - end), 0)
+        for end in index[1:]
+        for growth in (1.4, 2.0, 3.0)
+        for peak in fine
+    ]
+    families = [([np.zeros(_SCALES)], 0.5), (one, 0.25), (two, 0.1), (tails, 0.15)]
+    prior = np.concatenate([np.full(len(members), share / len(members)) for members, share in families])
+    return np.vstack([members for members, _ in families]), np.log(prior)

@@ -1,0 +1,81 @@
+"""The table of tests that both marker models store."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy import stats
+
+from ...core.slots import categorical
+from ...core.tissue import unique_names
+
+_DIMS = ("gene", "contrast")
+
+
+class Status(IntEnum):
+    """What became of a test. The first three have a p-value."""
+
+    OK = 0
+    ONLY_INSIDE = 1
+    ONLY_OUTSIDE = 2
+    NO_COUNTS = 3
+    TOO_SPARSE = 4
+    CONSTANT = 5
+    SMALL_GROUP = 6
+    CONFOUNDED = 7
+    NOT_CONVERGED = 8
+
+
+def tested(status: np.ndarray) -> np.ndarray:
+    return status <= Status.ONLY_OUTSIDE
+
+
+def estimates(
+    genes: pd.Index,
+    contrasts: Sequence[tuple[str, str]],
+    null: str,
+    *,
+    status: np.ndarray,
+    effect: np.ndarray,
+    se: np.ndarray,
+    reach: np.ndarray,
+    statistic: np.ndarray,
+    pvalue: np.ndarray,
+    dispersion: np.ndarray,
+    share_inside: np.ndarray,
+    share_outside: np.ndarray,
+) -> xr.Dataset:
+    """Lay out the tests. Arrays are genes × contrasts, and effects natural logarithms.
+
+    `contrasts` names each one's group and reference, and `reach` is half of a 95% interval. P-values
+    are adjusted within a contrast.
+    """
+    done, padj = tested(status), np.full(status.shape, np.nan)
+    for k in np.flatnonzero(done.any(axis=0)):
+        padj[done[:, k], k] = stats.false_discovery_control(pvalue[done[:, k], k])
+    results = {
+        "log2_fold_change": effect / np.log(2),
+        "se": se / np.log(2),
+        "lower": (effect - reach) / np.log(2),
+        "upper": (effect + reach) / np.log(2),
+        "statistic": statistic,
+        "pvalue": pvalue,
+        "padj": padj,
+        "dispersion": dispersion,
+    }
+    variables = {name: xr.Variable(_DIMS, np.where(done, values, np.nan)) for name, values in results.items()}
+    variables["share_inside"] = xr.Variable(_DIMS, share_inside)
+    variables["share_outside"] = xr.Variable(_DIMS, share_outside)
+    variables["status"] = categorical(_DIMS, status, [item.name.lower().replace("_", " ") for item in Status])
+
+    groups, references = (np.array(names, object) for names in zip(*contrasts, strict=True))
+    names = groups if len(set(groups)) == len(groups) else groups + " vs " + references
+    coords = {
+        "gene": genes.to_numpy(dtype=object),
+        "contrast": unique_names(names).to_numpy(dtype=object),
+        "group": ("contrast", groups),
+        "reference": ("contrast", references),
+    }
+    return xr.Dataset(variables, coords, {"null": null})

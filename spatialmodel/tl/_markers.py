@@ -1,0 +1,131 @@
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from ..core import fitting
+from ..core.fit import Fit
+from ..core.interfaces import Inference
+from ..core.runtime import Seed
+from ..core.slots import require_key
+from ..core.tissue import Tissue
+from ..models.markers import NegativeBinomialGLM, PseudobulkGLM
+
+__all__ = ["markers", "pseudobulk"]
+
+
+def markers(
+    data: Any,
+    groupby: str = "domain",
+    errors: Literal["spatial", "independent"] = "spatial",
+    size_factors: str = "total",
+    covariates: Sequence[str] = (),
+    inference: Inference | str = "maximum_likelihood",
+    *,
+    groups: Sequence[str] | None = None,
+    reference: str | None = None,
+    zones: bool = False,
+    section_effects: bool = True,
+    labels: Literal["auto", "fitted", "given"] = "auto",
+    table_key: str | None = None,
+    layer: str | None = None,
+    section_key: str | None = None,
+    key_added: str = "markers",
+    n_jobs: int | None = None,
+    client: Any = None,
+    rng: Seed = 0,
+) -> Fit:
+    """Test every gene in every group, by a negative-binomial regression of the raw counts.
+
+    Parameters
+    ----------
+    data
+        A SpatialData or an AnnData.
+    groupby
+        The `obs` column of labels. Locations with no label are left out.
+    errors
+        `"spatial"` allows for each gene's spatial correlation, and for labels that were fitted to these
+        counts. `"independent"` is iIMPACT's Wald test, which allows for neither and equals `MASS::glm.nb`.
+    size_factors
+        `"total"`, `"upper_quartile"`, `"median_ratio"`, or an `obs` column.
+    covariates
+        `obs` columns to adjust for. Numbers enter linearly, and anything else as a factor.
+    inference
+        The solver. `"statsmodels"` is a slow reference.
+    groups
+        Test only these groups.
+    reference
+        Compare each other group with this one, instead of with all the rest.
+    zones
+        Compare the interactive zone of each pair of domains with either domain, outside the zones.
+    section_effects
+        Give each section a baseline of its own, so that groups are compared within sections.
+    labels
+        Whether the labels were `"fitted"` to these counts or `"given"` from elsewhere. `"auto"` recognises
+        those of `tl.domains`, also when renamed, merged or copied. Say `"fitted"` for another tool's clusters.
+    key_added
+        Where to write.
+    table_key, layer, section_key, n_jobs, client, rng
+        As in `spatialmodel.fit`.
+
+    Returns
+    -------
+    The fit. `get.markers` reads the results as one table, from `varm["markers_*"]` (genes × contrasts:
+    `log2_fold_change`, `se`, `lower`, `upper`, `statistic`, `pvalue`, `padj`, `dispersion`, `share_inside`,
+    `share_outside`, `status`), `var["markers_morans_i"]` and `uns["markers"]`.
+    """
+    model = NegativeBinomialGLM(
+        groupby, errors, size_factors, covariates, groups, reference, zones, section_effects, labels
+    )
+    tissue = Tissue.of(data, table_key=table_key, layer=layer, section_key=section_key)
+    require_key(key_added, tissue.table)
+    fit = fitting.fit(tissue, model, inference, n_jobs=n_jobs, client=client, rng=rng)
+    fit.annotate(tissue, key_added)
+    return fit
+
+
+def pseudobulk(
+    data: Any,
+    condition: str,
+    donor: str,
+    groupby: str = "domain",
+    *,
+    reference: str | None = None,
+    covariates: Sequence[str] = (),
+    table_key: str | None = None,
+    layer: str | None = None,
+    section_key: str | None = None,
+    key_added: str = "pseudobulk",
+    n_jobs: int | None = None,
+    client: Any = None,
+    rng: Seed = 0,
+) -> Fit:
+    """Test a condition's effect on every gene within each group, with the donor as the unit.
+
+    Counts are summed by group, condition and donor, so more sections of one donor add depth and no
+    replicates. Donors seen in both conditions are compared with themselves.
+
+    Parameters
+    ----------
+    data
+        A SpatialData or an AnnData.
+    condition, donor, groupby
+        `obs` columns. Each condition needs two donors or more.
+    reference
+        The condition that the others are compared with; the first by default.
+    covariates
+        `obs` columns to adjust for, constant within a donor and condition.
+    key_added
+        Where to write.
+    table_key, layer, section_key, n_jobs, client, rng
+        As in `spatialmodel.fit`.
+
+    Returns
+    -------
+    The fit. The slots are those of `markers`, without Moran's I: read them with
+    `get.markers(data, key="pseudobulk")`, where `reference` names the two conditions.
+    """
+    model = PseudobulkGLM(condition, donor, groupby, reference, covariates)
+    tissue = Tissue.of(data, table_key=table_key, layer=layer, section_key=section_key)
+    require_key(key_added, tissue.table)
+    fit = fitting.fit(tissue, model, n_jobs=n_jobs, client=client, rng=rng)
+    fit.annotate(tissue, key_added)
+    return fit
