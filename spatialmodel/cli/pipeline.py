@@ -2,7 +2,8 @@
 
 import inspect
 import logging
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -18,14 +19,32 @@ from .checks import FUNCTIONS, check
 from .outputs import write_outputs
 from .settings import STEPS, Settings
 
+LOGGER = logging.getLogger("spatialmodel")
+
 
 def run(settings: Settings, out: Path, n_jobs: int | None, scheduler: str | None) -> None:
     """Read, analyse and write. `out` changes only if all of it succeeds."""
     check(settings)
-    with output_folder(out, settings.paths()) as folder, _connect(scheduler) as client:
+    with output_folder(out, settings.paths()) as folder, _connect(scheduler) as client, _collected() as notes:
         click.echo("Reading", err=True)
         data = sm.read(**settings.tables["input"], table_key=settings.tables["table"].get("table_key"))
-        Analysis(data, settings, n_jobs, client).run(folder)
+        Analysis(data, settings, n_jobs, client, notes).run(folder)
+
+
+@contextmanager
+def _collected() -> Iterator[list[str]]:
+    """Keep for the report what the user is told along the way, such as the genes lost in a merge."""
+    notes: list[str] = []
+
+    def keep(record: logging.LogRecord) -> bool:
+        notes.append(record.getMessage())
+        return True
+
+    LOGGER.addFilter(keep)
+    try:
+        yield notes
+    finally:
+        LOGGER.removeFilter(keep)
 
 
 def _connect(scheduler: str | None) -> AbstractContextManager[Any]:
@@ -55,8 +74,8 @@ class Analysis:
     settings: Settings
     n_jobs: int | None = None
     client: Any = None
-    fits: dict[str, sm.Fit] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    fits: dict[str, sm.Fit] = field(default_factory=dict)
 
     def run(self, folder: Path) -> None:
         self._check_data()
@@ -126,12 +145,12 @@ class Analysis:
             self._call("nuclei", "Finding nuclei")
             self._call("composition")
         except tolerated as error:
-            self._note(f"{error} The analysis goes on without the image's nuclei.")
+            LOGGER.warning(f"{error} The analysis goes on without the image's nuclei.")
 
     def _has_genes(self, step: str) -> bool:
         if self.tissue.table.n_vars or self.settings.steps == [step]:
             return True
-        self._note(f"The table has no genes, so there are no {step}.")
+        LOGGER.warning(f"The table has no genes, so there are no {step}.")
         return False
 
     def _drop_markers_of(self, key: str) -> None:
@@ -140,10 +159,6 @@ class Analysis:
         stored = "markers" in slots.stored_keys(table)
         if stored and slots.stored(table, "markers").settings["model"]["groupby"] == key:
             slots.remove(table, "markers")
-
-    def _note(self, message: str) -> None:
-        self.notes.append(message)
-        logging.getLogger("spatialmodel").warning(message)
 
 
 def _has_colour_image(tissue: sm.Tissue) -> bool:
