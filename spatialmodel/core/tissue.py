@@ -30,7 +30,7 @@ def unique_names(names: Iterable[Any]) -> pd.Index:
 
 
 def match_genes(wanted: Iterable[Any], genes: pd.Index) -> np.ndarray:
-    """Find each wanted name's position in `genes` (unique), or -1. Case is ignored where that is unambiguous."""
+    """Find each wanted name's position in `genes` (unique), or -1. Case is ignored where that is clear."""
     names = unique_names(wanted)
     positions = genes.get_indexer(names)
     free = pd.Series(np.arange(len(genes)), genes.str.upper()).iloc[~genes.isin(names)]
@@ -202,7 +202,7 @@ class Tissue:
 
     @cached_property
     def sections(self) -> pd.Categorical:
-        """Each location's section, with text categories that all occur. Unnamed overlapping ones are refused."""
+        """Each location's section, with text categories that all occur. Unnamed overlaps are refused."""
         sections = self.named_sections
         if self.section_key is None:
             obs = self._take(self.table.obs)

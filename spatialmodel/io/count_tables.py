@@ -1,7 +1,10 @@
 """Counts and locations from text tables, such as those of the R programs iIMPACT and STModule."""
 
+import re
 from array import array
-from itertools import compress
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import chain, compress, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,8 +17,10 @@ from tqdm.auto import tqdm
 from ..core.errors import InputError
 from .files import PathLike
 from .locations import ID_NAME, Locations, coordinates_in, is_row_numbers, read_locations
-from .numbers import is_number, parse_numbers
+from .numbers import MISSING, is_number, parse_numbers
 from .text import Rows, open_rows
+
+_TOTAL = re.compile(r"(grand )?totals?|sum", re.IGNORECASE)
 
 
 class _Matrix(NamedTuple):
@@ -48,51 +53,90 @@ def read_count_table(path: Path, locations: PathLike | None) -> AnnData:
 
 def _read_matrix(path: Path, places: Locations | None) -> _Matrix:
     with open_rows(path) as rows:
-        if all(is_number(name) for name in rows.header[1:]) and len(set(rows.header)) < len(rows.header):
+        header, sample = rows.header, list(islice(rows.body, 10))
+        if all(map(is_number, header[1:])) and len(set(header)) < len(header):
             raise InputError(f"{path} has no header: its first row must name the genes or the locations.")
-        first, lines, values = _sparse_rows(rows, path)
-    if not first:
-        raise InputError(f"{path} has a header and no rows.")
-    names = pd.Index(first, dtype=object)
-    if _holds_names(rows.header[0], names, places):
-        return _Matrix(values, names, pd.Index(rows.header[1:], dtype=object))
-    column = parse_numbers(first, rows.delimiter, lambda row: f"{path}, line {lines[row]}", whole=True)
-    values = sp.hstack([sp.csr_matrix(column[:, None]), values], format="csr")
-    return _Matrix(values, None, pd.Index(rows.header, dtype=object))
+        if not sample:
+            raise InputError(f"{path} has a header and no rows.")
+        # Whether the first column is a gene or ids that are numbers shows only when all of it is read.
+        aside = [0, *(i for i in range(1, len(header)) if _is_text(header[i], [row[i] for _, row in sample]))]
+        text, values = _sparse_rows(replace(rows, body=chain(sample, rows.body)), aside, path)
+    columns = list(np.delete(np.array(header, object), aside))
+    if not _holds_names(header, pd.Index(text[0]), places):
+        first = text.pop(0).tolist()
+        gene = _counts(
+            first, rows.delimiter, lambda at: f"{path}, line {text.index[at]}, column {header[0]!r}"
+        )
+        values, columns = (
+            sp.hstack([sp.csr_matrix(gene[:, None]), values], format="csr"),
+            [header[0], *columns],
+        )
+    # Ids are unique, gene symbols need not be, and remarks are neither.
+    naming = [i for i in text if i == 0 or text[i].is_unique or "gene" in header[i].lower()]
+    names = [pd.Index(text[i].to_numpy(), dtype=object) for i in naming]
+    best = next((own for own in names if not is_row_numbers(own)), names[0] if names else None)
+    return _without_totals(_Matrix(values, best, pd.Index(columns, dtype=object)))
 
 
-def _sparse_rows(rows: Rows, path: Path) -> tuple[list[str], list[int], sp.csr_matrix]:
-    """Return the first column as text, the line numbers, and the other columns without their zeros."""
-    first, lines, data, indices, ends = [], [], array("d"), array("i"), [0]
-    positions = range(len(rows.header) - 1)
-    progress = tqdm(rows.body, f"Reading {path.name}", unit=" rows", delay=2, leave=False, disable=None)
-    for line, (name, *cells) in progress:
+def _is_text(title: str, cells: list[str]) -> bool:
+    """Whether a column holds names or remarks, and not counts."""
+    if len(title) > 1 and title != "V1" and ID_NAME.fullmatch(title):
+        return True
+    filled = (cell.strip() for cell in cells if cell.strip().lower() not in MISSING)
+    first = next(filled, "0")
+    return not (first.isdigit() or is_number(first) or any(map(is_number, filled)))
+
+
+def _counts(cells: list[str], delimiter: str, place: Callable[[int], str]) -> np.ndarray:
+    values = parse_numbers(cells, delimiter, place, whole=True)
+    if not np.isfinite(values).all():
+        raise InputError(f"{place(int(np.isfinite(values).argmin()))}: the count is missing or infinite.")
+    return values
+
+
+def _sparse_rows(rows: Rows, aside: list[int], path: Path) -> tuple[pd.DataFrame, sp.csr_matrix]:
+    """Return the columns set `aside` as text by line number, and the others without their zeros."""
+    text, data, indices, ends = {}, array("d"), array("i"), [0]
+    titles = np.delete(np.array(rows.header, object), aside)
+    positions = list(range(len(titles)))
+    for line, cells in tqdm(
+        rows.body, f"Reading {path.name}", unit=" rows", delay=2, leave=False, disable=None
+    ):
+        text[line] = [cells.pop(column).strip() for column in reversed(aside)]
         columns = list(compress(positions, map("0".__ne__, cells)))
 
         def place(at: int, line: int = line, columns: list[int] = columns) -> str:
-            return f"{path}, line {line}, column {rows.header[columns[at] + 1]!r}"
+            return f"{path}, line {line}, column {titles[columns[at]]!r}"
 
-        values = parse_numbers([cells[column] for column in columns], rows.delimiter, place, whole=True)
-        if not np.isfinite(values).all():
-            raise InputError(f"{place(int(np.isfinite(values).argmin()))}: the count is missing or infinite.")
+        values = _counts([cells[column] for column in columns], rows.delimiter, place)
         data.frombytes(values[values != 0].tobytes())
         indices.frombytes(np.array(columns, np.intc)[values != 0].tobytes())
-        first.append(name.strip())
-        lines.append(line)
         ends.append(len(data))
     parts = np.frombuffer(data, np.float64), np.frombuffer(indices, np.intc), ends
-    return first, lines, sp.csr_matrix(parts, shape=(len(first), len(positions)))
+    frame = pd.DataFrame(list(text.values()), list(text), aside[::-1], dtype=object)
+    return frame[aside], sp.csr_matrix(parts, shape=(len(text), len(titles)))
 
 
-def _holds_names(title: str, cells: pd.Index, places: Locations | None) -> bool:
-    """Tell a first column of names, which may be numbers, from a first gene."""
-    if ID_NAME.fullmatch(title) or cells.str.match(r"0\d").any():
+def _holds_names(header: list[str], cells: pd.Index, places: Locations | None) -> bool:
+    """Tell a first column of names, which may be numbers, from a first gene or coordinate."""
+    title = header[0]
+    if _is_text(title, list(cells[:10])) or not title or cells.str.match(r"0\d").any():
         return True
-    if np.mean([is_number(cell) for cell in cells]) <= 0.5:
-        return True
-    if places is not None and title in places.table.frame:
-        return True
-    return len(cells) > 5 and cells.is_unique and is_row_numbers(cells)
+    if not cells.is_unique or (title.lower() == "x" and "y" in map(str.lower, header)):
+        return False
+    named_alike = places is not None and title in places.table.frame
+    mostly_text = sum(map(is_number, cells)) < len(cells) / 2
+    return named_alike or mostly_text or (len(cells) > 5 and (title in ("X", "V1") or is_row_numbers(cells)))
+
+
+def _without_totals(matrix: _Matrix) -> _Matrix:
+    """Drop a spreadsheet's last row or column of sums."""
+    values, rows, columns = matrix
+    if rows is not None and _TOTAL.fullmatch(rows[-1]):
+        values, rows = values[:-1], rows[:-1]
+    if len(columns) and _TOTAL.fullmatch(columns[-1]):
+        values, columns = values[:, :-1], columns[:-1]
+    return _Matrix(values, rows, columns)
 
 
 def _locations_are_columns(matrix: _Matrix, places: Locations | None) -> bool:

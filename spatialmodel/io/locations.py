@@ -14,7 +14,8 @@ from .numbers import is_number
 from .text import TextTable, read_table
 
 ID_NAME = re.compile(
-    r"|X|V1|Unnamed: 0|\.\.\.1|(barcode|spot|cell|location|sample|bead|gene|row|index|name|id)s?(.?(id|name)s?)?",
+    r"|X|V1|Unnamed: 0|\.\.\.1|"  # what R and pandas call a column without a name
+    r"(barcode|spot|cell|location|sample|bead|gene|row|index|name|id)s?(.?(id|name)s?)?",
     re.IGNORECASE,
 )
 POSITIONS_HEADER = (
@@ -68,7 +69,7 @@ class Locations:
         """Give `table` its coordinates and the other columns: by id, or by row where a file has no ids."""
         column, rows = self._best_match(table.obs_names) if has_ids else (None, np.full(table.n_obs, -1))
         if column is None:
-            column = next((name for name in self.others if ID_NAME.fullmatch(name)), None)
+            column = self._id_column()
             rows = self._by_position(table, column, has_ids)
         if (rows < 0).any():
             raise InputError(
@@ -87,6 +88,16 @@ class Locations:
     def _ids(self, column: str) -> pd.Index:
         return pd.Index(self.table.frame[column].to_numpy(), dtype=object)
 
+    def _id_column(self) -> str | None:
+        """The column that looks like ids. Row numbers count only if there is nothing better."""
+        unique = [
+            name for name in self.others if self._ids(name).is_unique and name != self.table.find(*_CELL_TYPE)
+        ]
+        found = [
+            name for name in unique if ID_NAME.fullmatch(name) or not any(map(is_number, self._ids(name)))
+        ]
+        return min(found, key=lambda name: is_row_numbers(self._ids(name)), default=None)
+
     def _best_match(self, ids: pd.Index) -> tuple[str | None, np.ndarray]:
         best: tuple[str | None, np.ndarray] = None, np.full(len(ids), -1)
         for column in sorted(self.others, key=lambda name: not ID_NAME.fullmatch(name)):
@@ -98,7 +109,9 @@ class Locations:
             # R rewrites a header's AAAC-1 as AAAC.1, and its 10x12 as X10x12.
             in_r = own.str.replace(r"[^\w.]", ".", regex=True).str.replace(r"^(?=[\d_])", "X", regex=True)
             for spelling in (own, in_r):
-                if spelling.isin(ids).sum() > max((best[1] >= 0).sum(), 0):
+                if spelling.isin(ids).sum() > max(
+                    (best[1] >= 0).sum(), 0 if ID_NAME.fullmatch(column) else len(ids) / 2
+                ):
                     self._require_unique(spelling, ids)
                     best = column, spelling.get_indexer(ids)
         return best

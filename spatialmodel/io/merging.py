@@ -25,7 +25,8 @@ def merge(inputs: dict[str, tuple[Tissue, dict[str, Scene]]]) -> tuple[AnnData, 
         name if len(own) == 1 else f"{name}-{inner}" for name, (_, own) in inputs.items() for inner in own
     ]
     free_names = iter(element_names(labels))
-    tables, scenes = [], {}
+    tables: list[AnnData] = []
+    scenes: dict[str, Scene] = {}
     for name, (tissue, own) in inputs.items():
         sections = {inner: next(free_names) for inner in own}
         scenes |= {sections[inner]: scene for inner, scene in own.items()}

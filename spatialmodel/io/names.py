@@ -43,7 +43,7 @@ def shallow_copy(table: AnnData) -> AnnData:
 def storable(table: AnnData, rename: Renaming = element_names) -> AnnData:
     """A shallow copy whose columns and keys can be saved. Any new names are reported."""
     copy = shallow_copy(table)
-    renamed = {}
+    renamed: dict[Any, str] = {}
     for frame in (copy.obs, copy.var):
         changes = _changes(frame.columns, rename)
         frame.rename(columns=changes, inplace=True)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ..core.errors import InputError
 
-_MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none"})
+MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none"})
 _SPELLINGS = str.maketrans({"\u2212": "-", "\u00a0": " ", "\u202f": " ", "\u2019": "'"})
 _NUMBER = {
     mark: re.compile(
@@ -71,6 +71,6 @@ def _parse(cells: Sequence[str], mark: str) -> NDArray[np.float64] | int:
         text = cell.strip().translate(_SPELLINGS)
         if _NUMBER[mark].fullmatch(text):
             values[position] = float(text.translate(plain))
-        elif text.lower() not in _MISSING:
+        elif text.lower() not in MISSING:
             return position
     return values

@@ -8,6 +8,7 @@ from typing import Any
 
 import h5py
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 
 from ..core import tissue_elements as elements
@@ -163,9 +164,10 @@ def _located(data: Any, table_key: str | None, path: Path) -> Tissue:
     elif (in_ids := coordinates_in(data.obs_names)) is not None:
         data.obsm["spatial"] = in_ids
     else:
+        unlike = (name for name in data.obs_names if coordinates_in(pd.Index([name])) is None)
         raise InputError(
             f"{path} has no coordinates: no obsm['spatial'], no x and y columns, and ids "
-            f"({listing(data.obs_names, 2)}) that are not like 17.9x4.9. Give locations (--locations)."
+            f"({listing(unlike, 2)}) that are not like 17.9x4.9. Give locations (--locations)."
         )
     return tissue
 

@@ -85,7 +85,7 @@ def read_zarr(path: Path, backed: bool | None) -> Any:
 
 def stored_tables(path: Path) -> dict[str, Any]:
     """The groups of a SpatialData store's tables, by name."""
-    root = zarr.open_group(path, mode="r")
+    root: Any = zarr.open_group(path, mode="r")
     return dict(root["tables"].groups()) if "tables" in root else {}
 
 

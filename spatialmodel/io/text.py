@@ -119,7 +119,7 @@ def _lines(text: IO[str], path: Path) -> Iterator[str]:
     while line := text.readline(MAX_LINE_CHARACTERS):
         if len(line) == MAX_LINE_CHARACTERS:
             raise InputError(f"{path} has a line past the limit of {len(line):,} characters.")
-        yield line.removeprefix("\ufeff")
+        yield unicodedata.normalize("NFC", line.removeprefix("\ufeff"))
 
 
 def _sample(lines: Iterator[str]) -> list[str]:
@@ -169,11 +169,14 @@ def _header(sample: list[Row], path: Path) -> tuple[int, list[str], int]:
     if not wide:
         raise InputError(f"{path} has no header with two columns or more.")
     first_numbers = next((i for i in wide if any(map(is_number, rows[i][1]))), wide[0])
-    at = max((i for i in wide if i < first_numbers), default=first_numbers)
+    # Of several rows above the numbers, such as names and units, the header is the most varied.
+    above = [i for i in wide if i < first_numbers] or [first_numbers]
+    at = max(reversed(above), key=lambda i: len(set(rows[i][1]) - {""}))
     line, names = rows[at][0], rows[at][1][: _width(rows[at][1])]
     body = [fields for _, fields in rows[at + 1 :]]
     if body and statistics.median_high(map(_width, body)) == len(names) + 1:
-        names = ["", *names]
+        ids_come_last = len(rows[at][1]) == len(body[0]) and not is_number(body[0][-1] or "0")
+        names = [*names, ""] if ids_come_last and is_number(body[0][0]) else ["", *names]
     margin = min(next(i for i, field in enumerate(row) if field) for row in [names, *body])
     return line, names[margin:], margin
 

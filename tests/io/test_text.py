@@ -44,6 +44,8 @@ DIALECTS = {
     "title": lambda text: "Slide 4, exported in May\n\n" + text,
     "padded title": lambda text: "Slide 4,,\n,,\n" + text,
     "blank rows": lambda text: text.replace("\n", "\n\n,,\n"),
+    "remarks": lambda text: lines(lambda line: line + ",checked")(text).replace("checked", "Remarks", 1),
+    "group names": lambda text: "about,values,values\n" + text,
     "empty columns": lines(lambda line: f",{line},,"),
 }
 
@@ -94,11 +96,19 @@ def test_coordinates_among_the_counts_are_not_genes(read):
     assert_clean(read(pd.DataFrame(np.hstack([XY, COUNTS]), IDS, ["x", "y", *GENES]).to_csv()))
 
 
+def test_ids_may_come_last_and_totals_are_dropped(read):
+    counts = pd.DataFrame(COUNTS, columns=GENES)
+    assert_clean(read(counts.assign(barcode=IDS).to_csv(), LOCATION_TEXT))
+    turned = counts.set_axis(IDS).T
+    assert_clean(read(pd.concat([turned, turned.sum().to_frame("Total").T]).to_csv(), LOCATION_TEXT))
+
+
 def test_files_without_ids_are_joined_by_row(read):
     counts = pd.DataFrame(COUNTS, columns=GENES).to_csv(index=False)
-    cells = pd.DataFrame(XY, columns=["x", "y"]).assign(type=["T/NK", "Tumor cell", "T/NK"])
+    cells = pd.DataFrame(XY, columns=["x", "y"]).assign(type=["T/NK", "Tumor cell", "T/NK"], sample="01")
     table = read(counts, cells.to_csv(index=False))
     assert_clean(table, ["1", "2", "3"])
+    assert set(table.obs["sample"]) == {"01"}
     assert list(table.obs["cell_type"]) == list(cells["type"])
     assert table.obsm["composition"].to_numpy().tolist() == [[1, 0], [0, 1], [1, 0]]
 
@@ -119,9 +129,12 @@ def test_row_numbers_are_not_matched_to_numeric_ids(read):
         (COUNT_TEXT, LOCATION_TEXT.replace("-3", ""), "missing coordinate: '012'"),
         (COUNT_TEXT, LOCATION_TEXT + "012,1,1\n", "'012' repeat"),
         (COUNT_TEXT, "id,x,y\na,1,2\nb,3,4\nc,5,6\n", "are not those of the counts"),
+        (COUNT_TEXT, "x,y,tag\n1,2,a\n3,4,b\n5,6,c\n", "are not those of the counts"),
         (COUNT_TEXT, "x,y\n1,2\n3,4\n", "2 locations and the counts have 3"),
         (COUNT_TEXT, "x;y\n1.234;2\n3;4\n5;6\n", "line 2.*can mean 1234 or 1.234"),
         (COUNT_TEXT, LOCATION_TEXT.replace("x,y", "a,b"), "columns called x and y"),
+        (COUNT_TEXT.replace("\n", "\n,-,-,-,-\n", 1), LOCATION_TEXT, "line 2.*'-' is not a number"),
+        ("a,b\nsome,1\n2,3\n2,4\n", "x,y\n1,2\n3,4\n5,6\n", "line 2, column 'a'.*'some'"),
         (COUNT_TEXT, None, "Give locations"),
         ("", LOCATION_TEXT, "is empty"),
         ("id,a,b\n", LOCATION_TEXT, "no rows"),

@@ -154,7 +154,9 @@ def test_images_and_points_are_placed_through_a_shared_system(sdata):
     sdata["slide"] = Image2DModel.parse(pixels, ("c", "y", "x"), transformations=moves, scale_factors=[2])
     sdata["elsewhere"] = Image2DModel.parse(pixels, ("c", "y", "x"), transformations={"other": Identity()})
     tissue = Tissue.of(sdata)
-    np.testing.assert_allclose(tissue.points("nuclei")[["x", "y"]], (tissue.coordinates + [2, 3]) * 10)
+    np.testing.assert_allclose(
+        tissue.points("nuclei")[["x", "y"]], (tissue.coordinates + np.array([2, 3])) * 10
+    )
     corners = [apply_affine(p.affine, np.array([p.pixels.shape[:0:-1]]))[0] for p in tissue.images()]
     np.testing.assert_allclose(corners, [[500, 400]] * 2)
     assert tissue.affine("elsewhere") is None
