@@ -1,7 +1,7 @@
 """From an H&E image to classified nuclei."""
 
 from ..core.registry import hookimpl
-from .annotated import AnnotatedTile, read_tiles
+from .annotated import AnnotatedTile, count_matches, read_tiles
 from .classifier import Nuclei, NucleiClassifier
 from .errors import ImageTooCoarse, Misaligned, UnknownScale
 from .morphology import Morphology
@@ -15,6 +15,7 @@ __all__ = [
     "Nuclei",
     "NucleiClassifier",
     "UnknownScale",
+    "count_matches",
     "find_nuclei",
     "read_tiles",
 ]

@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
+from scipy.sparse.csgraph import maximum_bipartite_matching
+from scipy.spatial import KDTree
 
 from ..core.errors import InputError
 from ..io.images import read_image
@@ -66,3 +69,10 @@ def require_inside(nuclei: pd.DataFrame, image: np.ndarray, what: str) -> None:
         raise InputError(
             f"{what} has nuclei outside its {width} × {height} tile. Give x and y in its pixels."
         )
+
+
+def count_matches(found: np.ndarray, truth: np.ndarray, tolerance: float) -> int:
+    """The most pairs within `tolerance` that use each point once. F1 is twice this over all points."""
+    near = KDTree(found).sparse_distance_matrix(KDTree(truth), tolerance, output_type="ndarray")
+    pairs = sp.csr_array((np.ones(len(near)), (near["i"], near["j"])), shape=(len(found), len(truth)))
+    return int(np.count_nonzero(maximum_bipartite_matching(pairs) >= 0))

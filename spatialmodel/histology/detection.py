@@ -10,8 +10,10 @@ from scipy import fft, ndimage
 from .regions import centres_of_mass, suppress
 from .stains import Staining, density, unmix
 
-#: The filters' standard deviations along and across, and their angle: two round ones and a long one.
-SHAPES = np.array([(1.6, 1.6, 0), (2.4, 2.4, 0), *((2.7, 1.35, turn * np.pi / 4) for turn in range(4))])
+#: The filters' standard deviations along and across, and their angle: three round ones, and a long one.
+SHAPES = np.array(
+    [*((side, side, 0) for side in (1.6, 2.3, 3.2)), *((2.7, 1.35, turn * np.pi / 4) for turn in range(4))]
+)
 #: A nucleus's least contrast, as a share of the slide's staining.
 THRESHOLD = 0.24
 # Keeps the threshold above the noise on a slide with hardly any haematoxylin.

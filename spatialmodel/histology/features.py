@@ -50,7 +50,7 @@ def _surroundings(tile: Tile, points: np.ndarray) -> list[np.ndarray]:
     at, strength = tile.pixels_of(points), max(tile.staining.strength, 0.05)
     grey = tile.density.mean(axis=0)
     responses = tile.responses[:, *at] / strength
-    columns = [*responses[:2], *np.sort(responses[2:], axis=0)]
+    columns = [*responses[:3], *np.sort(responses[3:], axis=0)]
     # Eosin's hue and bare gaps tell a sheet of cytoplasm from collagen and from loose infiltrate.
     maps = [tile.haematoxylin / strength, grey, tile.density[1] - tile.density[0], np.float32(grey < 0.15)]
     columns += [tile.blur(image, sigma)[at] for image in maps for sigma in (1, 2.5, 5, 10)]

@@ -129,8 +129,8 @@ def _scale(
     if given is None and share < 0.5:
         raise Misaligned(
             f"Only {share:.0%} of the locations lie on the image {picture.name!r}: they reach "
-            f"{in_pixels[:, 0].max():.0f} × {in_pixels[:, 1].max():.0f}, and it has {width} × {height} pixels. "
-            "If it was downscaled, give image_scale when reading it."
+            f"{in_pixels[:, 0].max():.0f} × {in_pixels[:, 1].max():.0f}, and it has {width} × {height} "
+            "pixels. If it was downscaled, give image_scale when reading it."
         )
     known = microns_per_unit(tissue, section)
     if known is None:

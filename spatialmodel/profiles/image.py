@@ -78,7 +78,7 @@ def require_few_classes(n_classes: int, what: str) -> None:
         raise InputError(f"{what} has {n_classes:,} classes, past the limit of {MAX_CLASSES:,}.")
 
 
-def checked_counts(value: Any, what: str, locations: pd.Index) -> np.ndarray:
+def checked_counts(value: Any, what: str, locations: pd.Index, tolerance: float = 0.0) -> np.ndarray:
     """Return locations × classes as float64. A row that is wholly missing has no nuclei."""
     if value.ndim != 2:
         raise InputError(f"{what} must be locations × classes, not of the shape {value.shape}.")
@@ -90,10 +90,10 @@ def checked_counts(value: Any, what: str, locations: pd.Index) -> np.ndarray:
     except (TypeError, ValueError) as error:
         raise InputError(f"{what} must hold numbers only: {error}.") from None
     counts[np.isnan(counts).all(axis=1)] = 0
-    wrong = ~(np.isfinite(counts) & (counts >= 0)).all(axis=1)
+    wrong = ~(np.isfinite(counts) & (counts >= -tolerance)).all(axis=1)
     if wrong.any():
         raise InputError(f"{what} has negative, missing or infinite values at {listing(locations[wrong])}.")
-    return counts
+    return counts.clip(0)
 
 
 def _counted(tissue: Tissue, key: str) -> Composition:
