@@ -7,12 +7,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ..core.errors import InputError
+from ..core.errors import InputError, listing
 from ..core.staging import staged
 from .files import PathLike, read_json
 
 MANIFEST = ".spatialmodel.json"
 ZARR_METADATA = ("zarr.json", ".zgroup", ".zattrs", ".zmetadata", "zmetadata")
+_SYSTEM_FILES = (".DS_Store", "Thumbs.db", "lost+found")
 
 
 @contextmanager
@@ -20,7 +21,8 @@ def output_folder(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> Ite
     """Yield an empty folder to fill, which takes the place of `path` if the block ends well.
 
     Enter it before the long work: that is when `path` is checked. `path` may be new, empty or an
-    earlier output. Files that the user added to an earlier output are kept.
+    earlier output. Files that the user added to an earlier output are kept. The working directory
+    and a mount point cannot be swapped whole, so there each file is swapped by itself.
 
     Parameters
     ----------
@@ -31,49 +33,81 @@ def output_folder(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> Ite
     """
     target = Path(path).expanduser().resolve()
     sources = [Path(source).expanduser().resolve() for source in inputs if source is not None]
+    try:
+        earlier = _written_earlier(target)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+    for source in sources:
+        if any(source.is_relative_to(target / name) for name in earlier):
+            raise InputError(f"The output would replace the input {source}. Choose another folder.")
+    with (_replaced_whole if _can_be_swapped(target) else _replaced_by_parts)(target) as folder:
+        yield folder
+
+
+def _can_be_swapped(target: Path) -> bool:
+    """A mount point cannot be renamed, and a shell in the folder would be left in a deleted one."""
+    if not target.exists():
+        return True
+    is_fixed = os.path.ismount(target) or Path.cwd().is_relative_to(target)
+    return not is_fixed and os.access(target.parent, os.W_OK) and os.access(target, os.W_OK)
+
+
+@contextmanager
+def _replaced_whole(target: Path) -> Iterator[Path]:
     with staged(target) as folder:
-        _check_inputs(target, _written_earlier(target), sources)
         folder.mkdir()
         yield folder
-        written = sorted(entry.name for entry in folder.iterdir())
-        (folder / MANIFEST).write_text(json.dumps({"format_version": 1, "written": written}))
-        _carry_over(target, _written_earlier(target), folder)
+        written, theirs = _sort_out(target, folder)
+        (folder / MANIFEST).write_text(_manifest(written))
+        for name in theirs:  # They are not moved, so that a failure loses none.
+            duplicate(target / name, folder / name)
+
+
+@contextmanager
+def _replaced_by_parts(target: Path) -> Iterator[Path]:
+    with staged(target / MANIFEST) as manifest:
+        folder = manifest.with_name("output")
+        folder.mkdir()
+        yield folder
+        written, _ = _sort_out(target, folder)
+        earlier = _written_earlier(target)
+        with staged(target / MANIFEST) as both:
+            both.write_text(_manifest(earlier | written))
+        for name in written:
+            with staged(target / name) as part:
+                (folder / name).rename(part)
+        for name in (earlier - written) & _entries(target):
+            (target / name).rename(folder / name)
+        manifest.write_text(_manifest(written))
+
+
+def _manifest(written: set[str]) -> str:
+    return json.dumps({"format_version": 1, "written": sorted(written)})
+
+
+def _entries(folder: Path) -> set[str]:
+    return {entry.name for entry in folder.iterdir()} - {MANIFEST} if folder.exists() else set()
 
 
 def _written_earlier(target: Path) -> set[str]:
-    if not target.exists():
-        return set()
-    if not target.is_dir():
+    if target.exists() and not target.is_dir():
         raise InputError(f"{target} is a file, not a folder. Choose another output folder.")
-    if Path.cwd().is_relative_to(target):
-        raise InputError(f"{target} holds the working directory. Choose a folder inside it.")
-    if os.path.ismount(target) or not os.access(target, os.W_OK):
-        raise InputError(f"{target} is read-only or a mount point. Choose another output folder.")
-    if not any(target.iterdir()):
-        return set()
     manifest = read_json(target / MANIFEST) if (target / MANIFEST).is_file() else None
-    if not isinstance(manifest, dict) or "written" not in manifest:
+    if isinstance(manifest, dict) and "written" in manifest:
+        return set(manifest["written"])
+    if any(name not in _SYSTEM_FILES and not name.startswith(MANIFEST) for name in _entries(target)):
         raise InputError(
             f"{target} holds files that spatialmodel did not write. Choose a new or empty folder."
         )
-    return {MANIFEST, *manifest["written"]}
+    return set()
 
 
-def _check_inputs(target: Path, ours: set[str], sources: list[Path]) -> None:
-    for source in sources:
-        if any(source.is_relative_to(target / name) for name in ours):
-            raise InputError(f"The output would replace the input {source}. Choose another folder.")
-
-
-def _carry_over(target: Path, ours: set[str], folder: Path) -> None:
-    """Give the new folder the user's own files. They are not moved, so a failure loses none."""
-    for entry in target.iterdir() if target.exists() else ():
-        if entry.name in ours:
-            continue
-        copy = folder / entry.name
-        if copy.exists():
-            raise InputError(f"{entry} was not written by spatialmodel. Move it, and run again.")
-        duplicate(entry, copy)
+def _sort_out(target: Path, folder: Path) -> tuple[set[str], set[str]]:
+    """Return the names just written, and those of the user's own files, which must differ from them."""
+    written, theirs = _entries(folder), _entries(target) - _written_earlier(target)
+    if written & theirs:
+        raise InputError(f"{listing(written & theirs)} in {target} was not written by spatialmodel. Move it.")
+    return written, theirs
 
 
 def duplicate(source: Path, copy: Path) -> None:

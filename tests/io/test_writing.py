@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import suppress
+from pathlib import Path
 
 import anndata
 import numpy as np
@@ -84,6 +85,23 @@ def test_a_failure_at_any_step_leaves_a_whole_folder(tmp_path, monkeypatch, exch
         fill(out, "old")
     assert number > 6
     assert contents(out) == states["new"]
+
+
+def test_the_working_directory_is_filled_in_place(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with sm.io.output_folder(".") as folder:
+        (folder / "stale.csv").write_text("old")
+    (tmp_path / "notes.txt").write_text("mine")
+    fill(".", "old")
+    for number in itertools.count():
+        with monkeypatch.context() as patch, suppress(sm.InputError):
+            failed = fail_at(patch, STEPS, number, FAILURES[0], after=False)
+            fill(".", "new")
+        assert (tmp_path / "report.html").read_text() in ("old", "new")
+        assert contents(tmp_path / "result.zarr") in ({"old": b"old"}, {"new": b"new"})
+        if not failed:
+            break
+    assert set(contents(Path())) == {".spatialmodel.json", "notes.txt", "report.html", "result.zarr/new"}
 
 
 @pytest.fixture
