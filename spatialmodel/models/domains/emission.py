@@ -1,0 +1,211 @@
+"""What a domain emits: a normal embedding and multinomial class counts, each with a conjugate prior.
+
+Both are exponential families. A location is a column of features, a domain is the sum of its columns,
+and parameters are the coefficients that turn features into a log likelihood.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import gammaln, multigammaln
+
+Parameters = dict[str, np.ndarray]
+#: The prior on a domain's mean is worth this many locations.
+MEAN_PRIOR = 0.01
+
+
+class Part(ABC):
+    """One modality, its likelihood raised to `weight`. `sums` is domains × (1 + its own features)."""
+
+    weight: float
+
+    @abstractmethod
+    def features(self, values: np.ndarray) -> np.ndarray:
+        """Turn locations × columns into features × locations."""
+
+    @abstractmethod
+    def draw(self, sums: np.ndarray, rng: np.random.Generator | None) -> Parameters:
+        """Draw parameters from their conditional. Without `rng`, return its centre."""
+
+    @abstractmethod
+    def coefficients(self, parameters: Parameters) -> np.ndarray:
+        """Domains × (1 + features): the log likelihood, up to terms that are the same in all domains."""
+
+    @abstractmethod
+    def evidence(self, sums: np.ndarray) -> np.ndarray:
+        """Terms that sum to the log likelihood, with the parameters integrated out."""
+
+    def merge_gain(self, sums: np.ndarray) -> np.ndarray:
+        """The change in evidence from merging each pair of domains."""
+        alone = self.evidence(sums)
+        return self.evidence(sums[:, None] + sums) - alone[:, None] - alone
+
+
+@dataclass(frozen=True)
+class Multinomial(Part):
+    """Class counts under a flat Dirichlet prior."""
+
+    weight: float
+    #: The power in the composition's own update, which is `weight` in a joint distribution.
+    update_weight: float
+
+    def features(self, values: np.ndarray) -> np.ndarray:
+        return values.T
+
+    def draw(self, sums: np.ndarray, rng: np.random.Generator | None) -> Parameters:
+        shape = 1 + self.update_weight * np.maximum(sums[:, 1:], 0)
+        amounts = shape if rng is None else rng.standard_gamma(shape)
+        return {"composition": amounts / amounts.sum(axis=1, keepdims=True)}
+
+    def coefficients(self, parameters: Parameters) -> np.ndarray:
+        composition = parameters["composition"]
+        return np.column_stack([np.zeros(len(composition)), self.weight * np.log(composition)])
+
+    def evidence(self, sums: np.ndarray) -> np.ndarray:
+        shape = 1 + self.weight * sums[..., 1:]
+        return gammaln(shape).sum(axis=-1) - gammaln(shape.sum(axis=-1)) + gammaln(shape.shape[-1])
+
+
+@dataclass(frozen=True)
+class Normal(Part, ABC):
+    """A centred embedding. The prior on a covariance is `prior_scatter` seen in `prior_size` locations."""
+
+    weight: float
+    prior_size: float
+    prior_scatter: np.ndarray
+
+    @property
+    def d(self) -> int:
+        return len(self.prior_scatter)
+
+    def _moments(self, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The tempered size, the precision of the mean in locations, and the posterior mean."""
+        size = self.weight * sums[..., :1]
+        return size, size + MEAN_PRIOR, self.weight * sums[..., 1 : 1 + self.d] / (size + MEAN_PRIOR)
+
+
+class DiagonalNormal(Normal):
+    """A variance for each domain and component, under a normal-inverse-gamma prior."""
+
+    def features(self, values: np.ndarray) -> np.ndarray:
+        return np.vstack([values.T, values.T**2])
+
+    def _scatter(self, sums: np.ndarray) -> np.ndarray:
+        _, precision, mean = self._moments(sums)
+        scatter = self.weight * sums[..., 1 + self.d :] - precision * mean**2
+        return self.prior_scatter.diagonal() + np.maximum(scatter, 0)
+
+    def draw(self, sums: np.ndarray, rng: np.random.Generator | None) -> Parameters:
+        size, precision, mean = self._moments(sums)
+        if rng is None:
+            return {"mean": mean, "variance": self._scatter(sums) / (self.prior_size + size)}
+        variance = self._scatter(sums) / rng.chisquare(self.prior_size + size, mean.shape)
+        noise = np.sqrt(variance / precision) * rng.standard_normal(mean.shape)
+        return {"mean": mean + noise, "variance": variance}
+
+    def coefficients(self, parameters: Parameters) -> np.ndarray:
+        mean, variance = parameters["mean"], parameters["variance"]
+        constant = (mean**2 / variance + np.log(variance)).sum(axis=1, keepdims=True)
+        return np.concatenate([constant, -2 * mean / variance, 1 / variance], axis=1) * (-self.weight / 2)
+
+    def evidence(self, sums: np.ndarray) -> np.ndarray:
+        size, precision, _ = self._moments(sums)
+        before, after = self.prior_size / 2, (self.prior_size + size) / 2
+        terms = gammaln(after) - after * np.log(self._scatter(sums)) - np.log(precision / MEAN_PRIOR) / 2
+        return (terms - gammaln(before) + before * np.log(self.prior_scatter.diagonal())).sum(axis=-1)
+
+
+class FullNormal(Normal):
+    """A covariance for each domain, under a normal-inverse-Wishart prior."""
+
+    @cached_property
+    def _pairs(self) -> tuple[np.ndarray, ...]:
+        return np.triu_indices(self.d)
+
+    def features(self, values: np.ndarray) -> np.ndarray:
+        return np.vstack(
+            [values.T, *(values[:, i] * values[:, j] for i, j in zip(*self._pairs, strict=True))]
+        )
+
+    def _scatter(self, sums: np.ndarray) -> np.ndarray:
+        _, precision, mean = self._moments(sums)
+        (i, j), squares = self._pairs, np.empty((*mean.shape, self.d))
+        squares[..., i, j] = squares[..., j, i] = self.weight * sums[..., 1 + self.d :]
+        return self.prior_scatter + squares - (precision * mean)[..., None] * mean[..., None, :]
+
+    def draw(self, sums: np.ndarray, rng: np.random.Generator | None) -> Parameters:
+        size, precision, mean = self._moments(sums)
+        root = _inverse_wishart_root(self._scatter(sums), self.prior_size + size, rng)
+        if rng is not None:
+            mean = mean + (root @ rng.standard_normal((*mean.shape, 1)))[..., 0] / np.sqrt(precision)
+        return {"mean": mean, "covariance": root @ root.mT}
+
+    def coefficients(self, parameters: Parameters) -> np.ndarray:
+        mean, inverse, (i, j) = parameters["mean"], np.linalg.inv(parameters["covariance"]), self._pairs
+        linear = (inverse @ mean[..., None])[..., 0]
+        constant = (linear * mean).sum(axis=1) - np.linalg.slogdet(inverse)[1]
+        quadratic = inverse[:, i, j] * np.where(i == j, 1, 2)
+        return np.column_stack([constant, -2 * linear, quadratic]) * (-self.weight / 2)
+
+    def evidence(self, sums: np.ndarray) -> np.ndarray:
+        size, precision, _ = self._moments(sums)
+        before, after = self.prior_size / 2, (self.prior_size + size[..., 0]) / 2
+        prior = multigammaln(before, self.d) - before * np.linalg.slogdet(self.prior_scatter)[1]
+        posterior = multigammaln(after, self.d) - after * np.linalg.slogdet(self._scatter(sums))[1]
+        return posterior - prior - self.d / 2 * np.log(precision[..., 0] / MEAN_PRIOR)
+
+
+@dataclass(frozen=True)
+class SharedNormal(Normal):
+    """One covariance for all domains, under a normal-inverse-Wishart prior."""
+
+    #: The embedding's sum of outer products, which no label changes.
+    squares: np.ndarray
+
+    def features(self, values: np.ndarray) -> np.ndarray:
+        return values.T
+
+    def _scatter(self, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        size, precision, mean = self._moments(sums)
+        scatter = self.prior_scatter + self.weight * self.squares - (precision * mean).T @ mean
+        return scatter, self.prior_size + size.sum(axis=0)
+
+    def draw(self, sums: np.ndarray, rng: np.random.Generator | None) -> Parameters:
+        _, precision, mean = self._moments(sums)
+        root = _inverse_wishart_root(*self._scatter(sums), rng)
+        if rng is not None:
+            mean = mean + rng.standard_normal(mean.shape) @ root.T / np.sqrt(precision)
+        return {"mean": mean, "covariance": root @ root.T}
+
+    def coefficients(self, parameters: Parameters) -> np.ndarray:
+        linear = np.linalg.solve(parameters["covariance"], parameters["mean"].T).T
+        constant = (linear * parameters["mean"]).sum(axis=1, keepdims=True) / -2
+        return self.weight * np.concatenate([constant, linear], axis=1)
+
+    def evidence(self, sums: np.ndarray) -> np.ndarray:
+        (scatter, size), precision = self._scatter(sums), self._moments(sums)[1]
+        return -(size * np.linalg.slogdet(scatter)[1] + self.d * np.log(precision / MEAN_PRIOR).sum()) / 2
+
+    def merge_gain(self, sums: np.ndarray) -> np.ndarray:
+        # A merge adds a matrix of rank one to the scatter, but for the slight pull of the prior on the mean.
+        (scatter, size), (_, precision, mean) = self._scatter(sums), self._moments(sums)
+        inner = mean @ np.linalg.solve(scatter, mean.T)
+        distance = inner.diagonal()[:, None] + inner.diagonal() - 2 * inner
+        harmonic = precision * precision.T / (precision + precision.T)
+        return (self.d * np.log(harmonic / MEAN_PRIOR) - size * np.log1p(harmonic * distance)) / 2
+
+
+def _inverse_wishart_root(
+    scatter: np.ndarray, size: np.ndarray, rng: np.random.Generator | None
+) -> np.ndarray:
+    """A square root of an inverse-Wishart draw, or of scatter / size, for a stack of matrices."""
+    root = np.linalg.cholesky(scatter)
+    if rng is None:
+        return root / np.sqrt(size[..., None])
+    # Bartlett's decomposition. SciPy's takes one matrix at a time, and longer than a sweep.
+    index = np.arange(scatter.shape[-1])
+    factor = np.tril(rng.standard_normal(scatter.shape))
+    factor[..., index, index] = np.sqrt(rng.chisquare(size - index))
+    return np.linalg.solve(factor, root.mT).mT

@@ -1,0 +1,166 @@
+"""The posterior over labels: features, graph and priors, arranged for the compiled sweep."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+from ...core.errors import InputError
+from .emission import Parameters, Part
+from .priors import LabelPrior, Sites
+from .sweep import BLOCK, colour_graph, count_contacts, sum_by_label, sweep_labels
+
+
+def sweep_order(graph: sp.csr_array, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Refine `order` so that neighbours are close in memory, and cut it into blocks with no inner edge."""
+    graph = reorder(graph, order)
+    local = reverse_cuthill_mckee(graph, symmetric_mode=True)
+    graph = reorder(graph, local)
+    colours = colour_graph(graph.indptr, graph.indices)
+    ends = np.cumsum(np.bincount(colours))
+    starts = [np.arange(start, end, BLOCK) for start, end in zip([0, *ends[:-1]], ends, strict=True)]
+    return order[local][np.argsort(colours, kind="stable")], np.concatenate([*starts, ends[-1:]])
+
+
+def reorder(graph: sp.csr_array, order: np.ndarray) -> sp.csr_array:
+    """The graph among some locations, in their order."""
+    result = graph[order][:, order]
+    result.sort_indices()
+    return result
+
+
+@dataclass
+class State:
+    """Labels, and the sum of the features under each."""
+
+    labels: np.ndarray
+    sums: np.ndarray
+    strength: float
+    parameters: Parameters = field(default_factory=dict)
+
+    @property
+    def n_domains(self) -> int:
+        return len(self.sums)
+
+
+class PriorTerms(NamedTuple):
+    """A label prior's answers for one number of domains."""
+
+    pairwise: np.ndarray
+    #: Domains × locations, or no columns.
+    unary: np.ndarray
+
+
+@dataclass(frozen=True)
+class Field:
+    """Everything but the labels. Locations are in the order of `sweep_order`."""
+
+    sites: Sites
+    blocks: np.ndarray
+    prior: LabelPrior
+    strength: float
+    #: Each modality, with the rows of `features` that it reads.
+    parts: list[tuple[Part, np.ndarray]]
+    features: np.ndarray
+    edges: tuple[np.ndarray, np.ndarray, np.ndarray]
+    _terms: dict[int, PriorTerms] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        sites: Sites,
+        blocks: np.ndarray,
+        prior: LabelPrior,
+        strength: float,
+        modalities: Sequence[tuple[Part, np.ndarray]],
+    ) -> Field:
+        """`modalities` pairs each part with its locations × columns values."""
+        graph = sites.graph
+        stack, parts = [np.ones((1, graph.shape[0]), np.float32)], []
+        for part, values in modalities:
+            start, own = sum(map(len, stack)), part.features(values.astype(np.float32, copy=False))
+            parts.append((part, np.r_[0, start : start + len(own)]))
+            stack.append(own)
+        weights = _checked(prior, "edge_weights", prior.edge_weights(sites), [(graph.nnz,)])
+        edges = graph.indptr.astype(np.uint32), graph.indices.astype(np.uint32), weights
+        return cls(sites, blocks, prior, strength, parts, np.ascontiguousarray(np.vstack(stack)), edges)
+
+    def __len__(self) -> int:
+        return self.features.shape[1]
+
+    def terms(self, k: int) -> PriorTerms:
+        if k not in self._terms:
+            pairwise = _checked(self.prior, "pairwise", self.prior.pairwise(k), [(k, k)])
+            if not np.allclose(pairwise, pairwise.T):
+                raise InputError(f"{type(self.prior).__name__}.pairwise must be symmetric.")
+            unary = np.empty((k, 0), np.float32)
+            if (given := self.prior.unary(self.sites, k)) is not None:
+                given = _checked(self.prior, "unary", given, [(k,), (len(self), k)])
+                unary = np.array(np.broadcast_to(given, (len(self), k)).T, order="C")
+            self._terms[k] = PriorTerms(pairwise, unary)
+        return self._terms[k]
+
+    def state(self, labels: np.ndarray, k: int) -> State:
+        labels = labels.astype(np.uint8)
+        return State(labels, sum_by_label(labels, self.features, k), self.strength)
+
+    def draw_parameters(self, state: State, rng: np.random.Generator | None) -> None:
+        """Draw from the parameters' conditionals. Without `rng`, take their centres."""
+        for part, rows in self.parts:
+            state.parameters |= part.draw(state.sums[:, rows], rng)
+
+    def coefficients(self, state: State) -> np.ndarray:
+        coefficients = np.zeros_like(state.sums)
+        for part, rows in self.parts:
+            coefficients[:, rows] += part.coefficients(state.parameters)
+        return coefficients
+
+    def draw_labels(self, state: State, rng: np.random.Generator, cold: float = 1, smallest: int = 1) -> int:
+        """Sweep once over the labels' conditionals raised to `cold`, and count the changes."""
+        pairwise, unary = self.terms(state.n_domains)
+        return sweep_labels(
+            state.labels,
+            state.sums,
+            self.features,
+            (cold * self.coefficients(state)).astype(np.float32),
+            unary if cold == 1 else np.float32(cold) * unary,
+            np.float32(cold * state.strength) * pairwise,
+            *self.edges,
+            self.blocks,
+            np.uint64(rng.bit_generator.random_raw()),
+            smallest,
+        )
+
+    def contacts(self, state: State) -> np.ndarray:
+        return count_contacts(state.labels, *self.edges, state.n_domains)
+
+    def log_density(self, state: State) -> float:
+        """The labels' log posterior, with the parameters integrated out, up to a constant."""
+        pairwise, unary = self.terms(state.n_domains)
+        density = state.strength * (pairwise * self.contacts(state)).sum() / 2
+        if unary.size:
+            density += np.take_along_axis(unary, state.labels[None], axis=0).sum(dtype=np.float64)
+        return float(density + sum(part.evidence(state.sums[:, rows]).sum() for part, rows in self.parts))
+
+    def merge_gain(self, state: State) -> np.ndarray:
+        """The change in `log_density` from merging each pair of domains, as if the prior were Potts."""
+        gain = state.strength * self.contacts(state)
+        return gain + sum(part.merge_gain(state.sums[:, rows]) for part, rows in self.parts)
+
+    def with_strength(self, strength: float) -> Field:
+        return replace(self, strength=strength)
+
+
+def _checked(prior: LabelPrior, method: str, values: np.ndarray, shapes: list[tuple[int, ...]]) -> np.ndarray:
+    values = np.asarray(values, np.float32)
+    if values.shape not in shapes or not np.isfinite(values).all():
+        raise InputError(
+            f"{type(prior).__name__}.{method} must return finite numbers of shape "
+            f"{' or '.join(map(str, shapes))}; it returned shape {values.shape}."
+        )
+    return values
