@@ -161,13 +161,19 @@ def _pack(variable: xr.DataArray, slot: str, table: Any) -> Any:
         return array.item() if array.ndim == 0 else array.astype(object) if array.dtype.kind == "U" else array
     if slot in ("obs", "var"):
         return as_categorical(variable) if "categories" in variable.attrs else variable.to_numpy().copy()
-    # A column's name becomes a path in the store; the true labels are in the record.
-    labels = variable[variable.dims[1]].to_numpy()
-    columns = unique_names([re.sub(r"[/\\]|^[._]+", "-", str(label)) or "-" for label in labels])
+    columns = _column_names(variable[variable.dims[1]].to_numpy())
     index = table.obs_names if slot == "obsm" else table.var_names
     if "categories" in variable.attrs:
         return pd.DataFrame({name: as_categorical(variable[:, i]) for i, name in enumerate(columns)}, index)
     return pd.DataFrame(variable.to_numpy(), index, columns, copy=True)
+
+
+def _column_names(labels: np.ndarray) -> list[str]:
+    """Names that can be paths in a store, on any file system. The true labels are in the record."""
+    names = [re.sub(r"[/\\]|^[._]+", "-", str(label)) or "-" for label in labels]
+    folded = [name.lower() for name in names]
+    distinct = unique_names(folded)
+    return [name + marked[len(plain) :] for name, plain, marked in zip(names, folded, distinct, strict=True)]
 
 
 def _unpack(value: Any, item: dict[str, Any]) -> xr.Variable:

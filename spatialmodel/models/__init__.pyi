@@ -3,4 +3,5 @@ from . import markers as markers
 from . import modules as modules
 from .domains import MRFMixture as MRFMixture
 from .markers import NegativeBinomialGLM as NegativeBinomialGLM
+from .markers import PseudobulkGLM as PseudobulkGLM
 from .modules import SpatialFactorization as SpatialFactorization
