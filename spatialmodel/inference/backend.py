@@ -30,6 +30,16 @@ class Backend(Protocol):
     def numpy(self, values: Array) -> np.ndarray: ...
 
 
+class _HostMatrix:
+    """SciPy builds and checks a new object for each transpose, which costs more than a small product."""
+
+    def __init__(self, values: sparse.csr_array) -> None:
+        self.values, self.T = values, values.T
+
+    def __matmul__(self, other: np.ndarray, /) -> np.ndarray:
+        return self.values @ other
+
+
 class Host:
     """NumPy and SciPy."""
 
@@ -37,7 +47,7 @@ class Host:
         return values
 
     def matrix(self, values: sparse.csr_array) -> Matrix:
-        return values
+        return _HostMatrix(values)
 
     def numpy(self, values: np.ndarray) -> np.ndarray:
         return values

@@ -22,11 +22,14 @@ class Variational(Protocol):
         """Return a first state. Large arrays go through `backend`; a model may ignore it and use NumPy."""
 
     def update(self, problem: Any, state: Any) -> tuple[Any, float]:
-        """Update every factor once. Return the new state and its ELBO per location."""
+        """Update every factor once. Return the new state and its ELBO.
+
+        Convergence is judged relative to the ELBO's size, so measure it from a null model's.
+        """
 
 
 class Optimum(NamedTuple):
-    """The last state, and the ELBO per location after each update."""
+    """The last state, and the ELBO after each update."""
 
     state: Any
     elbo: np.ndarray
@@ -42,13 +45,13 @@ class VariationalBayes(Inference):
     max_iterations
         The most updates. A fit that reaches it says so in its notes.
     tolerance
-        Stop once the last three updates gained less than this each, on average, in nats per location.
+        Stop once the last three updates each moved the ELBO by less than this share of it, on average.
     """
 
     name: ClassVar[str] = "variational_bayes"
     requires: ClassVar[Any] = Variational
     max_iterations: int = 200
-    tolerance: float = 0.003
+    tolerance: float = 3e-4
 
     def __post_init__(self) -> None:
         require_integer("max_iterations", self.max_iterations, 1)
@@ -67,7 +70,9 @@ class VariationalBayes(Inference):
                 state, elbo = model.update(problem, state)
                 trace.append(elbo)
                 bar.update()
-                if len(trace) > WINDOW and elbo - trace[-1 - WINDOW] < WINDOW * self.tolerance:
+                if len(trace) > WINDOW and np.ptp(trace[-1 - WINDOW :]) <= WINDOW * self.tolerance * abs(
+                    elbo
+                ):
                     return Optimum(state, np.array(trace), True)
         runtime.note(f"The fit was still improving after {len(trace)} updates. Raise max_iterations.")
         return Optimum(state, np.array(trace), False)

@@ -10,6 +10,7 @@ from .frame import Frame
 from .scaling import Scaled
 
 POOLING_CELL = 1.49
+POWER = 0.5
 MAX_NODES = 5_000
 
 
@@ -38,7 +39,7 @@ def autocorrelation(scaled: Scaled, frame: Frame, runtime: Runtime) -> np.ndarra
     pairs += np.sum(
         scaled.offsets * ((mass.T @ mass) @ scaled.offsets - 2 * (mass.T @ pooled).toarray()), axis=0
     )
-    return pairs / np.maximum(scaled.variance, 1)
+    return pairs / np.maximum(scaled.variance, 1) ** POWER
 
 
 def standardised_variance(counts: Counts, columns: np.ndarray, runtime: Runtime) -> np.ndarray:

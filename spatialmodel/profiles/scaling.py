@@ -10,7 +10,7 @@ from ..core.runtime import Runtime
 
 # No location of uncentred data may be this many times more precise than the typical one. An empty one would be.
 PRECISION_RANGE = 100
-CLIP = 1.0
+CLIP = 2.0
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,8 @@ class Scaled:
     #: Each gene's mean square, weighted by `location_precision`.
     variance: np.ndarray
     location_precision: np.ndarray
+    #: The largest Pearson residual that each gene may have.
+    ceiling: np.ndarray | None = None
 
     @property
     def spans(self) -> list[slice]:
@@ -43,6 +45,15 @@ class Scaled:
     def gene_precision(self) -> np.ndarray:
         """The genes' noise precision before any module explains them."""
         return 1 / np.maximum(self.variance, 1) if self.residual else np.ones(len(self.columns))
+
+    @property
+    def common_precision(self) -> np.ndarray:
+        """The genes' noise precision if they all had the typical dispersion."""
+        if not self.residual:
+            return self.gene_precision
+        mean = self.unit**2
+        excess = np.quantile((self.variance - 1) / mean, 0.5, weights=self.unit, method="inverted_cdf")
+        return 1 / (1 + max(excess, 0) * mean)
 
     @property
     def precision_limit(self) -> np.ndarray:
@@ -60,9 +71,9 @@ class Scaled:
         sizes, genes = np.diff(counts.indptr), counts.indices
         depth = np.repeat(self.depth[span], sizes)
         values = counts.data / depth * self.by_entry(self.factors, counts, span)
-        if self.residual:
+        if self.ceiling is not None:
             # One count at a shallow location, or one spike, must not outweigh the rest of its gene.
-            values = np.minimum(values, self.unit[genes] + np.sqrt(CLIP * len(self.depth) / depth))
+            values = np.minimum(values, self.unit[genes] + self.ceiling[genes] / np.sqrt(depth))
         return sparse.csr_array((values, genes, counts.indptr), counts.shape)
 
     def by_entry(self, table: np.ndarray, block: sparse.csr_array, span: slice) -> np.ndarray:
@@ -90,13 +101,23 @@ def pearson_residuals(counts: Counts, columns: np.ndarray, sections: np.ndarray,
     factors = np.divide(unit, mean, out=np.zeros_like(mean), where=mean > 0)
     scaled = Scaled(counts, columns, sections, depth, factors, np.zeros_like(mean), unit, True, unit, depth)
 
-    def moments(span: slice) -> np.ndarray:
-        block, weights = scaled.block(span), by_section[span].toarray() * depth[span, None]
-        return np.stack([block.T @ weights, block.power(2).T @ weights])
+    spread = np.sqrt(np.maximum(_centred(scaled, by_section, runtime).variance, 1))
+    ceiling = np.maximum(spread * np.sqrt(9 + counts.margins.gene_detections[columns] / CLIP), 1 / unit)
+    return _centred(replace(scaled, ceiling=ceiling), by_section, runtime)
 
-    first, second = np.sum(list(runtime.threads(moments, counts.spans)), axis=0)
-    offsets = first.T / section_depth
-    variance = (second.T - section_depth * offsets**2).sum(axis=0) / len(depth)
+
+def _centred(scaled: Scaled, by_section: sparse.csr_array, runtime: Runtime) -> Scaled:
+    weights = sparse.diags_array(scaled.depth) @ by_section
+
+    def moments(span: slice) -> np.ndarray:
+        block, here = scaled.block(span), weights[span].toarray()
+        first = block.T @ here
+        block.data **= 2
+        return np.stack([first.T, (block.T @ here).T])
+
+    first, second = np.sum(list(runtime.threads(moments, scaled.spans)), axis=0)
+    offsets = first / weights.sum(axis=0)[:, None]
+    variance = (second - first * offsets).sum(axis=0) / len(scaled.depth)
     return replace(scaled, offsets=offsets, variance=np.maximum(variance, 0))
 
 

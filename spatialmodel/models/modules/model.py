@@ -25,7 +25,7 @@ from .solvers import make_solver
 from .spectrum import Spectrum
 from .start import first_loadings
 
-SPARE_FACTORS = 4
+SPARE_FACTORS = 2
 # The working arrays, the grids and the result.
 BYTES_PER_LOCATION, BYTES_PER_MAP_VALUE = 1_500, 150
 
@@ -104,7 +104,7 @@ class SpatialFactorization(Model):
             problem.expression.frame,
             resolve(self.kernel, Kernel),
         )
-        solver = make_solver(self.solver, frame, kernel, backend)
+        solver = make_solver(self.solver, frame, kernel, backend, nugget=not self.preset)
         data, loadings, prior = Operators(scaled, backend, runtime), problem.loadings, None
         if loadings is None:
             n_factors = self.n_modules + (0 if self.preset else SPARE_FACTORS)
@@ -114,14 +114,14 @@ class SpatialFactorization(Model):
             )
         weights = scaled.depth / (scaled.depth + np.median(scaled.depth))
         spectrum = Spectrum(frame, weights, kernel, backend, nugget=not self.preset)
-        return Factorization(scaled, data, loadings, prior, spectrum, solver, backend, runtime)
+        return Factorization(data, loadings, prior, spectrum, solver)
 
     def update(self, problem: Problem, state: Factorization) -> tuple[Factorization, float]:
         """One round of coordinate ascent, for `VariationalBayes`."""
-        return state, state.sweep() / len(problem.expression.layout.sections)
+        return state, state.sweep()
 
     def summarize(self, problem: Problem, result: Optimum) -> Mapping[str, xr.Dataset]:
-        result.state.update_maps(final=True)
+        result.state.finish()
         factors = standardise(collect(result.state, problem.expression))
         chosen = choose_modules(factors, self.n_modules, screen=not self.preset)
         if len(chosen) == 0:
@@ -135,7 +135,7 @@ class SpatialFactorization(Model):
             loadings=source["fold"].to_numpy().T * expression.scaled.unit
         )
         result = VariationalBayes().run(self, problem, runtime)
-        result.state.update_maps(final=True)
+        result.state.finish()
         factors = collect(result.state, expression)
         factors = factors.assign({name: source[name].variable for name in ("loading", "pip")})
         groups = as_groups(factors, source["module_factor"].to_numpy(), expression)

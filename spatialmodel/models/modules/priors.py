@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 from ...core.component import Component
 from ...core.errors import InputError
 
-ROUNDS = 3
+ROUNDS, FIRST_ROUNDS = 2, 10
 
 
 class Loadings(NamedTuple):
@@ -85,13 +85,15 @@ def _two_normals(
     squared, tiny = estimate**2 * precision, 1e-6 / precision.max()
     share, slab = state or (0.1, max(float(np.sum(estimate**4) / (np.sum(estimate**2) + tiny)) / 3, tiny))
     rounds = []
-    for _ in range(ROUNDS if state else 4 * ROUNDS):
+    for _ in range(ROUNDS if state else FIRST_ROUNDS):
         ratio = slab * widths * precision
         shrink = ratio / (1 + ratio)
         log_ratio = 0.5 * (shrink * squared - np.log1p(ratio))
         log_odds = logit(share) + log_ratio[0] - log_ratio[1]
         pip = expit(log_odds)
-        evidence = np.sum(log_ratio[1] + np.log1p(-share) + np.logaddexp(0, log_odds))
+        evidence = np.sum(
+            log_ratio[1] + np.log1p(-share) + np.maximum(log_odds, 0) - np.log(np.maximum(pip, 1 - pip))
+        )
         weight = np.stack([pip, 1 - pip]) * shrink
         rounds.append((evidence, pip, weight, shrink, (share, slab)))
         share = float(np.clip(pip.mean(), smallest_share, largest_share))

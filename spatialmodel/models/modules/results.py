@@ -7,45 +7,40 @@ from ...profiles.expression import Expression
 from .factorization import Factorization
 from .screening import MIN_MEMBERS, autocorrelation_pvalues, echoes
 
-ALPHA = 1e-3
+ALPHA_FIRST, ALPHA = 1e-6, 1e-3
+LEADING_GENES = 15
 MAP, GENE = ("location", "factor"), ("gene", "factor")
 
 
 def collect(state: Factorization, expression: Expression) -> xr.Dataset:
     """Every factor, at the scale at which it was fitted. Lengths are in pitches."""
     numpy, scaled, n = state.backend.numpy, expression.scaled, len(expression.layout.sections)
-    factors = state.factors
-    posteriors = [factor.map for factor in factors if factor.map]
+    factors = state.maps
+    posteriors = [factor.posterior for factor in factors]
 
     def columns(rows: list[np.ndarray], length: int) -> np.ndarray:
         return np.reshape(rows, (len(factors), length)).T
 
-    maps, precision = numpy(state.maps), numpy(state.location_precision)
+    maps, precision = numpy(state.means), numpy(state.location_precision)
     observed = columns([numpy(factor.observed) for factor in factors], n)
     # Shallow locations count for less, but a few deep ones must not be all that counts.
     trust = np.sqrt(precision / (precision + np.median(precision)))
     centred = observed - np.average(observed, axis=0, weights=trust**2)
     noise = state.gene_precision
-    explained = (maps**2 @ scaled.location_precision / n) * (state.loadings**2 @ noise)
-    spread = np.sqrt(np.maximum(scaled.variance, 1)) if scaled.residual else scaled.unit
-    import os
-
-    spread = {"total": spread, "noise": noise**-0.5, "raw": spread**0, "half": spread**0.5}[
-        os.environ.get("UNIT", "total")
-    ]
+    explained = (maps**2 @ scaled.location_precision / n) * np.sum(state.loadings**2, axis=1)
     return xr.Dataset(
         {
             "value": (MAP, maps.T),
             "sd": (MAP, np.sqrt(columns([numpy(posterior.variance) for posterior in posteriors], n))),
             "observed": (MAP, observed),
-            "loading": (GENE, state.loadings.T / spread[:, None]),
+            "loading": (GENE, state.loadings.T),
             "fold": (GENE, state.loadings.T / scaled.unit[:, None]),
-            "pip": (GENE, columns([factor.loadings.pip for factor in factors], len(spread))),
+            "pip": (GENE, columns([row.pip for row in state.rows], len(noise))),
             "weight": ("factor", np.array([factor.weight for factor in factors])),
             "scale": ("factor", np.array([posterior.process.length_scale for posterior in posteriors])),
             "smooth": ("factor", np.array([posterior.process.smooth for posterior in posteriors])),
             "nugget": ("factor", np.array([posterior.process.nugget for posterior in posteriors])),
-            "variance_explained": ("factor", explained / max(scaled.variance @ noise, 1e-300)),
+            "variance_explained": ("factor", explained / max(scaled.variance.sum(), 1e-300)),
             "pvalue": ("factor", autocorrelation_pvalues(centred.T * trust, expression.layout.graph)),
             "location_precision": ("location", precision),
             "gene_precision": ("gene", noise),
@@ -71,9 +66,14 @@ def choose_modules(factors: xr.Dataset, n_modules: int, *, screen: bool) -> np.n
     members = (factors["pip"].to_numpy() > 0.5).sum(axis=0)
     keep = members > 0
     if screen:
-        keep &= (members >= MIN_MEMBERS) & (factors["pvalue"].to_numpy() < ALPHA)
+        pvalue = factors["pvalue"].to_numpy()
+        keep &= (members >= MIN_MEMBERS) & (pvalue < ALPHA)
+        keep &= np.any(keep & (pvalue < ALPHA_FIRST))
         keep &= ~echoes(factors["value"].to_numpy().T, factors["loading"].to_numpy().T)
-    return np.flatnonzero(keep)[:n_modules]
+    # Total variance alone would prefer a faint drift in hundreds of genes to a clear programme of a few.
+    squared = np.sort(factors["loading"].to_numpy() ** 2, axis=0)
+    strength = squared.sum(axis=0) * squared[-LEADING_GENES:].sum(axis=0)
+    return np.sort(np.flatnonzero(keep)[np.argsort(-strength[keep], kind="stable")[:n_modules]])
 
 
 def as_groups(factors: xr.Dataset, chosen: np.ndarray, expression: Expression) -> dict[str, xr.Dataset]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -27,7 +27,9 @@ class MapPosterior:
     mean: Array
     variance: Array
     evidence: float
+    #: What the grid solver starts from next time.
     coefficients: Array = None
+    better_nugget: float = 0.0
 
 
 class Solver(Protocol):
@@ -103,8 +105,8 @@ class GridSolver:
     # Updating two blocks of a quadratic at once still improves it, which is not true of three.
     width = 2
 
-    def __init__(self, frame: Frame, kernel: Correlation, backend: Backend) -> None:
-        self.frame, self.kernel, self.backend = frame, kernel, backend
+    def __init__(self, frame: Frame, kernel: Correlation, backend: Backend, *, nugget: bool) -> None:
+        self.frame, self.kernel, self.backend, self.nugget = frame, kernel, backend, nugget
         self.finest = frame.cell_for(4 * len(frame.points) + 8192)
         self.grids: dict[float, Grid] = {}
 
@@ -121,7 +123,9 @@ class GridSolver:
         if scale not in self.grids:
             self.grids[scale] = Grid(self.frame, self.kernel, scale, self.finest, self.backend)
         grid = self.grids[scale]
-        warm = previous.coefficients if previous and previous.process.length_scale == scale else None
+        warm = None
+        if previous and previous.process.length_scale == scale:
+            warm, process = previous.coefficients, replace(process, nugget=previous.better_nugget)
         # Variance that is too fine for the grid behaves as more nugget.
         nugget = process.nugget + process.smooth * grid.unresolved
         kept = 1 / (1 + nugget * precision)
@@ -132,14 +136,28 @@ class GridSolver:
         evidence = 0.5 * (
             gain - log_determinant + float(xp.sum((precision - weight) * observed**2 + xp.log(kept)))
         )
-        mean = observed + kept * (smooth - observed)
-        return MapPosterior(process, mean, kept * (nugget + kept * variance), evidence, coefficients)
+        residual = observed - smooth
+        better = _better_nugget(process.nugget, residual, weight, variance) if self.nugget else 0.0
+        mean, variance = observed - kept * residual, kept * (nugget + kept * variance)
+        return MapPosterior(process, mean, variance, evidence, coefficients, better)
 
 
-def make_solver(choice: str, frame: Frame, kernel: Correlation, backend: Backend) -> Solver:
+def _better_nugget(nugget: float, residual: Array, weight: Array, variance: Array) -> float:
+    """One step of Fisher scoring.
+
+    Scattered locations leak a smooth map's power into all frequencies, so the periodogram says little about
+    the nugget. What is left once the smooth part is taken away says much more.
+    """
+    xp = array_namespace(residual)
+    expected = weight * xp.clip(1 - weight * variance, 0.1, None)
+    step = xp.sum((weight * residual) ** 2 - expected) / xp.sum(expected**2)
+    return max(nugget + float(step), nugget / 4)
+
+
+def make_solver(choice: str, frame: Frame, kernel: Correlation, backend: Backend, *, nugget: bool) -> Solver:
     """The solver called `choice`. `"auto"` takes the exact one where it is also the faster."""
     n = len(frame.points)
     if choice == "grid" or (choice == "auto" and n > DENSE_UP_TO):
-        return GridSolver(frame, kernel, backend)
+        return GridSolver(frame, kernel, backend, nugget=nugget)
     require_memory(8.0 * 30 * n**2, f"The dense solver on {n:,} locations")
     return DenseSolver(frame, kernel, backend)

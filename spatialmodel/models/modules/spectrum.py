@@ -22,6 +22,8 @@ SCALES_PER_OCTAVE = 4
 BANDS_PER_OCTAVE = 6
 # Empty stretches, and the gaps between sections, count as this many pitches.
 GAP = 24
+# In cycles per pitch. Above it, a lattice only repeats the lower frequencies.
+HIGHEST_FREQUENCY = 0.59
 # A new length scale must gain this much log likelihood, or two neighbours on the ladder take turns for ever.
 STICKINESS = 0.25
 
@@ -47,11 +49,11 @@ class Spectrum:
         weights = weights / np.linalg.norm(weights)
         flat = np.ravel_multi_index(nodes.T, self.shape)
         binning = sparse.csr_array((weights, flat, np.arange(n + 1)), (n, int(np.prod(self.shape))))
-        bands, size = _bands(self.shape)
+        bands, size = _bands(self.shape, highest=HIGHEST_FREQUENCY * cell)
         self.backend, self.nugget = backend, nugget
         self.binning, self.bands = backend.matrix(binning), backend.matrix(bands)
         self.squared_weights = backend.array(weights**2)
-        # A grid with more nodes than locations repeats itself: share the locations among the coefficients.
+        # There cannot be more independent coefficients than locations.
         self.freedom = size * min(1.0, 1 / np.sum(weights**4) / size.sum())
         self.scales = _ladder(kernel, frame, shortest=0.8 if nugget else 0.3)
         self.expected = _expected(binning.sum(axis=0).reshape(self.shape), bands, cell, kernel, self.scales)
@@ -72,7 +74,8 @@ class Spectrum:
         """Fisher scoring for the two variances, at every length scale at once."""
         shapes, smallest = self.expected, 1e-9 * floor
         level = max(float(np.average(power, weights=self.freedom)), floor)
-        smooth = np.full(len(shapes), level / 2)
+        # Unbounded, a huge smooth variance could pass its leakage at the tissue's edge off as fine detail.
+        smooth, largest = np.full(len(shapes), level / 2), (4 if self.nugget else 1.5) * level
         white = np.full(len(shapes), max(level / 2, floor) if self.nugget else floor)
         for _ in range(12):
             weight = self.freedom / (smooth[:, None] * shapes + white[:, None]) ** 2
@@ -82,7 +85,7 @@ class Spectrum:
             if self.nugget:
                 step = (ss * wp - sw * sp) / np.maximum(ss * ww - sw**2, 1e-12 * ss * ww)
                 white = np.maximum(np.clip(step, white / 4, wp / ww), floor)
-            smooth = np.clip((sp - sw * white) / ss, np.maximum(smooth / 4, smallest), smooth * 4)
+            smooth = np.clip((sp - sw * white) / ss, np.maximum(smooth / 4, smallest), largest)
         mean = smooth[:, None] * shapes + white[:, None]
         return smooth, white, -0.5 * (np.log(mean) + power / mean) @ self.freedom
 
@@ -100,13 +103,14 @@ def _ladder(kernel: Correlation, frame: Frame, shortest: float) -> np.ndarray:
     return 2 ** (np.arange(np.ceil(first), last) / SCALES_PER_OCTAVE)
 
 
-def _bands(shape: tuple[int, ...]) -> tuple[sparse.csr_array, np.ndarray]:
+def _bands(shape: tuple[int, ...], highest: float) -> tuple[sparse.csr_array, np.ndarray]:
     """The matrix that averages a real transform's power over rings of frequency, and the rings' sizes."""
     axes = [*map(np.fft.fftfreq, shape[:-1]), np.fft.rfftfreq(shape[-1])]
     radius = np.sqrt(sum(axis**2 for axis in np.meshgrid(*axes, indexing="ij", sparse=True)))
     weight = np.broadcast_to(half_spectrum_weights(shape[-1]), radius.shape).ravel()
     # Maps are centred, so the constant term says nothing, unless it is all there is.
-    columns = np.arange(int(radius.size > 1), radius.size)
+    columns = np.flatnonzero(radius.ravel() <= highest)
+    columns = columns[int(len(columns) > 1) :]
     octaves = np.log2(radius.ravel()[columns] + 1e-12)
     band = np.unique(np.rint(BANDS_PER_OCTAVE * octaves), return_inverse=True)[1]
     size = np.bincount(band, weight[columns])

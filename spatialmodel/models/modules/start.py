@@ -9,16 +9,39 @@ POWER_STEPS = 6
 OVERSAMPLING = 6
 # In pitches. Pooling over about this width puts weak spatial programmes ahead of scattered ones.
 POOLING_CELL = 1.49
-UNPOOLED = 0.0
+UNPOOLED = 2.0
+SEEDS = 2
 
 
 def first_loadings(data: Operators, frame: Frame, n_factors: int, rng: np.random.Generator) -> np.ndarray:
     """Factors × genes. There are fewer factors than asked for when the genes or locations are very few."""
-    scaled, gene_weight = data.scaled, np.sqrt(data.scaled.gene_precision)
-    n_factors = max(1, min(n_factors, len(gene_weight) // 2, len(scaled.depth) // 2))
-    depth = scaled.depth_direction * gene_weight
-    components = varimax(_leading_components(data, frame, gene_weight, depth, rng, n_factors))
-    return (sparsest(components, depth) if scaled.residual else components).T / gene_weight
+    scaled = data.scaled
+    most = max(1, min(len(scaled.unit), len(scaled.depth)) // 2)
+    if not scaled.residual:
+        return varimax(
+            _leading_components(data, frame, scaled.unit, scaled.depth_direction, rng, min(n_factors, most))
+        ).T
+    # One dispersion for all genes, so that those which vary more than their like stand out.
+    weight = np.sqrt(scaled.common_precision)
+    depth = scaled.depth_direction * weight
+    components = _leading_components(data, frame, weight, depth, rng, min(n_factors, most))
+    components = sparsest(varimax(components), depth)
+    seeds = _unexplained_genes(
+        data, weight, np.column_stack([components, depth.T]), min(SEEDS, most - components.shape[1])
+    )
+    return np.column_stack([components, seeds]).T / weight
+
+
+def _unexplained_genes(data: Operators, weight: np.ndarray, components: np.ndarray, n: int) -> np.ndarray:
+    """Genes × `n`: indicators of the genes with most variance left. A programme of a few genes grows from one."""
+    backend, precision = data.backend, data.scaled.location_precision
+    scores = data.times(backend.array(weight[:, None] * components))[0]
+    weighted = scores * backend.array(precision[:, None])
+    cross, moments = backend.numpy(data.transposed_times(weighted)[0]), backend.numpy(scores.T @ weighted)
+    explained = np.sum(cross @ np.linalg.pinv(moments, hermitian=True) * cross, axis=1) / len(precision)
+    left = (data.scaled.variance - explained) * weight**2
+    genes = np.argsort(-left, kind="stable")[:n]
+    return np.equal.outer(np.arange(len(weight)), genes).astype(float)
 
 
 def _leading_components(
