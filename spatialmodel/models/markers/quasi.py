@@ -14,7 +14,7 @@ _MIN_DISPERSION = 1e-6
 
 def quasi_tests(counts: np.ndarray, design: np.ndarray, totals: np.ndarray) -> dict[str, np.ndarray]:
     """Test the last column of `design`. `counts` is samples × genes, and `totals` the samples' depths."""
-    sizes = _size_factors(counts, totals)
+    sizes = _size_factors(counts, design[:, :-1], totals)
     counts, residual_freedom = counts.T, len(design) - design.shape[1]
     # Half a count for each side, by depth, keeps every effect finite.
     inside = design[:, -1] > 0
@@ -41,13 +41,16 @@ def quasi_tests(counts: np.ndarray, design: np.ndarray, totals: np.ndarray) -> d
     }
 
 
-def _size_factors(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
+def _size_factors(counts: np.ndarray, covariates: np.ndarray, totals: np.ndarray) -> np.ndarray:
     """Median ratios, so that a few strong changes do not move every other gene; totals for a thin sample."""
     everywhere = counts[:, counts.min(axis=0) >= 5]
     if everywhere.shape[1] < 20:
         return totals
     logs = np.log(everywhere)
-    return np.exp(np.median(logs - logs.mean(axis=0), axis=1))
+    logs -= logs.mean(axis=0)
+    # What donors and covariates explain has a median of its own, so that it does not blur the one that matters.
+    explained = covariates @ np.linalg.lstsq(covariates, logs)[0]
+    return np.exp(np.median(explained, axis=1) + np.median(logs - explained, axis=1))
 
 
 def _regress(

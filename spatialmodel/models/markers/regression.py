@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-#: The grid's step in log size factor. Coefficients then agree with the exact fit's to about 1e-4.
-_STEP = 0.2
+#: The grid's step in log size factor. Coefficients then agree with the exact fit's to about 1e-5.
+_STEP = 0.125
 _NODES = 4
 
 

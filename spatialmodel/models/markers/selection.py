@@ -13,8 +13,8 @@ import numpy as np
 from scipy.special import entr
 from scipy.stats import norm
 
-#: Genes are calibrated in up to four strata of abundance, since an embedding may weigh them by it.
-_STRATA, _STRATUM_GENES = 4, 200
+#: Genes are calibrated in up to eight strata of abundance, since an embedding may weigh them by it.
+_STRATA, _STRATUM_GENES = 8, 40
 _LEVEL = 0.5
 
 
@@ -41,12 +41,12 @@ def shrinkage(
     # Moved borders draw the other genes along, which at most doubles the direct pull.
     least = 1 - 2 * pull / evidence
 
-    bulk = np.ones(len(z))
+    give = np.full(len(z), _give(z, inflation))
     n_strata = np.clip(len(z) // _STRATUM_GENES, 1, _STRATA)
     stratum = np.searchsorted(np.quantile(abundance, np.arange(1, n_strata) / n_strata), abundance)
     for members in (stratum == each for each in np.unique(stratum)):
-        bulk[members] = 1 / (1 + _give(z[members], inflation[members]) * inflation[members])
-    return np.maximum(bulk, least)
+        give[members] = np.maximum(give[members], _give(z[members], inflation[members]))
+    return np.maximum(1 / (1 + give * inflation), least)
 
 
 def _give(z: np.ndarray, leverage: np.ndarray) -> float:

@@ -180,6 +180,6 @@ def _candidates() -> tuple[np.ndarray, np.ndarray]:
         for growth in (1.4, 2.0, 3.0)
         for peak in fine
     ]
-    families = [([np.zeros(_SCALES)], 0.5), (one, 0.25), (two, 0.1), (tails, 0.15)]
+    families = [([np.zeros(_SCALES)], 0.8), (one, 0.1), (two, 0.04), (tails, 0.06)]
     prior = np.concatenate([np.full(len(members), share / len(members)) for members, share in families])
     return np.vstack([members for members, _ in families]), np.log(prior)
