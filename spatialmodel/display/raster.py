@@ -85,6 +85,6 @@ def _level_for(pictures: list[Picture], step: float) -> Picture:
 def _as_rgb(pixels: np.ndarray) -> np.ndarray:
     if pixels.dtype != np.uint8:
         values = np.nan_to_num(pixels.astype(np.float32))
-        white = 1 if values.max() <= 1 else max(np.quantile(values[:, ::4, ::4], 0.999), 1)
+        white = 1 if values.max() <= 1 else max(float(np.quantile(values[:, ::4, ::4], 0.999)), 1)
         pixels = np.rint(255 * np.clip(values / white, 0, 1)).astype(np.uint8)
     return np.ascontiguousarray(np.broadcast_to(pixels, (3, *pixels.shape[1:])).transpose(1, 2, 0))

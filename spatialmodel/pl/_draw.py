@@ -116,6 +116,6 @@ def _draw_locations(
     diameter = 0.9 * size * panel.spacing.pitch
     for ax, layer in zip(axes, layers, strict=True):
         colours = layer.colours(panel.rows) * [1, 1, 1, alpha]
-        placing = {"units": "xy", "offsets": panel.points, "offset_transform": ax.transData}
+        placing: dict[str, Any] = {"units": "xy", "offsets": panel.points, "offset_transform": ax.transData}
         dots = EllipseCollection(diameter, diameter, 0, facecolors=colours, linewidths=0, **placing)
         ax.add_collection(dots, autolim=False)

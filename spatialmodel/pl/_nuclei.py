@@ -61,7 +61,8 @@ def nuclei(
         # Specks are lost on a stained image unless it is faded.
         set_stage([own], panel, bounds, alpha=1 if area > 4 else 0.35)
         own.scatter(
-            *panel.points[shown].T,
+            panel.points[shown, 0],
+            panel.points[shown, 1],
             s=area,
             c=as_bytes(colours)[pd.Index(names).get_indexer(column.iloc[shown])] / 255,
             edgecolors="white",

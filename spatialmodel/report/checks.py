@@ -30,7 +30,7 @@ def data_checks(tissue: Tissue, results: Mapping[str, Stored], notes: Iterable[s
 
 def fit_checks(results: Mapping[str, Stored]) -> list[Check]:
     """Whether each fit that ran a loop settled."""
-    checks = []
+    checks: list[Check] = []
     if "domains" in results:
         checks += _domain_checks(results["domains"].estimates)
     if "modules" in results and "converged" in results["modules"].estimates:

@@ -23,14 +23,15 @@ def domains_part(tissue: Tissue, result: Stored, panels: Sequence[Panel]) -> dic
     estimates, key = result.estimates, result.settings["key"]
     labels, sheets = labels_of(tissue, key), sheets_of(panels, 1_200, 2e6)
     # A user may have renamed or merged the labels, and the fit's own tables know only the first names.
-    as_fitted = labels.names == estimates["domain"].to_numpy().tolist()
+    named = "composition_mean" in estimates and labels.names == estimates["domain"].to_numpy().tolist()
+    suggested = get.domains(tissue, key=key).set_index("domain")["name"].to_dict() if named else {}
     zones = get.zones(tissue, key=key)
     return {
         "key": key,
         "sheets": [_layers(tissue, sheet, labels, estimates) for sheet in sheets],
         "has_image": any(panel.pictures for panel in panels),
         "ramp": ramp(SEQUENTIAL),
-        "legend": _legend(labels, estimates, get.domains(tissue, key=key) if as_fitted else None),
+        "legend": _legend(labels, estimates, suggested),
         "zone_share": float(estimates["zone"].to_numpy()[labels.codes >= 0].mean()),
         "n_zones": len(zones),
         "zones": zones.head(ZONES_SHOWN).to_dict("records"),
@@ -68,11 +69,9 @@ def _ruler(tissue: Tissue, sheet: Sheet) -> dict[str, float] | None:
     return {"length": length, "share": length / width}
 
 
-def _legend(labels: Labels, estimates: xr.Dataset, summary: pd.DataFrame | None) -> list[dict[str, Any]]:
+def _legend(labels: Labels, estimates: xr.Dataset, suggested: dict[str, str]) -> list[dict[str, Any]]:
     known = labels.codes >= 0
     by_label = pd.Series(estimates["confidence"].to_numpy()[known]).groupby(labels.codes[known])
-    named = summary is not None and "composition_mean" in estimates
-    suggested = dict(zip(summary["domain"], summary["name"], strict=True)) if named else {}
     return [
         {
             "name": labels.names[code],

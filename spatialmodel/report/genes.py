@@ -14,29 +14,35 @@ from ..display.panels import Panel
 from .pictures import ramp, sheets_of
 
 ALPHA = 0.05
-MOST_TESTS, GENES_SHOWN = 40_000, 12
+MOST_TESTS, GENES_SHOWN = 60_000, 12
 _NUMBERS = ["log2_fold_change", "lower", "upper", "padj", "share_inside", "share_outside"]
 
 
 def markers_part(tissue: Tissue, result: Stored) -> dict[str, Any]:
-    """The tests, with the strongest of each group if there are too many, and each group's top genes."""
+    """The tests, or the strongest if there are too many, and each group's top genes."""
     tests = get.markers(tissue, key=result.settings["key"])
     null = tests.attrs["null"]
     if tests.groupby("group")["reference"].nunique().max() > 1:
         tests["group"] = tests["group"] + " vs " + tests["reference"]
     raised = tests[(tests["padj"] < ALPHA) & (tests["statistic"] > 0)].groupby("group", sort=False)["gene"]
-    groups = tests["group"].unique()
-    rank = tests["statistic"].abs().fillna(-1).groupby(tests["group"]).rank(method="first", ascending=False)
-    shown = tests[rank <= MOST_TESTS // len(groups)].sort_values("statistic", ascending=False, kind="stable")
+    shown = tests if len(tests) <= MOST_TESTS else _strongest(tests)
     return {
         "null": null,
         "n_tests": len(tests),
         "n_shown": len(shown),
         "n_genes": len({gene for _, genes in raised for gene in genes}),
-        "groups": list(groups),
+        "groups": tests["group"].unique().tolist(),
         "top": {group: genes.head(5).tolist() for group, genes in raised},
-        "table": _columns(shown),
+        "table": _columns(shown.sort_values("statistic", ascending=False, kind="stable")),
     }
+
+
+def _strongest(tests: pd.DataFrame) -> pd.DataFrame:
+    """Spend half of the room on each gene's strongest test, so that a search finds it, and half by group."""
+    ordered = tests.sort_values("statistic", key=np.abs, ascending=False, kind="stable")
+    by_gene = ordered.drop_duplicates("gene").head(MOST_TESTS // 2)
+    by_group = ordered.groupby("group").head(MOST_TESTS // 2 // tests["group"].nunique())
+    return tests.loc[by_gene.index.union(by_group.index)]
 
 
 def _columns(tests: pd.DataFrame) -> dict[str, Any]:

@@ -1,0 +1,16 @@
+"""One of each kind of spatialmodel component, written with public names only."""
+
+import spatialmodel as sm
+
+from .hotspots import Hotspots, SignatureScore
+from .kernel import RationalQuadratic
+from .label_prior import DirectionalPotts
+from .loading_prior import OneSided
+from .nuclei import DabNuclei
+
+__all__ = ["DabNuclei", "DirectionalPotts", "Hotspots", "OneSided", "RationalQuadratic", "SignatureScore"]
+
+
+@sm.hookimpl
+def spatialmodel_components() -> list[type]:
+    return [DabNuclei, DirectionalPotts, Hotspots, OneSided, RationalQuadratic, SignatureScore]

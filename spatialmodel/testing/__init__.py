@@ -1,0 +1,15 @@
+"""Contract checks for authors of components. Each raises `AssertionError` with the rule that was broken."""
+
+from ._framework import check_inference, check_model, check_profile
+from ._nuclei import check_nuclei_classifier
+from ._priors import check_kernel, check_label_prior, check_loading_prior
+
+__all__ = [
+    "check_inference",
+    "check_kernel",
+    "check_label_prior",
+    "check_loading_prior",
+    "check_model",
+    "check_nuclei_classifier",
+    "check_profile",
+]

@@ -1,0 +1,199 @@
+import io
+
+import anndata
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.colors import to_hex, to_rgb
+from scipy.spatial.distance import pdist
+from skimage.color import rgb2lab
+from spatialdata import SpatialData
+from spatialdata.models import Image2DModel, PointsModel
+from spatialdata.transformations import Affine, Scale
+
+import spatialmodel as sm
+from spatialmodel.display.colours import PALETTE
+
+# Machado, Oliveira and Fernandes (2009): protanopia, deuteranopia and tritanopia, on linear RGB.
+DICHROMACIES = [
+    [[0.152286, 1.052583, -0.204868], [0.114503, 0.786281, 0.099216], [-0.003882, -0.048116, 1.051998]],
+    [[0.367322, 0.860646, -0.227968], [0.280085, 0.672501, 0.047413], [-0.011820, 0.042940, 0.968881]],
+    [[1.255528, -0.076749, -0.178779], [-0.078411, 0.930809, 0.147602], [0.004733, 0.691367, 0.303900]],
+]
+
+
+def rendered(ax, points):
+    """The colours on the canvas at these data coordinates."""
+    ax.figure.canvas.draw()
+    pixels = np.asarray(ax.figure.canvas.buffer_rgba())[::-1, :, :3] / 255
+    x, y = ax.transData.transform(points).astype(int).T
+    return pixels[y, x]
+
+
+def legend(ax):
+    entries = zip(ax.get_legend().get_texts(), ax.get_legend().legend_handles, strict=True)
+    return {text.get_text(): to_hex(handle.get_color()) for text, handle in entries}
+
+
+@pytest.mark.parametrize("vision", [np.eye(3), *DICHROMACIES])
+def test_colours_differ_under_every_kind_of_vision(vision):
+    linear = np.array([to_rgb(colour) for colour in PALETTE]) ** 2.2 @ np.transpose(vision)
+    assert pdist(rgb2lab(linear.clip(0, 1) ** (1 / 2.2))).min() > 10
+
+
+@pytest.mark.parametrize("n", [400, 22_500])
+def test_each_location_shows_its_label_with_y_down(n):
+    section = sm.datasets.tissue(n, 6)
+    ax = sm.pl.spatial(section, "true_domain")
+    expected = np.array([to_rgb(PALETTE[code]) for code in section.obs["true_domain"].cat.codes])
+    assert (np.abs(rendered(ax, section.obsm["spatial"]) - expected).max(axis=1) < 0.05).mean() > 0.96
+    assert ax.yaxis_inverted() and ax.get_aspect() == 1
+    assert (len(ax.images), len(ax.collections)) == ((1, 0) if n > 20_000 else (0, 1))
+
+
+@pytest.mark.parametrize(
+    "turn", [[[1, 0], [0, 1]], [[0, 1], [1, 0]], [[0.8, -0.6], [0.6, 0.8]], [[-1, 0], [0, 1]]]
+)
+@pytest.mark.parametrize(("dtype", "levels"), [(np.uint8, None), (np.uint16, [2, 2])])
+def test_the_image_stays_upright_and_under_its_spots(turn, dtype, levels):
+    pixels = np.full((3, 400, 640), np.iinfo(dtype).max, dtype)
+    pixels[1:, :200, :320] = 0
+    spots = np.stack(np.meshgrid(np.arange(20.0, 640, 40), np.arange(20.0, 400, 40)), -1).reshape(-1, 2)
+    on_red = (spots < [320, 200]).all(axis=1)
+    matrix = np.block([[7 * np.array(turn), np.array([[500], [-90]])], [np.array([0, 0, 1])]])
+    table = anndata.AnnData(obs=pd.DataFrame({"red": on_red}, [str(i) for i in range(len(spots))]))
+    table.obsm["spatial"] = spots @ matrix[:2, :2].T + matrix[:2, 2]
+    moves = {"global": Affine(matrix, ("x", "y"), ("x", "y"))}
+    image = Image2DModel.parse(pixels, dims=("c", "y", "x"), transformations=moves, scale_factors=levels)
+    ax = sm.pl.spatial(SpatialData(images={"he": image}, tables={"table": table}), "red", alpha=0)
+    drawn = ax.collections[0].get_offsets()
+    assert ((rendered(ax, drawn)[:, 1] < 0.5) == on_red).all()
+    assert np.allclose(drawn - drawn[0], 7 * (spots - spots[0]))
+
+
+def test_domains_keep_their_colours_in_a_subset_and_take_the_users(table):
+    assert legend(sm.pl.domains(table)) == dict(zip("123", PALETTE, strict=False))
+    subset = table[table.obs["domain"] != "1"].copy()
+    assert legend(sm.pl.domains(subset)) == {"2": PALETTE[1], "3": PALETTE[2]}
+    subset.uns["domain_colors"] = ["red", "blue"]
+    assert legend(sm.pl.domains(subset)) == {"2": "#ff0000", "3": "#0000ff"}
+
+
+def test_sections_planes_and_slabs_get_a_panel_each():
+    sections = {name: sm.datasets.tissue(n, 6) for name, n in (("A", 36), ("B", 64))}
+    joined = anndata.concat(sections, label="slide", index_unique="-")
+    axes = sm.pl.spatial(joined, "true_domain", section_key="slide")
+    assert [(ax.get_title(), len(ax.collections[0].get_offsets())) for ax in axes] == [
+        ("true_domain: A", 36),
+        ("true_domain: B", 64),
+    ]
+    assert (
+        sm.pl.spatial(joined, "true_domain", section_key="slide", section="B").get_title() == "true_domain: B"
+    )
+    joined.obsm["spatial"] = np.column_stack([joined.obsm["spatial"], 50 * joined.obs["slide"].cat.codes])
+    assert [ax.get_title() for ax in sm.pl.spatial(joined, "slide")] == ["slide: z = 0", "slide: z = 50"]
+    joined.obsm["spatial"] = np.random.default_rng(0).uniform(size=(100, 3)) * [1, 1, 0.45]
+    slabs = [len(ax.collections[0].get_offsets()) for ax in sm.pl.spatial(joined, "slide")]
+    assert len(slabs) == 3 and sum(slabs) == 100
+
+
+def test_confidence_and_zones_show_the_stored_values(table):
+    table.obs["domain_confidence"] = np.where(np.arange(400) < 40, 0.5, 1)
+    table.obs["domain_zone"] = np.arange(400) < 40
+    colours = sm.pl.confidence(table).collections[0].get_facecolor()
+    assert np.allclose(colours, plt.get_cmap("viridis")(table.obs["domain_confidence"].to_numpy()))
+    dark = sm.pl.zones(table).collections[0].get_facecolor()[:, :3].max(axis=1) < 0.2
+    assert (dark == table.obs["domain_zone"]).all()
+
+
+@pytest.mark.parametrize("transform", [None, "scaled", "signed_log"])
+def test_module_maps_are_red_where_high(table, transform):
+    colours = sm.pl.modules(table, "module_1", transform=transform).collections[0].get_facecolor()
+    values = sm.get.module_maps(table, transform)["module_1"].to_numpy()
+    clear = np.abs(values) > 0.1
+    assert ((colours[:, 0] > colours[:, 2]) == (values > 0))[clear].all()
+
+
+def test_gene_maps_show_counts_and_ignore_depth_when_normalised():
+    counts = np.array([[1, 9], [10, 90], [5, 5], [0, 0]])
+    table = anndata.AnnData(counts, var=pd.DataFrame(index=["Mbp", "Plp1"]))
+    table.obsm["spatial"] = np.array([[0.0, 0], [1, 0], [0, 1], [1, 1]])
+    scaled = sm.pl.genes(table, "MBP", cmap="gray").collections[0].get_facecolor()[:, 0]
+    assert scaled[:3] == pytest.approx(np.log([2, 2, 6]) / np.log(6), abs=0.02)
+    raw = sm.pl.genes(table, "Mbp", normalise=False, cmap="gray").collections[0].get_facecolor()[:, 0]
+    assert raw == pytest.approx([0.1, 1, 0.5, 0], abs=0.02)
+
+
+def test_charts_show_the_tables_numbers(analysed):
+    shares, ax = sm.get.composition(analysed), sm.pl.composition(analysed)
+    assert [bar.get_width() for bar in ax.patches] == pytest.approx(shares["mean"].tolist())
+    ends = np.concatenate([lines.get_segments() for lines in ax.collections])[:, :, 0]
+    assert np.allclose(ends, shares[["lower", "upper"]])
+
+    tried = sm.get.domain_candidates(analysed).sort_values("n_domains")
+    for ax, column in zip(sm.pl.candidates(analysed), ["score", "icl", "stability"], strict=True):
+        assert np.allclose(ax.lines[0].get_xydata(), tried[["n_domains", column]])
+        assert list(ax.lines[1].get_xdata()) == [3]
+
+    members, ax = (
+        sm.get.module_genes(analysed, "module_1")[:5],
+        sm.pl.loadings(analysed, "module_1", n_genes=5),
+    )
+    assert [bar.get_width() for bar in ax.patches] == pytest.approx(members["loading"].tolist())
+    top, ax = sm.get.markers(analysed, "2")[:4], sm.pl.markers(analysed, "2", n_genes=4)
+    assert np.allclose(ax.collections[1].get_offsets()[:, 0], top["log2_fold_change"])
+
+    assert [len(line.get_xdata()) for line in sm.pl.trace(analysed).lines] == [60, 60]
+    (elbo,) = sm.pl.trace(analysed, key="modules").lines
+    assert np.allclose(elbo.get_ydata(), analysed["table"].uns["modules"]["elbo"])
+
+
+def test_names_are_not_read_as_formulas(table):
+    table.obs["kind"] = np.where(np.arange(400) % 2, r"$\frac$", "_other")
+    ax = sm.pl.spatial(table, "kind")
+    assert len(legend(ax)) == 2
+    for axes in (ax, sm.pl.genes(table, r"$\frac$"), sm.pl.markers(table, n_genes=20)[0]):
+        axes.figure.savefig(io.BytesIO(), format="svg")
+
+
+def test_nuclei_need_no_table_and_zoom_to_a_window():
+    pixels = np.full((3, 50, 50), 255, np.uint8)
+    pixels[:, 10:20, 30:40] = 0
+    frame = pd.DataFrame(
+        {"x": [70.0, 10, 90], "y": [30.0, 80, 90], "nucleus_class": ["T/NK", "tumour", "tumour"]}
+    )
+    image = Image2DModel.parse(
+        pixels, dims=("c", "y", "x"), transformations={"global": Scale([2, 2], ("x", "y"))}
+    )
+    sdata = SpatialData(images={"he": image}, points={"nuclei": PointsModel.parse(frame)})
+    ax = sm.pl.nuclei(sdata, window=(50, 90, 10, 50))
+    assert ax.collections[0].get_offsets().tolist() == [[70, 30]]
+    assert list(legend(ax)) == ["T/NK", "tumour"]
+    assert rendered(ax, [[65, 25], [55, 15]])[:, 0] == pytest.approx([0, 1], abs=0.05)
+
+
+def test_given_axes_are_used_and_the_data_is_left_alone(table):
+    before, (_, axes) = set(table.uns), plt.subplots(1, 2)
+    assert sm.pl.domains(table, ax=axes[1]) is axes[1]
+    assert list(sm.pl.genes(table, ["gene5", "gene6"], ax=axes)) == list(axes)
+    assert len(plt.get_fignums()) == 1 and set(table.uns) == before
+
+
+@pytest.mark.parametrize(
+    ("plot", "message"),
+    [
+        (lambda data: sm.pl.genes(data, "gene100"), "nearest are 'gene10'"),
+        (lambda data: sm.pl.modules(data, "module_9"), "There are 'module_1'"),
+        (lambda data: sm.pl.domains(data, image="dapi"), "No image called 'dapi'"),
+        (lambda data: sm.pl.domains(data, section="B"), "section must be one of"),
+        (lambda data: sm.pl.confidence(data, key="modules"), "no 'confidence'"),
+        (lambda data: sm.pl.trace(data, key="other"), "no results called 'other'"),
+        (lambda data: sm.pl.nuclei(data), "'true_nuclei'"),
+        (lambda data: sm.pl.candidates(data, ax=object()), "3 panels"),
+    ],
+)
+def test_mistakes_are_named_before_a_figure_is_made(analysed, plot, message):
+    with pytest.raises(sm.InputError, match=message):
+        plot(analysed)
+    assert not plt.get_fignums()
