@@ -42,6 +42,13 @@ def _overlap(coordinates: np.ndarray, obs: pd.DataFrame) -> str | None:
         groups = pd.factorize(column.iloc[rows].astype(str))[0]
         if _separates(groups, distance, neighbours, named=_is_named_as_sections(str(name), column)):
             return f"the groups of obs[{name!r}] overlap"
+    # One in nine random points has a neighbour three times closer than the next.
+    if np.sum(3 * distance[:, 0] < distance[:, 1]) > max(0.4 * len(points), 2 * _FEWEST):
+        return "most locations have a twin beside them"
+    if {"array_row", "array_col"} <= set(obs.columns):
+        sizes = obs[["array_row", "array_col"]].iloc[rows].value_counts()
+        if (sizes > 1).sum() > len(sizes) / 3:
+            return "obs['array_row'] and obs['array_col'] repeat"
     if _interleaved_lattices(points, distance, neighbours):
         return "the locations form two or more interleaved lattices"
     return None

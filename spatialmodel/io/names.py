@@ -46,7 +46,7 @@ def storable(table: AnnData, rename: Renaming = element_names) -> AnnData:
     renamed: dict[Any, str] = {}
     for frame in (copy.obs, copy.var):
         changes = _changes(frame.columns, rename)
-        frame.rename(columns=changes, inplace=True)
+        frame.columns = frame.rename(columns=changes).columns
         renamed |= changes
     for slot in _MAPPINGS:
         mapping = getattr(copy, slot)

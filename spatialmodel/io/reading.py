@@ -138,7 +138,8 @@ def _read_data(
     elif stores.is_zarr(path):
         data = stores.read_zarr(path, backed)
     elif tenx.is_matrix(path) and locations is None:
-        data, pictures = tenx.read_folder(path if (path / "spatial").is_dir() else path.parent, path)
+        is_flat = path.is_dir() and any(path.glob("**/*tissue_positions*"))  # as GEO's folders are
+        data, pictures = tenx.read_folder(path if is_flat else path.parent, path)
     elif tenx.is_matrix(path):
         data = tenx.read_matrix(path)
     elif h5py.is_hdf5(path) or path.suffix in (".h5ad", ".h5"):

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import pickle
 import shutil
 import struct
 import tracemalloc
@@ -228,6 +229,17 @@ def test_images_keep_their_pixels(tmp_path, name, pixels):
     (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:1_000])
     with pytest.raises(sm.InputError, match=r"truncated|cut short"):
         read_image(tmp_path / name)
+
+
+def test_a_tiff_pyramid_is_read_by_windows_and_saved(table, tmp_path):
+    with tifffile.TiffWriter(tmp_path / "a.ome.tif") as tiff:
+        tiff.write(PIXELS, tile=(16, 16), subifds=1, compression="zlib")
+        tiff.write(PIXELS[::2, ::2], tile=(16, 16), subfiletype=1)
+    window = pickle.loads(pickle.dumps(read_image(tmp_path / "a.ome.tif")))[1, 5:30, 20:]
+    np.testing.assert_array_equal(window, PIXELS[5:30, 20:, 1])
+    sm.write(table, tmp_path / "a.h5ad")
+    sm.write(sm.read(tmp_path / "a.h5ad", image=tmp_path / "a.ome.tif"), tmp_path / "a.zarr")
+    np.testing.assert_array_equal(sm.read(tmp_path / "a.zarr")["image"].transpose("y", "x", "c"), PIXELS)
 
 
 def test_oversized_files_are_refused_without_being_expanded(tmp_path):

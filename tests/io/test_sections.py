@@ -52,7 +52,7 @@ def test_a_location_without_a_section_is_named():
 @pytest.mark.parametrize(("shift", "angle"), [((0.03, 0.02), 0), ((0.3, 0.2), 0), ((0.1, 0.3), 0.1)])
 def test_overlaid_lattices_show_in_the_layout(hexagonal, shift, angle):
     turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
-    with pytest.raises(sm.InputError, match=r"interleaved lattices.*section_key"):
+    with pytest.raises(sm.InputError, match=r"(interleaved lattices|a twin).*section_key"):
         _ = Tissue.of(stacked(lattice(hexagonal), lattice(hexagonal) @ turn + shift)).sections
 
 
@@ -88,6 +88,10 @@ def test_no_real_section_is_taken_for_several_and_pairs_are(shared):
     for names in itertools.combinations([name for name in real if name.startswith("dlpfc")], 2):
         with pytest.raises(sm.InputError, match="section_key"):
             _ = Tissue.of(stacked(*(real[name].obsm["spatial"] for name in names))).sections
+    for names in (["st_breast_layer1", "st_breast_layer2"], ["her2_A1", "her2_H1"]):
+        both = anndata.concat([real[name] for name in names], index_unique="-")
+        with pytest.raises(sm.InputError, match="section_key"):
+            _ = Tissue.of(both).sections
     cells = [real[f"merfish_hypothalamus_{depth}"].obsm["spatial"] for depth in ("04", "14")]
     with pytest.raises(sm.InputError, match=r"obs\['bregma'\]"):
         _ = Tissue.of(stacked(*(xy - xy.mean(axis=0) for xy in cells), bregma=[-0.04, -0.14])).sections
