@@ -30,6 +30,11 @@ def commands(context: click.Context) -> None:
         click.echo(context.get_help())
 
 
+def _point_to(out: Path) -> None:
+    report = out / "report.html"
+    click.echo(f"Open {report}" if report.exists() else f"The results are in {out}")
+
+
 def _analyse(
     steps: list[str] | None,
     out: Path,
@@ -42,7 +47,7 @@ def _analyse(
     from .pipeline import run
 
     run(chosen, out, jobs, scheduler)
-    click.echo(f"The report is {out / 'report.html'}")
+    _point_to(out)
 
 
 @commands.command()
@@ -52,7 +57,7 @@ def demo(out: Path) -> None:
     from .demo import run_demo
 
     run_demo(out)
-    click.echo(f"The report is {out / 'report.html'}")
+    _point_to(out)
 
 
 @commands.command()

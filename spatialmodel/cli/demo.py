@@ -19,7 +19,7 @@ def run_demo(out: Path) -> None:
     settings = Settings()
     settings.tables["input"]["path"] = "input.zarr"
     with output_folder(out) as folder:
-        click.echo("Simulating a slide (the first run also compiles, once)", err=True)
+        click.echo("Simulating a slide (the first run also compiles, once)")
         sm.write(sm.datasets.slide(sm.datasets.tissue(900)), folder / "input.zarr")
         slide = sm.read(folder / "input.zarr")
         Analysis(slide, settings).run(folder)

@@ -33,13 +33,17 @@ def write_outputs(
         fit.save(folder / "fits" / f"{name}.zarr")
     sm.write(data, folder / "result.zarr")
     (folder / "settings.toml").write_text(settings.toml(), encoding="utf-8")
+    if keys:
+        _write_report(data, settings, notes, folder / "report.html")
+
+
+def _write_report(data: Any, settings: Settings, notes: Sequence[str], path: Path) -> None:
     # A report is passed around, so it names the files but not the folders that they were in.
-    shown = settings.with_paths(lambda path: Path(path).name)
+    shown = settings.with_paths(lambda given: Path(given).name)
     inputs = shown.tables["input"]["path"]
     title = inputs if isinstance(inputs, str) else ", ".join(inputs)
-    sm.report.write(
-        data, folder / "report.html", table_key=table_key, title=title, notes=notes, settings=shown.toml()
-    )
+    table_key = settings.tables["table"].get("table_key")
+    sm.report.write(data, path, table_key=table_key, title=title, notes=notes, settings=shown.toml())
 
 
 def _domains(tissue: sm.Tissue) -> pd.DataFrame:

@@ -26,7 +26,7 @@ def run(settings: Settings, out: Path, n_jobs: int | None, scheduler: str | None
     """Read, analyse and write. `out` changes only if all of it succeeds."""
     check(settings)
     with output_folder(out, settings.paths()) as folder, _connect(scheduler) as client, _collected() as notes:
-        click.echo("Reading", err=True)
+        click.echo("Reading")
         data = sm.read(**settings.tables["input"], table_key=settings.tables["table"].get("table_key"))
         Analysis(data, settings, n_jobs, client, notes).run(folder)
 
@@ -82,7 +82,7 @@ class Analysis:
         for step in STEPS:
             if step in self.settings.steps:
                 getattr(self, step)()
-        click.echo("Writing", err=True)
+        click.echo("Writing")
         write_outputs(self.data, self.settings, self.fits, self.notes, folder)
 
     @property
@@ -133,7 +133,7 @@ class Analysis:
 
     def _call(self, name: str, label: str | None = None) -> Any:
         if label:
-            click.echo(label, err=True)
+            click.echo(label)
         common = {**self.settings.tables["table"], "n_jobs": self.n_jobs, "client": self.client}
         common["rng"] = self.settings.seed
         taken = inspect.signature(FUNCTIONS[name]).parameters

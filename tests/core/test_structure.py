@@ -12,9 +12,10 @@ import spatialmodel as sm
 PACKAGE = Path(sm.__file__).parent
 LAYERS = [
     {"core"},
-    {"models", "inference", "profiles", "histology"},
+    {"models", "inference", "profiles"},
     {"display"},
     {"io"},
+    {"histology"},
     {"pp", "tl", "get", "pl", "datasets"},
     {"report", "testing"},
     {"cli"},
