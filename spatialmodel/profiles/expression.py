@@ -13,7 +13,7 @@ from ..core.limits import require_memory
 from ..core.runtime import Runtime
 from ..core.tissue import Tissue, match_genes
 from .frame import Frame
-from .gene_ranking import autocorrelation, standardised_variance
+from .gene_ranking import spatial_then_abundant, standardised_variance
 from .geospatial import Geospatial, Layout
 from .scaling import Scaled, pearson_residuals, per_ten_thousand
 
@@ -42,7 +42,7 @@ class ScaledExpression(DataProfile):
     Parameters
     ----------
     scaling
-        `"pearson"`: residuals, with variable genes ranked by Moran's I. `"per_10000"`: STModule's relative
+        `"pearson"`: residuals, with variable genes ranked by Moran's I where it is clear. `"per_10000"`: STModule's relative
         counts, with variable genes ranked by Seurat's vst.
     genes, n_variable, min_locations, min_genes
         As in `spatialmodel.tl.modules`.
@@ -91,7 +91,7 @@ class ScaledExpression(DataProfile):
         if 0 < n_variable < len(variable):
             if self.scaling == "pearson":
                 scaled = pearson_residuals(tissue.counts, variable, layout.sections, runtime)
-                score = autocorrelation(scaled, frame, runtime)
+                score = spatial_then_abundant(scaled, frame, runtime)
             else:
                 score = standardised_variance(tissue.counts, variable, runtime)
             variable = variable[np.argsort(-score, kind="stable")]

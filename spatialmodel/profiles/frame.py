@@ -11,6 +11,8 @@ from scipy import sparse
 CELL_STEP = 2**0.5
 # In pitches. No simple fraction, so that a lattice's points never fall halfway between two nodes.
 FINEST_CELL = 0.371
+# Pooling over this cell joins a location to its nearest few neighbours.
+POOLING_CELL = 1.49
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,12 @@ class Frame:
             position = np.cumsum(np.minimum(np.diff(occupied, prepend=occupied[0]), gap))
             packed[:, axis] = position[np.searchsorted(occupied, packed[:, axis])]
         return packed
+
+
+def indicator(codes: np.ndarray, n_columns: int | None = None) -> sparse.csr_array:
+    """A matrix with a row for each code, and a 1 in that code's column."""
+    n = len(codes)
+    return sparse.csr_array((np.ones(n), codes, np.arange(n + 1)), (n, n_columns or codes.max() + 1))
 
 
 def interpolation(lower: np.ndarray, fraction: np.ndarray, shape: tuple[int, ...]) -> sparse.csr_array:

@@ -6,21 +6,31 @@ from scipy import sparse
 from ..core.counts import Counts
 from ..core.errors import InputError
 from ..core.runtime import Runtime
-from .frame import Frame
+from .frame import POOLING_CELL, Frame, indicator
 from .scaling import Scaled
 
-POOLING_CELL = 1.49
-POWER = 0.5
 MAX_NODES = 5_000
+# In standard deviations of Moran's I.
+CLEARLY_SPATIAL = 3.0
+
+
+def spatial_then_abundant(scaled: Scaled, frame: Frame, runtime: Runtime) -> np.ndarray:
+    """Clearly spatial genes come first, by Moran's I. The rest follow by their mean count.
+
+    Ranking every gene by Moran's I would fill the list with genes whose noise happens to be smooth, and on a
+    small section that shared accident is enough to make a module.
+    """
+    moran = autocorrelation(scaled, frame, runtime)
+    return np.where(moran > CLEARLY_SPATIAL, scaled.unit.max() + moran, scaled.unit)
 
 
 def autocorrelation(scaled: Scaled, frame: Frame, runtime: Runtime) -> np.ndarray:
-    """Moran's I of the residuals, up to a factor. Two locations are neighbours by the grid nodes they share."""
+    """The z score of each gene's Moran's I. Two locations are neighbours by the grid nodes that they share."""
     pooling = frame.pooling(max(POOLING_CELL, frame.cell_for(MAX_NODES)))
+    null_variance = 2 * ((pooling.T @ pooling).power(2).sum() - np.sum(pooling.power(2).sum(axis=1) ** 2))
     pooling = sparse.diags_array(np.sqrt(scaled.depth)) @ pooling
     own = pooling.power(2).sum(axis=1)
-    n = len(own)
-    by_section = sparse.csr_array((np.ones(n), scaled.sections, np.arange(n + 1)))
+    by_section = indicator(scaled.sections)
 
     def sums(span: slice) -> tuple[sparse.csr_array, np.ndarray]:
         block = scaled.block(span)
@@ -35,11 +45,11 @@ def autocorrelation(scaled: Scaled, frame: Frame, runtime: Runtime) -> np.ndarra
     for part, diagonal in runtime.threads(sums, scaled.spans, label="Ranking genes"):
         pooled, with_itself = pooled + part, with_itself + diagonal
     mass = pooling.T @ by_section
-    pairs = pooled.power(2).sum(axis=0) - with_itself
+    pairs = np.bincount(pooled.indices, pooled.data**2, len(with_itself)) - with_itself
     pairs += np.sum(
         scaled.offsets * ((mass.T @ mass) @ scaled.offsets - 2 * (mass.T @ pooled).toarray()), axis=0
     )
-    return pairs / np.maximum(scaled.variance, 1) ** POWER
+    return pairs / np.maximum(scaled.variance, 1) / np.sqrt(max(null_variance, 1e-12))
 
 
 def standardised_variance(counts: Counts, columns: np.ndarray, runtime: Runtime) -> np.ndarray:

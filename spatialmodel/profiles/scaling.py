@@ -7,6 +7,7 @@ from scipy import sparse
 
 from ..core.counts import Counts
 from ..core.runtime import Runtime
+from .frame import indicator
 
 # No location of uncentred data may be this many times more precise than the typical one. An empty one would be.
 PRECISION_RANGE = 100
@@ -86,7 +87,7 @@ class Scaled:
 def pearson_residuals(counts: Counts, columns: np.ndarray, sections: np.ndarray, runtime: Runtime) -> Scaled:
     """Departures from depth × the gene's mean in its section, on a scale where counting noise is 1 / depth."""
     depth = counts.margins.location_totals / counts.margins.location_totals.mean()
-    by_section = sparse.csr_array((np.ones(len(depth)), sections, np.arange(len(depth) + 1)))
+    by_section = indicator(sections)
     section_depth = (depth @ by_section)[:, None]
 
     def totals(span: slice) -> np.ndarray:

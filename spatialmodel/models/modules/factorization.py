@@ -65,6 +65,11 @@ class Factorization:
         """Factors × genes."""
         return np.reshape([row.mean for row in self.rows], (-1, len(self.gene_precision)))
 
+    @property
+    def pip(self) -> np.ndarray:
+        """Factors × genes."""
+        return np.reshape([row.pip for row in self.rows], self.loadings.shape)
+
     def sweep(self) -> float:
         """Update everything once. Return the ELBO, less the log likelihood with no factors."""
         self.sweeps += 1

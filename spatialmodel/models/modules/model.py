@@ -9,7 +9,7 @@ import xarray as xr
 
 from ...core.errors import InputError, listing, require_choice, require_integer
 from ...core.fit import Fit
-from ...core.interfaces import DataProfile, Model
+from ...core.interfaces import DataProfile, Inference, Model
 from ...core.limits import MAX_MODULES, require_memory
 from ...core.registry import resolve
 from ...core.runtime import Runtime
@@ -20,22 +20,23 @@ from .factorization import Factorization
 from .kernels import Kernel
 from .operators import Operators
 from .priors import LoadingPrior
-from .results import as_groups, choose_modules, collect, standardise
+from .results import as_groups, collect, standardise
+from .screening import choose_modules, echoes
 from .solvers import make_solver
 from .spectrum import Spectrum
-from .start import first_loadings
+from .start import SEEDS, SPARE_FACTORS, first_loadings
 
-SPARE_FACTORS = 2
 # The working arrays, the grids and the result.
 BYTES_PER_LOCATION, BYTES_PER_MAP_VALUE = 1_500, 150
 
 
 class Problem(NamedTuple):
-    """The data and, in a transfer, the fixed loadings (factors × genes)."""
+    """The data, and any loadings (factors × genes) to start from or, in a transfer, to keep."""
 
     expression: Expression
     runtime: Runtime
     loadings: np.ndarray | None = None
+    fixed: bool = False
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ class SpatialFactorization(Model):
 
     def prepare(self, views: Mapping[str, Any], runtime: Runtime) -> Problem:
         n = len(views["expression"].layout.sections)
-        n_bytes = n * (BYTES_PER_LOCATION + BYTES_PER_MAP_VALUE * (self.n_modules + SPARE_FACTORS))
+        n_bytes = n * (BYTES_PER_LOCATION + BYTES_PER_MAP_VALUE * (self.n_modules + SPARE_FACTORS + SEEDS))
         require_memory(n_bytes, f"Fitting {self.n_modules} modules to {n:,} locations")
         return Problem(views["expression"], runtime)
 
@@ -105,16 +106,25 @@ class SpatialFactorization(Model):
             resolve(self.kernel, Kernel),
         )
         solver = make_solver(self.solver, frame, kernel, backend, nugget=not self.preset)
-        data, loadings, prior = Operators(scaled, backend, runtime), problem.loadings, None
+        data, loadings = Operators(scaled, backend, runtime), problem.loadings
         if loadings is None:
-            n_factors = self.n_modules + (0 if self.preset else SPARE_FACTORS)
-            loadings, prior = (
-                first_loadings(data, frame, n_factors, runtime.rng),
-                resolve(self.prior, LoadingPrior),
-            )
+            loadings = first_loadings(data, frame, self.n_modules, runtime.rng)
         weights = scaled.depth / (scaled.depth + np.median(scaled.depth))
         spectrum = Spectrum(frame, weights, kernel, backend, nugget=not self.preset)
+        prior = None if problem.fixed else resolve(self.prior, LoadingPrior)
         return Factorization(data, loadings, prior, spectrum, solver)
+
+    def solve(
+        self, views: Mapping[str, Any], inference: Inference, runtime: Runtime
+    ) -> Mapping[str, xr.Dataset]:
+        """Fit, and fit again without any echoes, so that their genes go back to the modules they came from."""
+        problem = self.prepare(views, runtime)
+        result = inference.run(self, problem, runtime)
+        while not self.preset and (echo := _echoes(result.state)).any():
+            problem = problem._replace(loadings=result.state.loadings[~echo])
+            del result
+            result = inference.run(self, problem, runtime)
+        return self.summarize(problem, result)
 
     def update(self, problem: Problem, state: Factorization) -> tuple[Factorization, float]:
         """One round of coordinate ascent, for `VariationalBayes`."""
@@ -123,7 +133,11 @@ class SpatialFactorization(Model):
     def summarize(self, problem: Problem, result: Optimum) -> Mapping[str, xr.Dataset]:
         result.state.finish()
         factors = standardise(collect(result.state, problem.expression))
-        chosen = choose_modules(factors, self.n_modules, screen=not self.preset)
+        loadings, pip, pvalue = (factors[name].to_numpy().T for name in ("loading", "pip", "pvalue"))
+        if self.preset:
+            chosen = np.flatnonzero((pip > 0.5).any(axis=1))
+        else:
+            chosen = choose_modules(loadings, pip, pvalue, self.n_modules)
         if len(chosen) == 0:
             problem.runtime.note("No module was found: no group of genes varies together in space.")
         return _with_trace(as_groups(factors, chosen, problem.expression), result)
@@ -132,7 +146,7 @@ class SpatialFactorization(Model):
         expression, source = views["expression"], fit["factors"]
         source = source[["fold", "loading", "pip", "module_factor"]].isel(gene=expression.matched)
         problem = self.prepare(views, runtime)._replace(
-            loadings=source["fold"].to_numpy().T * expression.scaled.unit
+            loadings=source["fold"].to_numpy().T * expression.scaled.unit, fixed=True
         )
         result = VariationalBayes().run(self, problem, runtime)
         result.state.finish()
@@ -151,3 +165,9 @@ class SpatialFactorization(Model):
 def _with_trace(groups: dict[str, xr.Dataset], result: Optimum) -> dict[str, xr.Dataset]:
     estimates = groups["estimates"].assign(elbo=("iteration", result.elbo), converged=result.converged)
     return {**groups, "estimates": estimates}
+
+
+def _echoes(state: Factorization) -> np.ndarray:
+    maps = state.backend.numpy(state.means)
+    size = np.maximum(maps.std(axis=1, keepdims=True), 1e-100)
+    return echoes(maps / size, state.loadings * size, state.pip)

@@ -1,11 +1,11 @@
 """Products with the expression matrix Y, which is sparse but for one offset per section and gene."""
 
-import numpy as np
 from array_api_compat import array_namespace
 from scipy import sparse
 
 from ...core.runtime import Runtime
 from ...inference.backend import Array, Backend, Matrix
+from ...profiles.frame import indicator
 from ...profiles.scaling import Scaled
 
 
@@ -14,8 +14,7 @@ class Operators:
 
     def __init__(self, scaled: Scaled, backend: Backend, runtime: Runtime) -> None:
         self.scaled, self.backend, self.runtime = scaled, backend, runtime
-        sections, n = scaled.sections, len(scaled.sections)
-        self.sections = backend.matrix(sparse.csr_array((np.ones(n), sections, np.arange(n + 1))))
+        self.sections = backend.matrix(indicator(scaled.sections))
         self.offsets = backend.array(scaled.offsets)
         self.held = None if scaled.streamed else list(runtime.threads(self._read, range(len(scaled.spans))))
 

@@ -11,6 +11,8 @@ from ...core.component import Component
 from ...core.errors import InputError
 
 ROUNDS, FIRST_ROUNDS = 2, 10
+# Above one half, a gene would be a member on no evidence of its own.
+LARGEST_SHARE = 0.3
 
 
 class Loadings(NamedTuple):
@@ -59,7 +61,7 @@ class SpikeAndSlab(LoadingPrior):
             raise InputError(f"spike must be at least 0 and below 1, not {self.spike!r}.")
 
     def posterior(self, estimate: np.ndarray, precision: np.ndarray, state: Any = None) -> Loadings:
-        return _two_normals(estimate, precision, state, self.spike, largest_share=0.9)
+        return _two_normals(estimate, precision, state, self.spike, largest_share=LARGEST_SHARE)
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,8 @@ import xarray as xr
 
 from ...profiles.expression import Expression
 from .factorization import Factorization
-from .screening import MIN_MEMBERS, autocorrelation_pvalues, echoes
+from .screening import autocorrelation_pvalues
 
-ALPHA_FIRST, ALPHA = 1e-6, 1e-3
-LEADING_GENES = 15
 MAP, GENE = ("location", "factor"), ("gene", "factor")
 
 
@@ -35,7 +33,7 @@ def collect(state: Factorization, expression: Expression) -> xr.Dataset:
             "observed": (MAP, observed),
             "loading": (GENE, state.loadings.T),
             "fold": (GENE, state.loadings.T / scaled.unit[:, None]),
-            "pip": (GENE, columns([row.pip for row in state.rows], len(noise))),
+            "pip": (GENE, state.pip.T),
             "weight": ("factor", np.array([factor.weight for factor in factors])),
             "scale": ("factor", np.array([posterior.process.length_scale for posterior in posteriors])),
             "smooth": ("factor", np.array([posterior.process.smooth for posterior in posteriors])),
@@ -59,21 +57,6 @@ def standardise(factors: xr.Dataset) -> xr.Dataset:
     changes = {"value": 1 / signed, "observed": 1 / signed, "sd": 1 / size, "loading": signed, "fold": signed}
     changes |= {"weight": size**2, "smooth": size**-2, "nugget": size**-2}
     return factors.assign({name: factors[name] * by for name, by in changes.items()})
-
-
-def choose_modules(factors: xr.Dataset, n_modules: int, *, screen: bool) -> np.ndarray:
-    """The positions of the factors to report."""
-    members = (factors["pip"].to_numpy() > 0.5).sum(axis=0)
-    keep = members > 0
-    if screen:
-        pvalue = factors["pvalue"].to_numpy()
-        keep &= (members >= MIN_MEMBERS) & (pvalue < ALPHA)
-        keep &= np.any(keep & (pvalue < ALPHA_FIRST))
-        keep &= ~echoes(factors["value"].to_numpy().T, factors["loading"].to_numpy().T)
-    # Total variance alone would prefer a faint drift in hundreds of genes to a clear programme of a few.
-    squared = np.sort(factors["loading"].to_numpy() ** 2, axis=0)
-    strength = squared.sum(axis=0) * squared[-LEADING_GENES:].sum(axis=0)
-    return np.sort(np.flatnonzero(keep)[np.argsort(-strength[keep], kind="stable")[:n_modules]])
 
 
 def as_groups(factors: xr.Dataset, chosen: np.ndarray, expression: Expression) -> dict[str, xr.Dataset]:

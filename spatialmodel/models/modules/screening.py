@@ -5,8 +5,25 @@ from scipy import sparse
 from scipy.stats import pearson3
 
 MIN_MEMBERS = 2
-ECHO_FIT = 0.5
-ECHO_SHARE = 0.25
+LEADING_GENES = 15
+# The fit looks for smooth maps, which flatters their p-values. So one map must be spatial beyond doubt.
+ALPHA, ALPHA_OF_BEST = 1e-3, 1e-6
+# A factor is minor beside another that explains this many times more.
+MINOR = 3
+PARENTS, SAMPLE = 3, 4_000
+
+
+def choose_modules(loadings: np.ndarray, pip: np.ndarray, pvalue: np.ndarray, n_modules: int) -> np.ndarray:
+    """The positions of the factors to report. Each array has a row per factor, at the scale of a map of unit variance."""
+    keep = ((pip > 0.5).sum(axis=1) >= MIN_MEMBERS) & (pvalue < ALPHA)
+    if not np.any(keep & (pvalue < ALPHA_OF_BEST)):
+        return np.empty(0, int)
+    kept = np.flatnonzero(keep)
+    kept = kept[~variants(loadings[kept], pip[kept] > 0.5)]
+    # Total variance alone would prefer a faint drift in hundreds of genes to a clear programme of a few.
+    squared = np.sort(loadings[kept] ** 2, axis=1)
+    strength = squared.sum(axis=1) * squared[:, -LEADING_GENES:].sum(axis=1)
+    return np.sort(kept[np.argsort(-strength, kind="stable")[:n_modules]])
 
 
 def autocorrelation_pvalues(values: np.ndarray, graph: sparse.csr_array) -> np.ndarray:
@@ -15,36 +32,54 @@ def autocorrelation_pvalues(values: np.ndarray, graph: sparse.csr_array) -> np.n
     The tail matches the null's third moment as well. A rare programme's map is mostly zeros, and a normal
     tail would call two of its peaks significant whenever they happened to touch.
     """
-    n_edges, n = graph.sum() / 2, values.shape[1]
+    n_edges, n = graph.nnz / 2, values.shape[1]
     if n_edges == 0:
         return np.ones(len(values))
     centred = values - values.mean(axis=1, keepdims=True)
     scaled = centred / np.maximum(centred.std(axis=1, keepdims=True), np.finfo(float).tiny)
     statistic = (np.sum(scaled * (graph @ scaled.T).T, axis=1) / 2 + n_edges / (n - 1)) / np.sqrt(n_edges)
-    six_triangles = (graph @ graph).multiply(graph).sum()
+    six_triangles = (graph @ graph).multiply(graph).sum(dtype=float)
     skewness = (n_edges * np.mean(scaled**3, axis=1) ** 2 + six_triangles) / n_edges**1.5
     return pearson3.sf(statistic, skewness)
 
 
-def echoes(maps: np.ndarray, loadings: np.ndarray) -> np.ndarray:
-    """Mark the factors that only correct the linear model for two others.
+def variants(loadings: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """Mark the minor factors whose gene list would mostly repeat that of a major one."""
+    rank = np.argsort(np.argsort(-np.abs(loadings), axis=1), axis=1)
+    n_leading, variance = min(LEADING_GENES, loadings.shape[1] // 4), np.sum(loadings**2, axis=1)
+    head, leading = (rank < 2 * n_leading / 3) & members, (rank < n_leading) & members
+    repeats = head.astype(int) @ leading.T > head.sum(axis=1, keepdims=True) / 2
+    return np.any(repeats & (variance > MINOR * variance[:, None]), axis=1)
 
-    Effects that multiply, or a response that curves, leave a residual that follows the product of two maps
-    or the square of one. It lies in genes that those factors already explain, and is no programme of its own.
-    `maps` have unit variance.
+
+def echoes(maps: np.ndarray, loadings: np.ndarray, pip: np.ndarray) -> np.ndarray:
+    """Mark the factors that only correct the linear model for larger ones.
+
+    Where two modules multiply their effects on shared genes, or a response curves, enough locations give
+    the difference a factor of its own. Its map is then a quadratic function of theirs: almost wholly, or,
+    if it is faint beside them in its own genes and so noisy, for the most part.
     """
-    found = np.zeros(len(maps), bool)
-    squared = loadings**2
-    for index, own in enumerate(squared):
-        in_its_genes = squared @ own
-        if in_its_genes[index] >= ECHO_SHARE * in_its_genes.sum():
-            continue
-        first, second = maps[[other for other in np.argsort(-in_its_genes) if other != index][:2]][[0, -1]]
-        linear = np.column_stack([np.ones(len(first)), first, second])
-        curved = np.column_stack([linear, first**2, first * second, second**2])
-        found[index] = _unexplained(maps[index], curved) < (1 - ECHO_FIT) * _unexplained(maps[index], linear)
-    return found
+    size, squared = (pip > 0.5).sum(axis=1), loadings**2
+    faint = np.sum(squared * squared.sum(axis=0), axis=1) > (1 + MINOR) * np.sum(squared**2, axis=1)
+    sample = maps[:, np.argsort(maps.sum(axis=0))[:: 1 + maps.shape[1] // SAMPLE]]
+    left = [_unexplained(own, sample[size > n_genes]) for own, n_genes in zip(sample, size, strict=True)]
+    return np.array(left) < np.where(faint, 0.5, 0.15)
 
 
-def _unexplained(values: np.ndarray, design: np.ndarray) -> float:
-    return float(np.var(values - design @ np.linalg.lstsq(design, values)[0]))
+def _unexplained(values: np.ndarray, others: np.ndarray) -> float:
+    """The share of variance left by a quadratic in the best few of `others`, chosen one by one."""
+
+    def residual_variance(chosen: list[int]) -> float:
+        linear = np.vstack([np.ones(len(values)), others[chosen]])
+        first, second = np.triu_indices(len(linear))
+        design = linear[first] * linear[second]
+        fitted = np.linalg.lstsq(design @ design.T, design @ values)[0] @ design
+        freedom = len(values) - len(design)
+        return np.sum((values - fitted) ** 2) / freedom if freedom > len(design) else np.inf
+
+    parents: list[int] = []
+    for _ in range(min(PARENTS, len(others))):
+        parents = min(
+            ([*parents, new] for new in range(len(others)) if new not in parents), key=residual_variance
+        )
+    return residual_variance(parents) / max(values.var(), 1e-12)

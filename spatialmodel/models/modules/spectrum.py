@@ -14,7 +14,7 @@ from array_api_compat import array_namespace
 from scipy import fft, sparse
 
 from ...inference.backend import Array, Backend
-from ...profiles.frame import Frame, half_spectrum_weights, lag_lengths
+from ...profiles.frame import Frame, half_spectrum_weights, indicator, lag_lengths
 
 Correlation = Callable[[np.ndarray, float], np.ndarray]
 
@@ -48,7 +48,7 @@ class Spectrum:
         nodes, self.shape = frame.nearest(cell, gap=int(GAP / cell) + 1)
         weights = weights / np.linalg.norm(weights)
         flat = np.ravel_multi_index(nodes.T, self.shape)
-        binning = sparse.csr_array((weights, flat, np.arange(n + 1)), (n, int(np.prod(self.shape))))
+        binning = sparse.diags_array(weights) @ indicator(flat, int(np.prod(self.shape)))
         bands, size = _bands(self.shape, highest=HIGHEST_FREQUENCY * cell)
         self.backend, self.nugget = backend, nugget
         self.binning, self.bands = backend.matrix(binning), backend.matrix(bands)

@@ -2,29 +2,29 @@
 
 import numpy as np
 
-from ...profiles.frame import Frame
+from ...profiles.frame import POOLING_CELL, Frame
 from .operators import Operators
 
 POWER_STEPS = 6
 OVERSAMPLING = 6
-# In pitches. Pooling over about this width puts weak spatial programmes ahead of scattered ones.
-POOLING_CELL = 1.49
+# Pooled expression brings out weak, smooth programmes. This much of the unpooled keeps the focal ones.
 UNPOOLED = 2.0
-SEEDS = 2
+# Beyond the modules asked for: components, since some will not be spatial, and single genes.
+SPARE_FACTORS, SEEDS = 2, 2
 
 
-def first_loadings(data: Operators, frame: Frame, n_factors: int, rng: np.random.Generator) -> np.ndarray:
+def first_loadings(data: Operators, frame: Frame, n_modules: int, rng: np.random.Generator) -> np.ndarray:
     """Factors × genes. There are fewer factors than asked for when the genes or locations are very few."""
     scaled = data.scaled
     most = max(1, min(len(scaled.unit), len(scaled.depth)) // 2)
     if not scaled.residual:
         return varimax(
-            _leading_components(data, frame, scaled.unit, scaled.depth_direction, rng, min(n_factors, most))
+            _leading_components(data, frame, scaled.unit, scaled.depth_direction, rng, min(n_modules, most))
         ).T
     # One dispersion for all genes, so that those which vary more than their like stand out.
     weight = np.sqrt(scaled.common_precision)
     depth = scaled.depth_direction * weight
-    components = _leading_components(data, frame, weight, depth, rng, min(n_factors, most))
+    components = _leading_components(data, frame, weight, depth, rng, min(n_modules + SPARE_FACTORS, most))
     components = sparsest(varimax(components), depth)
     seeds = _unexplained_genes(
         data, weight, np.column_stack([components, depth.T]), min(SEEDS, most - components.shape[1])
