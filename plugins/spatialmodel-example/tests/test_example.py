@@ -1,4 +1,4 @@
-from itertools import product
+from itertools import combinations, product
 
 import numpy as np
 import pytest
@@ -112,7 +112,6 @@ def test_hotspot_probabilities_match_enumeration_on_four_locations():
     means = np.random.default_rng(0).normal([-1, 1], 1, (100_000, 2))
     # With the variance integrated out, the likelihood is (1 + squares / 2) to the power -(1 + n / 2).
     evidence = [np.mean((1 + ((score - means[:, hot]) ** 2).sum(axis=1) / 2) ** -3.0) for hot in states]
-    weight = evidence * np.exp(
-        0.6 * sum(states[:, i] == states[:, j] for i, j in [(0, 1), (0, 2), (1, 3), (2, 3)])
-    )
+    # So few locations are all each other's neighbours.
+    weight = evidence * np.exp(0.6 * sum(states[:, i] == states[:, j] for i, j in combinations(range(4), 2)))
     assert fit.estimates["value"].to_numpy() == pytest.approx(weight @ states / weight.sum(), abs=0.04)
