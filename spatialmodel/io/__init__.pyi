@@ -1,3 +1,5 @@
+from .export import write_geojson as write_geojson
+from .export import write_loupe as write_loupe
 from .folder import output_folder as output_folder
 from .nuclei import read_nuclei as read_nuclei
 from .reading import read as read

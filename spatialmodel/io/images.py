@@ -1,7 +1,8 @@
 """Read an image, after checking from its header how large it becomes."""
 
 import math
-from dataclasses import dataclass
+from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
 def read_image(path: PathLike) -> Any:
-    """Return an image as a (channel, y, x) array: dask for a TIFF, which is read tile by tile."""
+    """Return an image as a (channel, y, x) array: dask for a tiled or very large TIFF."""
     with reading(path, "an image") as found:
         with found.open("rb") as stream:
             is_tiff = stream.read(4) in _TIFF_SIGNATURES
@@ -46,40 +47,55 @@ def _read_whole(path: Path) -> Any:
     return np.atleast_3d(pixels).transpose(2, 0, 1)
 
 
-@dataclass(frozen=True)
-class _TiffPlane:
-    """Opens the file for each read, so that it holds no handle and can be sent to a worker."""
-
-    path: Path
-    shape: tuple[int, ...]
-    dtype: Any
-    ndim: int
-
-    def __getitem__(self, window: Any) -> Any:
-        import tifffile
-
-        return tifffile.imread(self.path, level=0, selection=window)
-
-
 def _read_tiff(path: Path) -> Any:
     import dask.array as da
     import tifffile
 
     with tifffile.TiffFile(path) as tiff:
         series, page = tiff.series[0], tiff.series[0].keyframe
-        axes, shape, dtype = series.axes, series.shape, series.dtype
-        pixels = page.imagelength * page.imagewidth
-        _check_size(path, pixels, MAX_TIFF_PIXELS, "Crop it to the tissue.")
-        height, width = page.tilelength or page.rowsperstrip, page.tilewidth or page.imagewidth
-        _check_size(path, height * width, MAX_DECODED_PIXELS, "Save it in tiles.")
-        ends = np.add(page.dataoffsets, page.databytecounts)
-        if ends.max() > tiff.filehandle.size:
+        shape = (len(series.pages) * page.samplesperpixel, page.imagelength, page.imagewidth)
+        piece = _piece(page)
+        _check_size(path, shape[1] * shape[2], MAX_TIFF_PIXELS, "Crop it to the tissue.")
+        _check_size(path, math.prod(piece) * math.ceil(shape[0] / 4), MAX_DECODED_PIXELS, "Save it in tiles.")
+        if np.add(page.dataoffsets, page.databytecounts).max() > tiff.filehandle.size:
             raise InputError(f"{path} is cut short.")
-    if len(axes) > 3:
-        raise InputError(f"{path} has the axes {axes}. Save one plane of it.")
-    plane = _TiffPlane(path.resolve(), shape, dtype, len(shape))
-    chunks = tuple({"Y": max(_CHUNK, height), "X": max(_CHUNK, width)}.get(axis, -1) for axis in axes)
-    lazy = da.from_array(plane, chunks, name=False, meta=np.empty((0,) * len(shape), dtype))
-    if len(axes) == 2:
-        return lazy[None]
-    return da.moveaxis(lazy, [axes.index("Y"), axes.index("X")], [1, 2])
+        if len(series.axes) > 3:
+            raise InputError(f"{path} has the axes {series.axes}. Save one plane of it.")
+        if not page.is_tiled and math.prod(shape) <= 3 * MAX_DECODED_PIXELS:
+            return _read_window(path, (0, shape[1]), (0, shape[2]))
+    chunks = da.core.normalize_chunks((-1, *(max(_CHUNK, side) for side in piece)), shape)
+    read = partial(_read_block, path.resolve())
+    return da.map_blocks(read, chunks=chunks, dtype=series.dtype, meta=np.empty((0, 0, 0), series.dtype))
+
+
+def _piece(page: Any) -> tuple[int, int]:
+    """The height and width of a tile or a strip."""
+    return page.tilelength or page.rowsperstrip, page.tilewidth or page.imagewidth
+
+
+def _read_block(path: Path, block_info: Any) -> np.ndarray:
+    return _read_window(path, *block_info[None]["array-location"][1:])
+
+
+def _read_window(path: Path, ys: tuple[int, int], xs: tuple[int, int]) -> np.ndarray:
+    """Decode the pieces under a window. The file is opened anew, so that a worker can do it."""
+    import tifffile
+
+    planes = []
+    with tifffile.TiffFile(path) as opened:
+        tiff: Any = opened
+        first = tiff.series[0].keyframe
+        (height, width), (n_planes, _, length, breadth, n_samples) = _piece(first), first.shaped
+        grid = (n_planes, math.ceil(length / height), math.ceil(breadth / width))
+        rows = range(ys[0] // height, math.ceil(ys[1] / height))
+        columns = range(xs[0] // width, math.ceil(xs[1] / width))
+        for page, plane in product(tiff.series[0].pages, range(n_planes)):
+            whole = np.zeros((len(rows) * height, len(columns) * width, n_samples), first.dtype)
+            for (i, row), (j, column) in product(enumerate(rows), enumerate(columns)):
+                index = int(np.ravel_multi_index((plane, row, column), grid))
+                tiff.filehandle.seek(page.dataoffsets[index])
+                if stored := tiff.filehandle.read(page.databytecounts[index]):
+                    piece = first.decode(stored, index, jpegtables=page.jpegtables)[0][0]
+                    whole[i * height :, j * width :][: piece.shape[0], : piece.shape[1]] = piece
+            planes.append(whole[ys[0] % height :, xs[0] % width :][: ys[1] - ys[0], : xs[1] - xs[0]])
+    return (planes[0] if len(planes) == 1 else np.dstack(planes)).transpose(2, 0, 1)

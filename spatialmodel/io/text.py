@@ -1,6 +1,7 @@
 """Delimited text in any dialect, as R, pandas and spreadsheets save it."""
 
 import csv
+import math
 import re
 import statistics
 import unicodedata
@@ -21,6 +22,7 @@ from .files import PathLike, read_head, reading
 from .numbers import is_number, parse_numbers
 
 MAX_LINE_CHARACTERS = 2**27
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SAMPLE_LINES = 100
 _SAMPLE_CHARACTERS = 200_000
 
@@ -109,10 +111,12 @@ def _simplify(name: str) -> str:
 def _encoding(path: Path) -> str:
     from charset_normalizer import from_bytes
 
-    match = from_bytes(read_head(path, 2**22), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if match is None:
-        raise InputError(f"{path} is not a text table. Save it as CSV in UTF-8.")
-    return match.encoding
+    head = read_head(path, 2**22).rstrip(bytes(range(0x80, 0x100)))  # The cut may split a character.
+    # Gene names look like noise to a judge of prose, so take the first encoding that decodes them.
+    matches = from_bytes(head, cp_isolation=_ENCODINGS, threshold=math.inf)
+    if not matches:
+        raise InputError(f"{path} is not text. Save it as CSV in UTF-8.")
+    return min((match.encoding for match in matches), key=_ENCODINGS.index)
 
 
 def _lines(text: IO[str], path: Path) -> Iterator[str]:

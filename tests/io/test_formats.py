@@ -231,6 +231,20 @@ def test_images_keep_their_pixels(tmp_path, name, pixels):
         read_image(tmp_path / name)
 
 
+@pytest.mark.parametrize(
+    "layout",
+    [
+        {"tile": (16, 32), "photometric": "rgb", "planarconfig": "separate"},
+        {"tile": (16, 16), "photometric": "minisblack", "compression": "lzw"},
+        {"rowsperstrip": 7, "photometric": "minisblack"},
+    ],
+)
+def test_tiff_layouts_give_the_same_pixels(tmp_path, monkeypatch, layout):
+    monkeypatch.setattr("spatialmodel.io.images._CHUNK", 20)
+    tifffile.imwrite(tmp_path / "a.tif", PIXELS.transpose(2, 0, 1), **layout)
+    np.testing.assert_array_equal(read_image(tmp_path / "a.tif"), PIXELS.transpose(2, 0, 1))
+
+
 def test_a_tiff_pyramid_is_read_by_windows_and_saved(table, tmp_path):
     with tifffile.TiffWriter(tmp_path / "a.ome.tif") as tiff:
         tiff.write(PIXELS, tile=(16, 16), subifds=1, compression="zlib")

@@ -136,6 +136,7 @@ def test_row_numbers_are_not_matched_to_numeric_ids(read):
         (COUNT_TEXT.replace("\n", "\n,-,-,-,-\n", 1), LOCATION_TEXT, "line 2.*'-' is not a number"),
         ("a,b\nsome,1\n2,3\n2,4\n", "x,y\n1,2\n3,4\n5,6\n", "line 2, column 'a'.*'some'"),
         (COUNT_TEXT, None, "Give locations"),
+        (bytes(range(256)) * 9, LOCATION_TEXT, "is not text"),
         ("", LOCATION_TEXT, "is empty"),
         ("id,a,b\n", LOCATION_TEXT, "no rows"),
     ],
@@ -144,6 +145,12 @@ def test_a_damaged_or_ambiguous_file_names_its_fault(read, counts, locations, me
     with pytest.raises(sm.InputError, match=message) as caught:
         read(counts, locations)
     assert "\n" not in str(caught.value)
+
+
+@pytest.mark.parametrize("name", ["α", "Tγδ±", "细胞", "é"])
+def test_utf_8_is_never_taken_for_windows_text(save, name):
+    table = read_table(save("cells.csv", f"T cell, {name}\tsource\tCD3E\n1\t2\t3\n4\t5\t6\n"))
+    assert table.frame.columns[0] == f"T cell, {name}"
 
 
 def test_windows_text_and_loose_column_names(save):
