@@ -16,6 +16,8 @@ PALETTE = (
 )
 MISSING, ZONE = "#d0d0d0", "#1a1a1a"
 SEQUENTIAL, DIVERGING = "viridis", "RdBu_r"
+# Doubt is rare and seldom far below a half, so it gets the bright end of a short scale.
+CONFIDENCE, CONFIDENCE_RANGE = "viridis_r", (0.5, 1.0)
 RAISED, LOWERED = "#b2182b", "#2166ac"
 
 

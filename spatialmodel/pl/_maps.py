@@ -10,7 +10,7 @@ import pandas as pd
 from .. import get
 from ..core.errors import InputError, listing
 from ..core.tissue import Tissue, match_genes
-from ..display.colours import DIVERGING, SEQUENTIAL, symmetric_limit
+from ..display.colours import CONFIDENCE, CONFIDENCE_RANGE, DIVERGING, SEQUENTIAL, symmetric_limit
 from ..display.labels import labels_of, tissue_of, zone_labels
 from ..display.panels import panels_of
 from ._axes import Drawn
@@ -71,13 +71,13 @@ def domains(data: Any, *, key: str = "domain", **options: Unpack[MapOptions]) ->
 
 
 def confidence(
-    data: Any, *, key: str = "domain", cmap: Any = SEQUENTIAL, **options: Unpack[MapOptions]
+    data: Any, *, key: str = "domain", cmap: Any = CONFIDENCE, **options: Unpack[MapOptions]
 ) -> Drawn:
-    """Map the probability of each location's domain, from 0 to 1. The options are those of `spatial`."""
+    """Map the probability of each location's domain, from 0.5 or less to 1. The options are those of `spatial`."""
 
     def layers(tissue: Tissue) -> list[Layer]:
         values = estimates_with(tissue.table, key, "confidence")["confidence"].to_numpy()
-        return [value_layer("confidence", values, cmap, (0, 1))]
+        return [value_layer("confidence", values, cmap, CONFIDENCE_RANGE)]
 
     return _map(data, key, options, layers)
 

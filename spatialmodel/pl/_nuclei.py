@@ -13,7 +13,7 @@ from ..display.panels import point_panels
 from ._axes import Drawn, add_legend, axes_for, plain, returned
 from ._draw import MOST_DOTS, set_stage
 
-_MOST_SHOWN = 200_000
+_MOST_RINGS, _MOST_SHOWN = 2_000, 200_000
 
 
 def nuclei(
@@ -57,18 +57,25 @@ def nuclei(
             bounds = np.array([corners.min(axis=0), corners.max(axis=0)])
         shown = np.flatnonzero(((panel.points >= bounds[0]) & (panel.points <= bounds[1])).all(axis=1))
         shown = shown[:: 1 + len(shown) // _MOST_SHOWN]
-        area = size**2 * np.clip(12_000 / max(len(shown), 1), 0.6, 25)
         # Specks are lost on a stained image unless it is faded.
-        set_stage([own], panel, bounds, alpha=1 if area > 4 else 0.35)
-        own.scatter(
-            panel.points[shown, 0],
-            panel.points[shown, 1],
-            s=area,
-            c=as_bytes(colours)[pd.Index(names).get_indexer(column.iloc[shown])] / 255,
-            edgecolors="white",
-            linewidths=0.4 if area > 8 else 0,
-            rasterized=len(shown) > MOST_DOTS,
-        )
+        set_stage([own], panel, bounds, alpha=1 if len(shown) <= _MOST_RINGS else 0.35)
+        codes = pd.Index(names).get_indexer(column.iloc[shown])
+        _mark(own, panel.points[shown], as_bytes(colours)[codes] / 255, size)
         own.set_title(plain(panel.title or key))
     add_legend(axes[-1], names, colours)
     return returned(axes)
+
+
+def _mark(ax: Any, points: np.ndarray, colours: np.ndarray, size: float) -> None:
+    """Ring the nuclei of a close-up, so that they can be seen. Dot those of a wider view."""
+    n = max(len(points), 1)
+    if n <= _MOST_RINGS:
+        style = {
+            "s": size**2 * min(45_000 / n, 250),
+            "facecolors": "none",
+            "edgecolors": colours,
+            "linewidths": 1.4,
+        }
+    else:
+        style = {"s": size**2 * max(15_000 / n, 0.6), "facecolors": colours, "linewidths": 0}
+    ax.scatter(*points.T, rasterized=n > MOST_DOTS, **style)

@@ -11,7 +11,7 @@ import xarray as xr
 from .. import get, pl
 from ..core.slots import Stored
 from ..core.tissue import Tissue
-from ..display.colours import SEQUENTIAL
+from ..display.colours import CONFIDENCE, CONFIDENCE_RANGE
 from ..display.labels import Labels, labels_of, zone_labels
 from ..display.panels import Panel
 from .pictures import Sheet, chart, ramp, sheets_of
@@ -30,7 +30,7 @@ def domains_part(tissue: Tissue, result: Stored, panels: Sequence[Panel]) -> dic
         "key": key,
         "sheets": [_layers(tissue, sheet, labels, estimates) for sheet in sheets],
         "has_image": any(panel.pictures for panel in panels),
-        "ramp": ramp(SEQUENTIAL),
+        "ramp": ramp(CONFIDENCE),
         "legend": _legend(labels, estimates, suggested),
         "zone_share": float(estimates["zone"].to_numpy()[labels.codes >= 0].mean()),
         "n_zones": len(zones),
@@ -53,7 +53,7 @@ def _layers(tissue: Tissue, sheet: Sheet, labels: Labels, estimates: xr.Dataset)
         "layers": {
             "domains": sheet.labels(labels),
             "outlines": sheet.outlines(labels),
-            "confidence": sheet.values(estimates["confidence"].to_numpy(), SEQUENTIAL, 0, 1),
+            "confidence": sheet.values(estimates["confidence"].to_numpy(), CONFIDENCE, *CONFIDENCE_RANGE),
             "zones": sheet.labels(zone_labels(labels, estimates["zone"])),
         },
     }

@@ -99,10 +99,10 @@ def test_sections_planes_and_slabs_get_a_panel_each():
 
 
 def test_confidence_and_zones_show_the_stored_values(table):
-    table.obs["domain_confidence"] = np.where(np.arange(400) < 40, 0.5, 1)
+    table.obs["domain_confidence"] = np.where(np.arange(400) < 40, 0.75, 1)
     table.obs["domain_zone"] = np.arange(400) < 40
     colours = sm.pl.confidence(table).collections[0].get_facecolor()
-    assert np.allclose(colours, plt.get_cmap("viridis")(table.obs["domain_confidence"].to_numpy()))
+    assert np.allclose(colours, plt.get_cmap("viridis_r")(2 * table.obs["domain_confidence"].to_numpy() - 1))
     dark = sm.pl.zones(table).collections[0].get_facecolor()[:, :3].max(axis=1) < 0.2
     assert (dark == table.obs["domain_zone"]).all()
 
