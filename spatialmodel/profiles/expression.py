@@ -1,6 +1,6 @@
 """The genes and the scaled counts that gene modules are fitted to."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -50,7 +50,7 @@ class ScaledExpression(DataProfile):
 
     name: ClassVar[str] = "scaled_expression"
     scaling: str = "pearson"
-    genes: Sequence[str] | None = None
+    genes: Iterable[str] | None = None
     n_variable: int | None = None
     min_locations: float | None = None
     min_genes: int = 1
@@ -121,7 +121,7 @@ def _seen(tissue: Tissue, names: np.ndarray) -> np.ndarray:
     return np.where(tissue.counts.margins.gene_totals[columns] > 0, columns, -1)
 
 
-def _find(tissue: Tissue, genes: Sequence[str], runtime: Runtime) -> np.ndarray:
+def _find(tissue: Tissue, genes: Iterable[str], runtime: Runtime) -> np.ndarray:
     names = np.array(list(dict.fromkeys(genes)), dtype=object)
     columns = _seen(tissue, names)
     if (columns < 0).all():

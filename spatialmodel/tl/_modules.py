@@ -1,15 +1,22 @@
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
 from ..core import fitting
+from ..core.errors import InputError, require_choice
 from ..core.fit import Fit
 from ..core.interfaces import Inference
+from ..core.registry import resolve
 from ..core.runtime import Seed
 from ..core.slots import require_key
 from ..core.tissue import Tissue
 from ..models.modules import Kernel, LoadingPrior, SpatialFactorization
+from ..models.modules.prediction import predict
 
-__all__ = ["modules"]
+__all__ = ["modules", "predict_modules"]
 
 
 def modules(
@@ -85,3 +92,37 @@ def modules(
     fit = fitting.fit(tissue, model, inference, n_jobs=n_jobs, client=client, rng=rng)
     fit.annotate(tissue, key_added)
     return fit
+
+
+def predict_modules(fit: Fit, coordinates: ArrayLike, section: str | None = None) -> xr.Dataset:
+    """Predict a fit's maps at any coordinates, such as between spots or on a finer grid.
+
+    Parameters
+    ----------
+    fit
+        From `modules` or `transfer`, or a saved one.
+    coordinates
+        Points × axes, in the frame of the fitted section.
+    section
+        Which section, if the fit has several.
+
+    Returns
+    -------
+    `value` and `sd`, by point and module. The value is the map's smooth part, which falls to 0 far from the
+    tissue. The standard deviation includes the nugget. Nothing is written into a table.
+    """
+    if not isinstance(fit, Fit) or "factors" not in fit.tree.children:
+        raise InputError("predict_modules needs the Fit that sm.tl.modules returned.")
+    factors = fit["factors"]
+    names, n_axes = factors["section"].to_numpy().tolist(), factors.sizes["axis"]
+    section = names[0] if section is None and len(names) == 1 else section
+    require_choice("section", section, names)
+    points = np.asarray(coordinates)
+    if points.dtype.kind not in "iuf" or points.shape[1:] != (n_axes,) or not len(points):
+        raise InputError(f"coordinates must be numbers in {n_axes} columns, and one row or more.")
+    if not np.isfinite(points).all():
+        raise InputError("Some coordinates are missing or infinite.")
+    kernel = (
+        fit.model.kernel if isinstance(fit.model, SpatialFactorization) else fit.settings["model"]["kernel"]
+    )
+    return predict(factors, names.index(section), points, resolve(kernel, Kernel))

@@ -8,15 +8,17 @@ import numpy as np
 from array_api_compat import array_namespace
 from scipy import fft
 
+from ...core.limits import require_memory
 from ...inference.backend import Array, Backend
 from ...profiles.frame import Frame, half_spectrum_weights, interpolation, lag_lengths
 from .spectrum import Correlation, half_distance
 
 CELLS_PER_HALF_DISTANCE = 3.5
 # A kernel that never dies away, such as the periodic one, is faded out over this many half distances.
-HORIZON = 30
+HORIZON = 12
 NEGLIGIBLE = 2e-3
 MAX_STEPS = 200
+BYTES_PER_NODE = 150
 
 
 class Grid:
@@ -37,6 +39,7 @@ class Grid:
         self.shape = tuple(
             fft.next_fast_len(int(max(top + 1, reach) + reach), True) for top in lower.max(axis=0)
         )
+        require_memory(BYTES_PER_NODE * np.prod(self.shape, dtype=float), "The grid for a module's map")
         table = correlation(lag_lengths(self.shape))
         spectrum = np.maximum(fft.rfftn(table).real, 0)
         weights = interpolation(lower, fraction, self.shape)

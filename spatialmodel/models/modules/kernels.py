@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+from scipy.spatial.distance import cdist
 from scipy.special import j0
 
 from ...core.component import Component
-from ...core.errors import require_choice
+from ...core.errors import InputError, require_choice
 
 
 class Kernel(Component):
@@ -19,6 +20,19 @@ class Kernel(Component):
     @abstractmethod
     def __call__(self, distance: np.ndarray, length_scale: float) -> np.ndarray:
         """The correlation at each distance, elementwise. Both arguments are in pitches."""
+
+
+def require_valid(kernel: Kernel, n_axes: int) -> None:
+    """Refuse a kernel that is no correlation in this many dimensions, as far as a cloud of points can tell."""
+    points = np.random.default_rng(0).uniform(0, 2, (100, n_axes))
+    distance = cdist(points, points)
+    matrix, name = np.asarray(kernel(distance, 1.0)), type(kernel).__name__
+    if matrix.shape != distance.shape or not np.isfinite(matrix).all() or not np.allclose(np.diag(matrix), 1):
+        raise InputError(
+            f"The kernel {name} must give a finite value for each distance, and 1 at distance 0."
+        )
+    if np.linalg.eigvalsh(matrix)[0] < -1e-5:
+        raise InputError(f"The kernel {name} is not positive semi-definite in {n_axes} dimensions.")
 
 
 @dataclass(frozen=True)

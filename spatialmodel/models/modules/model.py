@@ -17,7 +17,7 @@ from ...inference.backend import Backend
 from ...inference.variational import Optimum, VariationalBayes
 from ...profiles.expression import Expression, ScaledExpression
 from .factorization import Factorization
-from .kernels import Kernel
+from .kernels import Kernel, require_valid
 from .operators import Operators
 from .priors import LoadingPrior
 from .results import as_groups, collect, standardise
@@ -82,29 +82,21 @@ class SpatialFactorization(Model):
         self.profiles()
 
     def profiles(self) -> Mapping[str, DataProfile]:
-        scaling, genes = (
-            "per_10000" if self.preset else "pearson",
-            None if self.genes is None else tuple(self.genes),
-        )
-        return {
-            "expression": ScaledExpression(
-                scaling, genes, self.n_variable, self.min_locations, self.min_genes
-            )
-        }
+        scaling = "per_10000" if self.preset else "pearson"
+        profile = ScaledExpression(scaling, self.genes, self.n_variable, self.min_locations, self.min_genes)
+        return {"expression": profile}
 
     def prepare(self, views: Mapping[str, Any], runtime: Runtime) -> Problem:
-        n = len(views["expression"].layout.sections)
+        n, n_axes = views["expression"].frame.points.shape
+        require_valid(resolve(self.kernel, Kernel), n_axes)
         n_bytes = n * (BYTES_PER_LOCATION + BYTES_PER_MAP_VALUE * (self.n_modules + SPARE_FACTORS + SEEDS))
         require_memory(n_bytes, f"Fitting {self.n_modules} modules to {n:,} locations")
         return Problem(views["expression"], runtime)
 
     def initialize(self, problem: Problem, backend: Backend, runtime: Runtime) -> Factorization:
         """The first state, for `VariationalBayes`."""
-        scaled, frame, kernel = (
-            problem.expression.scaled,
-            problem.expression.frame,
-            resolve(self.kernel, Kernel),
-        )
+        scaled, frame = problem.expression.scaled, problem.expression.frame
+        kernel = resolve(self.kernel, Kernel)
         solver = make_solver(self.solver, frame, kernel, backend, nugget=not self.preset)
         data, loadings = Operators(scaled, backend, runtime), problem.loadings
         if loadings is None:
