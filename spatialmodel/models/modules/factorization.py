@@ -48,17 +48,19 @@ class Factorization:
         self.scaled, self.backend = data.scaled, data.backend
         self.rows = [Loadings(row, np.zeros_like(row), np.ones_like(row), 0.0) for row in loadings]
         self.maps: list[Map] = []
-        self.means = self.backend.array(np.zeros((len(loadings), len(self.scaled.depth))))
-        self.xp = array_namespace(self.means)
         self.gene_precision = self.scaled.gene_precision
         self.location_precision = self.backend.array(self.scaled.location_precision)
+        self.xp = array_namespace(self.location_precision)
         self.precision_limit = self.backend.array(self.scaled.precision_limit)
         self.common, self.sweeps = self.scaled.common_precision, 0
         misfit = self._project()[2]
         self.null = self._log_likelihood(misfit, self._best_precision(misfit))
         # A gene's own variance may be all programme. Counted as noise at the start, it would stay so.
         self.gene_precision = np.maximum(self.gene_precision, self.common)
-        self._update_maps(*self._project()[:2], final=False)
+        projected, gram, _ = self._project()
+        # From zero, the first factors would take what belongs to the later ones that share their genes.
+        self.means = self.backend.array(np.linalg.pinv(gram, 1e-6, hermitian=True)) @ projected
+        self._update_maps(projected, gram, final=False)
 
     @property
     def loadings(self) -> np.ndarray:

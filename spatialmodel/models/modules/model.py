@@ -24,7 +24,7 @@ from .results import as_groups, collect, standardise
 from .screening import choose_modules, echoes
 from .solvers import make_solver
 from .spectrum import Spectrum
-from .start import SEEDS, SPARE_FACTORS, first_loadings
+from .start import SEEDS, SPARE_FACTORS, first_loadings, sparsest_loadings
 
 # The working arrays, the grids and the result.
 BYTES_PER_LOCATION, BYTES_PER_MAP_VALUE = 1_500, 150
@@ -113,7 +113,8 @@ class SpatialFactorization(Model):
         problem = self.prepare(views, runtime)
         result = inference.run(self, problem, runtime)
         while not self.preset and (echo := _echoes(result.state)).any():
-            problem = problem._replace(loadings=result.state.loadings[~echo])
+            rest = sparsest_loadings(problem.expression.scaled, result.state.loadings[~echo])
+            problem = problem._replace(loadings=rest)
             del result
             result = inference.run(self, problem, runtime)
         return self.summarize(problem, result)

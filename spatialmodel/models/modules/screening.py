@@ -63,7 +63,7 @@ def echoes(maps: np.ndarray, loadings: np.ndarray, pip: np.ndarray) -> np.ndarra
     faint = np.sum(squared * squared.sum(axis=0), axis=1) > (1 + MINOR) * np.sum(squared**2, axis=1)
     sample = maps[:, np.argsort(maps.sum(axis=0))[:: 1 + maps.shape[1] // SAMPLE]]
     left = [_unexplained(own, sample[size > n_genes]) for own, n_genes in zip(sample, size, strict=True)]
-    return np.array(left) < np.where(faint, 0.5, 0.15)
+    return np.array(left) < np.where(faint, 0.5, 0.25)
 
 
 def _unexplained(values: np.ndarray, others: np.ndarray) -> float:

@@ -1,0 +1,131 @@
+"""The default finds what was planted, and nothing else."""
+
+import anndata
+import numpy as np
+import pytest
+from scipy import sparse
+
+import spatialmodel as sm
+
+
+def assert_recovered(data, n_modules=3):
+    assert data.obsm["modules"].shape[1] == n_modules
+    scores = sm.datasets.score_modules(data)
+    assert scores["auroc"].min() > 0.98
+    assert scores["power"].min() >= 0.9
+    assert scores["fdr"].max() <= 0.15
+
+
+def test_surplus_modules_are_switched_off():
+    data = sm.datasets.planted_modules(1_600, 400)
+    sm.tl.modules(data)
+    assert_recovered(data)
+
+
+@pytest.mark.parametrize("scenario", [3, 5, 7])
+def test_scenarios(scenario):
+    data = sm.datasets.module_scenario(scenario)
+    sm.tl.modules(data, 4)
+    assert_recovered(data, data.obsm["true_modules"].shape[1])
+
+
+def test_multiplied_effects_on_shared_genes_make_no_module():
+    data = sm.datasets.planted_modules(8_000, 300, length_scale=6, fold_change=3)
+    sm.tl.modules(data, 4)
+    assert_recovered(data)
+
+
+def test_a_module_that_raises_the_total_does_not_lower_other_genes():
+    data = sm.datasets.planted_modules(2_500, 150, n_modules=1, fold_change=5)
+    sm.tl.modules(data, 2)
+    assert_recovered(data, 1)
+    assert sm.get.module_genes(data, direction="negative").shape[0] <= 2
+
+
+def test_a_rare_focal_programme_survives_beside_large_ones():
+    data, rng = sm.datasets.planted_modules(2_500, 300), np.random.default_rng(0)
+    focus = np.linalg.norm(data.obsm["spatial"] - 1_000, axis=1) < 170
+    counts = data.X.toarray()
+    counts[:, -5:] = rng.poisson(np.where(focus[:, None], 8, 0.05), (2_500, 5))
+    data.X = sparse.csr_matrix(counts)
+    sm.tl.modules(data, 5)
+    module = data.varm["modules_loading"].iloc[-1].idxmax()
+    assert focus.sum() == 9
+    assert set(sm.get.module_genes(data, module, n_genes=5)["gene"]) == set(data.var_names[-5:])
+    assert focus[np.argsort(-data.obsm["modules"][module].to_numpy())[:9]].all()
+
+
+def test_length_scales_come_in_the_units_of_the_data():
+    data = sm.datasets.planted_modules(2_500, 200, n_modules=2, length_scale=3)
+    sm.tl.modules(data, 2)
+    table = sm.get.modules(data)
+    np.testing.assert_allclose(table["length_scale"], 300, rtol=0.3)
+    assert table["spatial_share"].min() > 0.8
+
+
+def test_uncertainty_covers_the_true_map():
+    data = sm.datasets.planted_modules(2_500, 200, n_modules=1, length_scale=3, fold_change=1.4)
+    sm.tl.modules(data, 1)
+    found, sd = data.obsm["modules"].iloc[:, 0], data.obsm["modules_sd"].iloc[:, 0]
+    truth = 1.4 ** data.obsm["true_modules"][:, 0]
+    # The scale is arbitrary. A posterior mean is uncorrelated with its error, so the truth has slope 1 on it.
+    slope, intercept = np.polyfit(found, truth, 1)
+    assert 0.88 < np.mean(np.abs((truth - intercept) / slope - found) < 1.96 * sd) < 0.995
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_no_module_is_said_plainly(shuffled, tmp_path):
+    data = sm.datasets.planted_modules(900, 300, n_modules=3 * shuffled)
+    data.obsm["spatial"] = np.random.default_rng(0).permutation(data.obsm["spatial"])
+    fit = sm.tl.modules(data, 3)
+    assert "No module was found" in " ".join(fit.settings["notes"])
+    fit.save(tmp_path / "fit")
+    sm.tl.transfer(data, tmp_path / "fit")
+    assert data.obsm["modules"].shape == (900, 0)
+    assert sm.get.module_genes(data).columns.tolist() == ["module", "gene", "loading", "pip"]
+    assert sm.get.modules(data).empty
+    assert sm.get.module_overlap(fit, data).empty
+    assert (sm.get.spatial_genes(data)["score"] == 0).all()
+
+
+def test_sections_share_loadings_across_units_and_batches():
+    data, rng = sm.datasets.planted_modules(1_800, 300, fold_change=3), np.random.default_rng(0)
+    first, second = data[::2].copy(), data[1::2].copy()
+    second.obsm["spatial"] = second.obsm["spatial"] * 10
+    second.X = sparse.csr_matrix(rng.binomial(second.X.toarray().astype(int), rng.uniform(0.3, 1, 300)))
+    both = anndata.concat({"a": first, "b": second}, label="slide", merge="first")
+    sm.tl.modules(both, 5, section_key="slide")
+    assert_recovered(both)
+
+
+def top(data, sign=None):
+    loading = data.varm["modules_loading"]
+    return [
+        set((values.abs() if sign is None else sign * values).nlargest(15).index)
+        for _, values in loading.items()
+    ]
+
+
+def test_the_preset_finds_the_published_programmes(section):
+    data = section("st_breast_layer2")
+    sm.tl.modules(data, preset="stmodule")
+    assert data.varm["modules_pip"].notna().sum().eq(2_000).all()
+    for genes in ("SPINT2 FXYD3", "COL1A1 COL1A2 COL3A1", "FN1 POSTN", "IGLL5 JCHAIN"):
+        assert any(set(genes.split()) <= leading for leading in top(data))
+
+
+def test_breast_programmes_and_their_transfer(section):
+    data, other = section("st_breast_layer2"), section("st_breast_layer1")
+    fit = sm.tl.modules(data)
+    for genes in ("SPINT2", "COL1A1", "IGLL5 JCHAIN", "CD74"):
+        assert any(set(genes.split()) <= leading for leading in top(data))
+    sm.tl.transfer(other, fit)
+    share = np.ravel(other[:, ["COL1A1", "COL1A2", "COL3A1"]].X.sum(axis=1) / other.X.sum(axis=1))
+    fibroblast = other.obsm["modules"][data.varm["modules_loading"].loc["COL1A1"].idxmax()]
+    assert np.corrcoef(fibroblast, share)[0, 1] > 0.8
+
+
+def test_choosing_among_many_genes_makes_no_module_of_shuffled_spots(section):
+    data = section("st_mob_rep12")
+    data.obsm["spatial"] = np.random.default_rng(0).permutation(data.obsm["spatial"])
+    assert sm.tl.modules(data).estimates.sizes["module"] == 0
