@@ -49,7 +49,7 @@ def domains(
     data
         A SpatialData or an AnnData with raw counts.
     n_domains
-        The number of domains, a list of candidates, or `"auto"` for those from 1 to 14.
+        The number of domains, a list of candidates, or `"auto"` for those from 1 to 20.
     preset
         `"iimpact"` for the published setting.
     composition

@@ -29,6 +29,11 @@ class Landmarks(NamedTuple):
         points = summing(groups, mean=True) @ values
         return cls(points, float(np.sqrt(((values - points[groups]) ** 2).sum(axis=1).mean())))
 
+    @property
+    def spread(self) -> float:
+        """The root mean square distance of the landmarks from their mean."""
+        return float(np.sqrt(self.points.var(axis=0).sum()))
+
     def joined(self, other: "Landmarks", shift: np.ndarray) -> "Landmarks":
         """Add those of another section's landmarks that are new."""
         points = other.points - shift
@@ -53,8 +58,8 @@ def find_shift(own: Landmarks, reference: Landmarks) -> np.ndarray:
         shifts = pull @ differences / pull.sum(axis=1, keepdims=True)
     matched, size = closeness(shifts, differences) @ weights, np.linalg.norm(shifts, axis=1)
     shift = shifts[np.where(matched > 0.75 * matched.max(), size, np.inf).argmin()]
-    # Any single domain can be laid over any other, so one match is believed only if it is close already.
-    if matched.max() < 1.3 and np.linalg.norm(shift) ** 2 > width:
+    # A section of one domain can be laid over any domain, so it is believed only if it is close already.
+    if own.spread < 0.5 * reference.spread < np.linalg.norm(shift):
         return np.zeros_like(shift)
     return shift
 
@@ -65,7 +70,7 @@ def align(
     """Each section's shift, and the landmarks of all. Without a reference, the most varied section is it."""
     own = [Landmarks.of(values[rows]) for rows in members]
     shifts = np.zeros((len(own), values.shape[1]))
-    order = list(np.argsort([-marks.points.var(axis=0).sum() for marks in own], kind="stable"))
+    order = list(np.argsort([-marks.spread for marks in own], kind="stable"))
     known = own[order.pop(0)] if reference is None else reference
     for section in order:
         shifts[section] = find_shift(own[section], known)

@@ -48,20 +48,23 @@ class Multinomial(Part):
     """Class counts under a flat Dirichlet prior."""
 
     weight: float
-    #: The power in the composition's own update, which is `weight` in a joint distribution.
+    #: The power in the update of the `shares` that the labels see. It is `weight` in a joint distribution.
     update_weight: float
+    #: The power in the `composition` that is reported. It describes the labels, and does not bear on them.
+    report_weight: float
 
     def features(self, values: np.ndarray) -> np.ndarray:
         return values.T
 
     def draw(self, sums: np.ndarray, rng: np.random.Generator | None) -> Parameters:
-        shape = 1 + self.update_weight * np.maximum(sums[:, 1:], 0)
+        shape = 1 + np.multiply.outer([self.update_weight, self.report_weight], np.maximum(sums[:, 1:], 0))
         amounts = shape if rng is None else rng.standard_gamma(shape)
-        return {"composition": amounts / amounts.sum(axis=1, keepdims=True)}
+        shares, composition = amounts / amounts.sum(axis=-1, keepdims=True)
+        return {"shares": shares, "composition": composition}
 
     def coefficients(self, parameters: Parameters) -> np.ndarray:
-        composition = parameters["composition"]
-        return np.column_stack([np.zeros(len(composition)), self.weight * np.log(composition)])
+        shares = parameters["shares"]
+        return np.column_stack([np.zeros(len(shares)), self.weight * np.log(shares)])
 
     def evidence(self, sums: np.ndarray) -> np.ndarray:
         shape = 1 + self.weight * sums[..., 1:]

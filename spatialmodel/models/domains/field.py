@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -120,10 +120,10 @@ class Field:
             coefficients[:, rows] += part.coefficients(state.parameters)
         return coefficients
 
-    def draw_labels(self, state: State, rng: np.random.Generator, cold: float = 1, smallest: int = 1) -> int:
-        """Sweep once over the labels' conditionals raised to `cold`, and count the changes."""
+    def draw_labels(self, state: State, rng: np.random.Generator, cold: float = 1, smallest: int = 1) -> None:
+        """Sweep once over the labels' conditionals raised to `cold`."""
         pairwise, unary = self.terms(state.n_domains)
-        return sweep_labels(
+        sweep_labels(
             state.labels,
             state.sums,
             self.features,
@@ -151,9 +151,6 @@ class Field:
         """The change in `log_density` from merging each pair of domains, as if the prior were Potts."""
         gain = state.strength * self.contacts(state)
         return gain + sum(part.merge_gain(state.sums[:, rows]) for part, rows in self.parts)
-
-    def with_strength(self, strength: float) -> Field:
-        return replace(self, strength=strength)
 
 
 def _checked(prior: LabelPrior, method: str, values: np.ndarray, shapes: list[tuple[int, ...]]) -> np.ndarray:

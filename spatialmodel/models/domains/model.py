@@ -22,7 +22,7 @@ from ...profiles.molecular import Molecular
 from ...profiles.principal import SCALINGS
 from .field import State
 from .priors import LabelPrior
-from .problem import TEMPER, Problem, prepare
+from .problem import Problem, prepare
 from .specification import COVARIANCES, Specification
 from .summary import summarize
 from .transfer import prepare_transfer
@@ -31,6 +31,7 @@ _DIMS = {
     "mean": ("domain", "component"),
     "variance": ("domain", "component"),
     "covariance": ("domain", "component", "other_component"),
+    "shares": ("domain", "cell_type"),
     "composition": ("domain", "cell_type"),
 }
 
@@ -42,7 +43,7 @@ class _ImageIfPresent(Image):
 
 @dataclass(frozen=True)
 class MRFMixture(Model):
-    """Normal × multinomial^w domains under a label prior. `spatialmodel.tl.domains` describes the settings."""
+    """Normal × multinomial^w domains under a label prior. `sm.tl.domains` describes the settings."""
 
     name: ClassVar[str] = "mrf_mixture"
     default_key: ClassVar[str] = "domain"
@@ -96,7 +97,7 @@ class MRFMixture(Model):
         """The settings that do not depend on the data."""
         prior: LabelPrior = resolve(self.prior, LabelPrior)
         if self.preset is None:
-            return Specification(prior, self.covariance or "shared", temper=TEMPER)
+            return Specification(prior, self.covariance or "shared")
         published = 0.05 if self.grid is None else 0.5
         weight = published if self.image_weight is None else self.image_weight
         return Specification(prior, self.covariance or "diagonal", published=True, image_weight=weight)

@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 
 #: The amounts of pooling that are tried. One step gives a location the mean of itself and its neighbours.
-STEPS = (0.25, 0.5, 0.75, 1, 1.5, 2, 3, 4, 6, 8, 12, 16, 24, 32)
+STEPS = (0.5, 0.75, 1, 1.5, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 _PROBES = 8
 
 

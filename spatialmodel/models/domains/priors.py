@@ -34,7 +34,7 @@ class LabelPrior(Component):
     """
 
     kind: ClassVar[str] = "label prior"
-    #: The factor on the pairwise term. None asks for an estimate from the data.
+    #: The factor on the pairwise term. None takes the default of `Potts`.
     strength: float | None = 1.0
 
     @abstractmethod
@@ -61,7 +61,8 @@ class Potts(LabelPrior):
     Parameters
     ----------
     strength
-        By default it is estimated from the data, or 1 with `preset="iimpact"`.
+        By default 6 over the mean number of neighbours, or 1 with `preset="iimpact"`. How much the
+        expression counts against it is learnt from the data.
     """
 
     name: ClassVar[str] = "potts"

@@ -14,23 +14,20 @@ from ...core.limits import require_memory
 from ...core.runtime import Runtime
 from ...profiles.geospatial import Layout
 from .arrangement import Arrangement
-from .counting import rank_candidates
+from .counting import MOST, rank_candidates
 from .emission import Parameters
 from .field import Field, State
 from .reduction import Basis, Recipe
 from .search import settle, start
-from .selection import COMPONENTS, Scored, choose_recipe, guide, list_recipes
+from .selection import COMPONENTS, POOLING, Scored, choose_recipe, guide, list_recipes
 from .specification import Specification
-from .tuning import image_noise
+from .tuning import image_noise, nuclear_density, spatial_share
 
 if TYPE_CHECKING:
     from .model import MRFMixture
 
 #: Larger tissue is searched on groups of locations: about this many, of at most this size.
 SEARCH_SITES, LARGEST_GROUP = 8_000, 64
-#: The most domains that `n_domains="auto"` tries.
-MOST_CANDIDATES = 14
-TEMPER = 0.7
 
 
 @dataclass(frozen=True)
@@ -83,39 +80,39 @@ def arrange(views: Mapping[str, Any], grid: float | None) -> tuple[Arrangement, 
 def prepare(model: MRFMixture, views: Mapping[str, Any], runtime: Runtime) -> Problem:
     data, locations = arrange(views, model.grid)
     candidates = _candidates(model, len(data))
-    require_memory(len(data) * (24.0 * max(candidates) + 400), f"Fitting {max(candidates)} domains")
+    require_memory(len(data) * (24.0 * candidates[-1] + 400), f"Fitting {candidates[-1]} domains")
     pilot, counting, choosing, finishing = (replace(runtime, rng=rng) for rng in runtime.rng.spawn(4))
-    large = len(data) > max(1.5 * SEARCH_SITES, 20 * max(candidates))
+    large = len(data) > 1.5 * SEARCH_SITES
     coarse = data.coarsened(min(len(data) / SEARCH_SITES, LARGEST_GROUP)) if large else data
 
-    bases, scored, recipes = _score(model, coarse, model.specification(), large)
-    scored = scored._replace(
-        specification=_weigh_image(model, scored, recipes[0], max(candidates), pilot.rng)
-    )
+    bases, scored, recipes = _score(model, coarse, large)
+    scored = _piloted(model, scored, recipes[0], candidates[len(candidates) // 3], pilot.rng)
     selection, k = xr.Dataset(), candidates[0]
     if len(candidates) > 1:
-        plain = scored.values(recipes[0]._replace(pooling=0))
-        selection = rank_candidates(scored.field(recipes[0]), plain, candidates, counting)
+        selection = rank_candidates(scored, recipes[0], candidates, counting)
         k = int(selection["candidate_score"].idxmax())
     recipe, labels, selection.attrs["stability"] = choose_recipe(scored, recipes, k, choosing)
 
     basis = bases[recipe.scaling] if bases else None
     if large:
-        basis, scored, recipe = _refine(model, data, basis, recipe, scored.specification)
         labels = labels[coarse.site]
+        basis, scored, recipe = _refine(model, data, basis, recipe)
+        scored = _weighed(model, scored, labels)
+    specification = scored.specification
+    if locations.classes and not specification.published:
+        overdispersion = image_noise(data.composition, labels, data.graph).of_totals
+        specification = replace(specification, overdispersion=overdispersion)
     values = scored.values(recipe)
     centre = values.mean(axis=0, dtype=np.float64)
-    final = scored.specification.field(data, values - centre.astype(np.float32))
-    state = final.state(labels, k)
-    if large:
-        settle(final, state, finishing.rng)
+    final = specification.field(data, values - centre.astype(np.float32))
+    state = settle(final, final.state(labels, k), finishing.rng)
     reduction = (xr.Dataset() if basis is None else basis.to_dataset()).assign(centre=("component", centre))
-    return Problem(final, state, scored.specification, locations, recipe, reduction, selection)
+    return Problem(final, state, specification, locations, recipe, reduction, selection)
 
 
 def _candidates(model: MRFMixture, n_sites: int) -> list[int]:
     if isinstance(model.n_domains, str):
-        return list(range(1, 1 + max(1, min(MOST_CANDIDATES, n_sites // 10))))
+        return list(range(1, 1 + max(1, min(MOST, n_sites // 10))))
     candidates = sorted({int(k) for k in np.atleast_1d(model.n_domains)})
     if candidates[-1] > n_sites:
         where = "locations with data" if model.grid is None else f"squares on a grid of {model.grid:g}"
@@ -123,54 +120,60 @@ def _candidates(model: MRFMixture, n_sites: int) -> list[int]:
     return candidates
 
 
-def _score(
-    model: MRFMixture, data: Arrangement, specification: Specification, coarse: bool
-) -> tuple[list[Basis], Scored, list[Recipe]]:
+def _score(model: MRFMixture, data: Arrangement, coarse: bool) -> tuple[list[Basis], Scored, list[Recipe]]:
     """Rotate each embedding, and list the recipes to try on them."""
+    specification, pooling = model.specification(), None if coarse else model.pooling
     if not data.embeddings:
         return [], Scored(data, [], specification), [Recipe(0, 0, 0)]
-    pooling = None if coarse else model.pooling
     if specification.published:
         basis, scores = Basis.leading(data.embeddings[0], model.n_components or 3)
         return [basis], Scored(data, [scores], specification), [Recipe(0, scores.shape[1], pooling or 0)]
     # A covariance is poorly known from fewer than about five locations for each component.
     most = model.n_components or max(2, min(max(COMPONENTS), len(data) // 5))
-    bases, all_scores = map(
-        list, zip(*(Basis.spatial(item, data, most) for item in data.embeddings), strict=True)
-    )
-    return bases, Scored(data, all_scores, specification), list_recipes(bases, model.n_components, pooling)
+    rotated = [Basis.spatial(embedding, data, most) for embedding in data.embeddings]
+    bases, scored = [basis for basis, _ in rotated], Scored(data, [own for _, own in rotated], specification)
+    return bases, scored, list_recipes(bases, model.n_components, pooling)
 
 
 def _refine(
-    model: MRFMixture, data: Arrangement, coarse: Basis | None, recipe: Recipe, specification: Specification
+    model: MRFMixture, data: Arrangement, coarse: Basis | None, recipe: Recipe
 ) -> tuple[Basis | None, Scored, Recipe]:
     """Carry a recipe that was chosen on groups over to the locations themselves."""
     if coarse is None:
-        return None, Scored(data, [], specification), recipe
-    embedding = data.embeddings[recipe.scaling]
-    if specification.published:
-        basis, scores = Basis.leading(embedding, recipe.n_components)
+        return None, Scored(data, [], model.specification()), recipe
+    embedding, size = data.embeddings[recipe.scaling], recipe.n_components
+    if model.preset:
+        basis, scores = Basis.leading(embedding, size)
     else:
-        basis, scores = Basis.spatial(
-            embedding, data, recipe.n_components, coarse.axes[:, : recipe.n_components]
-        )
-    recipe = recipe._replace(pooling=basis.steps if model.pooling is None else model.pooling)
-    return basis, Scored(data, [scores] * len(data.embeddings), specification), recipe
+        basis, scores = Basis.spatial(embedding, data, size, coarse.axes[:, :size])
+    recipe = recipe._replace(pooling=max(POOLING) * basis.steps if model.pooling is None else model.pooling)
+    return basis, Scored(data, [scores] * len(data.embeddings), model.specification()), recipe
 
 
-def _weigh_image(
-    model: MRFMixture, scored: Scored, recipe: Recipe, k: int, rng: np.random.Generator
-) -> Specification:
-    """Weigh class counts by what they are worth in independent nuclei, judged within rough domains."""
+def _piloted(model: MRFMixture, scored: Scored, recipe: Recipe, k: int, rng: np.random.Generator) -> Scored:
+    """Judge the image's noise within one domain, and then within rough ones found at that cautious weight."""
+    cautious = _weighed(model, scored, np.zeros(len(scored.data), np.uint8))
+    if model.preset or model.image_weight is not None or not cautious.specification.image_weight:
+        return cautious
+    rough = cautious.field(recipe)
+    return _weighed(model, scored, start(rough, guide(rough), k, rng).labels)
+
+
+def _weighed(model: MRFMixture, scored: Scored, labels: np.ndarray) -> Scored:
+    """Settle how much the expression and the image count."""
     data, specification = scored.data, scored.specification
+    if scored.scores and not specification.published:
+        temper = spatial_share(scored.scores[0][:, : min(COMPONENTS)], data)
+        specification = replace(specification, temper=temper)
     if not data.composition.shape[1]:
-        return replace(specification, image_weight=0)
-    if specification.published:
-        return specification
-    rough = scored._replace(
-        specification=replace(specification, image_weight=0 if scored.scores else 1)
-    ).field(recipe)
-    noise = image_noise(data.composition, start(rough, guide(rough), k, rng).labels, data.graph)
-    weight = (noise.relevance if scored.scores else 1) / noise.overdispersion
-    chosen = weight if model.image_weight is None else model.image_weight
-    return replace(specification, image_weight=chosen, overdispersion=noise.overdispersion)
+        specification = replace(specification, image_weight=0)
+    elif model.image_weight is not None:
+        specification = replace(specification, image_weight=model.image_weight)
+    elif not specification.published:
+        noise = image_noise(data.composition, labels, data.graph)
+        weight = (noise.relevance * specification.temper if scored.scores else 1) / noise.overdispersion
+        specification = replace(specification, image_weight=weight)
+    if scored.scores and specification.image_weight and not specification.published:
+        # One cell a site, or shares that sum to 1, leave nothing to learn from the totals.
+        specification = replace(specification, density=bool(np.median(np.abs(nuclear_density(data))) > 0.02))
+    return scored._replace(specification=specification)

@@ -9,11 +9,11 @@ from ...profiles.geospatial import Layout
 from ...profiles.principal import fingerprint_counts, learn_projection
 from .arrangement import Arrangement
 from .priors import Potts
-from .problem import TEMPER
 from .reduction import Basis
 from .search import best_mode
 from .selection import COMPONENTS, Scored, guide, list_recipes
 from .specification import Specification
+from .tuning import spatial_share
 
 
 def quick_domains(
@@ -25,6 +25,6 @@ def quick_domains(
     embeddings = projection.apply(counts.select(), np.maximum(counts.margins.location_totals, 1))
     data = Arrangement.of(layout, embeddings, np.empty((counts.shape[0], 0)), fingerprint_counts(counts))
     basis, scores = Basis.spatial(data.embeddings[0], data, min(COMPONENTS))
-    scored = Scored(data, [scores], Specification(Potts(), temper=TEMPER))
+    scored = Scored(data, [scores], Specification(Potts(), temper=spatial_share(scores, data)))
     field = scored.field(list_recipes([basis], None, None)[0])
     return best_mode(field, guide(field), n_domains, rng, 1).labels[data.site].astype(np.int64)

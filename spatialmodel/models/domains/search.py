@@ -55,6 +55,8 @@ def k_means(points: np.ndarray, k: int, rng: np.random.Generator, rounds: int = 
 
 def start(field: Field, guide: np.ndarray, k: int, rng: np.random.Generator) -> State:
     """One random start: about twice as many groups as wanted, merged down."""
+    if k == 1:
+        return field.state(np.zeros(len(field)), 1)
     many = min(2 * k + 2, len(field), 255)
     state = settle(field, field.state(k_means(guide, many, rng), many), rng)
     return merge_down(field, state, k, rng)
@@ -77,7 +79,5 @@ def split_and_merge(field: Field, state: State, guide: np.ndarray, rng: np.rando
 
 def best_mode(field: Field, guide: np.ndarray, k: int, rng: np.random.Generator, starts: int) -> State:
     """The densest of several starts, improved by splitting and merging."""
-    if k == 1:
-        return field.state(np.zeros(len(field)), 1)
     state = max((start(field, guide, k, rng) for _ in range(starts)), key=field.log_density)
-    return split_and_merge(field, state, guide, rng)
+    return split_and_merge(field, state, guide, rng) if k > 1 else state

@@ -18,9 +18,10 @@ from .pooling import pool
 from .reduction import Basis, Recipe
 from .search import best_mode
 from .specification import Specification
+from .tuning import nuclear_density
 
 #: The numbers of components that are tried, and the amounts of pooling as shares of the cross-validated one.
-COMPONENTS, POOLING = (20, 30), (0.6, 1.0)
+COMPONENTS, POOLING = (20, 30), (0.4, 0.7)
 
 
 class Scored(NamedTuple):
@@ -34,7 +35,10 @@ class Scored(NamedTuple):
         """Sites × components, not yet centred."""
         if not self.scores:
             return np.empty((len(self.data), 0), np.float32)
-        return recipe.values(self.scores[recipe.scaling], self.data.graph)
+        values = recipe.values(self.scores[recipe.scaling], self.data.graph)
+        if not self.specification.density:
+            return values
+        return np.hstack([values, pool(nuclear_density(self.data), self.data.graph, recipe.pooling)])
 
     def field(self, recipe: Recipe) -> Field:
         values = self.values(recipe)
@@ -72,7 +76,7 @@ def choose_recipe(
 ) -> tuple[Recipe, np.ndarray, float]:
     """The most central recipe, its labels, and their mean adjusted Rand index with the others'."""
     tasks = list(zip(recipes, runtime.rng.spawn(len(recipes)), strict=True))
-    starts = max(2, 12 // len(recipes))
+    starts = max(2, 6 // len(recipes))
     partitions = runtime.map(_fit_recipe, tasks, scored, k, starts, label="Comparing embeddings")
     agreement = np.zeros(len(partitions))
     for i, j in combinations(range(len(partitions)), 2):

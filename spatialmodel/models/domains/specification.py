@@ -14,7 +14,7 @@ COVARIANCES = ("shared", "diagonal", "full")
 
 @dataclass(frozen=True)
 class Specification:
-    """The mixture's settings, with nothing left to estimate but the prior's strength."""
+    """The mixture's settings, with nothing left to estimate."""
 
     prior: LabelPrior
     covariance: str = "shared"
@@ -23,8 +23,10 @@ class Specification:
     #: The power of the embedding's likelihood.
     temper: float = 1.0
     image_weight: float = 0.0
-    #: The variance of class counts over the multinomial's.
+    #: The variance of a domain's class totals over the multinomial's.
     overdispersion: float = 1.0
+    #: Whether the number of nuclei at a site is a last component of the embedding.
+    density: bool = False
 
     def strength(self, data: Arrangement) -> float:
         """The prior's own, or else the paper's on a hexagonal lattice, for any number of neighbours."""
@@ -38,9 +40,10 @@ class Specification:
         if values.shape[1]:
             modalities.append((self._normal(values), values))
         if data.composition.shape[1]:
-            # At weight 0 the composition no longer bears on the labels, and only describes them.
-            update = 1.0 if self.published else self.image_weight or 1 / self.overdispersion
-            modalities.append((Multinomial(self.image_weight, update), data.composition))
+            update = 1.0 if self.published else self.image_weight
+            modalities.append(
+                (Multinomial(self.image_weight, update, 1 / self.overdispersion), data.composition)
+            )
         sites = Sites(data.graph, data.layout.coordinates, values, data.composition)
         return Field.of(sites, data.blocks, self.prior, self.strength(data), modalities)
 

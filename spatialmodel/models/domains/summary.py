@@ -9,7 +9,7 @@ from ...profiles.patches import summing
 from .problem import Problem
 from .zones import CONFIDENT, by_size, call_labels, merge_islands, number_zones
 
-PARAMETERS = ("mean", "variance", "covariance", "composition")
+PARAMETERS = ("mean", "variance", "covariance", "shares")
 
 
 def summarize(problem: Problem, chains: Chains, min_island: int) -> dict[str, xr.Dataset]:
@@ -34,7 +34,7 @@ def summarize(problem: Problem, chains: Chains, min_island: int) -> dict[str, xr
     centres = posterior[[name for name in PARAMETERS if name in posterior]].mean(["chain", "draw"])
     mixture = problem.reduction if problem.fixed else problem.reduction.assign(centres.data_vars)
     if problem.fixed and not locations.classes:
-        posterior = posterior.drop_vars("composition", errors="ignore")
+        posterior = posterior.drop_vars("shares", errors="ignore")
     return {
         "estimates": estimates,
         "posterior": posterior,
@@ -89,6 +89,7 @@ def _choices(problem: Problem, chains: Chains) -> dict[str, object]:
         "covariance": specification.covariance,
         "temper": specification.temper,
         "image_weight": float(specification.image_weight),
+        "density": specification.density,
         "overdispersion": specification.overdispersion,
         "strength": float(problem.start.strength),
         "chain_agreement": chains.agreement,

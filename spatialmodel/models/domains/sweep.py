@@ -73,14 +73,54 @@ def _uniform(seed: np.uint64, i: int) -> np.float32:
 
 
 @kernel(fastmath=True)
-def _add_product(scores: np.ndarray, matrix: np.ndarray, rows: np.ndarray, start: int, size: int) -> None:
-    """scores += matrix @ rows[:, start:start + size], skipping the matrix's zeros."""
-    for f in range(matrix.shape[1]):
-        for k in range(matrix.shape[0]):
-            factor = matrix[k, f]
-            if factor != 0:
+def _add_likelihood(
+    scores: np.ndarray, coefficients: np.ndarray, features: np.ndarray, start: int, size: int
+) -> None:
+    """Add each label's log likelihood. Three features at a time save most of the loads and stores."""
+    for f in range(1, len(features) - 2, 3):
+        x, y, z = features[f, start:], features[f + 1, start:], features[f + 2, start:]
+        for k in range(len(scores)):
+            p, q, r = coefficients[k, f], coefficients[k, f + 1], coefficients[k, f + 2]
+            for b in range(size):
+                scores[k, b] += p * x[b] + q * y[b] + r * z[b]
+    for f in range(len(features) - (len(features) - 1) % 3, len(features)):
+        x = features[f, start:]
+        for k in range(len(scores)):
+            p = coefficients[k, f]
+            for b in range(size):
+                scores[k, b] += p * x[b]
+
+
+@kernel(fastmath=True)
+def _weigh_neighbours(
+    near: np.ndarray, labels: np.ndarray, indptr: np.ndarray, indices: np.ndarray, weights: np.ndarray
+) -> None:
+    """Sum the weights of each location's edges by the neighbour's label."""
+    flat = near.reshape(-1)
+    for i in range(len(flat)):
+        flat[i] = 0
+    edge = _u64(indptr[0])  # Unsigned indices skip the check for negative ones.
+    for b in range(len(indptr) - 1):
+        stop = _u64(indptr[b + 1])
+        while edge < stop:
+            flat[_u64(labels[indices[edge]] * BLOCK + b)] += weights[edge]
+            edge += _u64(1)
+
+
+@kernel(fastmath=True)
+def _start_scores(
+    scores: np.ndarray, constants: np.ndarray, pairwise: np.ndarray, near: np.ndarray, size: int
+) -> None:
+    """Set each label's constant and its reward from the neighbours. Potts tables are mostly zeros."""
+    for k in range(len(scores)):
+        constant, own = constants[k, 0], pairwise[k, k]
+        for b in range(size):
+            scores[k, b] = constant + own * near[k, b]
+        for other in range(len(scores)):
+            reward = pairwise[k, other]
+            if other != k and reward != 0:
                 for b in range(size):
-                    scores[k, b] += factor * rows[f, _u64(start + b)]
+                    scores[k, b] += reward * near[other, b]
 
 
 @kernel(fastmath=True)
@@ -102,6 +142,32 @@ def _draw(scores: np.ndarray, work: np.ndarray, seed: np.uint64, start: int, siz
             work[2, b] += _f32(scores[k, b] < work[1, b])
 
 
+@kernel
+def _commit(
+    labels: np.ndarray,
+    sums: np.ndarray,
+    features: np.ndarray,
+    drawn: np.ndarray,
+    moved: np.ndarray,
+    start: int,
+    size: int,
+    smallest: int,
+) -> None:
+    """Accept the drawn labels in turn. Few change, so they are first listed without a branch."""
+    count = _u64(0)
+    for b in range(size):
+        moved[count] = b
+        count += _u64(np.int32(drawn[b]) != labels[_u64(start + b)])
+    for b in moved[:count]:
+        i = _u64(start + b)
+        old, new = labels[i], np.uint8(drawn[b])
+        if sums[old, 0] > smallest:
+            labels[i] = new
+            for f in range(len(features)):
+                sums[old, f] -= features[f, i]
+                sums[new, f] += features[f, i]
+
+
 @kernel(fastmath=True)
 def sweep_labels(
     labels: np.ndarray,
@@ -116,8 +182,8 @@ def sweep_labels(
     blocks: np.ndarray,
     seed: np.uint64,
     smallest: int,
-) -> int:
-    """Draw every label from its conditional, keep `sums` up to date, and count the changes.
+) -> None:
+    """Draw every label from its conditional, and keep `sums` up to date.
 
     The log weight of label k at location i is `coefficients[k] @ features[:, i] + unary[k, i]` plus
     `weights[edge] * pairwise[k, label]` over its neighbours. `unary` may have no columns. The first
@@ -126,31 +192,14 @@ def sweep_labels(
     scores = np.empty((len(coefficients), BLOCK), np.float32)
     near = np.empty((len(coefficients), BLOCK), np.float32)
     work = np.empty((3, BLOCK), np.float32)
-    changes = 0
+    moved = np.empty(BLOCK + 1, np.uint32)
     for block in range(len(blocks) - 1):
         start, size = blocks[block], blocks[block + 1] - blocks[block]
-        for k in range(len(scores)):
+        _weigh_neighbours(near, labels, indptr[start : start + size + 1], indices, weights)
+        _start_scores(scores, coefficients, pairwise, near, size)
+        _add_likelihood(scores, coefficients, features, start, size)
+        for k in range(len(scores) if unary.shape[1] else 0):
             for b in range(size):
-                scores[k, b], near[k, b] = 0, 0
-            if unary.shape[1]:
-                for b in range(size):
-                    scores[k, b] = unary[k, start + b]
-        for b in range(size):
-            i = _u64(start + b)  # Unsigned indices skip the check for negative ones.
-            edge, stop = _u64(indptr[i]), _u64(indptr[i + _u64(1)])
-            while edge < stop:
-                near[labels[indices[edge]], b] += weights[edge]
-                edge += _u64(1)
-        _add_product(scores, coefficients, features, start, size)
-        _add_product(scores, pairwise, near, 0, size)
+                scores[k, b] += unary[k, start + b]
         _draw(scores, work, seed, start, size)
-        for b in range(size):
-            i = _u64(start + b)
-            old, new = labels[i], np.uint8(work[2, b])
-            if new != old and sums[old, 0] > smallest:
-                labels[i] = new
-                changes += 1
-                for f in range(len(features)):
-                    sums[old, f] -= features[f, i]
-                    sums[new, f] += features[f, i]
-    return changes
+        _commit(labels, sums, features, work[2], moved, start, size, smallest)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 def prepare_transfer(model: MRFMixture, views: Mapping[str, Any], fit: Fit, runtime: Runtime) -> Problem:
     learnt, chosen = fit["mixture"], fit.estimates.attrs
-    if "composition" not in learnt:
+    if "shares" not in learnt:
         views = {**views, "image": None}
     elif views["image"] is None and model.expression:
         runtime.note(
@@ -38,14 +38,15 @@ def prepare_transfer(model: MRFMixture, views: Mapping[str, Any], fit: Fit, runt
         temper=chosen["temper"],
         image_weight=chosen["image_weight"] if locations.classes else 0,
         overdispersion=chosen["overdispersion"],
+        density=bool(chosen["density"] and locations.classes),
     )
     values = Scored(data, scores, specification).values(recipe._replace(scaling=0))
+    # A normal distribution loses a component, here the density of nuclei, by dropping its entries.
+    measured = slice(values.shape[1])
+    learnt = learnt.isel(component=measured, other_component=measured, missing_dims="ignore")
     field = specification.field(data, values - learnt["centre"].to_numpy().astype(np.float32))
     fixed = {name: learnt[name].to_numpy() for name in PARAMETERS if name in learnt}
-    state = field.state(np.zeros(len(data)), learnt.sizes["domain"])
-    state.parameters = fixed
-    state = field.state(
-        (field.coefficients(state).astype(np.float32) @ field.features).argmax(axis=0), state.n_domains
-    )
-    state.strength = chosen["strength"]
+    k = learnt.sizes["domain"]
+    scores_by_label = field.coefficients(replace(field.state(np.zeros(len(data)), k), parameters=fixed))
+    state = field.state((scores_by_label.astype(np.float32) @ field.features).argmax(axis=0), k)
     return Problem(field, state, specification, locations, recipe, learnt, xr.Dataset(), fixed)

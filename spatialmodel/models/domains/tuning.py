@@ -1,19 +1,19 @@
-"""Estimates the image's weight and the strength of the label prior."""
+"""Estimates how much the expression and the image should count against the label prior."""
 
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.optimize import minimize_scalar
-from scipy.special import logsumexp
 
 from ...profiles.patches import summing
-from .field import Field, State
+from .arrangement import Arrangement
 
 
 class ImageNoise(NamedTuple):
-    #: The variance of a domain's class totals, over the multinomial's.
+    #: The variance of a location's class counts, over the multinomial's.
     overdispersion: float
+    #: The same for a domain's totals. Neighbours with alike residuals repeat each other's evidence.
+    of_totals: float
     #: From 0 to 1: whether neighbours resemble each other, as they must if the image knows the domains.
     relevance: float
 
@@ -25,14 +25,13 @@ def image_noise(counts: np.ndarray, labels: np.ndarray, graph: sp.csr_array) -> 
     occupied = np.count_nonzero(counts.any(axis=1))
     classes = np.count_nonzero(summing(labels) @ counts, axis=1)
     freedom = np.maximum(np.bincount(labels, counts.any(axis=1)) - 1, 0) @ np.maximum(classes - 1, 0)
-    # Neighbours with alike residuals repeat each other's evidence, so their products count too.
-    chi_squared = (within**2).sum() + max((within * (graph @ within)).sum(), 0)
+    own, shared = (within**2).sum(), max((within * (graph @ within)).sum(), 0)
     # Shares that were never counts can vary less than counts do. They are worth no more for that.
-    overdispersion = max(chi_squared / max(freedom, 1), 1)
+    ratios = [float(max(chi_squared / max(freedom, 1), 1)) for chi_squared in (own, own + shared)]
     overall = _residuals(counts, np.zeros_like(labels))
     spread = np.sqrt(2 * graph.nnz * ((overall.T @ overall / len(counts)) ** 2).sum())
     z = (overall * (graph @ overall)).sum() / spread if spread > 0 and occupied > 1 else 0
-    return ImageNoise(float(overdispersion), float(1 - (3 / max(z, 3)) ** 2))
+    return ImageNoise(ratios[0], ratios[1], float(1 - (3 / max(z, 3)) ** 2))
 
 
 def _residuals(counts: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -42,16 +41,21 @@ def _residuals(counts: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return (counts - expected) / np.sqrt(np.maximum(expected, 1e-12))
 
 
-def fit_strength(field: Field, state: State, bounds: tuple[float, float]) -> float:
-    """The strength under which the labels best predict each other: Besag's pseudo-likelihood."""
-    indptr, indices, weights = field.edges
-    rows = np.arange(len(field))[:: -(-len(field) // 20_000)]
-    graph = sp.csr_array((weights, indices.view(np.int32), indptr.view(np.int32)), (len(field),) * 2)[rows]
-    pairwise, unary = field.terms(state.n_domains)
-    reward, base = graph @ pairwise[state.labels], unary.T[rows] if unary.size else 0
+def spatial_share(scores: np.ndarray, data: Arrangement) -> float:
+    """The share of the scores' variance that neighbours have in common, and at least a quarter.
 
-    def loss(strength: float) -> float:
-        scores = base + strength * reward
-        return (logsumexp(scores, axis=1) - scores[np.arange(len(rows)), state.labels[rows]]).sum()
+    The rest is each location's own noise, which pooling copies to its neighbours. So the likelihood
+    is raised to this power: noisy single cells lean on the label prior more than deep spots do.
+    """
+    shared = np.einsum("ij,ij->", scores, data.graph @ scores, dtype=np.float64) / data.degree
+    return float(np.clip(shared / (np.einsum("ij,ij->", scores, scores, dtype=np.float64) or 1), 0.25, 1))
 
-    return float(minimize_scalar(loss, bounds=bounds, options={"xatol": 0.01}).x)
+
+def nuclear_density(data: Arrangement) -> np.ndarray:
+    """The root of each site's number of nuclei, relative to its section's mean, as one column.
+
+    Shares alone cannot tell fat from dense stroma. Sections differ in how their nuclei were found.
+    """
+    roots, sections = np.sqrt(data.composition.sum(axis=1, keepdims=True)), data.layout.sections
+    means = (summing(sections, mean=True) @ roots)[sections]
+    return ((roots - means) / np.maximum(means, 1e-12)).astype(np.float32)
