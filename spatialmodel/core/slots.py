@@ -52,8 +52,11 @@ def require_key(key: str, table: Any = None) -> None:
     """Refuse a key that cannot be saved, or that other results use. Call it before the long work."""
     if not isinstance(key, str) or not re.fullmatch(r"[^\W_][\w.-]*", key) or key == "spatial":
         raise InputError(f"The key {key!r} cannot be saved. Use letters, digits, '_', '-' and '.' only.")
-    if table is not None:
-        _taken(table, key, [("obs", key), ("obsm", key)])
+    if table is None:
+        return
+    if table.isbacked and table.is_view:
+        raise InputError("A view of a backed AnnData cannot take results. Call its .to_memory() first.")
+    _taken(table, key, [("obs", key), ("obsm", key)])
 
 
 def stored_keys(table: Any) -> list[str]:
@@ -63,7 +66,7 @@ def stored_keys(table: Any) -> list[str]:
 
 def write(tissue: Tissue, key: str, estimates: xr.Dataset, settings: Mapping[str, Any]) -> None:
     """Replace the results under `key`. All that can fail comes before the first change."""
-    require_key(key)
+    require_key(key, tissue.table)
     table, aligned = tissue.table, _aligned(estimates, tissue)
     values: dict[tuple[str, str], Any] = {}
     layout: dict[str, Any] = {}
