@@ -79,17 +79,24 @@ def slide(_):
     print(f"{len(one):,} and {len(other):,} nuclei; {1 - same.mean():.3%} differ in place or class")
 
     sm.pp.composition(data)
-    (table,) = data.tables.values()
+    print_biology(*data.tables.values())
+
+
+def print_biology(table):
     counts = pd.DataFrame(sp.csr_array(table.X).toarray(), table.obs_names, table.var_names)
     depth, numbers = counts.sum(axis=1), table.obs["n_nuclei"]
-    print(
-        f"Median {numbers.median():.0f} a spot; Spearman with total counts {numbers.corr(depth, 'spearman'):.2f}"
-    )
-    expression = counts.loc[:, (counts > 0).mean() > 0.2].div(depth, axis=0).rank()
-    for name, number in table.obsm["composition"].items():
-        follows = expression.corrwith((number / numbers).rank()).nlargest(8)
-        genes = ", ".join(f"{gene} {value:.2f}" for gene, value in follows.items())
-        print(f"{name} ({number.sum() / numbers.sum():.0%}): {genes}")
+    print(f"Median {numbers.median():.0f} a spot; Spearman with counts {numbers.corr(depth, 'spearman'):.2f}")
+    # Depth decides which genes are seen at all, so it is taken out of both sides' ranks.
+    trend = np.vander(depth.rank(pct=True), 4)
+
+    def beyond_depth(frame):
+        ranks = frame.rank()
+        return ranks - trend @ np.linalg.lstsq(trend, ranks)[0]
+
+    expression = beyond_depth(counts.loc[:, counts.mean() > 0.5].div(depth, axis=0))
+    for name, share in beyond_depth(table.obsm["composition"].div(numbers.clip(1), axis=0)).items():
+        genes = ", ".join(f"{gene} {r:.2f}" for gene, r in expression.corrwith(share).nlargest(6).items())
+        print(f"{name} ({table.obsm['composition'][name].sum() / numbers.sum():.0%}): {genes}")
 
 
 def mixed_cells(name, n_types, seed):

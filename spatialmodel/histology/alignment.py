@@ -98,7 +98,9 @@ class _Outlines:
         mirrored = best.missed < 0.5 * tried["be shifted"].missed
         gain = max(_SLIGHT if mirrored else _CLEAR, 4 / len(self.locations))
         clear = min(best) >= _MATCH and best.missed < min(0.5 * given.missed, given.missed - gain)
-        return cause if clear else None, best
+        # Nuclei that cover only a part can always be slid over more locations. That finds no more of them.
+        explains = best.nuclei > given.nuclei + _SLIGHT / 2 or cause not in _ORIENTATIONS
+        return cause if clear and explains else None, best
 
     def _best_zoom(self) -> float:
         """A scale about the origin, as between two resolutions of one image."""

@@ -66,6 +66,17 @@ class Tile:
     def blur(self, image: np.ndarray, sigma: float) -> np.ndarray:
         return ndimage.gaussian_filter(image, sigma / self.microns_per_pixel, truncate=3)
 
+    def blurred_at(self, image: np.ndarray, sigma: float, points: np.ndarray) -> np.ndarray:
+        """The blurred image at some points. A wide blur needs few pixels, so it is made on a halved grid."""
+        width, place = sigma / self.microns_per_pixel, points.T[::-1]
+        for _ in range(3):  # Tiles start on multiples of 8 pixels, so the grid is the same in all.
+            if width > 2.4:
+                even = np.pad(image, [(0, side % 2) for side in image.shape], mode="edge")
+                rows = even[::2] + even[1::2]
+                image, width, place = (rows[:, ::2] + rows[:, 1::2]) / 4, width / 2, place / 2
+        blurred = ndimage.gaussian_filter(image, width, truncate=3)
+        return ndimage.map_coordinates(blurred, place - 0.5, order=1, mode="nearest")
+
     def pixels_of(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The row and column under each point."""
         column, row = np.clip(points, 0, np.subtract(self.rgb.shape[1::-1], 1)).astype(np.int64).T

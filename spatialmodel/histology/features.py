@@ -13,7 +13,7 @@ LOG_AREA, LOG_ELONGATION, DARKNESS = range(3)
 def own_features(tile: Tile, points: np.ndarray) -> np.ndarray:
     """Nuclei × (log area in µm², log of length over width, darkness, grain, contrast, red, green, blue)."""
     blobs = tile.blobs_at(points)
-    core = tile.blur(tile.haematoxylin, 1.5)[tile.pixels_of(points)]
+    core = tile.blurred_at(tile.haematoxylin, 1.5, points)
     owner = outline(tile.smooth, points, blobs.shapes, core - 0.6 * blobs.contrast, 3.0)
     row, column = np.nonzero(owner >= 0)
     nucleus = owner[row, column]
@@ -53,12 +53,12 @@ def _surroundings(tile: Tile, points: np.ndarray) -> list[np.ndarray]:
     columns = [*responses[:3], *np.sort(responses[3:], axis=0)]
     # Eosin's hue and bare gaps tell a sheet of cytoplasm from collagen and from loose infiltrate.
     maps = [tile.haematoxylin / strength, grey, tile.density[1] - tile.density[0], np.float32(grey < 0.15)]
-    columns += [tile.blur(image, sigma)[at] for image in maps for sigma in (1, 2.5, 5, 10)]
+    columns += [tile.blurred_at(image, sigma, points) for image in maps for sigma in (1, 2.5, 5, 10)]
     for image in (tile.smooth / strength, tile.blur(grey, 0.8)):
         dy, dx = np.gradient(np.pad(image, 1, mode="edge"), tile.microns_per_pixel)
         products = [product[1:-1, 1:-1] for product in (dx * dx, dy * dy, dx * dy)]
         for sigma in (2, 4, 10):
-            xx, yy, xy = (tile.blur(product, sigma)[at] for product in products)
+            xx, yy, xy = (tile.blurred_at(product, sigma, points) for product in products)
             energy = xx + yy + 1e-5
             columns += [np.log(energy), np.hypot(xx - yy, 2 * xy) / energy]  # Grain, and how aligned it is.
     return columns

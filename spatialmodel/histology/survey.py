@@ -11,6 +11,8 @@ from .slide import Window, as_rgb, full_scale, read_window, windows
 
 #: The side of one cell of the mask, in µm.
 CELL = 8.0
+# An image whose brightest cells are darker than this is all tissue.
+_DARKEST_GLASS = 180
 
 
 class Survey(NamedTuple):
@@ -34,7 +36,7 @@ class Survey(NamedTuple):
 
 
 def survey(pixels: Any, microns_per_pixel: float, runtime: Runtime) -> Survey:
-    """Mark every cell with a dark or coloured pixel, and those beside it. It errs towards tissue."""
+    """Mark every cell with a pixel darker than the glass, and those beside it. It errs towards tissue."""
     size, step = pixels.shape[:0:-1], max(1, round(CELL / microns_per_pixel))
     pieces = windows(size, step * max(1, 2_048 // step))
     found = runtime.map(_extremes, pieces, pixels, step, label="Finding the tissue")
@@ -45,8 +47,9 @@ def survey(pixels: Any, microns_per_pixel: float, runtime: Runtime) -> Survey:
     white = full_scale(pixels.dtype, max(brightest for _, brightest in found))
     # A cell with one black pixel is dark, not unscanned.
     colours = as_rgb(np.maximum(darkest, white / 255, dtype=np.float32), white)
-    low, high = colours.min(axis=2), colours.max(axis=2)
-    mask = (low < 0.85 * max(np.quantile(low, 0.99), 200)) | (high - low > 30)
+    low = colours.min(axis=2)
+    glass = np.quantile(low, 0.99)
+    mask = (low < 0.85 * glass) | (glass < _DARKEST_GLASS)
     return Survey(ndimage.maximum_filter(mask, 3), np.divide(step, size), white)
 
 

@@ -109,13 +109,22 @@ def _scan_one(
     width, height = np.maximum(1, np.round(full_size * microns_per_pixel / wanted)).astype(int).tolist()
     slide = Slide(levels[coarsest_within(wanted)], (width, height), tissue.white)
     step = tile_size // _ALIGNMENT * _ALIGNMENT
-    cores = [core for core in windows(slide.size, step) if tissue.share(core, slide.size)]
+    cores = [
+        _trimmed(core, slide, tissue) for core in windows(slide.size, step) if tissue.share(core, slide.size)
+    ]
     if not cores:
         return _joined([])
     job = Job(slide, tissue, classifier.calibrate(_samples(slide, tissue), wanted), wanted)
     found = _joined(runtime.map(_in_core, cores, job, label="Finding nuclei"))
     found = found._replace(x=found.x * full_size[0] / width, y=found.y * full_size[1] / height)
     return found.take(np.lexsort((found.x.round(2), found.y.round(2))))
+
+
+def _trimmed(core: Window, slide: Slide, tissue: Survey) -> Window:
+    """Cut the bare glass off a tile's sides."""
+    parts = np.array(windows((core.right - core.left, core.bottom - core.top), 4 * _ALIGNMENT))
+    parts = [part for part in parts + np.tile(core[:2], 2) if tissue.share(Window(*part), slide.size)]
+    return Window(*np.min(parts, axis=0)[:2].tolist(), *np.max(parts, axis=0)[2:].tolist())
 
 
 def _samples(slide: Slide, tissue: Survey) -> list[np.ndarray]:

@@ -112,8 +112,11 @@ def _class_column(table: TextTable, given: str | None, coordinates: list[str]) -
     others = table.frame.drop(columns=["", *coordinates], errors="ignore")
     most = min(_MOST_CLASSES_TO_GUESS, len(others) - 1)
     repeating = [str(name) for name, values in others.items() if 1 < values.nunique() <= most]
-    if repeating and others.shape[1] == 1:
-        return repeating[0]
+    # A table's only other column is the classes, unless it is an id or a measurement.
+    if others.shape[1] == 1 and 0 < others.iloc[:, 0].nunique() <= _MOST_CLASSES_TO_GUESS:
+        values = others.iloc[:, 0]
+        if values.str.match(r"[^\W\d]").all() or (repeating and values.str.fullmatch(r"\d\d?").all()):
+            return str(values.name)
     worded = [name for name in repeating if others[name].str.match(r"[^\W\d]").all()]
     if worded:
         raise InputError(

@@ -15,7 +15,7 @@ from ..histology.counting import pair_up
 from ..histology.errors import Misaligned
 from ..profiles.graph import measure_spacing
 from ..profiles.image import column_names, require_few_classes
-from ._sources import nuclei_of
+from ._sources import is_undivided, nuclei_of
 
 __all__ = ["composition"]
 
@@ -92,7 +92,8 @@ def composition(
         column = kept.get_indexer([names.get(name) for name in own.categories])[own.codes.to_numpy()[nucleus]]
         np.add.at(counts, (rows[location[column >= 0]], column[column >= 0]), 1)
         claimed.append(points[np.unique(nucleus)])
-    _require_one_owner(claimed, nuclei)
+    if len(claimed) > 1 and is_undivided(tissue, nuclei):
+        _require_one_owner(claimed)
 
     write_composition(tissue.table, key_added, counts, list(kept), runtime.notes)
     tissue.table.obs["n_nuclei" if key_added == "composition" else f"{key_added}_n_nuclei"] = counts.sum(
@@ -138,12 +139,11 @@ def _new_names(found: set[str], classes: Mapping[Any, str | None] | None) -> dic
     return names
 
 
-def _require_one_owner(claimed: list[np.ndarray], source: Any) -> None:
+def _require_one_owner(claimed: list[np.ndarray]) -> None:
     """Refuse one set of nuclei that was laid over several sections in the same coordinates."""
-    if len(claimed) > 1 and isinstance(source, str | pd.DataFrame):
-        points = pd.DataFrame(np.concatenate([np.unique(part, axis=0) for part in claimed]))
-        if points.duplicated().mean() > 0.05:
-            raise InputError(
-                "The same nuclei fall on several sections. Give them a `section` column, "
-                "or pass nuclei={section: nuclei, ...}."
-            )
+    points = pd.DataFrame(np.concatenate([np.unique(part, axis=0) for part in claimed]))
+    if points.duplicated().mean() > 0.05:
+        raise InputError(
+            "The same nuclei fall on several sections. Give them a `section` column, "
+            "or pass nuclei={section: nuclei, ...}."
+        )

@@ -33,6 +33,18 @@ def nuclei_of(tissue: Tissue, source: Any, section: str, class_key: str | None) 
     return None if frame is None else _checked(_within(frame, tissue, section), class_key)
 
 
+def is_undivided(tissue: Tissue, source: Any) -> bool:
+    """Whether all sections would get the same nuclei, with nothing to say which is whose."""
+    if isinstance(source, str):
+        source = tissue.data.get(source)
+        return source is not None and _section_column(getattr(source, "columns", ()), tissue) is None
+    return isinstance(source, pd.DataFrame) and _section_column(source, tissue) is None
+
+
+def _section_column(columns: Any, tissue: Tissue) -> str | None:
+    return next((key for key in (tissue.section_key, "section", "library_id") if key in columns), None)
+
+
 def _from_element(tissue: Tissue, name: str, section: str, class_key: str | None) -> pd.DataFrame | None:
     frame = tissue.points(name, section)
     if frame is None or (class_key or _CLASS_KEYS[0]) in frame:
@@ -68,8 +80,7 @@ def _class_column(frame: pd.DataFrame, class_key: str | None) -> str | None:
 def _within(frame: pd.DataFrame, tissue: Tissue, section: str) -> pd.DataFrame:
     """Keep one section's rows of a frame that says which is whose."""
     names = tissue.sections.categories
-    key = next((key for key in (tissue.section_key, "section", "library_id") if key in frame), None)
-    if key is None:
+    if (key := _section_column(frame, tissue)) is None:
         return frame
     labels = frame[key].astype(str)
     if len(names) == 1 and section not in set(labels):

@@ -141,5 +141,6 @@ def test_mistakes_give_one_line_and_write_nothing(tiles, trained, tmp_path):
 
 
 def test_the_plugin_is_listed_without_importing_torch():
-    code = "import sys, spatialmodel as sm; print('deep' in [c.name for c in sm.components()], 'torch' in sys.modules)"
+    code = "import sys, spatialmodel as sm; names = [part.name for part in sm.components()]; "
+    code += "print('deep' in names, 'torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["True", "False"]
