@@ -88,6 +88,8 @@ class Tissue:
             table = data.tables[choose_table(data, table_key)]
         if not hasattr(table, "obs_names"):
             raise InputError(f"Expected a SpatialData or an AnnData, not {type(data).__name__}.")
+        if not isinstance(table.obs, pd.DataFrame):
+            raise InputError("The table's obs is lazy. Open it with sm.read(path, backed=True) instead.")
         if table.n_obs == 0:
             raise InputError("The table has no rows.")
         if table.n_obs > MAX_LOCATIONS or table.n_vars > MAX_GENES:

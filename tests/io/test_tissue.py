@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+import zarr
 from spatialdata import SpatialData
 from spatialdata.models import Image2DModel, Labels2DModel, PointsModel
 from spatialdata.transformations import Identity, Scale, Translation, set_transformation
@@ -14,6 +15,7 @@ import spatialmodel as sm
 from spatialmodel.core import counts as counts_module
 from spatialmodel.core.tissue import Tissue, match_genes
 from spatialmodel.core.tissue_elements import apply_affine
+from spatialmodel.io.stores import quiet_libraries
 
 STORAGE = {
     "csr": sp.csr_matrix,
@@ -65,6 +67,12 @@ def test_counts_on_disk(table, store, tmp_path, small_blocks):
         lazy = sm.read(tmp_path / name, backed=True)
         assert isinstance(lazy["table"].X, da.Array)
         assert_counts(lazy, dense)
+
+
+def test_a_table_with_lazy_obs_is_refused(table, tmp_path):
+    sm.write(table, tmp_path / "a.zarr")
+    with quiet_libraries(), pytest.raises(sm.InputError, match="backed=True"):
+        Tissue.of(anndata.experimental.read_lazy(zarr.open_group(tmp_path / "a.zarr")["tables/table"]))
 
 
 def test_untidy_sparse_counts_are_read_and_not_changed():
@@ -127,6 +135,7 @@ def test_rows_are_joined_by_region_and_id(table, circles, annotating):
         _ = Tissue.of(sdata).coordinates
 
 
+@pytest.mark.filterwarnings("ignore:DataTree.ds is deprecated")  # used by spatialdata
 @pytest.mark.parametrize("microns", [None, 0.2125])
 def test_a_table_that_annotates_labels(table, annotating, microns):
     xy = table.obsm.pop("spatial")
