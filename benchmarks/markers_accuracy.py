@@ -36,17 +36,29 @@ def field_root(layout: str, scale: float, kernel: str) -> np.ndarray:
 
 
 def simulate(
-    seed, n_genes, scale=0.0, *, layout="spots", kernel="gaussian", sd=0.5, fold=1.0, share=0.1, mean=1.0
+    seed,
+    n_genes,
+    scale=0.0,
+    *,
+    n_fields=None,
+    layout="spots",
+    kernel="gaussian",
+    sd=0.5,
+    fold=1.0,
+    share=0.1,
+    mean=1.0,
 ):
-    """Seven layers. Each gene has its own field; the first `share` of them are `fold` higher in one layer."""
+    """Seven layers. The first `share` of the genes are `fold` higher in one layer each."""
     rng, xy = np.random.default_rng(seed), points(layout)
     depth = xy[:, 1] + 3 * np.sin(xy[:, 0] / 12)
     layer = np.searchsorted(np.quantile(depth, LAYERS), depth)
-    field = rng.standard_normal((len(xy), n_genes), np.float32)
+    field = rng.standard_normal((len(xy), n_fields or n_genes), np.float32)
     if scale:
         field = field_root(layout, scale, kernel) @ field
     marked = np.where(np.arange(n_genes) < share * n_genes, np.arange(n_genes) % 7, -1)
-    rate = np.exp(sd * field) * np.where(layer[:, None] == marked, fold, 1)
+    rate = np.exp(sd * field[:, np.arange(n_genes) % field.shape[1]]) * np.where(
+        layer[:, None] == marked, fold, 1
+    )
     counts = rng.poisson(rate * rng.lognormal(0, 0.4, (len(xy), 1)) * mean * rng.lognormal(0, 1, n_genes))
     data = anndata.AnnData(sp.csr_matrix(counts, dtype=np.float32), obsm={"spatial": xy})
     data.obs["layer"], data.var["layer"] = layer.astype(str), marked.astype(str)
@@ -69,9 +81,6 @@ def reference():
     for name in ("dlpfc_151673", "her2_H1"):
         given = pd.read_csv(SHARED / "reference" / f"glm_nb_{name}_input.csv.gz").rename(index=str)
         data = anndata.AnnData(given.iloc[:, 2:].astype(float), given.iloc[:, :2])
-        data.obsm["spatial"] = (
-            points("spots")[np.arange(data.n_obs) % SIDE**2] + np.arange(data.n_obs)[:, None] // SIDE**2 * 99
-        )
         expected = pd.read_csv(SHARED / "reference" / f"glm_nb_{name}.csv").query(
             "~warned and counts_inside > 0"
         )
@@ -118,41 +127,46 @@ def power():
     report("Power for a 1.5-fold effect", rows)
 
 
-def forced():
+def forced(cases=((0, 200, 200), (0, 2000, 2000), (3, 50, 50), (3, 200, 200), (3, 2000, 2000)), preset=None):
+    options = {"default": {}, "as if given": {"labels": "given"}, "independent": {"errors": "independent"}}
     rows = []
-    for scale, n_genes in [(0, 200), (0, 2000), (3, 50), (3, 200), (3, 2000)]:
+    for scale, n_genes, n_fields in cases:
         for seed in SEEDS:
-            data = simulate(seed, n_genes, scale)
-            sm.tl.domains(data, 4, rng=seed)
-            options = {
-                "default": {},
-                "as if given": {"labels": "given"},
-                "independent": {"errors": "independent"},
-            }
+            data = simulate(seed, n_genes, scale, n_fields=n_fields)
+            sm.tl.domains(data, 4, preset=preset, rng=seed)
             shares = {
                 name: (tests(data, "domain", **each)["padj"] < 0.05).mean() for name, each in options.items()
             }
-            rows.append({"scale": str(scale), "genes": n_genes, **shares})
-    report("Share with padj < 0.05 when four domains are forced on null genes", rows)
+            rows.append({"scale": str(scale), "genes": n_genes, "fields": n_fields, **shares})
+    report(f"Share with padj < 0.05 when four domains are forced on null genes (preset: {preset})", rows)
+
+
+def forced_iimpact():
+    forced([(0, 200, 200), (3, 200, 200)], "iimpact")
+
+
+def shared_fields():
+    forced([(3, 200, 20)])
 
 
 def planted():
     rows = []
-    for scale in (0, 3):
+    for scale, fold in (0, 1.5), (1.5, 3):
         for seed in SEEDS:
-            data = simulate(seed, 700, scale, fold=2, share=0.2)
+            data = simulate(seed, 350, scale, fold=fold, share=0.3)
             sm.tl.domains(data, 7, rng=seed)
             matching = pd.crosstab(data.obs["layer"], data.obs["domain"]).idxmax(axis=1)
+            data.obs["depth"] = data.X[:, data.var["layer"].to_numpy() == "-1"].sum(axis=1).A1
             for labels in ("auto", "given"):
-                table = tests(data, "domain", labels=labels, size_factors="total")
+                table = tests(data, "domain", labels=labels, size_factors="depth")
                 layer = table["gene"].map(data.var["layer"])
                 true, unmarked = table[layer.map(matching) == table["group"]], table[layer == "-1"]
                 shares = {
                     "found": (true["padj"] < 0.05).mean(),
                     "null, p < 0.05": (unmarked["pvalue"] < 0.05).mean(),
                 }
-                rows.append({"scale": str(scale), "labels": labels, **shares})
-    report("Twofold markers of true layers, with fitted domains", rows)
+                rows.append({"scale": str(scale), "fold": str(fold), "labels": labels, **shares})
+    report("Markers of true layers, with fitted domains", rows)
 
 
 def cortex():
@@ -192,6 +206,7 @@ def donors():
 
 if __name__ == "__main__":
     logging.getLogger("spatialmodel").setLevel(logging.ERROR)
-    parts = {part.__name__: part for part in (reference, null, power, forced, planted, cortex, donors)}
+    everything = reference, null, power, forced, forced_iimpact, shared_fields, planted, cortex, donors
+    parts = {part.__name__: part for part in everything}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -1,4 +1,4 @@
-"""Marker tests a second beside statsmodels, and growth with the locations. Run: python benchmarks/markers_speed.py"""
+"""Marker tests a second beside statsmodels, and growth with the locations."""
 
 import logging
 import time

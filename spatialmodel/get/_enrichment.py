@@ -5,14 +5,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-import xarray as xr
 from scipy import stats
 
 from ..core.errors import InputError, listing, require_integer
 from ..core.slots import stored
 from ..core.tissue import Tissue
+from ._markers import marker_tests
 
 __all__ = ["enrichment"]
+
+_COLUMNS = [
+    "group",
+    "gene_set",
+    "overlap",
+    "set_size",
+    "n_hits",
+    "fold_enrichment",
+    "pvalue",
+    "padj",
+    "genes",
+]
 
 
 def enrichment(
@@ -51,7 +63,7 @@ def enrichment(
     require_integer("min_size", min_size, 1)
     if not 0 < alpha <= 1:
         raise InputError(f"alpha must be above 0 and at most 1, not {alpha!r}.")
-    tested, hits = _hits(stored(Tissue.of(data, table_key=table_key).table, key).estimates, key, alpha)
+    tested, hits = _hits(Tissue.of(data, table_key=table_key), key, alpha)
     genes = tested.index.to_series().groupby(tested.index.str.casefold()).first()
     tested, hits = (frame.groupby(frame.index.str.casefold()).any() for frame in (tested, hits))
     sets = gene_sets if isinstance(gene_sets, Mapping) else read_gmt(gene_sets)
@@ -79,22 +91,11 @@ def enrichment(
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=_COLUMNS)
 
 
-_COLUMNS = [
-    "group",
-    "gene_set",
-    "overlap",
-    "set_size",
-    "n_hits",
-    "fold_enrichment",
-    "pvalue",
-    "padj",
-    "genes",
-]
-
-
-def _hits(estimates: xr.Dataset, key: str, alpha: float) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _hits(tissue: Tissue, key: str, alpha: float) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Genes × groups: which were tested, and which were found."""
+    estimates = stored(tissue.table, key).estimates
     if "padj" in estimates:
+        estimates = marker_tests(tissue, key, None).estimates
         evidence, hits = estimates["padj"], (estimates["padj"] < alpha) & (estimates["log2_fold_change"] > 0)
     elif "pip" in estimates:
         evidence, hits = estimates["pip"], (estimates["pip"] > 0.5) & (estimates["loading"] > 0)

@@ -28,6 +28,8 @@ class Samples(NamedTuple):
     detections: np.ndarray
     genes: pd.Index
     reference: str
+    #: Each location's group.
+    labels: pd.Categorical
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,15 @@ class Donors(DataProfile):
                 raise InputError(f"The covariate {name!r} varies within a donor and condition.")
         counts, detections = _sums(tissue, sample, len(table))
         return View(
-            Samples(table, covariates.first(), counts, detections, tissue.genes, condition.categories[base])
+            Samples(
+                table,
+                covariates.first(),
+                counts,
+                detections,
+                tissue.genes,
+                condition.categories[base],
+                keys["group"].array,
+            )
         )
 
 

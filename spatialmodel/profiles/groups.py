@@ -29,6 +29,8 @@ class Contrast(NamedTuple):
 class Grouping(NamedTuple):
     """Each location's group and covariates, and the contrasts to test."""
 
+    labels: pd.Categorical
+    #: The labels' codes, but that a zone is a group of its own.
     codes: np.ndarray
     contrasts: list[Contrast]
     covariates: pd.DataFrame
@@ -64,9 +66,9 @@ class Groups(DataProfile):
             raise InputError(f"There is no group of obs[{self.groupby!r}] left to test.")
         covariates = read_covariates(tissue, self.covariates)
         if self.section_effects:
-            covariates[len(covariates.columns)] = tissue.sections
+            covariates[len(covariates.columns)] = tissue.named_sections
         ties = pd.util.hash_array(tissue.locations.to_numpy(dtype=object), categorize=False) / 2.0**64
-        return View(Grouping(codes.astype(np.int32), contrasts, covariates, ties))
+        return View(Grouping(labels, codes.astype(np.int32), contrasts, covariates, ties))
 
     def _domains(self, labels: pd.Categorical) -> tuple[np.ndarray, list[Contrast]]:
         names = list(labels.categories)

@@ -38,7 +38,7 @@ def _genes_read(table: Any, key: str) -> np.ndarray | bool:
         return estimates["used"].isin([True]).to_numpy() if "used" in estimates else True
     # scanpy's PCA of this table leaves its loadings behind. Any other embedding may come from anywhere.
     if settings["model"].get("use_rep") == "X_pca" and "PCs" in table.varm:
-        return np.asarray(table.varm["PCs"]).any(axis=1)
+        return np.count_nonzero(table.varm["PCs"], axis=1) > 0
     return False
 
 

@@ -60,7 +60,8 @@ def markers(
         Give each section a baseline of its own, so that groups are compared within sections.
     labels
         Whether the labels were `"fitted"` to these counts or `"given"` from elsewhere. `"auto"` recognises
-        those of `tl.domains`, also when renamed, merged or copied. Say `"fitted"` for another tool's clusters.
+        those of `tl.domains`, also when renamed, merged or copied. Say `"fitted"` for another tool's
+        clusters.
     key_added
         Where to write.
     table_key, layer, section_key, n_jobs, client, rng
@@ -70,7 +71,8 @@ def markers(
     -------
     The fit. `get.markers` reads the results as one table, from `varm["markers_*"]` (genes × contrasts:
     `log2_fold_change`, `se`, `lower`, `upper`, `statistic`, `pvalue`, `padj`, `dispersion`, `share_inside`,
-    `share_outside`, `status`), `var["markers_morans_i"]` and `uns["markers"]`.
+    `share_outside`, `status`), `var["markers_morans_i"]`, `obs["markers_labels"]` (the labels as tested)
+    and `uns["markers"]`.
     """
     model = NegativeBinomialGLM(
         groupby, errors, size_factors, covariates, groups, reference, zones, section_effects, labels

@@ -7,14 +7,14 @@ from scipy.ndimage import gaussian_filter
 import spatialmodel as sm
 
 
-def simulate(n_genes=12, side=24, *, scale=0.0, fold=1.0, n_marked=3, mean=2.0, seed=0):
+def simulate(n_genes=12, side=24, *, scale=0.0, fold=1.0, n_marked=3, mean=2.0, n_fields=None, seed=0):
     """Three stripes on a square lattice. Marked gene j is `fold` higher in stripe j mod 3."""
     rng = np.random.default_rng(seed)
     y, x = np.divmod(np.arange(side**2), side)
     stripe, gene = y * 3 // side, np.arange(n_genes)
     noise = rng.standard_normal((3 * side, 3 * side, n_genes))
     field = gaussian_filter(noise, (scale / np.sqrt(2),) * 2 + (0,), mode="wrap")
-    field = (field / field.std())[:side, :side].reshape(-1, n_genes)
+    field = (field / field.std())[:side, :side].reshape(-1, n_genes)[:, gene % (n_fields or n_genes)]
     depth = rng.lognormal(0, 0.4, side**2)
     raised = (stripe[:, None] == gene % 3) & (gene < n_marked)
     counts = rng.poisson(mean * depth[:, None] * np.exp(0.5 * field) * np.where(raised, fold, 1))

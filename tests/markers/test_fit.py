@@ -23,7 +23,6 @@ from spatialmodel.profiles.size_factors import SizedCounts
 def test_independent_errors_equal_glm_nb(shared, table, name):
     given = pd.read_csv(shared / "reference" / f"glm_nb_{name}_input.csv.gz").rename(index=str)
     data = anndata.AnnData(given.iloc[:, 2:].astype(float), given.iloc[:, :2])
-    data.obsm["spatial"] = np.column_stack(np.divmod(np.arange(data.n_obs), 60))
     expected = pd.read_csv(shared / "reference" / f"glm_nb_{name}.csv", index_col=["gene", "group"])
     expected = expected.query("~warned and counts_inside > 0")
     found = table(data, "label", errors="independent", size_factors="size_factor").loc[expected.index]

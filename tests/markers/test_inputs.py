@@ -117,7 +117,16 @@ def test_awkward_names_survive_saving(simulate, tmp_path, suffix):
     data.obs["stripe"] = data.obs["stripe"].map({"a": "T/NK", "b": "t/nk", "c": "_Tumor cell"})
     sm.tl.markers(data, "stripe")
     found = sm.get.markers(data)
-    assert list(found.columns[:8]) == "gene group log2_fold_change se pvalue padj dispersion status".split()
+    assert list(found.columns[:8]) == [
+        "gene",
+        "group",
+        "log2_fold_change",
+        "se",
+        "pvalue",
+        "padj",
+        "dispersion",
+        "status",
+    ]
     top = found.groupby("group").first()["gene"].to_dict()
     assert top == {"T/NK": "HLA-A", "t/nk": "HLA-A", "_Tumor cell": "NA"}
     assert sorted(sm.get.markers(data, "T/NK")["gene"]) == sorted(data.var_names)
@@ -148,3 +157,13 @@ def test_bad_settings_are_named_and_nothing_is_written(simulate, options, cause)
         sm.tl.markers(data, **{"groupby": "stripe", **options})
     assert not data.varm
     assert not data.uns
+
+
+def test_only_independent_errors_do_without_coordinates(simulate, table):
+    data = simulate()
+    del data.obsm["spatial"]
+    found = table(data, errors="independent")
+    assert found["morans_i"].isna().all()
+    assert found["pvalue"].notna().all()
+    with pytest.raises(sm.InputError, match="no coordinates"):
+        table(data)

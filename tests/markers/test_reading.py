@@ -88,3 +88,14 @@ def test_bad_gmt_is_refused(tmp_path, content, cause):
     (tmp_path / "sets.gmt").write_text(content)
     with pytest.raises(sm.InputError, match=cause):
         read_gmt(tmp_path / "sets.gmt")
+
+
+def test_tests_follow_renamed_groups_and_notice_other_changes(tested, caplog):
+    data, before = tested[50:].copy(), sm.get.markers(tested, "a")
+    data.obs["stripe"] = data.obs["stripe"].map({"a": "b", "b": "stroma", "c": "c"})
+    after = sm.get.markers(data, "b")
+    assert after.drop(columns="group").equals(before.drop(columns="group"))
+    assert not after.attrs["stale"]
+    data.obs["stripe"] = data.obs["stripe"].replace("stroma", "c")
+    assert sm.get.markers(data).attrs["stale"]
+    assert "has changed since" in caplog.text

@@ -5,6 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.spatial.distance import cdist
+from sklearn.cluster import KMeans
+from sklearn.decomposition import PCA
 
 import spatialmodel as sm
 from spatialmodel.models.markers import spatial
@@ -61,12 +63,20 @@ def test_little_power_is_lost_without_correlation(simulate, table):
     assert ours > 0.9 * papers
 
 
-@pytest.mark.parametrize(("scale", "n_genes", "most"), [(0, 200, 0.01), (3, 100, 0.05)])
-def test_forced_domains_have_no_markers(simulate, table, scale, n_genes, most):
-    data = simulate(n_genes, 48, scale=scale)
+@pytest.mark.parametrize(("n_genes", "n_fields"), [(100, 100), (200, 40)])
+def test_domains_forced_on_smooth_fields_have_no_markers(simulate, table, n_genes, n_fields):
+    data = simulate(n_genes, 40, scale=3, n_fields=n_fields)
     sm.tl.domains(data, 4)
-    assert (table(data, "domain")["padj"] < 0.05).mean() <= most
-    assert (table(data, "domain", errors="independent")["padj"] < 0.05).mean() > most
+    assert (table(data, "domain")["padj"] < 0.05).mean() <= 0.05
+    assert (table(data, "domain", errors="independent")["padj"] < 0.05).mean() > 0.3
+
+
+def test_clusters_of_pure_noise_have_no_markers(simulate, table):
+    data = simulate(200, 48)
+    values = np.log1p(data.X.toarray() / data.obs[["depth"]].to_numpy())
+    data.obs["cluster"] = KMeans(4, random_state=0).fit_predict(PCA(3, random_state=0).fit_transform(values))
+    assert (table(data, "cluster", labels="fitted")["padj"] < 0.05).mean() <= 0.01
+    assert (table(data, "cluster")["padj"] < 0.05).mean() > 0.1
 
 
 @pytest.fixture(scope="module")

@@ -38,7 +38,7 @@ class Design(NamedTuple):
         return side
 
     def regression(self, side: np.ndarray) -> Regression | None:
-        """Covariates and one indicator, for each location's `side`. None if the covariates already tell the sides apart."""
+        """Covariates and each location's `side`. None if the covariates already tell the sides apart."""
         cell, level, covariates = self._cells(side)
         design = np.column_stack([covariates, level])
         kept = independent_columns(design)
@@ -51,7 +51,7 @@ class Design(NamedTuple):
         return Regression.of(design[:, independent_columns(design)], cell, self.grid)
 
     def _cells(self, level: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Cross `level` with the strata. Return each location's cell, and each cell's level and covariates."""
+        """Cross `level` and strata. Return each location's cell, and each cell's level and covariates."""
         cell, used, n_strata = np.full(len(level), -1), level >= 0, len(self.covariates)
         cell[used], codes = pd.factorize(
             level[used].astype(np.int64) * n_strata + self.stratum[used], sort=True

@@ -13,7 +13,7 @@ from .solver import Solution, solve
 from .spatial import Geometry, spatial_errors
 from .table import Status, tested
 
-#: By name, genes × contrasts; `morans_i` and `smooth_share` have genes only.
+#: By name, genes × contrasts; `morans_i`, `smooth_share` and `spread` have genes only.
 Fits = dict[str, np.ndarray]
 #: What a test without an estimate holds, to keep the later arithmetic finite. It is not reported.
 _PLACEHOLDERS = {"effect": 0.0, "variance": 1.0, "deviance": 0.0, "dispersion": 0.0}
@@ -61,7 +61,15 @@ def fit_block(counts: sp.csc_array, shared: Shared, solver: Solver | None = None
     if shared.geometry is not None:
         full = solve(counts, shared.geometry.regression, test=False)
         fits |= spatial_errors(counts, full, fits["effect"], fits["ratio"], shared.geometry)._asdict()
+        fits["spread"] = _spread(counts, shared.sizes)
     return fits
+
+
+def _spread(counts: sp.csc_array, sizes: np.ndarray) -> np.ndarray:
+    """The standard deviation of (count − size · mean) / √size. The sizes' mean is 1."""
+    exact = counts.astype(float)
+    mean, square = exact.sum(axis=0) / len(sizes), exact.power(2).T @ (1 / sizes) / len(sizes)
+    return np.sqrt(np.maximum(square - mean**2, 0))
 
 
 def _compare(

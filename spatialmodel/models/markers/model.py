@@ -7,12 +7,12 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 import xarray as xr
-from scipy.stats import norm
 
 from ...core.errors import require_choice
-from ...core.interfaces import DataProfile, Model
+from ...core.interfaces import DataProfile, Model, View
 from ...core.limits import require_memory
 from ...core.runtime import Runtime
+from ...core.tissue import Tissue
 from ...inference.reference import Solver
 from ...profiles.geospatial import Geospatial, Layout
 from ...profiles.groups import Contrast, Grouping, Groups
@@ -22,7 +22,7 @@ from . import spatial, table
 from .blocks import gene_batches
 from .design import MIN_LOCATIONS, Design, influence
 from .genes import Comparison, Fits, Shared, fit_block
-from .selection import shrinkage
+from .statistics import statistics
 from .table import Status
 
 _NULLS = {
@@ -35,9 +35,22 @@ _NULLS = {
 }
 
 
+class _LayoutIfAny(Geospatial):
+    """Independent errors need coordinates only for Moran's I."""
+
+    def extract(self, tissue: Tissue, runtime: Runtime, learnt: xr.Dataset | None = None) -> View[Any]:
+        placed = (
+            "spatial" in tissue.table.obsm
+            or tissue.names("shapes")
+            or tissue.names("labels")
+            or tissue.names("points")
+        )
+        return super().extract(tissue, runtime) if placed else View(None)
+
+
 class Problem(NamedTuple):
     data: Sized
-    contrasts: list[Contrast]
+    grouping: Grouping
     shared: Shared
     #: A key of `_NULLS`, and the genes that the labels were fitted to.
     null: str
@@ -74,7 +87,7 @@ class NegativeBinomialGLM(Model):
             "groups": Groups(
                 self.groupby, self.groups, self.reference, self.zones, self.covariates, self.section_effects
             ),
-            "layout": Geospatial(),
+            "layout": Geospatial() if self.errors == "spatial" else _LayoutIfAny(),
             "counts": SizedCounts(self.size_factors),
             "fitted": LabelOrigin(self.groupby),
         }
@@ -83,8 +96,9 @@ class NegativeBinomialGLM(Model):
         data, grouping, layout = views["counts"], views["groups"], views["layout"]
         n, n_genes = data.counts.shape
         n_contrasts = len(grouping.contrasts)
-        require_memory(n_contrasts * (16.0 * n + 300.0 * n_genes), f"Testing {n_contrasts} contrasts")
         design = Design.of(grouping.codes, grouping.covariates, data.sizes)
+        needed = (n_contrasts + 2) * (32.0 * n + 300.0 * n_genes + 2 * design.covariates.nbytes)
+        require_memory(needed, f"Testing {n_contrasts} contrasts")
         comparisons = [_comparison(design, contrast, runtime) for contrast in grouping.contrasts]
         fitted = views["fitted"] if self.labels == "auto" else np.full(n_genes, self.labels == "fitted")
         geometry, null = None, "independent"
@@ -93,8 +107,9 @@ class NegativeBinomialGLM(Model):
             null = "fitted" if fitted.any() else "given"
         membership = sp.csr_array((np.ones(n, np.int32), grouping.codes, np.arange(n + 1, dtype=np.int32)))
         sides = np.array([design.sides(contrast) for contrast in grouping.contrasts])
-        shared = Shared(comparisons, membership, sides, data.sizes, layout.graph, geometry)
-        return Problem(data, grouping.contrasts, shared, null, fitted)
+        graph = sp.csr_array((n, n), dtype=np.float32) if layout is None else layout.graph
+        shared = Shared(comparisons, membership, sides, data.sizes, graph, geometry)
+        return Problem(data, grouping, shared, null, fitted)
 
     def split(self, problem: Problem) -> tuple[Iterator[list[sp.csc_array]], Shared]:
         return gene_batches(problem.data.counts), problem.shared
@@ -109,9 +124,10 @@ class NegativeBinomialGLM(Model):
         fits = {name: np.concatenate([block[name] for block in result]) for name in result[0]}
         estimates = table.estimates(
             problem.data.genes,
-            [(contrast.group, contrast.reference) for contrast in problem.contrasts],
+            [(contrast.group, contrast.reference) for contrast in problem.grouping.contrasts],
+            problem.grouping.labels,
             _NULLS[problem.null],
-            **_tests(fits, problem),
+            **statistics(fits, problem.shared, problem.data.counts, problem.fitted),
             **{
                 name: fits[name]
                 for name in ("status", "effect", "dispersion", "share_inside", "share_outside")
@@ -125,7 +141,11 @@ def _comparison(design: Design, contrast: Contrast, runtime: Runtime) -> Compari
     n_inside, n_outside = int(np.sum(side == 1)), int(np.sum(side == 0))
     untested = f"{contrast.group!r} was not tested against {contrast.reference!r}"
     if min(n_inside, n_outside) < MIN_LOCATIONS:
-        runtime.note(f"{untested}: each side needs {MIN_LOCATIONS} locations or more.")
+        runtime.note(
+            f"{untested}: each side needs {MIN_LOCATIONS} locations or more."
+            if contrast.outside
+            else "There is only one group, so no gene was tested."
+        )
         return Comparison(side, n_inside, n_outside, None, Status.SMALL_GROUP)
     if (regression := design.regression(side)) is None:
         runtime.note(
@@ -149,45 +169,3 @@ def _geometry(
     return spatial.geometry(
         points, layout.sections, grouping.codes, grouping.ties, design.all_groups(), sizes, influences
     )
-
-
-def _tests(fits: Fits, problem: Problem) -> Fits:
-    """Return each effect's standard error, statistic, p-value and the reach of its 95% interval."""
-    effect, wald, ratio = fits["effect"], fits["variance"], fits["ratio"]
-    if problem.null == "independent":
-        se = np.sqrt(wald)
-        statistic = deviate = effect / np.sqrt(np.where(fits["status"] == Status.OK, wald, ratio))
-    else:
-        kept = _kept(fits, problem)
-        se = np.sqrt(fits["nugget"] * wald + fits["field"]) / kept
-        statistic, deviate = (
-            kept * effect / np.sqrt(fits["nugget"] * ratio + fits["field"]),
-            kept * fits["deviate"],
-        )
-    return {
-        "se": se,
-        "reach": norm.isf(0.025) * se,
-        "statistic": statistic,
-        "pvalue": 2 * norm.sf(np.abs(deviate)),
-    }
-
-
-def _kept(fits: Fits, problem: Problem) -> np.ndarray:
-    """The part of each statistic that the fitting of the labels does not explain."""
-    kept, graph = np.ones(fits["effect"].shape), problem.shared.graph
-    inflation = fits["nugget"] + fits["field"] / fits["ratio"]
-    abundance = problem.data.counts.margins.gene_totals
-    for k, (side, n_inside, n_outside, *_) in enumerate(problem.shared.comparisons):
-        if (genes := problem.fitted & table.tested(fits["status"][:, k])).any():
-            inside, outside = side == 1, side == 0
-            border = (inside & (graph @ ~inside > 0)) | (outside & (graph @ ~outside > 0))
-            kept[genes, k] = shrinkage(
-                fits["deviate"][genes, k],
-                fits["deviance"][genes, k],
-                inflation[genes, k],
-                fits["smooth_share"][genes],
-                abundance[genes],
-                (n_inside, n_outside),
-                np.count_nonzero(border),
-            )
-    return kept

@@ -9,7 +9,7 @@ from ...core.compiled import kernel
 
 
 def morans_i(counts: sp.csc_array, sizes: np.ndarray, graph: sp.csr_array) -> np.ndarray:
-    """Moran's I of log(1 + count / size factor) on a symmetric 0/1 graph. NaN for a gene that does not vary."""
+    """Moran's I of log(1 + count / size factor) on a symmetric 0/1 graph. NaN where it is undefined."""
     values = np.log1p(counts.data / sizes[counts.indices])
     neighbours = graph.indptr.astype(np.int32, copy=False), graph.indices
     total, squares, by_degree, products = _sums((counts.indptr, counts.indices, values), neighbours).T

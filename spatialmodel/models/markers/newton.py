@@ -1,6 +1,6 @@
 """Compiled Newton iterations for negative-binomial regressions on pooled rows.
 
-With dispersion α, and rows that each stand for N locations of mean μ and summed count Y, the log likelihood is
+With dispersion α, and rows that stand for N locations of mean μ and summed count Y, the log likelihood is
 
     Σ_j above_j · log(1 + αj)  +  Σ_rows Y log μ − (Y + N/α) log(1 + αμ)
 

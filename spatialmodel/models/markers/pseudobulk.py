@@ -52,12 +52,12 @@ class PseudobulkGLM(Model):
     def prepare(self, views: Mapping[str, Any], runtime: Runtime) -> tuple[list[Comparison], Samples]:
         samples: Samples = views["samples"]
         comparisons = [
-            _comparison(samples, group, condition)
+            _comparison(samples, group, condition, runtime)
             for group in samples.table["group"].cat.categories
             for condition in samples.table["condition"].cat.categories.drop(samples.reference)
         ]
         reasons = {
-            Status.SMALL_GROUP: f"each condition needs {_MIN_DONORS} donors, and more samples than coefficients",
+            Status.SMALL_GROUP: f"each condition needs {_MIN_DONORS} donors, and each covariate one more",
             Status.CONFOUNDED: "the condition's effect cannot be told from those of the covariates",
         }
         if all(each.design is None for each in comparisons):
@@ -90,18 +90,22 @@ class PseudobulkGLM(Model):
         comparisons, samples = problem
         fits = {name: np.column_stack([fit[name] for fit in result]) for name in result[0]}
         return {
-            "estimates": table.estimates(samples.genes, [each.names for each in comparisons], _NULL, **fits)
+            "estimates": table.estimates(
+                samples.genes, [each.names for each in comparisons], samples.labels, _NULL, **fits
+            )
         }
 
 
-def _comparison(samples: Samples, group: str, condition: str) -> Comparison:
+def _comparison(samples: Samples, group: str, condition: str, runtime: Runtime) -> Comparison:
     names, listed = (group, f"{condition} vs {samples.reference}"), samples.table
     rows = np.flatnonzero(
         (listed["group"] == group) & listed["condition"].isin([condition, samples.reference])
     )
     inside, donor = (listed["condition"] == condition).to_numpy()[rows], listed["donor"].iloc[rows]
-    # A donor seen in both conditions is its own control. Of paired and unpaired donors, the larger set is used.
+    # A donor seen in both conditions is its own control. The larger set, paired or unpaired, is used.
     paired = donor.duplicated(keep=False).to_numpy()
+    if 0 < paired.sum() < len(paired):
+        runtime.note("Only some donors have both conditions. Each test uses either those or the others.")
     if np.count_nonzero(paired) >= np.count_nonzero(~paired):
         rows, inside, donor = rows[paired], inside[paired], donor[paired]
         covariates = pd.concat([donor.cat.remove_unused_categories(), samples.covariates.iloc[rows]], axis=1)

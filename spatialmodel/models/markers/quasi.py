@@ -48,7 +48,7 @@ def _size_factors(counts: np.ndarray, covariates: np.ndarray, totals: np.ndarray
         return totals
     logs = np.log(everywhere)
     logs -= logs.mean(axis=0)
-    # What donors and covariates explain has a median of its own, so that it does not blur the one that matters.
+    # What donors and covariates explain has its own median, so that it does not blur the one that matters.
     explained = covariates @ np.linalg.lstsq(covariates, logs)[0]
     return np.exp(np.median(explained, axis=1) + np.median(logs - explained, axis=1))
 

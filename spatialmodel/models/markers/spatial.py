@@ -30,6 +30,8 @@ class Geometry(NamedTuple):
     """What all genes share."""
 
     patches: Patches
+    #: Each location's pair of section and group.
+    root: np.ndarray
     #: The model with every group; each location's cell and size factor; and patches × its rows.
     regression: Regression
     cell: np.ndarray
@@ -50,8 +52,9 @@ class SpatialErrors(NamedTuple):
 
     nugget: np.ndarray
     field: np.ndarray
-    #: The normal deviate that has the test's p-value.
+    #: The normal deviate that has the test's p-value, and that of an effect half as large.
     deviate: np.ndarray
+    halfway: np.ndarray
     #: The share of the gene's residual variance that is smooth.
     smooth_share: np.ndarray
 
@@ -96,7 +99,9 @@ def geometry(
     amplitudes = peaks / np.maximum(np.max(spectra, axis=1), 1e-3)
     leaf_rows = regression.rows_of(patches.leaf, len(n_locations))
     predicted = 1 + amplitudes @ spectra, amplitudes @ variances, amplitudes.sum(axis=1), log_prior
-    return Geometry(patches, regression, regression.cell, sizes, leaf_rows, n_locations, band, *predicted)
+    return Geometry(
+        patches, root, regression, regression.cell, sizes, leaf_rows, n_locations, band, *predicted
+    )
 
 
 def precision_weights(sizes: np.ndarray) -> np.ndarray:
@@ -130,12 +135,15 @@ def spatial_errors(
 
     field = (posterior * nuggets) @ shape.variances / precision[:, None]
     nugget = (posterior * nuggets).sum(axis=1, keepdims=True)
-    log_p = np.empty(effect.shape)
-    log_tails((posterior, nuggets, shape.variances), (precision, total.ravel()), effect, variance, log_p)
+    log_p, candidates = np.empty((2, *effect.shape)), (posterior, nuggets, shape.variances)
+    for part, out in zip((1, 0.5), log_p, strict=True):
+        log_tails(candidates, (precision, total.ravel()), part * effect, variance, out)
+    deviate, halfway = -ndtri_exp(log_p)
     return SpatialErrors(
         np.maximum(nugget, 1 - field / variance),  # Never more certain than with independent errors.
         field,
-        -np.sign(effect) * ndtri_exp(log_p),
+        deviate,
+        halfway,
         posterior @ (shape.amplitude / (1 + shape.amplitude)),
     )
 

@@ -35,6 +35,7 @@ def tested(status: np.ndarray) -> np.ndarray:
 def estimates(
     genes: pd.Index,
     contrasts: Sequence[tuple[str, str]],
+    labels: pd.Categorical,
     null: str,
     *,
     status: np.ndarray,
@@ -69,6 +70,7 @@ def estimates(
     variables["share_inside"] = xr.Variable(_DIMS, share_inside)
     variables["share_outside"] = xr.Variable(_DIMS, share_outside)
     variables["status"] = categorical(_DIMS, status, [item.name.lower().replace("_", " ") for item in Status])
+    variables["labels"] = categorical("location", labels.codes, labels.categories)
 
     groups, references = (np.array(names, object) for names in zip(*contrasts, strict=True))
     names = groups if len(set(groups)) == len(groups) else groups + " vs " + references
