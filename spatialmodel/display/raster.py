@@ -9,7 +9,8 @@ from ..core.tissue_elements import Picture, apply_affine
 from .panels import Panel
 
 # In pitches: just past the farthest that a point inside the tissue lies from a location.
-_REACH = {"hexagonal": 0.62, "square": 0.75, "irregular": 1.1}
+_REACH = {"hexagonal": 0.62, "square": 0.75, "irregular": 1.0}
+_CLOSING = 1.8
 
 
 class Window(NamedTuple):
@@ -45,8 +46,13 @@ def tiles(panel: Panel, window: Window) -> np.ndarray:
     seeds = np.full((window.height, window.width), -1, np.int32)
     seeds[y.clip(0, window.height - 1), x.clip(0, window.width - 1)] = panel.rows
     distance, nearest = ndimage.distance_transform_edt(seeds < 0, return_indices=True)
-    reach = _REACH[panel.spacing.lattice] * panel.spacing.pitch / window.step + 0.7
-    return np.where(distance <= reach, seeds[tuple(nearest)], -1)
+    pitch = panel.spacing.pitch / window.step
+    reach = _REACH[panel.spacing.lattice] * pitch + 0.7
+    inside = distance <= reach
+    if panel.spacing.lattice == "irregular":  # Close the small gaps that chance leaves between cells.
+        grown = np.pad(distance <= reach + _CLOSING * pitch, 1)
+        inside |= ndimage.distance_transform_edt(grown)[1:-1, 1:-1] > _CLOSING * pitch + 1
+    return np.where(inside, seeds[tuple(nearest)], -1)
 
 
 def paint(values: np.ndarray, rows: np.ndarray, outside: float) -> np.ndarray:

@@ -118,6 +118,8 @@ def _annotations(panel: Panel, labels: Labels, key: str) -> list[dict[str, Any]]
         outline = shapely.transform(
             _outline(codes == code), lambda xy: apply_affine(move, xy).round(decimals)
         )
+        if outline.is_empty:
+            continue
         name = labels.names[code]
         classification = {
             "name": f"{key} {name}" if name.isdigit() else name,
@@ -137,4 +139,5 @@ def _outline(mask: np.ndarray) -> Any:
     (points,), (rings,), (polygons,) = contours.filled(0.5, 1.5)  # type: ignore[misc]
     offsets = (np.asarray(rings, np.int64), np.asarray(polygons, np.int64))
     parts = shapely.from_ragged_array(shapely.GeometryType.POLYGON, np.asarray(points) - 0.5, offsets)
-    return shapely.simplify(shapely.multipolygons(parts), 0.8)
+    # Preserving topology takes quadratic time. The result is valid without it, but may lose single pixels.
+    return shapely.simplify(shapely.multipolygons(parts), 0.8, preserve_topology=False)

@@ -6,17 +6,18 @@ import numpy as np
 
 from ..core.slots import stored
 from ..core.tissue import Tissue
-from ..display.colours import label_colours, palette
+from ..display.colours import palette
+from ..display.labels import fitted_domains, labels_of
 from ._axes import Drawn, add_legend, axes_for, name_rows, returned, tidy
 from ._results import estimates_with
 
 
 def composition(data: Any, *, key: str = "domain", table_key: str | None = None, ax: Any = None) -> Drawn:
     """Show each cell type's share of each domain, with 95% credible intervals."""
-    table = Tissue.of(data, table_key=table_key).table
-    estimates = estimates_with(table, key, "composition_mean", "Fit the domains with a composition.")
-    domains, cell_types = (estimates[dim].to_numpy().tolist() for dim in ("domain", "cell_type"))
-    colours, thickness = label_colours(table, key, domains), 0.8 / len(domains)
+    tissue = Tissue.of(data, table_key=table_key)
+    estimates = estimates_with(tissue.table, key, "composition_mean", "Fit the domains with a composition.")
+    domains, colours = zip(*fitted_domains(labels_of(tissue, key), estimates).values(), strict=True)
+    cell_types, thickness = estimates["cell_type"].to_numpy().tolist(), 0.8 / len(domains)
     (own,) = axes_for(ax, 1, (5.5, 1 + len(cell_types) * (0.2 + 0.1 * len(domains))))
     for position, colour in enumerate(colours):
         rows = np.arange(len(cell_types)) - 0.4 + (position + 0.5) * thickness

@@ -73,7 +73,7 @@ def domains(data: Any, *, key: str = "domain", **options: Unpack[MapOptions]) ->
 def confidence(
     data: Any, *, key: str = "domain", cmap: Any = CONFIDENCE, **options: Unpack[MapOptions]
 ) -> Drawn:
-    """Map the probability of each location's domain, from 0.5 or less to 1. The options are those of `spatial`."""
+    """Map the probability of each location's domain, from 0.5 or less to 1. Options are as in `spatial`."""
 
     def layers(tissue: Tissue) -> list[Layer]:
         values = estimates_with(tissue.table, key, "confidence")["confidence"].to_numpy()

@@ -1,6 +1,6 @@
 """Convergence and data checks, in plain words."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -8,8 +8,14 @@ import xarray as xr
 
 from ..core.slots import Stored
 from ..core.tissue import Tissue
+from ..display.panels import Panel
 
 MOST_R_HAT, LEAST_ESS, LEAST_AGREEMENT, MOST_ZONE_SHARE = 1.1, 50, 0.8, 0.5
+_LAYOUTS = {
+    "hexagonal": "on a hexagonal lattice, as on Visium",
+    "square": "on a square lattice",
+    "irregular": "irregularly, as cells or beads do",
+}
 
 
 class Check(NamedTuple):
@@ -19,13 +25,22 @@ class Check(NamedTuple):
     text: str
 
 
-def data_checks(tissue: Tissue, results: Mapping[str, Stored], notes: Iterable[str]) -> list[Check]:
-    """What the readers and the fits noticed about the data, each said once."""
+def data_checks(
+    tissue: Tissue, results: Mapping[str, Stored], panels: Sequence[Panel], notes: Iterable[str]
+) -> list[Check]:
+    """The layout, and what the readers and the fits noticed about the data, each said once."""
     counting = tissue.table.uns.get("composition")
     found = [*notes, *(counting.get("notes", ()) if isinstance(counting, Mapping) else ())]
     found += [note for result in results.values() for note in result.settings.get("notes", ())]
     checks = [Check("note", str(note)) for note in dict.fromkeys(found)]
-    return checks or [Check("fine", "Reading and fitting the data raised no concern.")]
+    return [*_layout(panels), *(checks or [Check("fine", "Reading and fitting the data raised no concern.")])]
+
+
+def _layout(panels: Sequence[Panel]) -> Iterator[Check]:
+    """Say how the coordinates were understood: a lattice that reads as irregular suggests a wrong file."""
+    kinds = sorted({_LAYOUTS[panel.spacing.lattice] for panel in panels})
+    if kinds:
+        yield Check("note", f"The locations lie {' or '.join(kinds)}.")
 
 
 def fit_checks(results: Mapping[str, Stored]) -> list[Check]:

@@ -12,7 +12,7 @@ from .. import get, pl
 from ..core.slots import Stored
 from ..core.tissue import Tissue
 from ..display.colours import CONFIDENCE, CONFIDENCE_RANGE
-from ..display.labels import Labels, labels_of, zone_labels
+from ..display.labels import Labels, fitted_domains, labels_of, zone_labels
 from ..display.panels import Panel
 from .pictures import Sheet, chart, ramp, sheets_of
 
@@ -22,8 +22,9 @@ ZONES_SHOWN = 8
 def domains_part(tissue: Tissue, result: Stored, panels: Sequence[Panel]) -> dict[str, Any]:
     estimates, key = result.estimates, result.settings["key"]
     labels, sheets = labels_of(tissue, key), sheets_of(panels, 1_200, 2e6)
-    # A user may have renamed or merged the labels, and the fit's own tables know only the first names.
-    named = "composition_mean" in estimates and labels.names == estimates["domain"].to_numpy().tolist()
+    fitted = fitted_domains(labels, estimates)
+    # A name is suggested only while the user has given none.
+    named = "composition_mean" in estimates and labels.names == list(fitted)
     suggested = get.domains(tissue, key=key).set_index("domain")["name"].to_dict() if named else {}
     zones = get.zones(tissue, key=key)
     return {
@@ -35,7 +36,8 @@ def domains_part(tissue: Tissue, result: Stored, panels: Sequence[Panel]) -> dic
         "zone_share": float(estimates["zone"].to_numpy()[labels.codes >= 0].mean()),
         "n_zones": len(zones),
         "zones": zones.head(ZONES_SHOWN).to_dict("records"),
-        "composition": _composition(tissue, key, labels) if "composition_mean" in estimates else None,
+        "fitted": fitted,
+        "composition": _composition(tissue, key) if "composition_mean" in estimates else None,
         "sections": _by_section(tissue, labels),
         "candidates": chart(partial(pl.candidates, tissue, key=key), (11, 2.6), 3)
         if "candidate_score" in estimates
@@ -85,14 +87,15 @@ def _legend(labels: Labels, estimates: xr.Dataset, suggested: dict[str, str]) ->
     ]
 
 
-def _composition(tissue: Tissue, key: str, labels: Labels) -> dict[str, Any]:
-    shares, colours = get.composition(tissue, key=key), dict(zip(labels.names, labels.colours, strict=True))
+def _composition(tissue: Tissue, key: str) -> dict[str, Any]:
+    """A grid of shares whose longer side runs down the page."""
+    shares = get.composition(tissue, key=key)
+    down, across = sorted(["domain", "cell_type"], key=lambda side: -shares[side].nunique())
     return {
-        "cell_types": shares["cell_type"].unique().tolist(),
-        "rows": [
-            {"name": name, "colour": colours.get(name, "grey"), "shares": rows.to_dict("records")}
-            for name, rows in shares.groupby("domain", sort=False, observed=True)
-        ],
+        "down": down,
+        "across": across,
+        "longest": shares["upper"].max(),
+        "rows": [rows.to_dict("records") for _, rows in shares.groupby(down, sort=False, observed=True)],
     }
 
 

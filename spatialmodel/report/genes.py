@@ -21,13 +21,14 @@ _NUMBERS = ["log2_fold_change", "lower", "upper", "padj", "share_inside", "share
 def markers_part(tissue: Tissue, result: Stored) -> dict[str, Any]:
     """The tests, or the strongest if there are too many, and each group's top genes."""
     tests = get.markers(tissue, key=result.settings["key"])
-    null = tests.attrs["null"]
-    if tests.groupby("group")["reference"].nunique().max() > 1:
+    null, stale = tests.attrs["null"], tests.attrs.get("stale", False)
+    if (tests["reference"] != "rest").any():
         tests["group"] = tests["group"] + " vs " + tests["reference"]
     raised = tests[(tests["padj"] < ALPHA) & (tests["statistic"] > 0)].groupby("group", sort=False)["gene"]
     shown = tests if len(tests) <= MOST_TESTS else _strongest(tests)
     return {
         "null": null,
+        "stale": stale,
         "n_tests": len(tests),
         "n_shown": len(shown),
         "n_genes": len({gene for _, genes in raised for gene in genes}),

@@ -89,7 +89,7 @@ def _context(data: Any, table_key: str | None, notes: Iterable[str]) -> dict[str
         "domains": domains_part(tissue, results["domains"], panels) if "domains" in results else None,
         "markers": markers_part(tissue, results["markers"]) if "markers" in results else None,
         "modules": modules_part(tissue, results["modules"], panels) if "modules" in results else None,
-        "data_checks": data_checks(tissue, results, notes),
+        "data_checks": data_checks(tissue, results, panels, notes),
         "fit_checks": fit_checks(results),
         "traces": {key: chart(partial(pl.trace, tissue, key=key)) for key in traced},
         "not_shown": [key for key in everything if key not in shown],

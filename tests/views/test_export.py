@@ -113,3 +113,11 @@ def test_missing_labels_are_refused_and_nothing_is_written(tmp_path, write):
     with pytest.raises(sm.InputError, match="no column 'domain'"):
         write(sm.datasets.tissue(16, 6), tmp_path / "out")
     assert not list(tmp_path.iterdir())
+
+
+def test_random_cells_give_solid_outlines_but_a_real_hole_stays(tmp_path):
+    cells = sm.datasets.tissue(3_000, 6, n_domains=1, layout="irregular", pitch=1)
+    cells = cells[np.linalg.norm(cells.obsm["spatial"] - 28, axis=1) > 6].copy()
+    (shape,) = outlines(write_geojson(cells, tmp_path / "a.geojson", key="true_domain")[0]).values()
+    (hole,) = shape.interiors
+    assert shapely.Polygon(hole).area == pytest.approx(np.pi * 36, rel=0.2)

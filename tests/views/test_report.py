@@ -199,6 +199,14 @@ def test_renamed_merged_and_subset_domains_are_reported_as_they_now_are(table, t
     )
     page = report(table[:300].copy(), tmp_path)
     assert "<b>stroma</b>" in page and "<b>tumour</b>" in page and "Domain 1" not in page
+    assert "stroma (1)" in page and "tumour (3)" in page
+
+
+def test_markers_of_earlier_domains_are_not_shown_as_the_present_ones(table, tmp_path, page):
+    table.obs["domain"] = table.obs["domain"].where(np.arange(400) % 5 > 0, "1")
+    later = report(without(table, "modules"), tmp_path)
+    assert 'class="gene"' in page and "labels have changed" not in page
+    assert 'class="gene"' not in later and "labels have changed" in later
 
 
 def test_chains_that_disagree_are_flagged(table, tmp_path):
