@@ -11,7 +11,6 @@ from .frame import indicator
 
 # No location of uncentred data may be this many times more precise than the typical one. An empty one would be.
 PRECISION_RANGE = 100
-CLIP = 2.0
 
 
 @dataclass(frozen=True)
@@ -103,7 +102,8 @@ def pearson_residuals(counts: Counts, columns: np.ndarray, sections: np.ndarray,
     scaled = Scaled(counts, columns, sections, depth, factors, np.zeros_like(mean), unit, True, unit, depth)
 
     spread = np.sqrt(np.maximum(_centred(scaled, by_section, runtime).variance, 1))
-    ceiling = np.maximum(spread * np.sqrt(9 + counts.margins.gene_detections[columns] / CLIP), 1 / unit)
+    # The fewer locations a gene is seen in, the less one of them may say. A count of 1 is always allowed.
+    ceiling = np.maximum(spread * np.sqrt(9 + counts.margins.gene_detections[columns] / 2), 1 / unit)
     return _centred(replace(scaled, ceiling=ceiling), by_section, runtime)
 
 

@@ -42,6 +42,16 @@ def test_a_module_that_raises_the_total_does_not_lower_other_genes():
     assert sm.get.module_genes(data, direction="negative").shape[0] <= 2
 
 
+def test_modules_are_told_from_the_domains_beneath_them():
+    data = sm.datasets.tissue()
+    sm.tl.modules(data, 6)
+    members = data.varm["modules_pip"] > 0.5
+    for truth, name in zip(data.obsm["true_modules"].T, data.var["true_module"].cat.categories, strict=True):
+        correlation = data.obsm["modules"].apply(lambda found, truth=truth: np.corrcoef(found, truth)[0, 1])
+        assert correlation.max() > 0.95
+        assert (members[correlation.idxmax()] != (data.var["true_module"] == name)).sum() <= 3
+
+
 def test_a_rare_focal_programme_survives_beside_large_ones():
     data, rng = sm.datasets.planted_modules(2_500, 300), np.random.default_rng(0)
     focus = np.linalg.norm(data.obsm["spatial"] - 1_000, axis=1) < 170

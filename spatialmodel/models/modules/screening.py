@@ -10,7 +10,8 @@ LEADING_GENES = 15
 ALPHA, ALPHA_OF_BEST = 1e-3, 1e-6
 # A factor is minor beside another that explains this many times more.
 MINOR = 3
-PARENTS, SAMPLE = 3, 4_000
+# An echo's map follows this many others, to within this share of its variance, on a sample of locations.
+PARENTS, UNEXPLAINED, SAMPLE = 3, 0.22, 4_000
 
 
 def choose_modules(loadings: np.ndarray, pip: np.ndarray, pvalue: np.ndarray, n_modules: int) -> np.ndarray:
@@ -57,29 +58,30 @@ def echoes(maps: np.ndarray, loadings: np.ndarray, pip: np.ndarray) -> np.ndarra
 
     Where two modules multiply their effects on shared genes, or a response curves, enough locations give
     the difference a factor of its own. Its map is then a quadratic function of theirs: almost wholly, or,
-    if it is faint beside them in its own genes and so noisy, for the most part.
+    if it is faint beside them in its own genes and so noisy, far better than any linear function does.
     """
-    size, squared = (pip > 0.5).sum(axis=1), loadings**2
+    size, squared = pip.sum(axis=1), loadings**2
     faint = np.sum(squared * squared.sum(axis=0), axis=1) > (1 + MINOR) * np.sum(squared**2, axis=1)
     sample = maps[:, np.argsort(maps.sum(axis=0))[:: 1 + maps.shape[1] // SAMPLE]]
     left = [_unexplained(own, sample[size > n_genes]) for own, n_genes in zip(sample, size, strict=True)]
-    return np.array(left) < np.where(faint, 0.5, 0.25)
+    by_line, by_curve = np.reshape(left, (-1, 2)).T
+    return (by_curve < UNEXPLAINED) | (faint & (by_curve < by_line / 2))
 
 
-def _unexplained(values: np.ndarray, others: np.ndarray) -> float:
-    """The share of variance left by a quadratic in the best few of `others`, chosen one by one."""
+def _unexplained(values: np.ndarray, others: np.ndarray) -> tuple[float, float]:
+    """The shares of variance left by a linear and a quadratic function of the best few of `others`."""
 
-    def residual_variance(chosen: list[int]) -> float:
-        linear = np.vstack([np.ones(len(values)), others[chosen]])
-        first, second = np.triu_indices(len(linear))
-        design = linear[first] * linear[second]
+    def left(chosen: list[int], curved: bool = True) -> float:
+        design = np.vstack([np.ones(len(values)), others[chosen]])
+        if curved:
+            first, second = np.triu_indices(len(design))
+            design = design[first] * design[second]
+        if len(values) < 2 * len(design):
+            return 1.0
         fitted = np.linalg.lstsq(design @ design.T, design @ values)[0] @ design
-        freedom = len(values) - len(design)
-        return np.sum((values - fitted) ** 2) / freedom if freedom > len(design) else np.inf
+        return np.sum((values - fitted) ** 2) / (len(values) - len(design)) / max(values.var(), 1e-12)
 
     parents: list[int] = []
     for _ in range(min(PARENTS, len(others))):
-        parents = min(
-            ([*parents, new] for new in range(len(others)) if new not in parents), key=residual_variance
-        )
-    return residual_variance(parents) / max(values.var(), 1e-12)
+        parents = min(([*parents, new] for new in range(len(others)) if new not in parents), key=left)
+    return (left(parents, curved=False), left(parents)) if parents else (1.0, 1.0)
