@@ -86,7 +86,7 @@ def _suggested_names(estimates: xr.Dataset) -> pd.Series:
     """Name a domain for the type that most exceeds its share of the tissue, if one surely does."""
     if "composition_mean" not in estimates:
         return pd.Series(dtype=object)
-    mean, lower = (estimates[f"composition_{name}"].to_pandas() for name in ("mean", "lower"))
+    mean, lower = (pd.DataFrame(estimates[f"composition_{name}"].to_pandas()) for name in ("mean", "lower"))
     overall = np.average(mean, axis=0, weights=estimates["sizes"].sum("section"))
     excess = (mean * np.log(mean / overall)).where(lower > overall, 0)
     return (excess.idxmax(axis=1).astype(str) + "-rich").where(excess.max(axis=1) > 0.02, "mixed")

@@ -139,7 +139,8 @@ class _Recorder:
             if order is not None and "domain" in dims:
                 values = values.take(order, dims.index("domain"))
             if "location" in dims:
-                self.means.setdefault(name, (dims, np.zeros(values.shape)))[1][...] += values / self.n_draws
+                _, so_far = self.means.get(name, (dims, 0))
+                self.means[name] = dims, so_far + values / self.n_draws
             else:
                 self.draws.setdefault(name, (("draw", *dims), []))[1].append(values)
 
@@ -152,7 +153,7 @@ def _matched(chains: list[_Chain]) -> tuple[list[_Chain], np.ndarray, float]:
     """Give every chain the first one's labels."""
     votes = [np.asarray(chain.votes) for chain in chains]
     modes = [own.argmax(axis=1).astype(np.uint8) for own in votes]
-    total, matched = np.zeros(votes[0].shape, np.float32), []
+    total, matched = np.zeros_like(votes[0], np.float32), []
     for chain, own, mode in zip(chains, votes, modes, strict=True):
         order = best_match(overlap(modes[0], mode, total.shape[1]))
         total += own[:, order]

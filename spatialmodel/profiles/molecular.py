@@ -69,7 +69,7 @@ class Molecular(DataProfile):
         require_integer("n_components", self.n_components, 1)
         require_integer("n_genes", self.n_genes, 1)
         require_choice("genes", self.genes, ("spatial", "variable"))
-        for scaling in self.scalings or [None]:
+        for scaling in self.scalings or [""]:
             require_choice("Each of scalings", scaling, SCALINGS)
         if not isinstance(self.use_rep, str | None):
             raise InputError(f"use_rep names an entry of obsm; it cannot be a {type(self.use_rep).__name__}.")

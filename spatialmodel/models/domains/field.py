@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -93,6 +94,11 @@ class Field:
     def __len__(self) -> int:
         return self.features.shape[1]
 
+    @cached_property
+    def plain(self) -> bool:
+        """Whether the sweep can count neighbours instead of weighing them."""
+        return bool((self.edges[2] == 1).all() and np.diff(self.edges[0]).max() < 16)
+
     def terms(self, k: int) -> PriorTerms:
         if k not in self._terms:
             pairwise = _checked(self.prior, "pairwise", self.prior.pairwise(k), [(k, k)])
@@ -134,6 +140,7 @@ class Field:
             self.blocks,
             np.uint64(rng.bit_generator.random_raw()),
             smallest,
+            self.plain,
         )
 
     def contacts(self, state: State) -> np.ndarray:

@@ -147,7 +147,7 @@ class MRFMixture(Model):
 
 def _require_number(name: str, value: Any, low: float, high: float) -> None:
     if value is not None and (
-        isinstance(value, bool) or not isinstance(value, Real) or not low <= value <= high
+        isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high
     ):
         span = "a positive number" if high > 1e6 else f"a number from {low:g} to {high:g}"
         raise InputError(f"{name} must be None or {span}, not {value!r}.")

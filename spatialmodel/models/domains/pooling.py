@@ -31,7 +31,7 @@ def pool(values: np.ndarray, graph: sp.csr_array, steps: float) -> np.ndarray:
 
 def choose_steps(centred: np.ndarray, graph: sp.csr_array) -> float:
     """The pooling that best predicts a location that was left out, by generalised cross-validation."""
-    probes = np.random.default_rng(0).choice(np.float32([-1, 1]), (len(centred), _PROBES))
+    probes = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), (len(centred), _PROBES))
     both, best, least = np.hstack([centred, probes]), 0.0, np.inf
     for steps in STEPS if graph.nnz else ():
         pooled = pool(both, graph, steps)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -54,8 +54,8 @@ class Problem:
     reduction: xr.Dataset
     #: What selection found, to be stored with the estimates.
     selection: xr.Dataset
-    #: Parameters that are not sampled, in a transfer.
-    fixed: Parameters = field(default_factory=dict)
+    #: Parameters that are not sampled, in a transfer. Otherwise none.
+    fixed: Parameters
 
 
 def arrange(views: Mapping[str, Any], grid: float | None) -> tuple[Arrangement, Locations]:
@@ -107,7 +107,7 @@ def prepare(model: MRFMixture, views: Mapping[str, Any], runtime: Runtime) -> Pr
     final = specification.field(data, values - centre.astype(np.float32))
     state = settle(final, final.state(labels, k), finishing.rng)
     reduction = (xr.Dataset() if basis is None else basis.to_dataset()).assign(centre=("component", centre))
-    return Problem(final, state, specification, locations, recipe, reduction, selection)
+    return Problem(final, state, specification, locations, recipe, reduction, selection, {})
 
 
 def _candidates(model: MRFMixture, n_sites: int) -> list[int]:
@@ -146,7 +146,7 @@ def _refine(
         basis, scores = Basis.leading(embedding, size)
     else:
         basis, scores = Basis.spatial(embedding, data, size, coarse.axes[:, :size])
-    recipe = recipe._replace(pooling=max(POOLING) * basis.steps if model.pooling is None else model.pooling)
+    recipe = recipe._replace(pooling=POOLING * basis.steps if model.pooling is None else model.pooling)
     return basis, Scored(data, [scores] * len(data.embeddings), model.specification()), recipe
 
 

@@ -20,8 +20,10 @@ from .search import best_mode
 from .specification import Specification
 from .tuning import nuclear_density
 
-#: The numbers of components that are tried, and the amounts of pooling as shares of the cross-validated one.
-COMPONENTS, POOLING = (20, 30), (0.4, 0.7)
+#: The numbers of components that are tried.
+COMPONENTS = (20, 30)
+#: The share of the cross-validated pooling that is used: the label prior smooths too.
+POOLING = 0.7
 
 
 class Scored(NamedTuple):
@@ -50,7 +52,7 @@ def list_recipes(bases: Sequence[Basis], n_components: int | None, pooling: floa
     recipes = []
     for scaling, basis in enumerate(bases):
         sizes = [min(size, basis.axes.shape[1]) for size in ([n_components] if n_components else COMPONENTS)]
-        steps = [share * basis.steps for share in POOLING] if pooling is None else [pooling]
+        steps = [round(POOLING * basis.steps, 3) if pooling is None else pooling]
         # In a few dimensions, a score's length is much of what tells domains apart.
         lengths = ("never", "before", "after") if min(sizes) > 5 else ("never",)
         recipes += [Recipe(scaling, *choice) for choice in product(sizes, steps, lengths)]

@@ -107,6 +107,30 @@ def _weigh_neighbours(
             edge += _u64(1)
 
 
+@kernel
+def _count_neighbours(
+    near: np.ndarray, labels: np.ndarray, indptr: np.ndarray, indices: np.ndarray, packed: np.ndarray
+) -> None:
+    """The same for weights of 1, faster: a location's counts share one word, four bits each."""
+    edge = _u64(indptr[0])
+    for b in range(len(indptr) - 1):
+        stop, word = _u64(indptr[b + 1]), _u64(0)
+        while edge + _u64(1) < stop:
+            word += _bit(labels[indices[edge]]) + _bit(labels[indices[edge + _u64(1)]])
+            edge += _u64(2)
+        if edge < stop:
+            word += _bit(labels[indices[edge]])
+        packed[b], edge = word, stop
+    for k in range(len(near)):
+        for b in range(BLOCK):
+            near[k, b] = np.int32((packed[b] >> _u64(4 * k)) & _u64(15))
+
+
+@kernel
+def _bit(label: np.uint8) -> np.uint64:
+    return _u64(1) << _u64(4 * label)
+
+
 @kernel(fastmath=True)
 def _start_scores(
     scores: np.ndarray, constants: np.ndarray, pairwise: np.ndarray, near: np.ndarray, size: int
@@ -182,20 +206,25 @@ def sweep_labels(
     blocks: np.ndarray,
     seed: np.uint64,
     smallest: int,
+    plain: bool,
 ) -> None:
     """Draw every label from its conditional, and keep `sums` up to date.
 
     The log weight of label k at location i is `coefficients[k] @ features[:, i] + unary[k, i]` plus
     `weights[edge] * pairwise[k, label]` over its neighbours. `unary` may have no columns. The first
-    feature is 1, and no label falls below `smallest` locations.
+    feature is 1, and no label falls below `smallest` locations. `plain` promises weights of 1 and
+    fewer than 16 neighbours.
     """
     scores = np.empty((len(coefficients), BLOCK), np.float32)
     near = np.empty((len(coefficients), BLOCK), np.float32)
     work = np.empty((3, BLOCK), np.float32)
-    moved = np.empty(BLOCK + 1, np.uint32)
+    moved, packed = np.empty(BLOCK + 1, np.uint32), np.zeros(BLOCK, np.uint64)
     for block in range(len(blocks) - 1):
         start, size = blocks[block], blocks[block + 1] - blocks[block]
-        _weigh_neighbours(near, labels, indptr[start : start + size + 1], indices, weights)
+        if plain and len(scores) <= 16:
+            _count_neighbours(near, labels, indptr[start : start + size + 1], indices, packed)
+        else:
+            _weigh_neighbours(near, labels, indptr[start : start + size + 1], indices, weights)
         _start_scores(scores, coefficients, pairwise, near, size)
         _add_likelihood(scores, coefficients, features, start, size)
         for k in range(len(scores) if unary.shape[1] else 0):

@@ -42,7 +42,7 @@ def _residuals(counts: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 def spatial_share(scores: np.ndarray, data: Arrangement) -> float:
-    """The share of the scores' variance that neighbours have in common, and at least a quarter.
+    """The share of the scores' variance that neighbours have in common (Moran's I), and at least a quarter.
 
     The rest is each location's own noise, which pooling copies to its neighbours. So the likelihood
     is raised to this power: noisy single cells lean on the label prior more than deep spots do.
