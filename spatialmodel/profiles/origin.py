@@ -1,5 +1,6 @@
 """Finds out whether a column of labels was fitted to the table's own counts."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -27,9 +28,17 @@ class LabelOrigin(DataProfile):
         keys = [key for key in slots.stored_keys(tissue.table) if key in tissue.table.obs]
         labels, genes = tissue.obs(self.groupby), np.zeros(len(tissue.genes), bool)
         for key in [self.groupby] if self.groupby in keys else keys:
-            if key == self.groupby or _predicts(tissue.obs(key), labels):
+            if key == self.groupby or any(_predicts(each, labels) for each in _versions(tissue, key)):
                 genes |= _genes_read(tissue.table, key)
         return View(genes)
+
+
+def _versions(tissue: Tissue, key: str) -> Iterator[pd.Series]:
+    """A fit's labels as they are now, and as they were before any edit."""
+    yield tissue.obs(key)
+    if f"{key}_probability" in tissue.table.obsm:
+        probability = np.asarray(tissue.obsm(f"{key}_probability"), float)
+        yield pd.Series(probability.argmax(axis=1)).where(np.isfinite(probability[:, 0]))
 
 
 def _genes_read(table: Any, key: str) -> np.ndarray | bool:
