@@ -56,7 +56,7 @@ def _read_tile(path: Path) -> AnnotatedTile:
     image, nuclei = as_rgb(np.asarray(read_image(path))), read_nuclei(annotations)
     require_inside(nuclei, image, str(annotations))
     outlines = path.with_name(f"{path.stem}{_OUTLINES}.png")
-    inside = np.asarray(read_image(outlines))[:3].any(axis=0) if outlines.exists() else None
+    inside = np.asarray(read_image(outlines))[:3].max(axis=0) > 0 if outlines.exists() else None
     if inside is not None and inside.shape != image.shape[:2]:
         raise InputError(f"{outlines} is not the size of {path.name}.")
     return AnnotatedTile(image, nuclei, inside)

@@ -52,7 +52,12 @@ def _surroundings(tile: Tile, points: np.ndarray) -> list[np.ndarray]:
     responses = tile.responses[:, *at] / strength
     columns = [*responses[:3], *np.sort(responses[3:], axis=0)]
     # Eosin's hue and bare gaps tell a sheet of cytoplasm from collagen and from loose infiltrate.
-    maps = [tile.haematoxylin / strength, grey, tile.density[1] - tile.density[0], np.float32(grey < 0.15)]
+    maps = [
+        tile.haematoxylin / strength,
+        grey,
+        tile.density[1] - tile.density[0],
+        (grey < 0.15).astype(np.float32),
+    ]
     columns += [tile.blurred_at(image, sigma, points) for image in maps for sigma in (1, 2.5, 5, 10)]
     for image in (tile.smooth / strength, tile.blur(grey, 0.8)):
         dy, dx = np.gradient(np.pad(image, 1, mode="edge"), tile.microns_per_pixel)

@@ -110,7 +110,9 @@ class Morphology(NucleiClassifier):
         ]
         with single_threaded_libraries():
             parts = runtime.map(
-                lambda tile: self._features_at(*tile, microns_per_pixel), shown, label="Measuring nuclei"
+                lambda tile: self._features_at(tile[0], tile[1], microns_per_pixel),
+                shown,
+                label="Measuring nuclei",
             )
             labels = np.concatenate([nuclei["nucleus_class"].to_numpy(str) for _, nuclei in shown])
             network = Perceptron.fit(np.concatenate(parts), labels, runtime.rng)

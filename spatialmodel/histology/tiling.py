@@ -122,8 +122,8 @@ def _scan_one(
 
 def _trimmed(core: Window, slide: Slide, tissue: Survey) -> Window:
     """Cut the bare glass off a tile's sides."""
-    parts = np.array(windows((core.right - core.left, core.bottom - core.top), 4 * _ALIGNMENT))
-    parts = [part for part in parts + np.tile(core[:2], 2) if tissue.share(Window(*part), slide.size)]
+    squares = np.array(windows((core.right - core.left, core.bottom - core.top), 4 * _ALIGNMENT))
+    parts = [part for part in squares + np.tile(core[:2], 2) if tissue.share(Window(*part), slide.size)]
     return Window(*np.min(parts, axis=0)[:2].tolist(), *np.max(parts, axis=0)[2:].tolist())
 
 

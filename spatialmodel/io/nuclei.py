@@ -71,10 +71,11 @@ def _nuclei_in_table(
 ) -> tuple[np.ndarray, Any]:
     pattern, columns = _coordinate_columns(table)
     kind = table.find("object type")
-    # QuPath lists the regions that a user drew among the cells.
+    # A spreadsheet's last row may hold totals, and QuPath lists the regions that a user drew among the cells.
     rows = np.ones(len(table.frame), bool)
+    rows[-1:] = not table.frame.tail(1).isin(["Total", "TOTAL", "total", "Sum"]).any(axis=None)
     if kind is not None:
-        rows = ~table.frame[kind].str.lower().isin(["annotation", "image", "tile", "tma core"]).to_numpy()
+        rows &= ~table.frame[kind].str.lower().isin(["annotation", "image", "tile", "tma core"]).to_numpy()
     points = table.numbers(*columns)[rows]
     missing = table.frame.index[rows][~np.isfinite(points).all(axis=1)]
     if len(missing):

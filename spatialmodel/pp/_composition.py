@@ -71,6 +71,10 @@ def composition(
         runtime.note(f"The sections {listing(bare)} have no nuclei.")
     names = _new_names({name for f in found.values() for name in f["nucleus_class"].cat.categories}, classes)
     kept = pd.Index(sorted(set(names.values())))
+    if len(alike := kept[kept.str.casefold().str.rstrip(". ").duplicated(keep=False)]):
+        runtime.note(
+            f"The classes {listing(alike)} are counted apart. If they are one, merge them with classes=."
+        )
 
     counts, claimed = np.zeros((len(tissue), len(kept)), np.int32), []
     for section, frame in found.items():

@@ -73,6 +73,7 @@ def test_qupath_measurements(tmp_path):
         "a.svs\tAnnotation\tTumor\tImage\t500\t500\n"
         "a.svs\tCell\tStroma\tTumor\t10\t20\n"
         "a.svs\tCell\t\tTumor\t30\t40\n"
+        "Total\t\t\t\t540\t560\n"
     )
     assert read(tmp_path, content) == [[10, 20, "Stroma"], [30, 40, "unclassified"]]
     assert read(tmp_path, content, microns_per_pixel=0.5)[0] == [20, 40, "Stroma"]
