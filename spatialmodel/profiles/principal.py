@@ -65,6 +65,7 @@ def learn_projection(
     means = summing(sample.sections, mean=True) @ values
     variance = values.power(2).mean(axis=0) - np.bincount(sample.sections) @ means.power(2) / values.shape[0]
     varies = variance > 1e-5 * values.power(2).mean(axis=0)
+    varies &= _measured_everywhere(means.toarray(), np.bincount(sample.sections), runtime)
     if not varies.any():
         raise InputError("No gene varies between locations, so there are no domains to find.")
     score = moran = _neighbour_covariance(values, means.toarray(), sample) / np.maximum(variance, 1e-12)
@@ -93,6 +94,25 @@ def _loadings(
         centred = (centred + graph @ centred) / (1 + graph.sum(axis=1))[:, None]
     axes = randomized_svd(centred * scale, min(most, *centred.shape), n_iter=4, random_state=0)[2]
     return axes.T * scale[:, None]
+
+
+def _measured_everywhere(means: np.ndarray, sizes: np.ndarray, runtime: Runtime) -> np.ndarray:
+    """Joining tables fills unmeasured genes with zeros. They show as far too many zeros for chance."""
+    absent = means == 0
+    unmeasured = (absent * sizes[:, None] * means.max(axis=0) > 30).any(axis=0)
+    # A few such genes may be biology. Once panels plainly differ, rarer genes are likely to be missing too.
+    if unmeasured.mean() < 0.02:
+        return np.ones(len(unmeasured), bool)
+    kept = ~(absent & (sizes[:, None] >= 30)).any(axis=0)
+    if kept.sum() < min(20, 0.2 * len(kept)):
+        raise InputError(
+            f"The sections have only {kept.sum()} genes in common, too few to fit them together."
+        )
+    runtime.note(
+        f"{np.count_nonzero(~kept):,} genes have no counts in some section, which seems not to have measured "
+        "them. The domains were fitted without them."
+    )
+    return kept
 
 
 def _often_seen(values: sp.csr_array, varies: np.ndarray) -> np.ndarray:

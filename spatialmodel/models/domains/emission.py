@@ -136,6 +136,7 @@ class FullNormal(Normal):
         _, precision, mean = self._moments(sums)
         (i, j), squares = self._pairs, np.empty((*mean.shape, self.d))
         squares[..., i, j] = squares[..., j, i] = self.weight * sums[..., 1 + self.d :]
+        squares *= 1 + 1e-6 * np.eye(self.d)  # Rounded products must not make the scatter indefinite.
         return self.prior_scatter + squares - (precision * mean)[..., None] * mean[..., None, :]
 
     def draw(self, sums: np.ndarray, rng: np.random.Generator | None) -> Parameters:

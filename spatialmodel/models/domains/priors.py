@@ -30,7 +30,8 @@ class Sites(NamedTuple):
 class LabelPrior(Component):
     """log p(z) = Σᵢ unary[i, zᵢ] + strength · Σᵢ~ⱼ weightᵢⱼ · pairwise[zᵢ, zⱼ], each edge counted once.
 
-    Only `pairwise` must be written. The methods return NumPy arrays, and may be called several times.
+    Only `pairwise` must be written. The methods return NumPy arrays. The search for a mode also calls
+    them with more domains than were asked for.
     """
 
     kind: ClassVar[str] = "label prior"

@@ -21,13 +21,15 @@ from .reduction import Basis, Recipe
 from .search import settle, start
 from .selection import COMPONENTS, POOLING, Scored, choose_recipe, guide, list_recipes
 from .specification import Specification
-from .tuning import image_noise, nuclear_density, spatial_share
+from .tuning import LEAST_SHARE, image_noise, nuclear_density, spatial_share
 
 if TYPE_CHECKING:
     from .model import MRFMixture
 
 #: Larger tissue is searched on groups of locations: about this many, of at most this size.
 SEARCH_SITES, LARGEST_GROUP = 8_000, 64
+#: Fewer components are used when each domain has a full covariance of its own.
+FULL_COMPONENTS = 10
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,9 @@ def arrange(views: Mapping[str, Any], grid: float | None) -> tuple[Arrangement, 
 def prepare(model: MRFMixture, views: Mapping[str, Any], runtime: Runtime) -> Problem:
     data, locations = arrange(views, model.grid)
     candidates = _candidates(model, len(data))
-    require_memory(len(data) * (24.0 * candidates[-1] + 400), f"Fitting {candidates[-1]} domains")
+    width = model.n_components or FULL_COMPONENTS
+    features = width * (width + 3) / 2 if model.covariance == "full" else 2 * max(width, *COMPONENTS)
+    require_memory(len(data) * (24.0 * candidates[-1] + 12 * features), f"Fitting {candidates[-1]} domains")
     pilot, counting, choosing, finishing = (replace(runtime, rng=rng) for rng in runtime.rng.spawn(4))
     large = len(data) > 1.5 * SEARCH_SITES
     coarse = data.coarsened(min(len(data) / SEARCH_SITES, LARGEST_GROUP)) if large else data
@@ -129,10 +133,11 @@ def _score(model: MRFMixture, data: Arrangement, coarse: bool) -> tuple[list[Bas
         basis, scores = Basis.leading(data.embeddings[0], model.n_components or 3)
         return [basis], Scored(data, [scores], specification), [Recipe(0, scores.shape[1], pooling or 0)]
     # A covariance is poorly known from fewer than about five locations for each component.
-    most = model.n_components or max(2, min(max(COMPONENTS), len(data) // 5))
+    given = model.n_components or (FULL_COMPONENTS if specification.covariance == "full" else None)
+    most = given or max(2, min(max(COMPONENTS), len(data) // 5))
     rotated = [Basis.spatial(embedding, data, most) for embedding in data.embeddings]
     bases, scored = [basis for basis, _ in rotated], Scored(data, [own for _, own in rotated], specification)
-    return bases, scored, list_recipes(bases, model.n_components, pooling)
+    return bases, scored, list_recipes(bases, given, pooling)
 
 
 def _refine(
@@ -155,6 +160,9 @@ def _piloted(model: MRFMixture, scored: Scored, recipe: Recipe, k: int, rng: np.
     cautious = _weighed(model, scored, np.zeros(len(scored.data), np.uint8))
     if model.preset or model.image_weight is not None or not cautious.specification.image_weight:
         return cautious
+    if cautious.specification.temper <= LEAST_SHARE:
+        # Expression this noisy may know no domain, and would make the image's own pattern look like noise.
+        cautious = Scored(scored.data, [], replace(cautious.specification, image_weight=1))
     rough = cautious.field(recipe)
     return _weighed(model, scored, start(rough, guide(rough), k, rng).labels)
 

@@ -8,6 +8,8 @@ import scipy.sparse as sp
 from ...profiles.patches import summing
 from .arrangement import Arrangement
 
+LEAST_SHARE = 0.25
+
 
 class ImageNoise(NamedTuple):
     #: The variance of a location's class counts, over the multinomial's.
@@ -48,7 +50,9 @@ def spatial_share(scores: np.ndarray, data: Arrangement) -> float:
     is raised to this power: noisy single cells lean on the label prior more than deep spots do.
     """
     shared = np.einsum("ij,ij->", scores, data.graph @ scores, dtype=np.float64) / data.degree
-    return float(np.clip(shared / (np.einsum("ij,ij->", scores, scores, dtype=np.float64) or 1), 0.25, 1))
+    return float(
+        np.clip(shared / (np.einsum("ij,ij->", scores, scores, dtype=np.float64) or 1), LEAST_SHARE, 1)
+    )
 
 
 def nuclear_density(data: Arrangement) -> np.ndarray:
