@@ -4,7 +4,6 @@ import json
 import os
 from collections.abc import Iterable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -57,8 +56,6 @@ def write(
     settings
         The text of the run's settings file, to show under the methods.
     """
-    if Path(path).expanduser().is_dir():
-        raise InputError(f"{path} is a folder. Name a file, such as report.html.")
     with staged(path) as temporary:
         context = _context(data, table_key, [notes] if isinstance(notes, str) else notes)
         page = _environment().get_template("page.html")

@@ -257,5 +257,5 @@ def test_a_refusal_leaves_what_was_there(table, tmp_path):
     with pytest.raises(sm.InputError, match="no results to report"):
         report(sm.datasets.tissue(16, 6), tmp_path)
     with pytest.raises(sm.InputError, match="is a folder"):
-        sm.report.write(table, tmp_path)
+        sm.report.write(without(table, "domain", "modules"), tmp_path)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]

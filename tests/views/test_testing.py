@@ -47,8 +47,9 @@ def section():
 
 
 def made(cls):
-    """An instance, with the columns of `section` for the settings that have no default."""
+    """An instance, with the columns of `section` where it needs some, and short runs."""
     needed = {"groupby": "domain", "condition": "condition", "donor": "donor", "n_domains": 2}
+    needed |= {"chains": 2, "warmup": 10, "draws": 20, "n_modules": 2}
     return cls(**{name: value for name, value in needed.items() if name in cls.__dataclass_fields__})
 
 
@@ -66,7 +67,7 @@ def test_built_in_models(cls, section):
 def test_built_in_inferences(cls, section):
     models = [made(entry.cls) for entry in BUILT_IN if entry.kind == "model"]
     sm.testing.check_inference(
-        cls(), next(model for model in models if isinstance(model, cls.requires)), section
+        made(cls), next(model for model in models if isinstance(model, cls.requires)), section
     )
 
 
