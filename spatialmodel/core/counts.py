@@ -43,8 +43,7 @@ class Counts:
         if matrix.dtype.kind not in "biuf":
             raise InputError(f"The counts are not numbers: their type is {matrix.dtype}.")
         if _storage(matrix) == "csc" and not sp.issparse(matrix):
-            # Each block of rows would read the whole file.
-            matrix = matrix.to_memory() if hasattr(matrix, "to_memory") else matrix.compute()
+            matrix = _load_columns(matrix)  # Each block of rows would read the whole file.
         if sp.issparse(matrix):
             if matrix.format != "csr":
                 require_memory(12 * matrix.nnz, "Ordering the counts by location")
@@ -95,7 +94,13 @@ class Counts:
 
     def subset(self, rows: np.ndarray) -> "Counts":
         """The same counts on fewer rows, without reading them."""
-        return replace(self, rows=(np.arange(self.shape[0]) if self.rows is None else self.rows)[rows])
+        counts = replace(self, rows=(np.arange(self.shape[0]) if self.rows is None else self.rows)[rows])
+        if known := vars(self).get("margins"):
+            kept = Margins(known.location_totals[rows], known.location_detections[rows], *known[2:])
+            # Leaving out only empty locations, as most fits do, changes no gene's margins.
+            if np.count_nonzero(kept.location_totals) == np.count_nonzero(known.location_totals):
+                vars(counts)["margins"] = kept
+        return counts
 
     @cached_property
     def margins(self) -> Margins:
@@ -112,13 +117,21 @@ class Counts:
 
 
 def looks_like_counts(matrix: Any) -> bool:
-    """Judge a matrix by its first rows."""
+    """Judge a matrix by its first rows, or columns if it is stored by those."""
     try:
-        values = _read_rows(matrix, 0, min(matrix.shape[0], 1_000)).data
+        if _storage(matrix) == "csc":
+            values = _computed(matrix[:, : sparse_step(matrix.shape[0])]).data
+        else:
+            values = _read_rows(matrix, 0, min(matrix.shape[0], 1_000)).data
         _require_counts(values)
     except (AttributeError, TypeError, ValueError):
         return False
     return values.size > 0
+
+
+def sparse_step(n_rows: int) -> int:
+    """How many columns to read at once from sparse storage by columns."""
+    return max(1, 8 * DENSE_CELLS // max(n_rows, 1))
 
 
 def _storage(matrix: Any) -> str:
@@ -126,14 +139,33 @@ def _storage(matrix: Any) -> str:
     return str(getattr(getattr(matrix, "_meta", matrix), "format", "dense"))
 
 
+def _computed(part: Any) -> Any:
+    # The caller spreads blocks over threads or workers.
+    return part.compute(scheduler="synchronous") if hasattr(part, "compute") else part
+
+
+def _load_columns(source: Any) -> sp.csc_array:
+    """Load a matrix that is stored by columns, whose size dask does not know, for as long as it fits."""
+    n_rows, n_columns = source.shape
+    step, parts, n_entries = getattr(source, "chunksize", (0, sparse_step(n_rows)))[1], [], 0
+    for first in range(0, n_columns, step):
+        parts.append(sp.csc_array(_computed(source[:, first : first + step]), dtype=np.float32))
+        n_entries += parts[-1].nnz
+        require_memory(12 * n_entries, "Loading counts stored by gene (CSC), which unlike CSR do not stream,")
+    return sp.hstack(parts, format="csc")
+
+
 def _read_rows(source: Any, start: int, stop: int) -> sp.csr_array:
     """Copy consecutive rows, never holding many of them dense."""
+    if isinstance(source, sp.csr_array):  # Several times quicker than scipy's own slicing.
+        ends = source.indptr[start : stop + 1]
+        entries = slice(ends[0], ends[-1])
+        arrays = source.data[entries].astype(np.float32), source.indices[entries].copy(), ends - ends[0]
+        return sp.csr_array(arrays, shape=(len(ends) - 1, source.shape[1]))
     step = max(1, DENSE_CELLS // source.shape[1] if _storage(source) == "dense" else stop - start)
     parts = []
     for first in range(start, stop, step):
-        part = source[first : min(first + step, stop)]
-        if hasattr(part, "compute"):
-            part = part.compute(scheduler="synchronous")  # The caller spreads blocks over threads or workers.
+        part = _computed(source[first : min(first + step, stop)])
         parts.append(
             sp.csr_array(part if sp.issparse(part) else np.asarray(part, np.float32), dtype=np.float32)
         )

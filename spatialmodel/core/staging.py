@@ -16,18 +16,17 @@ _SWAP = 2  # RENAME_EXCHANGE on Linux, RENAME_SWAP on macOS
 
 
 @contextmanager
-def staged(path: str | os.PathLike[str], *, beside: Path | None = None) -> Iterator[Path]:
+def staged(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a free path to build a file or folder at, then swap it in for `path`.
 
-    Whatever is at `path` is replaced: the caller decides whether it may be. An error, Ctrl-C or a
-    kill leaves the earlier or the new one there, whole. Only a kill leaves the work folder behind.
+    A file replaces any file at `path` and a folder any folder: the caller decides whether it may. An
+    error, Ctrl-C or a kill leaves the earlier or the new one there, whole. Only a kill leaves the work
+    folder behind.
 
     Parameters
     ----------
     path
         What to create or replace. Missing parent folders are made, and a link is followed.
-    beside
-        Put the work folder next to this instead of `path`, to keep it out of an enclosing store.
 
     Raises
     ------
@@ -35,10 +34,9 @@ def staged(path: str | os.PathLike[str], *, beside: Path | None = None) -> Itera
         If the place cannot be written, which is found on entry, or if the disk fills up.
     """
     target = Path(path).expanduser().resolve()
-    anchor = beside or target
     try:
-        anchor.parent.mkdir(parents=True, exist_ok=True)
-        work = Path(tempfile.mkdtemp(prefix=f"{anchor.name[:50]}.partial-", dir=anchor.parent))
+        target.parent.mkdir(parents=True, exist_ok=True)
+        work = Path(tempfile.mkdtemp(prefix=f"{target.name[:50]}.partial-", dir=target.parent))
         new, earlier = work / f"new{target.suffix}", work / "earlier"
         try:
             yield new
@@ -54,9 +52,12 @@ def staged(path: str | os.PathLike[str], *, beside: Path | None = None) -> Itera
 
 def _swap_in(new: Path, target: Path, earlier: Path) -> None:
     if target.exists():
-        if new.is_dir() == target.is_dir():
-            shutil.copymode(target, new)
-        if new.is_dir() or target.is_dir():
+        if new.is_dir() != target.is_dir():
+            raise InputError(
+                f"{target} is a {'folder' if target.is_dir() else 'file'}, so it was not replaced."
+            )
+        shutil.copymode(target, new)
+        if new.is_dir():
             if _exchange(new, target):
                 return
             target.rename(earlier)

@@ -18,6 +18,7 @@ from .tissue_elements import Picture
 from .tissue_sections import require_one_section
 
 _ONE_SECTION = "section"
+_LOCATED = ("points", "shapes", "labels")
 
 
 def unique_names(names: Iterable[Any]) -> pd.Index:
@@ -103,8 +104,11 @@ class Tissue:
         return self.table.n_obs if self.rows is None else len(self.rows)
 
     def subset(self, mask: np.ndarray) -> "Tissue":
-        """The same tissue on fewer rows, without copying the table."""
-        return replace(self, rows=self._take(np.arange(self.table.n_obs))[mask])
+        """The same tissue on fewer rows, without copying the table or checking its counts again."""
+        tissue = replace(self, rows=self._take(np.arange(self.table.n_obs))[mask])
+        if "counts" in vars(self):
+            vars(tissue)["counts"] = self.counts.subset(mask)
+        return tissue
 
     def _take(self, values: Any) -> Any:
         if self.rows is None:
@@ -142,7 +146,8 @@ class Tissue:
         """False for spots that the platform marked as outside the tissue."""
         if "in_tissue" not in self.table.obs:
             return np.ones(len(self), bool)
-        return ~self.obs("in_tissue").astype(str).isin(["0", "0.0", "False", "FALSE"]).to_numpy()
+        codes, values = pd.factorize(self.obs("in_tissue"), use_na_sentinel=False)
+        return ~values.astype(str).isin(["0", "0.0", "False", "FALSE"])[codes]
 
     @cached_property
     def coordinates(self) -> np.ndarray:
@@ -207,9 +212,9 @@ class Tissue:
         """Each location's section, with text categories that all occur. Unnamed overlaps are refused."""
         sections = self.named_sections
         if self.section_key is None:
-            obs = self._take(self.table.obs)
-            for rows in obs.groupby(sections.codes).indices.values():
-                require_one_section(self.coordinates[rows], obs.iloc[rows])
+            in_table = pd.Series(self._take(np.arange(self.table.n_obs)))
+            for rows in in_table.groupby(sections.codes).indices.values():
+                require_one_section(self.coordinates[rows], self.table.obs, in_table.to_numpy()[rows])
         return sections
 
     @cached_property
@@ -235,9 +240,9 @@ class Tissue:
         places = [place for place, matrix in matrices.items() if looks_like_counts(matrix)]
         return f" Counts are in {' or '.join(places)}." if places else ""
 
-    def names(self, kind: str) -> list[str]:
-        """The elements of one kind: "images", "points", "shapes" or "labels". An AnnData has none."""
-        return list(getattr(self.data, kind, ()))
+    def names(self, *kinds: str) -> list[str]:
+        """The elements of these kinds: "images", "points", "shapes" or "labels". An AnnData has none."""
+        return [name for kind in kinds for name in getattr(self.data, kind, ())]
 
     def affine(self, name: str, section: str | None = None) -> np.ndarray | None:
         """The 3 × 3 matrix from an element's (x, y, 1) to a section's coordinates.
@@ -256,17 +261,19 @@ class Tissue:
         back = np.linalg.inv(self._region_affine(region))
         return {name: move @ back for name, move in elements.systems(self._region(region)).items()}
 
+    def element(self, name: str, section: str | None = None) -> str:
+        """`{name}_{section}` if it is there, as `read` names those of several inputs, or else `name`."""
+        known = self.names(*_LOCATED)
+        own = (f"{name}_{end}" for end in (section, str(self._annotated(section)).removeprefix("locations_")))
+        return next((candidate for candidate in own if candidate in known), name)
+
     def points(self, name: str, section: str | None = None) -> pd.DataFrame | None:
         """Points, or the centres of shapes or labels, with `x` and `y` in a section's coordinates.
 
-        The element is `{name}_{section}`, as `read` names those of several inputs, or else `name`.
-        None if it shares no coordinate system with the section.
+        None if the section's `element` of that name shares no coordinate system with it.
         """
-        known = [known for kind in ("points", "shapes", "labels") for known in self.names(kind)]
-        region = str(self._annotated(section))
-        own = [f"{name}_{suffix}" for suffix in (section, region.removeprefix("locations_"))]
-        chosen = next((candidate for candidate in [*own, name] if candidate in known), None)
-        if chosen is None:
+        known = self.names(*_LOCATED)
+        if (chosen := self.element(name, section)) not in known:
             where = f" for the section {section!r}" if len(self.named_sections.categories) > 1 else ""
             raise InputError(f"There is no element {name!r}{where}. There are: {listing(known, most=20)}.")
         if (affine := self.affine(chosen, section)) is None:

@@ -13,9 +13,9 @@ _WINDOW = 1_500
 _FEWEST = 30
 
 
-def require_one_section(coordinates: np.ndarray, obs: pd.DataFrame) -> None:
-    """Refuse locations that are several overlapping sections."""
-    if sign := _repeats(coordinates) or _overlap(coordinates, obs):
+def require_one_section(coordinates: np.ndarray, obs: pd.DataFrame, in_obs: np.ndarray) -> None:
+    """Refuse locations that are several overlapping sections. `in_obs` are their rows in `obs`."""
+    if sign := _repeats(coordinates) or _overlap(coordinates, obs, in_obs):
         raise InputError(
             f"These look like several sections on top of each other: {sign}. Give section_key "
             "(--section-key), the obs column that tells them apart; a constant column means one section."
@@ -28,7 +28,7 @@ def _repeats(coordinates: np.ndarray) -> str | None:
     return f"{repeated:,} of {len(sizes):,} positions repeat" if repeated > max(len(sizes) / 3, 3) else None
 
 
-def _overlap(coordinates: np.ndarray, obs: pd.DataFrame) -> str | None:
+def _overlap(coordinates: np.ndarray, obs: pd.DataFrame, in_obs: np.ndarray) -> str | None:
     # A window at the centre is enough to see an overlap, and does not depend on order or rotation.
     remoteness = ((coordinates - coordinates.mean(axis=0)) ** 2).sum(axis=1)
     last = min(_WINDOW, len(remoteness)) - 1
@@ -36,17 +36,17 @@ def _overlap(coordinates: np.ndarray, obs: pd.DataFrame) -> str | None:
     rows = rows[np.unique(coordinates[rows], axis=0, return_index=True)[1]]
     if len(rows) < _FEWEST:
         return None
-    points = coordinates[rows]
+    points, rows = coordinates[rows], in_obs[rows]
     distance, neighbours = (part[:, 1:] for part in KDTree(points).query(points, k=_FEWEST))
     for name, column in obs.items():
-        groups = pd.factorize(column.iloc[rows].astype(str))[0]
-        if _separates(groups, distance, neighbours, named=_is_named_as_sections(str(name), column)):
+        groups = pd.factorize(column.iloc[rows].astype(object).astype(str))[0]
+        if _separates(groups, distance, neighbours, named=_is_named_as_sections(str(name), column, in_obs)):
             return f"the groups of obs[{name!r}] overlap"
     # One in nine random points has a neighbour three times closer than the next.
     if np.sum(3 * distance[:, 0] < distance[:, 1]) > max(0.4 * len(points), 2 * _FEWEST):
         return "most locations have a twin beside them"
     if {"array_row", "array_col"} <= set(obs.columns):
-        sizes = obs[["array_row", "array_col"]].iloc[rows].value_counts()
+        sizes = obs.iloc[rows].value_counts(["array_row", "array_col"])
         if (sizes > 1).sum() > len(sizes) / 3:
             return "obs['array_row'] and obs['array_col'] repeat"
     if _interleaved_lattices(points, distance, neighbours):
@@ -54,11 +54,11 @@ def _overlap(coordinates: np.ndarray, obs: pd.DataFrame) -> str | None:
     return None
 
 
-def _is_named_as_sections(name: str, column: pd.Series) -> bool:
+def _is_named_as_sections(name: str, column: pd.Series, rows: np.ndarray) -> bool:
     if not _SECTION_NAME.fullmatch(name):
         return False
     # A batch can be a covariate within one section, unless its rows were concatenated.
-    return "batch" not in name.lower() or bool((np.diff(pd.factorize(column)[0]) >= 0).all())
+    return "batch" not in name.lower() or bool((np.diff(pd.factorize(column.iloc[rows])[0]) >= 0).all())
 
 
 def _separates(groups: np.ndarray, distance: np.ndarray, neighbours: np.ndarray, *, named: bool) -> bool:

@@ -18,7 +18,7 @@ from ..core.errors import InputError
 from .files import PathLike
 from .locations import ID_NAME, Locations, coordinates_in, is_row_numbers, read_locations
 from .numbers import MISSING, is_number, parse_numbers
-from .text import Rows, open_rows
+from .text import Rows, TextTable, open_rows
 
 _TOTAL = re.compile(r"(grand )?totals?|sum", re.IGNORECASE)
 
@@ -40,15 +40,19 @@ def read_count_table(path: Path, locations: PathLike | None) -> AnnData:
         matrix = matrix.transposed()
     ids = pd.RangeIndex(1, matrix.values.shape[0] + 1).astype(str) if matrix.rows is None else matrix.rows
     table = AnnData(matrix.values, pd.DataFrame(index=ids), pd.DataFrame(index=matrix.columns))
-    for axes in (["x", "y"], ["X", "Y"]):
-        if all(list(matrix.columns).count(axis) == 1 for axis in axes):
-            own = matrix.values[:, matrix.columns.get_indexer_for(axes)].toarray()
-            table = table[:, ~matrix.columns.isin(axes)].copy()
-            table.obsm["spatial"] = own
+    if axes := _axes(list(matrix.columns)):
+        table = table[:, np.delete(np.arange(table.n_vars), axes)].copy()
+        table.obsm["spatial"] = matrix.values[:, axes].toarray()
     table.X = table.X.astype(np.float32)
     if places is not None:
         places.attach(table, has_ids=matrix.rows is not None)
     return table
+
+
+def _axes(names: list[str]) -> list[int]:
+    """The positions of coordinates among the genes, if there are any."""
+    found = (axes for axes in ("xyz", "xy", "XYZ", "XY") if all(names.count(axis) == 1 for axis in axes))
+    return [names.index(axis) for axis in next(found, "")]
 
 
 def _read_matrix(path: Path, places: Locations | None) -> _Matrix:
@@ -60,9 +64,16 @@ def _read_matrix(path: Path, places: Locations | None) -> _Matrix:
             raise InputError(f"{path} has a header and no rows.")
         # Whether the first column is a gene or ids that are numbers shows only when all of it is read.
         aside = [0, *(i for i in range(1, len(header)) if _is_text(header[i], [row[i] for _, row in sample]))]
+        # Coordinates are read by whole columns too, since one row may not show its decimal mark.
+        axes = _axes(header)
+        aside = sorted({*aside, *axes})
         text, values = _sparse_rows(replace(rows, body=chain(sample, rows.body)), aside, path)
     columns = list(np.delete(np.array(header, object), aside))
-    if not _holds_names(header, pd.Index(text[0]), places):
+    if axes:
+        own = TextTable(path, text[axes].set_axis([header[i] for i in axes], axis=1), rows.delimiter)
+        values = sp.hstack([sp.csr_matrix(own.numbers(*own.frame.columns)), values], format="csr")
+        text, columns = text.drop(columns=axes), [*own.frame.columns, *columns]
+    if 0 in text and not _holds_names(header, pd.Index(text[0]), places):
         first = text.pop(0).tolist()
         gene = _counts(
             first, rows.delimiter, lambda at: f"{path}, line {text.index[at]}, column {header[0]!r}"
@@ -118,15 +129,21 @@ def _sparse_rows(rows: Rows, aside: list[int], path: Path) -> tuple[pd.DataFrame
 
 
 def _holds_names(header: list[str], cells: pd.Index, places: Locations | None) -> bool:
-    """Tell a first column of names, which may be numbers, from a first gene or coordinate."""
+    """Tell a first column of names, which may be numbers, from a first gene."""
     title = header[0]
     if _is_text(title, list(cells[:10])) or not title or cells.str.match(r"0\d").any():
         return True
-    if not cells.is_unique or (title.lower() == "x" and "y" in map(str.lower, header)):
+    if not cells.is_unique:
         return False
     named_alike = places is not None and title in places.table.frame
     mostly_text = sum(map(is_number, cells)) < len(cells) / 2
-    return named_alike or mostly_text or (len(cells) > 5 and (title in ("X", "V1") or is_row_numbers(cells)))
+    beside_x = title == "X" and "x" in header  # R's name for the row names that it saved earlier
+    return (
+        named_alike
+        or mostly_text
+        or beside_x
+        or (len(cells) > 5 and (title in ("X", "V1") or is_row_numbers(cells)))
+    )
 
 
 def _without_totals(matrix: _Matrix) -> _Matrix:

@@ -10,11 +10,13 @@ from typing import Any
 from xopen import xopen
 
 from ..core.errors import InputError
+from ..core.limits import require_memory
 
 PathLike = str | os.PathLike[str]
 
-# Parsed JSON takes 5 to 30 times the size of its text.
 MAX_JSON_BYTES = 256 * 2**20
+# What Python needs for a list, an object and a value: parsed JSON takes 5 to 60 times its text.
+_PARSED_BYTES = {b"[": 80, b"{": 200, b",": 32}
 
 
 @contextmanager
@@ -30,6 +32,8 @@ def reading(path: PathLike, what: str) -> Iterator[Path]:
         yield found
     except InputError:
         raise
+    except MemoryError:
+        raise InputError(f"There is too little memory to read {path} as {what}.") from None
     except Exception as error:  # Parsers of damaged files raise almost any type.
         raise InputError(f"Cannot read {path} as {what}: {one_line(error)}") from error
 
@@ -57,6 +61,8 @@ def read_json(path: PathLike, *, max_bytes: int = MAX_JSON_BYTES) -> Any:
             size = len(text)
         if size > max_bytes:
             raise InputError(f"{path} is past the limit for JSON, {max_bytes / 2**20:g} MiB.")
+        parsed = sum(text.count(mark) * n_bytes for mark, n_bytes in _PARSED_BYTES.items())
+        require_memory(2 * size + parsed, f"Reading {path}")
         try:
             return json.loads(text)
         except RecursionError:

@@ -60,6 +60,7 @@ def _replaced_whole(target: Path) -> Iterator[Path]:
         written, theirs = _sort_out(target, folder)
         (folder / MANIFEST).write_text(_manifest(written))
         for name in theirs:  # They are not moved, so that a failure loses none.
+            (folder / name).parent.mkdir(exist_ok=True)
             duplicate(target / name, folder / name)
 
 
@@ -76,8 +77,8 @@ def _replaced_by_parts(target: Path) -> Iterator[Path]:
         for name in written:
             with staged(target / name) as part:
                 (folder / name).rename(part)
-        for name in (earlier - written) & _entries(target):
-            (target / name).rename(folder / name)
+        for number, name in enumerate((earlier - written) & _entries(target, earlier)):
+            (target / name).rename(manifest.with_name(f"stale{number}"))
         manifest.write_text(_manifest(written))
 
 
@@ -85,8 +86,12 @@ def _manifest(written: set[str]) -> str:
     return json.dumps({"format_version": 1, "written": sorted(written)})
 
 
-def _entries(folder: Path) -> set[str]:
-    return {entry.name for entry in folder.iterdir()} - {MANIFEST} if folder.exists() else set()
+def _entries(folder: Path, ours: Iterable[str] = ()) -> set[str]:
+    """The names in `folder`. A subfolder that holds one of `ours` is listed by its own entries."""
+    names = {entry.name for entry in folder.iterdir()} - {MANIFEST} if folder.exists() else set()
+    inner = {name.partition("/")[0] for name in ours if "/" in name} & names
+    inner = {name for name in inner if (folder / name).is_dir() and not (folder / name).is_symlink()}
+    return names - inner | {f"{name}/{entry}" for name in inner for entry in _entries(folder / name)}
 
 
 def _written_earlier(target: Path) -> set[str]:
@@ -104,9 +109,13 @@ def _written_earlier(target: Path) -> set[str]:
 
 def _sort_out(target: Path, folder: Path) -> tuple[set[str], set[str]]:
     """Return the names just written, and those of the user's own files, which must differ from them."""
-    written, theirs = _entries(folder), _entries(target) - _written_earlier(target)
-    if written & theirs:
-        raise InputError(f"{listing(written & theirs)} in {target} was not written by spatialmodel. Move it.")
+    # A store is replaced whole, but users may add to a plain subfolder.
+    inner = (path for path in folder.glob("*/*") if path.parent.suffix != ".zarr")
+    written = _entries(folder, (path.relative_to(folder).as_posix() for path in inner))
+    earlier = _written_earlier(target)
+    theirs = _entries(target, written | earlier) - earlier
+    if clashes := theirs & (written | _entries(folder)):
+        raise InputError(f"{listing(clashes)} in {target} was not written by spatialmodel. Move it.")
     return written, theirs
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import InputError
+from ..core.limits import require_memory
 from .files import PathLike, reading
 
 MAX_DECODED_PIXELS = 500_000_000  # at once: a whole PNG or JPEG, or one tile or strip of a TIFF
@@ -41,6 +42,7 @@ def _read_whole(path: Path) -> Any:
         Image.MAX_IMAGE_PIXELS = theirs
     with opened as image:
         _check_size(path, math.prod(image.size), MAX_DECODED_PIXELS, "Save it as a tiled TIFF.")
+        require_memory(3 * len(image.getbands()) * math.prod(image.size), f"Decoding {path}")
         is_plain = image.mode in ("L", "I", "I;16", "F", "RGB", "RGBA")
         colours = "RGBA" if image.has_transparency_data else "RGB"
         pixels = np.asarray(image if is_plain else image.convert(colours))
@@ -62,6 +64,7 @@ def _read_tiff(path: Path) -> Any:
         if len(series.axes) > 3:
             raise InputError(f"{path} has the axes {series.axes}. Save one plane of it.")
         if not page.is_tiled and math.prod(shape) <= 3 * MAX_DECODED_PIXELS:
+            require_memory(2 * math.prod(shape) * series.dtype.itemsize, f"Decoding {path}")
             return _read_window(path, (0, shape[1]), (0, shape[2]))
     chunks = da.core.normalize_chunks((-1, *(max(_CHUNK, side) for side in piece)), shape)
     read = partial(_read_block, path.resolve())

@@ -76,3 +76,5 @@ def _align_compositions(tables: list[AnnData]) -> None:
         types = reduce(pd.Index.union, (frame.columns for frame in frames))
         for table, frame in zip(tables, frames, strict=True):
             table.obsm["composition"] = frame.reindex(columns=types, fill_value=0)
+    elif len({frame is None for frame in frames}) > 1:
+        logger.warning("Only some of the inputs have a composition, so it was left out.")

@@ -158,10 +158,11 @@ def _located(data: Any, table_key: str | None, path: Path) -> Tissue:
     tissue = Tissue.of(data, table_key=table_key)
     if data is not tissue.table or "spatial" in data.obsm:
         return tissue
+    named = {str(column).lower(): column for column in data.obs} | {column: column for column in data.obs}
     if "X_spatial" in data.obsm:
         data.obsm["spatial"] = data.obsm["X_spatial"]
-    elif axes := next((list(axes) for axes in AXES if set(axes) <= set(data.obs.columns)), None):
-        data.obsm["spatial"] = data.obs[axes].to_numpy(np.float64)
+    elif axes := next((axes for axes in AXES if set(axes) <= set(named)), None):
+        data.obsm["spatial"] = data.obs[[named[axis] for axis in axes]].to_numpy(np.float64)
     elif (in_ids := coordinates_in(data.obs_names)) is not None:
         data.obsm["spatial"] = in_ids
     else:

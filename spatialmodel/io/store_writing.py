@@ -12,6 +12,7 @@ from anndata.io import read_elem
 from ..core.errors import InputError
 from ..core.staging import staged
 from . import stores
+from .chunks import record_chunks
 from .files import one_line, reading
 from .folder import ZARR_METADATA, duplicate
 
@@ -41,6 +42,8 @@ def replace_store(sdata: Any, target: Path, *, update: bool) -> None:
     formats = _zarr_2_formats() if update and not (target / "zarr.json").exists() else None
     with staged(target) as new, refusals(target):
         sdata.write(new, consolidate_metadata=False, update_sdata_path=False, sdata_formats=formats)
+        for table in stores.stored_tables(new, "r+").values():
+            record_chunks(new, table)
         attributes = _attributes(new)
         if update:
             earlier = _attributes(target)

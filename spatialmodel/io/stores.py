@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import anndata
 import h5py
@@ -13,7 +13,8 @@ import psutil
 import zarr
 from anndata import AnnData
 
-from ..core.counts import BLOCK_ROWS, DENSE_CELLS
+from ..core.counts import BLOCK_ROWS, DENSE_CELLS, sparse_step
+from .chunks import require_chunks
 
 SPATIAL_KINDS = ("images", "labels", "points", "shapes")
 
@@ -68,10 +69,13 @@ def read_zarr(path: Path, backed: bool | None) -> Any:
 
     root = zarr.open_group(path, mode="r")
     if is_table(root):
+        require_chunks(path, root)
         return lazy_table(root) if _stays_on_disk([root], backed) else anndata.read_zarr(path)
     if not is_spatialdata(path):
         raise ValueError("the store holds neither a SpatialData nor an AnnData")
     tables = stored_tables(path)
+    for group in tables.values():
+        require_chunks(path, group)
     if not _stays_on_disk(list(tables.values()), backed):
         return spatialdata.read_zarr(path)
     sdata = spatialdata.read_zarr(path, selection=SPATIAL_KINDS)
@@ -83,9 +87,9 @@ def read_zarr(path: Path, backed: bool | None) -> Any:
     return sdata
 
 
-def stored_tables(path: Path) -> dict[str, Any]:
+def stored_tables(path: Path, mode: Literal["r", "r+"] = "r") -> dict[str, Any]:
     """The groups of a SpatialData store's tables, by name."""
-    root: Any = zarr.open_group(path, mode="r")
+    root: Any = zarr.open_group(path, mode=mode)
     return dict(root["tables"].groups()) if "tables" in root else {}
 
 
@@ -101,14 +105,14 @@ def lazy_table(group: Any) -> AnnData:
 
 def lazy_matrix(matrix: Any) -> Any:
     """A stored matrix as a dask array, in the blocks of rows that the fits read."""
-    if matrix.attrs.get("encoding-type") == "csc_matrix":
-        return anndata.experimental.read_elem_lazy(matrix)
     is_dense = hasattr(matrix, "shape")
-    n_rows, n_columns = matrix.shape if is_dense else matrix.attrs["shape"]
-    rows = DENSE_CELLS // max(n_columns, 1) if is_dense else BLOCK_ROWS
-    return anndata.experimental.read_elem_lazy(
-        matrix, chunks=(max(1, min(rows, int(n_rows))), int(n_columns))
-    )
+    n_rows, n_columns = map(int, matrix.shape if is_dense else matrix.attrs["shape"])
+    if matrix.attrs.get("encoding-type") == "csc_matrix":
+        chunks = n_rows, max(1, min(sparse_step(n_rows), n_columns))
+    else:
+        rows = DENSE_CELLS // max(n_columns, 1) if is_dense else BLOCK_ROWS
+        chunks = max(1, min(rows, n_rows)), n_columns
+    return anndata.experimental.read_elem_lazy(matrix, chunks=chunks)
 
 
 def _stays_on_disk(tables: list[Any], backed: bool | None) -> bool:

@@ -5,8 +5,10 @@ import json
 import pickle
 import shutil
 import struct
-import tracemalloc
+import subprocess
+import sys
 import zlib
+from types import SimpleNamespace
 
 import anndata
 import h5py
@@ -152,7 +154,7 @@ def test_scanpys_layout_with_two_libraries(table, tmp_path):
 
 def test_an_anndata_store_and_coordinates_in_obs(table, tmp_path):
     bare = anndata.AnnData(table.X, table.obs.assign(x=table.obsm["spatial"][:, 0]), table.var)
-    bare.obs["y"] = table.obsm["spatial"][:, 1]
+    bare.obs["Y"] = table.obsm["spatial"][:, 1]
     with quiet_libraries():
         bare.write_zarr(tmp_path / "a.zarr")
     assert_same(sm.read(tmp_path / "a.zarr"), table)
@@ -195,8 +197,17 @@ def test_several_inputs_are_sections_on_their_shared_genes(table, tmp_path, extr
         0,
         2,
     )
-    other.var_names = list("abcd")
-    sm.write(other, paths[1])
+
+
+def test_what_several_inputs_do_not_share_is_reported(table, tmp_path, caplog):
+    paths = [tmp_path / "one.h5ad", tmp_path / "two.h5ad"]
+    sm.write(table, paths[0])
+    table.obsm["composition"] = pd.DataFrame({"T cell": 1}, table.obs_names)
+    sm.write(table, paths[1])
+    assert "composition" not in sm.read(paths)["table"].obsm
+    assert "Only some of the inputs have a composition" in caplog.text
+    table.var_names = list("abcdef")
+    sm.write(table, paths[1])
     with pytest.raises(sm.InputError, match="share only 0 genes"):
         sm.read(paths)
 
@@ -256,7 +267,25 @@ def test_a_tiff_pyramid_is_read_by_windows_and_saved(table, tmp_path):
     np.testing.assert_array_equal(sm.read(tmp_path / "a.zarr")["image"].transpose("y", "x", "c"), PIXELS)
 
 
-def test_oversized_files_are_refused_without_being_expanded(tmp_path):
+CAPPED = """
+import resource, sys
+import PIL.Image, dask.array, psutil, tifffile
+from spatialmodel.core.errors import InputError
+from spatialmodel.io.files import read_json
+from spatialmodel.io.images import read_image
+
+cap = psutil.Process().memory_info().vms + 2**29
+resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+for name in sys.argv[1:]:
+    try:
+        (read_json if name.endswith("json") else read_image)(name)
+    except InputError as error:
+        print(error)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on memory")
+def test_oversized_files_are_refused_under_a_memory_cap(tmp_path):
     Image.new("L", (1, 1)).save(tmp_path / "huge.png")
     small = (tmp_path / "huge.png").read_bytes()
     header = b"IHDR" + struct.pack(">II", 60_000, 60_000) + small[24:29]
@@ -267,19 +296,27 @@ def test_oversized_files_are_refused_without_being_expanded(tmp_path):
     with (tmp_path / "huge.json").open("wb") as stream:
         stream.truncate(2**30)
     (tmp_path / "deep.json").write_text("[" * 200_000 + "]" * 200_000)
-    (tmp_path / "packed.json").write_bytes(gzip.compress(b" " * 2**25))
-    refusals = [
-        (lambda: read_image(tmp_path / "huge.png"), "3,600,000,000 pixels, past the limit"),
-        (lambda: read_image(tmp_path / "huge.tif"), "900,000,000 pixels, past the limit"),
-        (lambda: read_json(tmp_path / "huge.json"), "past the limit"),
-        (lambda: read_json(tmp_path / "deep.json"), "nested too deeply"),
-        (lambda: read_json(tmp_path / "packed.json", max_bytes=2**20), "past the limit"),
-    ]
-    tracemalloc.start()
-    try:
-        for read, message in refusals:
-            with pytest.raises(sm.InputError, match=message):
-                read()
-        assert tracemalloc.get_traced_memory()[1] < 2**24
-    finally:
-        tracemalloc.stop()
+    (tmp_path / "packed.json").write_bytes(gzip.compress(b" " * 2**22) * 512)
+    causes = {
+        "huge.png": "3,600,000,000 pixels, past the limit",
+        "huge.tif": "900,000,000 pixels, past the limit",
+        "huge.json": "past the limit",
+        "deep.json": "nested too deeply",
+        "packed.json": "past the limit",
+    }
+    command = [sys.executable, "-c", CAPPED, *causes]
+    said = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
+    for line, cause in zip(said.splitlines(), causes.values(), strict=True):
+        assert cause in line
+
+
+def test_small_files_that_would_fill_the_free_memory_are_refused(tmp_path, monkeypatch):
+    (tmp_path / "lists.json").write_text(json.dumps([[]] * 20_000))
+    (tmp_path / "text.json").write_text(json.dumps("x" * 80_000))
+    for name in ("flat.png", "flat.tif"):
+        Image.new("RGB", (600, 600)).save(tmp_path / name)
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=2**20))
+    assert len(read_json(tmp_path / "text.json")) == 80_000
+    for read, name in [(read_json, "lists.json"), (read_image, "flat.png"), (read_image, "flat.tif")]:
+        with pytest.raises(sm.InputError, match=rf"{name} needs about .* of memory"):
+            read(tmp_path / name)

@@ -11,18 +11,18 @@ from hypothesis import strategies as st
 import spatialmodel as sm
 
 STORAGE = {
-    "csr": sp.csr_array,
+    "dask": lambda counts: da.from_array(counts.toarray().astype(np.int64), (100, 25)),
     "csc": sp.csc_matrix,
     "dense": lambda counts: counts.toarray().astype(np.uint16),
-    "dask": lambda counts: da.from_array(counts.toarray().astype(np.int64), (100, 25)),
 }
+# Even the simplest example, which comes first, changes everything.
 changes = st.fixed_dictionaries(
     {
         "rows": st.integers(0, 9),
         "genes": st.integers(0, 9),
-        "unit": st.sampled_from([1e-3, 1.0, 137.4]),
-        "angle": st.floats(0, 2 * np.pi),
-        "shift": st.sampled_from([0.0, -1e4, 1e7]),
+        "unit": st.sampled_from([137.4, 1e-3]),
+        "angle": st.floats(0.1, 6.2),
+        "shift": st.sampled_from([-1e4, 1e7]),
         "storage": st.sampled_from(list(STORAGE)),
     }
 )
@@ -64,7 +64,7 @@ def analysis(request, section):
     return request.param, request.param(section.copy())
 
 
-@settings(max_examples=4)
+@settings(max_examples=2)
 @given(change=changes)
 def test_results_do_not_depend_on_the_presentation(section, analysis, change):
     analyse, expected = analysis

@@ -1,5 +1,6 @@
 """Awkward counts go through all three models, and the results stay with the table."""
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -73,6 +74,20 @@ def test_results_survive_subsetting_and_both_formats(analysed, tmp_path):
         assert slots.stored(copy["table"], "domain").estimates.equals(expected)
         for getter in (sm.get.markers, sm.get.module_genes):
             pd.testing.assert_frame_equal(getter(copy), getter(analysed))
+
+
+def test_spatialdata_plot_draws_the_domains(analysed):
+    import spatialdata_plot  # noqa: F401  (adds the accessor)
+
+    table, (figure, ax) = analysed["table"], plt.subplots()
+    sdata = spatialdata.SpatialData(shapes=dict(analysed.shapes), tables={"table": table[:, 6:].copy()})
+    sdata.pl.render_shapes("locations", color="domain", method="matplotlib").pl.show(ax=ax, show=False)
+    figure.canvas.draw()
+    pixels = np.asarray(figure.canvas.buffer_rgba())[::-1]
+    x, y = ax.transData.transform(table.obsm["spatial"]).astype(int).T
+    plt.close(figure)
+    colours = np.unique(pixels[y, x], axis=0, return_inverse=True)[1].ravel()
+    assert adjusted_rand_score(table.obs["domain"].cat.codes, colours) == 1
 
 
 def test_running_again_replaces_everything_and_a_failure_nothing():

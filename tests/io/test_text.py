@@ -96,6 +96,13 @@ def test_coordinates_among_the_counts_are_not_genes(read):
     assert_clean(read(pd.DataFrame(np.hstack([XY, COUNTS]), IDS, ["x", "y", *GENES]).to_csv()))
 
 
+def test_coordinates_among_the_counts_share_one_decimal_mark_and_may_be_three(read):
+    table = read("X\tx\ty\tz\tA\tB\n4\t12,345\t1\t0\t3\t0\n9\t12,5\t2\t7\t1\t2\n")
+    assert table.obsm["spatial"].tolist() == [[12.345, 1, 0], [12.5, 2, 7]]
+    assert (list(table.obs_names), list(table.var_names)) == (["4", "9"], ["A", "B"])
+    assert read("x,y,A\n1,2,3\n4,5,6\n").X.toarray().tolist() == [[3], [6]]
+
+
 def test_ids_may_come_last_and_totals_are_dropped(read):
     counts = pd.DataFrame(COUNTS, columns=GENES)
     assert_clean(read(counts.assign(barcode=IDS).to_csv(), LOCATION_TEXT))

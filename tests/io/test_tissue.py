@@ -1,12 +1,14 @@
 """Tissue and Counts on every layout and storage."""
 
+from types import SimpleNamespace
+
 import anndata
 import dask.array as da
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-import zarr
 from spatialdata import SpatialData
 from spatialdata.models import Image2DModel, Labels2DModel, PointsModel
 from spatialdata.transformations import Identity, Scale, Translation, set_transformation
@@ -15,7 +17,6 @@ import spatialmodel as sm
 from spatialmodel.core import counts as counts_module
 from spatialmodel.core.tissue import Tissue, match_genes
 from spatialmodel.core.tissue_elements import apply_affine
-from spatialmodel.io.stores import quiet_libraries
 
 STORAGE = {
     "csr": sp.csr_matrix,
@@ -69,10 +70,34 @@ def test_counts_on_disk(table, store, tmp_path, small_blocks):
         assert_counts(lazy, dense)
 
 
+def test_counts_stored_by_gene_are_loaded_only_if_they_fit(table, tmp_path, monkeypatch):
+    table.X = table.X.tocsc()
+    sm.write(table, tmp_path / "a.h5ad")
+    backed = anndata.read_h5ad(tmp_path / "a.h5ad", backed="r")
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=100))
+    for data in (backed, sm.read(tmp_path / "a.h5ad")):
+        with pytest.raises(sm.InputError, match=r"stored by gene.*of memory"):
+            _ = Tissue.of(data).counts
+    backed.file.close()
+
+
+@pytest.mark.parametrize("left_out", [[3], [3, 4]], ids=["empty", "not empty"])
+def test_a_subset_has_its_own_margins(table, left_out):
+    dense, kept = table.X.toarray(), ~np.isin(np.arange(20), left_out)
+    dense[3] = 0
+    table.X = dense
+    tissue = Tissue.of(table)
+    source, counts = tissue.counts.source, tissue.subset(kept).counts
+    assert counts.source is source
+    expected = [part.sum(axis=axis) for axis in (1, 0) for part in (dense[kept], dense[kept] > 0)]
+    for found, margin in zip(counts.margins, expected, strict=True):
+        np.testing.assert_array_equal(found, margin)
+
+
 def test_a_table_with_lazy_obs_is_refused(table, tmp_path):
-    sm.write(table, tmp_path / "a.zarr")
-    with quiet_libraries(), pytest.raises(sm.InputError, match="backed=True"):
-        Tissue.of(anndata.experimental.read_lazy(zarr.open_group(tmp_path / "a.zarr")["tables/table"]))
+    sm.write(table, tmp_path / "a.h5ad")
+    with h5py.File(tmp_path / "a.h5ad") as file, pytest.raises(sm.InputError, match="backed=True"):
+        Tissue.of(anndata.experimental.read_lazy(file))
 
 
 def test_untidy_sparse_counts_are_read_and_not_changed():

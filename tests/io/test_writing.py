@@ -138,26 +138,23 @@ def test_writing_back_keeps_the_version_and_all_else(sdata, store, whole):
     assert [path.name for path in store.parent.iterdir()] == ["a.zarr"]
 
 
-@pytest.mark.parametrize(
-    "step",
-    [
+def test_a_failed_write_back_changes_nothing(sdata, store, monkeypatch):
+    before = contents(store.parent)
+    sdata["counts"].obs["domain"] = "a"
+    steps = [
         (tempfile, "mkdtemp"),
         (spatialdata.SpatialData, "_write_element"),
         (shutil, "copytree"),
         (zarr, "consolidate_metadata"),
         (spatialdata, "read_zarr"),
         (staging, "_exchange"),
-    ],
-    ids=lambda step: step[1],
-)
-def test_a_failed_write_back_changes_nothing(sdata, store, monkeypatch, step):
-    before = contents(store.parent)
-    sdata["counts"].obs["domain"] = "a"
-    for failure, raised in zip(FAILURES, [sm.InputError, KeyboardInterrupt], strict=True):
+    ]
+    for step, failure in itertools.product(steps, FAILURES):
+        raised = sm.InputError if isinstance(failure, OSError) else KeyboardInterrupt
         with monkeypatch.context() as patch, pytest.raises(raised):
             fail_at(patch, [step], 0, failure, after=False)
             sm.io.write_table(sdata)
-        assert contents(store.parent) == before
+        assert contents(store.parent) == before, step
 
 
 def test_what_cannot_be_saved_is_named_and_changes_nothing(table, tmp_path):
@@ -267,3 +264,25 @@ def test_an_h5ad_file_gets_coordinates_from_the_elements(sdata, tmp_path):
     xy = sdata["counts"].obsm.pop("spatial")
     sm.write(sdata, tmp_path / "a.h5ad")
     np.testing.assert_allclose(anndata.read_h5ad(tmp_path / "a.h5ad").obsm["spatial"], xy)
+
+
+def test_a_file_never_takes_a_folders_place(table, tmp_path):
+    (tmp_path / "results").mkdir()
+    (tmp_path / "results/thesis.txt").write_text("mine")
+    with pytest.raises(sm.InputError, match="is a folder"):
+        sm.io.write_csv(table.obs, tmp_path / "results")
+    assert contents(tmp_path) == {"results/thesis.txt": b"mine"}
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_a_users_file_in_a_subfolder_of_an_output_is_kept(tmp_path, monkeypatch, in_place):
+    if in_place:
+        monkeypatch.chdir(tmp_path)
+    for name in ("domains", "modules"):
+        with sm.io.output_folder(tmp_path) as folder:
+            (folder / "fits").mkdir()
+            (folder / "fits" / name).write_text("ours")
+        (tmp_path / "fits" / f"my {name}").write_text("mine")
+    assert set(contents(tmp_path / "fits")) == {"modules", "my domains", "my modules"}
+    fill(tmp_path, "new")
+    assert set(contents(tmp_path / "fits")) == {"my domains", "my modules"}
