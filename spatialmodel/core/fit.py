@@ -67,7 +67,7 @@ class Fit:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Save as a zarr store. An earlier fit at `path` is replaced; anything else there is refused."""
-        path = Path(path)
+        path = Path(path).expanduser()
         if path.exists() and _stored_header(path) is None and (path.is_file() or any(path.iterdir())):
             raise InputError(f"{path} exists and is not a saved fit, so it was not replaced.")
         tree = self.tree.map_over_datasets(_text_as_objects)
@@ -78,7 +78,8 @@ class Fit:
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Fit":
         """Open a saved fit. The plugins that made it need not be installed."""
-        header = _stored_header(Path(path))
+        path = Path(path).expanduser()
+        header = _stored_header(path)
         if header is None:
             raise InputError(f"{path} is not a saved spatialmodel fit.")
         slots.require_known_format(header["format_version"], str(path))

@@ -156,3 +156,13 @@ def test_a_later_format_is_refused(table):
     table.uns["depth"]["format_version"] = 99
     with pytest.raises(sm.InputError, match="format 99"):
         stored(table, "depth")
+
+
+def test_a_path_from_the_home_folder_is_checked_too(table, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "thesis.txt").write_text("mine")
+    fit = sm.fit(table, Depth())
+    with pytest.raises(sm.InputError, match="not a saved fit"):
+        fit.save("~/thesis.txt")
+    fit.save("~/fit")
+    assert sm.Fit.load("~/fit").settings == fit.settings
