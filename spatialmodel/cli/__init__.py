@@ -25,6 +25,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         _fail(error.format_message(), USER_ERROR)
     except InputError as error:
         _fail(str(error), USER_ERROR)
+    except MemoryError:
+        _fail("The memory ran out. Use fewer locations, genes or sections, or a larger machine.", USER_ERROR)
     except click.Abort:
         _fail("Interrupted. Nothing was written.", INTERRUPTED)
     finally:

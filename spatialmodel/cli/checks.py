@@ -3,7 +3,8 @@
 import dataclasses
 import inspect
 from collections.abc import Callable
-from typing import Any
+from types import UnionType
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import spatialmodel as sm
 
@@ -45,11 +46,36 @@ def check(settings: Settings) -> None:
         for name, value in given.items():
             require_choice(f"A setting in [{table}]", name, known)
             if (table, name) in COMPONENTS:
-                resolve(value, COMPONENTS[table, name])
+                try:
+                    resolve(value, COMPONENTS[table, name])
+                except TypeError as error:
+                    raise InputError(
+                        f"A setting of {name} in [{table}] has the wrong type: {error}"
+                    ) from None
+            elif get_origin(hint := get_type_hints(FUNCTIONS[table])[name]) is Literal:
+                require_choice(f"{name} in [{table}]", value, get_args(hint))
+            elif not _has_type(value, hint):
+                raise InputError(f"{name} in [{table}] has the wrong type: {value!r}.")
     for step, model in MODELS.items():
         fields = {field.name for field in dataclasses.fields(model)}
-        given = {name: value for name, value in settings.tables[step].items() if name in fields}
+        given = {name: value for name, value in settings.arguments(step).items() if name in fields}
         try:
             model(**given)
         except TypeError as error:
             raise InputError(f"One of {listing(given)} in [{step}] has the wrong type: {error}") from None
+
+
+def _has_type(value: Any, hint: Any) -> bool:
+    """Whether a value from TOML can be what an annotation asks for."""
+    origin, parts = get_origin(hint) or hint, get_args(hint)
+    if origin in (Union, UnionType):
+        return any(_has_type(value, part) for part in parts)
+    if origin is Literal:
+        return value in parts
+    if origin in (int, float):
+        return type(value) in (int, origin)
+    if origin is Any or not isinstance(origin, type):
+        return True
+    if not isinstance(value, origin):
+        return False
+    return not (parts and isinstance(value, list | tuple)) or all(_has_type(item, parts[0]) for item in value)

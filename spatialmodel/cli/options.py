@@ -80,8 +80,8 @@ DOMAINS = together(
     _setting(
         "--composition",
         "domains.composition",
-        "KEY",
-        "An obsm table of nuclei or an obs column of cell types.",
+        "KEY|none",
+        "An obsm table of nuclei, an obs column of cell types, or none.",
     ),
     _setting(
         "--grid", "domains.grid", "SIDE", "Fit domains to squares of cells with this side.", type=POSITIVE

@@ -15,10 +15,10 @@ from .settings import Settings
 
 
 def write_outputs(
-    data: Any, settings: Settings, fits: Mapping[str, sm.Fit], notes: Sequence[str], folder: Path
+    tissue: sm.Tissue, settings: Settings, fits: Mapping[str, sm.Fit], notes: Sequence[str], folder: Path
 ) -> None:
     """Write the tables of every stored result, the store, the fits, the report and the settings."""
-    tissue = sm.Tissue.of(data, **settings.tables["table"])
+    data = tissue.data
     table_key, keys = settings.tables["table"].get("table_key"), stored_keys(tissue.table)
     if "domain" in keys:
         write_csv(_domains(tissue), folder / "domains.csv")
@@ -49,5 +49,5 @@ def _write_report(data: Any, settings: Settings, notes: Sequence[str], path: Pat
 def _domains(tissue: sm.Tissue) -> pd.DataFrame:
     obs, sections = tissue.table.obs, tissue.named_sections
     columns = {"domain": "domain", "domain_confidence": "confidence", "domain_zone": "zone"}
-    frame = obs[list(columns)].rename(columns=columns).reset_index(names="location")
+    frame = obs.filter(items=list(columns)).rename(columns=columns).reset_index(names="location")
     return frame.assign(section=sections) if len(sections.categories) > 1 else frame

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -78,28 +79,34 @@ class Analysis:
     fits: dict[str, sm.Fit] = field(default_factory=dict)
 
     def run(self, folder: Path) -> None:
+        self._inherit_table_settings()
         self._check_data()
         for step in STEPS:
             if step in self.settings.steps:
                 getattr(self, step)()
         click.echo("Writing")
-        write_outputs(self.data, self.settings, self.fits, self.notes, folder)
+        write_outputs(self.tissue, self.settings, self.fits, self.notes, folder)
 
-    @property
+    @cached_property
     def tissue(self) -> sm.Tissue:
+        """One for all steps, so that the counts and sections are checked once."""
         return sm.Tissue.of(self.data, **self.settings.tables["table"])
 
     def nuclei(self) -> None:
         tissue, given = self.tissue, self.settings.tables
         asked = self.settings.steps == ["nuclei"] or bool(given["nuclei"])
         supplied = bool({"nuclei", "image"} & set(given["input"]))
-        if "composition" in tissue.table.obsm and not (asked or supplied):
+        unused = given["domains"].get("composition", "auto") not in ("auto", "composition")
+        if ("composition" in tissue.table.obsm or unused) and not (asked or supplied):
             return
         if "nuclei" in given["input"] or "nuclei" in given["composition"]:
             self._call("composition")
         elif asked or "image" in given["input"]:
             self._from_image(() if self.settings.steps == ["nuclei"] else sm.histology.ImageTooCoarse)
-        elif any(name.startswith("nuclei") for name in tissue.names("points")):
+        elif any(
+            tissue.element("nuclei", section) in tissue.names("points")
+            for section in tissue.sections.categories
+        ):
             self._call("composition")
         elif _has_colour_image(tissue):
             # Nobody asked for this image's nuclei, so any doubt about it is reason to leave them out.
@@ -121,6 +128,17 @@ class Analysis:
         if self._has_genes("modules"):
             self.fits["modules"] = self._call("modules", "Finding modules")
 
+    def _inherit_table_settings(self) -> None:
+        """A step that builds on stored results reads the same layer and sections, unless told otherwise."""
+        given = self.settings.tables["table"]
+        table = sm.Tissue.of(self.data, **given).table
+        keys = [key for key in ("domain", "modules") if key in slots.stored_keys(table)]
+        if keys and "domains" not in self.settings.steps:
+            stored = slots.stored(table, keys[0]).settings
+            for name, present in (("layer", table.layers), ("section_key", table.obs)):
+                if stored[name] is not None and stored[name] in present:
+                    given.setdefault(name, stored[name])
+
     def _check_data(self) -> None:
         """Meet faults of the table now, not after minutes on the image."""
         tissue, steps = self.tissue, set(self.settings.steps)
@@ -138,7 +156,8 @@ class Analysis:
         common["rng"] = self.settings.seed
         taken = inspect.signature(FUNCTIONS[name]).parameters
         common = {key: value for key, value in common.items() if key in taken}
-        return FUNCTIONS[name](self.data, **self.settings.tables[name], **common)
+        data = self.data if name == "nuclei" else self.tissue
+        return FUNCTIONS[name](data, **self.settings.arguments(name), **common)
 
     def _from_image(self, tolerated: type[Exception] | tuple[()]) -> None:
         try:

@@ -1,6 +1,5 @@
 """A run's settings, as read from and written to a TOML file."""
 
-import os
 import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -62,14 +61,14 @@ class Settings:
             raise InputError("Give an INPUT: a data file or folder, or the settings.toml of an earlier run.")
         if "transfer" in settings.steps and "fit" not in settings.tables["transfer"]:
             raise InputError("Give the saved fit to transfer with --fit.")
-        return settings.with_paths(os.path.abspath)
+        return settings.with_paths(lambda path: str(Path(path).expanduser().absolute()))
 
     @classmethod
     def load(cls, file: Path) -> "Settings":
         """Read a TOML file, whose paths are relative to its own folder."""
         try:
             content = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, RecursionError) as error:
             raise InputError(f"{file} cannot be read as TOML settings: {error}") from None
         settings = cls()
         settings.seed, settings.steps = content.pop("seed", 0), content.pop("steps", settings.steps)
@@ -85,6 +84,11 @@ class Settings:
                 )
             settings.tables[name] = table
         return settings.with_paths(lambda path: str(file.parent / Path(path).expanduser()))
+
+    def arguments(self, table: str) -> dict[str, Any]:
+        """A table as keyword arguments. TOML has no None, so "none" stands for no composition."""
+        given = self.tables[table]
+        return {**given, "composition": None} if given.get("composition") == "none" else given
 
     def paths(self) -> list[str]:
         """Every file that the run reads."""

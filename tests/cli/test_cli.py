@@ -45,12 +45,29 @@ def first(inputs, tmp_path_factory):
     return out
 
 
-def test_run_finds_the_truth_and_writes_every_file(first, truth):
+@pytest.fixture(scope="module")
+def result(first):
+    return sm.read(first / "result.zarr")
+
+
+@pytest.fixture
+def unsaved(monkeypatch):
+    """Collect each run's table instead of writing the store and the report, which take most of its time."""
+    tables, write = [], sm.write
+
+    def keep(data, path):
+        tables.append(data["table"]) if path.name == "result.zarr" else write(data, path)
+
+    monkeypatch.setattr(sm, "write", keep)
+    monkeypatch.setattr(sm.report, "write", lambda *_, **__: None)
+    return tables
+
+
+def test_run_finds_the_truth_and_writes_every_file(first, result, truth):
     domains = pd.read_csv(first / "domains.csv")
     assert list(domains) == ["location", "domain", "confidence", "zone"]
     assert domains["location"].tolist() == truth.obs_names.tolist()
     assert adjusted_rand_score(truth.obs["true_domain"], domains["domain"]) > 0.9
-    result = sm.read(first / "result.zarr")
     assert list(pd.read_csv(first / "markers.csv")) == list(sm.get.markers(result))
     assert list(pd.read_csv(first / "module_genes.csv")) == ["module", "gene", "loading", "pip"]
     assert set(sm.get.composition(result)["cell_type"]) == {"tumour", "stroma", "lymphocyte"}
@@ -65,14 +82,15 @@ def test_gene_names_stay_text_and_folders_stay_private(first, inputs):
     assert str(inputs) not in page
 
 
-def test_the_written_settings_repeat_the_run(first, tmp_path):
+def test_the_written_settings_repeat_the_run(first, tmp_path, unsaved):
     assert run("run", first / "settings.toml", "--out", tmp_path, "--jobs", 1) == 0
     for name in [*TABLES, "settings.toml"]:
         assert (tmp_path / name).read_bytes() == (first / name).read_bytes()
 
 
-def test_the_steps_one_by_one_equal_the_whole_run(first, inputs, tmp_path):
-    source = inputs / "section.h5ad"
+def test_the_steps_one_by_one_equal_the_whole_run(first, inputs, tmp_path, monkeypatch):
+    source, reports = inputs / "section.h5ad", []
+    monkeypatch.setattr(sm.report, "write", lambda data, path, **_: reports.append(path))
     steps = {
         "nuclei": ["--nuclei", inputs / "nuclei.csv"],
         "domains": ["--domains", 3],
@@ -82,18 +100,26 @@ def test_the_steps_one_by_one_equal_the_whole_run(first, inputs, tmp_path):
     for step, arguments in steps.items():
         assert run(step, source, "--out", tmp_path / step, "--seed", 5, *arguments) == 0
         source = tmp_path / step / "result.zarr"
+    assert len(reports) == 3  # Nuclei alone are no result to report.
+    monkeypatch.undo()
     assert run("report", source, "--out", tmp_path / "report") == 0
+    assert (tmp_path / "report" / "report.html").exists()
     for name in TABLES:
         assert (tmp_path / "report" / name).read_bytes() == (first / name).read_bytes()
 
 
-def test_new_domains_drop_the_markers_of_the_old(first, tmp_path):
-    assert run("domains", first / "result.zarr", "--domains", 2, "--out", tmp_path) == 0
+def test_new_domains_without_composition_drop_the_markers_of_the_old(first, result, tmp_path, unsaved):
+    arguments = ["--domains", 2, "--composition", "none"]
+    assert run("domains", first / "result.zarr", "--out", tmp_path, *arguments) == 0
+    assert ["composition_mean" in table.uns["domain"] for table in (result["table"], *unsaved)] == [
+        True,
+        False,
+    ]
     assert (tmp_path / "module_genes.csv").exists()
     assert not (tmp_path / "markers.csv").exists()
 
 
-def test_transfer_labels_another_section(first, tmp_path):
+def test_transfer_labels_another_section(first, tmp_path, unsaved):
     other = sm.datasets.tissue(400, 80, n_domains=3, n_modules=1, fold_change=4, rng=1)
     sm.write(other, tmp_path / "other.h5ad")
     fit = first / "fits" / "domains.zarr"
@@ -102,17 +128,15 @@ def test_transfer_labels_another_section(first, tmp_path):
     assert adjusted_rand_score(other.obs["true_domain"], labels) > 0.85
 
 
-def test_several_inputs_are_sections(inputs, tmp_path):
+def test_several_inputs_are_sections(inputs, tmp_path, unsaved):
     sm.write(sm.datasets.tissue(400, 80, n_domains=3, n_modules=1, fold_change=4, rng=1), tmp_path / "b.h5ad")
-    assert (
-        run("run", inputs / "section.h5ad", tmp_path / "b.h5ad", "--domains", 3, "--out", tmp_path / "out")
-        == 0
-    )
+    paths = [inputs / "section.h5ad", tmp_path / "b.h5ad"]
+    assert run("run", *paths, "--domains", 3, "--modules", 2, "--out", tmp_path / "out") == 0
     domains = pd.read_csv(tmp_path / "out" / "domains.csv")
     assert pd.crosstab(domains["section"], domains["domain"]).to_numpy().min() > 100
 
 
-def test_a_settings_file_names_components_and_options_override_it(inputs, tmp_path):
+def test_a_settings_file_names_components_and_options_override_it(inputs, tmp_path, unsaved):
     (inputs / "own.toml").write_text(
         'steps = ["modules"]\n[input]\npath = "section.h5ad"\n[modules]\nn_modules = 9\nkernel = "matern"\n',
         encoding="utf-8-sig",
@@ -123,23 +147,32 @@ def test_a_settings_file_names_components_and_options_override_it(inputs, tmp_pa
     assert not (tmp_path / "domains.csv").exists()
 
 
-def test_the_iimpact_preset_counts_nuclei_as_the_paper_does(first, inputs, tmp_path):
+def test_the_iimpact_preset_counts_nuclei_as_the_paper_does(result, inputs, tmp_path, unsaved):
     arguments = ["--nuclei", inputs / "nuclei.csv", "--domains", 3, "--preset", "iimpact"]
     assert run("domains", inputs / "section.h5ad", "--out", tmp_path, *arguments) == 0
-    overlapping, nearest = (
-        sm.read(out / "result.zarr")["table"].obs["n_nuclei"] for out in (tmp_path, first)
-    )
+    overlapping, nearest = (table.obs["n_nuclei"] for table in (unsaved[0], result["table"]))
     assert overlapping.sum() / nearest.sum() == pytest.approx(2.7, abs=0.2)
     assert tomllib.loads((tmp_path / "settings.toml").read_text())["domains"]["preset"] == "iimpact"
 
 
-def test_a_coarse_image_is_named_and_the_analysis_goes_on(inputs, tmp_path, capsys):
+def test_a_coarse_image_is_named_and_the_analysis_goes_on(inputs, tmp_path, capsys, unsaved):
     pixels = np.random.default_rng(0).integers(100, 255, (220, 220, 3), np.uint8)
     Image.fromarray(pixels).save(tmp_path / "small.png")
     arguments = ["--image", tmp_path / "small.png", "--image-scale", 0.1, "--domains", 3]
     assert run("domains", inputs / "section.h5ad", "--out", tmp_path / "out", *arguments) == 0
     assert "goes on without the image" in capsys.readouterr().err
-    assert "composition" not in sm.read(tmp_path / "out" / "result.zarr")["table"].obsm
+    assert "composition" not in unsaved[0].obsm
+
+
+def test_a_later_step_keeps_the_layer_and_sections_of_the_domains(truth, tmp_path, unsaved):
+    table = truth.copy()
+    table.layers["umi"], table.X = table.X, table.X.log1p()
+    table.obs["half"] = np.repeat(["a", "b"], 200)
+    sm.tl.domains(table, 1, layer="umi", section_key="half")
+    sm.write(table, tmp_path / "a.h5ad")
+    assert run("markers", tmp_path / "a.h5ad", "--groupby", "true_domain", "--out", tmp_path / "out") == 0
+    written = tomllib.loads((tmp_path / "out" / "settings.toml").read_text())
+    assert written["table"] == {"layer": "umi", "section_key": "half"}
 
 
 @pytest.mark.parametrize(
@@ -160,6 +193,11 @@ def test_a_coarse_image_is_named_and_the_analysis_goes_on(inputs, tmp_path, caps
         ([], "steps = ['all']", "'markers'"),
         ([], "[input]\nimage = 3", "path in quotes"),
         ([], "seed = ", "TOML"),
+        pytest.param([], "seed = " + "[" * 5_000, "TOML", id="deep"),
+        ([], "[nuclei]\nmicrons_per_pixel = '0.5'", "microns_per_pixel in [nuclei] has the wrong type"),
+        ([], "[input]\nbacked = 'no'", "backed in [input] has the wrong type"),
+        ([], "[table]\nlayer = ['counts']", "layer in [table] has the wrong type"),
+        ([], "[composition]\nassign = 'closest'", "'nearest', 'overlap'"),
     ],
 )
 def test_a_mistake_gives_one_line_and_writes_nothing(inputs, tmp_path, capsys, arguments, settings, cause):
