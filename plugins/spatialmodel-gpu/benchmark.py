@@ -26,6 +26,4 @@ for name, engine in engines.items():
     seconds[name] = time.perf_counter() - start
     print(f"{name}: {seconds[name]:.1f} s, {data.obsm[name].shape[1]} modules")
 print(f"speed-up: {seconds['numpy'] / seconds['torch']:.1f} (aim: 20)")
-print(
-    f"largest difference between the maps: {np.abs(data.obsm['numpy'] - data.obsm['torch']).max(axis=None):.1e}"
-)
+print(f"largest difference: {np.abs(data.obsm['numpy'] - data.obsm['torch']).max(axis=None):.1e}")

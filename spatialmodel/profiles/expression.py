@@ -15,11 +15,13 @@ from ..core.tissue import Tissue, match_genes
 from .frame import Frame
 from .gene_ranking import spatial_then_abundant, standardised_variance
 from .geospatial import Geospatial, Layout
-from .scaling import Scaled, pearson_residuals, per_ten_thousand
+from .scaling import Scaled, pearson_residuals, per_ten_thousand, section_totals
 
 SCALINGS = {"pearson": pearson_residuals, "per_10000": per_ten_thousand}
 N_VARIABLE = 2_000
 MIN_GENES = 3
+# A gene with no counts in a section where this many are expected was not measured there.
+SURELY_SEEN = 25
 # The largest Visium array. A section with more locations, or with no lattice, has high resolution.
 MAX_SPOTS = 14_336
 
@@ -42,8 +44,8 @@ class ScaledExpression(DataProfile):
     Parameters
     ----------
     scaling
-        `"pearson"`: residuals, with variable genes ranked by Moran's I where it is clear. `"per_10000"`: STModule's relative
-        counts, with variable genes ranked by Seurat's vst.
+        `"pearson"`: residuals of the clearly spatial genes, and then of the most abundant. `"per_10000"`:
+        STModule's relative counts, with variable genes ranked by Seurat's vst.
     genes, n_variable, min_locations, min_genes
         As in `spatialmodel.tl.modules`.
     """
@@ -86,6 +88,7 @@ class ScaledExpression(DataProfile):
     def _choose(self, tissue: Tissue, layout: Layout, frame: Frame, runtime: Runtime) -> np.ndarray:
         """The genes' columns, in the order of their names, so that the table's order cannot matter."""
         by_name, least = tissue.genes.argsort(), self._least_locations(layout)
+        by_name = by_name[_measured_everywhere(tissue, layout, runtime)[by_name]]
         variable = by_name[tissue.counts.margins.gene_detections[by_name] >= least]
         n_variable = self.n_variable if self.n_variable is not None else N_VARIABLE * (self.genes is None)
         if 0 < n_variable < len(variable):
@@ -113,6 +116,19 @@ class ScaledExpression(DataProfile):
         spots = all(spacing.lattice != "irregular" for spacing in layout.spacings)
         tenth = int(np.ceil(n / 10))
         return tenth if spots and max(map(len, layout.members)) <= MAX_SPOTS else min(50, tenth)
+
+
+def _measured_everywhere(tissue: Tissue, layout: Layout, runtime: Runtime) -> np.ndarray:
+    """False for the genes that some section's panel lacks. Joining tables fills those with zeros."""
+    totals = section_totals(tissue.counts, layout.sections, runtime)
+    lacking = np.any(
+        (totals == 0) & (np.outer(totals.sum(axis=1), totals.sum(axis=0)) > SURELY_SEEN * totals.sum()),
+        axis=0,
+    )
+    if lacking.any():
+        names = listing(tissue.genes[lacking])
+        runtime.note(f"{lacking.sum():,} genes seem unmeasured in some section, and were left out: {names}.")
+    return ~lacking
 
 
 def _seen(tissue: Tissue, names: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -25,7 +26,7 @@ class Frame:
     @classmethod
     def build(cls, points: np.ndarray, section: np.ndarray, mass: np.ndarray) -> Frame:
         """`mass`, such as depth, breaks the ties that a symmetric outline leaves in the choice of axes."""
-        framed = np.empty(points.shape)
+        framed = np.empty(points.shape, order="F")
         for code in np.unique(section):
             rows = section == code
             framed[rows] = _frame(points[rows], mass[rows])
@@ -34,37 +35,51 @@ class Frame:
     def cell_for(self, n_nodes: float) -> float:
         """The finest cell whose grid has at most `n_nodes` nodes, or cannot get any smaller."""
         cell, extent = FINEST_CELL, np.abs(self.points).max()
-        while cell < extent and np.prod(self.nearest(cell, gap=2)[1], dtype=float) > n_nodes:
+        while (
+            cell < extent
+            and np.prod([steps.sum() + 1.0 for steps in self._steps(cell, np.rint, 2)]) > n_nodes
+        ):
             cell *= CELL_STEP
         return cell
 
     def nearest(self, cell: float, gap: int) -> tuple[np.ndarray, tuple[int, ...]]:
         """Each location's nearest node along each axis, and the grid's shape."""
-        nodes = self._pack(np.rint(self.points / cell), gap)
+        nodes = self._nodes(cell, np.rint, gap)
         return nodes, tuple(int(top) + 1 for top in nodes.max(axis=0))
 
     def corners(self, cell: float, gap: int) -> tuple[np.ndarray, np.ndarray]:
         """Each location's lower node along each axis, and how far it lies toward the next."""
         scaled = self.points / cell
-        lower = np.floor(scaled)
-        return self._pack(lower, gap), scaled - lower
+        return self._nodes(cell, np.floor, gap), scaled - np.floor(scaled)
 
     def pooling(self, cell: float) -> sparse.csr_array:
         """Locations × occupied nodes: the weights that share each location among the nodes around it."""
         lower, fraction = self.corners(cell, gap=2)
         weights = interpolation(lower, fraction, tuple(lower.max(axis=0) + 2))
-        used, columns = np.unique(weights.indices, return_inverse=True)
-        return sparse.csr_array((weights.data, columns, weights.indptr), (len(lower), len(used)))
+        used = np.bincount(weights.indices) > 0
+        columns = (np.cumsum(used, dtype=np.int32) - 1)[weights.indices]
+        return sparse.csr_array((weights.data, columns, weights.indptr), (len(lower), used.sum()))
 
-    def _pack(self, nodes: np.ndarray, gap: int) -> np.ndarray:
-        """Lay the sections in a row, and shorten every empty stretch to `gap` nodes."""
-        packed = nodes.astype(np.int64)
-        packed[:, 0] += self.section.astype(np.int64) * (np.ptp(packed[:, 0]) + gap)
-        for axis in range(packed.shape[1]):
-            occupied = np.unique(packed[:, axis])
-            position = np.cumsum(np.minimum(np.diff(occupied, prepend=occupied[0]), gap))
-            packed[:, axis] = position[np.searchsorted(occupied, packed[:, axis])]
-        return packed
+    @cached_property
+    def _sorted(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """The locations' order and coordinates along each axis. On the first, sections lie in a row."""
+        first, *rest = self.points.T
+        orders = [np.lexsort([first, self.section]), *map(np.argsort, rest)]
+        return [(order, axis[order]) for order, axis in zip(orders, self.points.T, strict=True)]
+
+    def _steps(self, cell: float, rounding: np.ufunc, gap: int) -> list[np.ndarray]:
+        """The nodes from each location to the next in order. No empty stretch counts for more than `gap`."""
+        steps = [np.minimum(np.diff(rounding(values / cell)), gap) for _, values in self._sorted]
+        steps[0][np.cumsum(np.bincount(self.section))[:-1] - 1] = gap
+        return steps
+
+    def _nodes(self, cell: float, rounding: np.ufunc, gap: int) -> np.ndarray:
+        nodes = np.zeros(self.points.shape[::-1], np.intp)
+        for along, (order, _), steps in zip(
+            nodes, self._sorted, self._steps(cell, rounding, gap), strict=True
+        ):
+            along[order[1:]] = np.cumsum(steps)
+        return nodes.T
 
 
 def indicator(codes: np.ndarray, n_columns: int | None = None) -> sparse.csr_array:

@@ -25,7 +25,7 @@ def spatial_then_abundant(scaled: Scaled, frame: Frame, runtime: Runtime) -> np.
 
 
 def autocorrelation(scaled: Scaled, frame: Frame, runtime: Runtime) -> np.ndarray:
-    """The z score of each gene's Moran's I. Two locations are neighbours by the grid nodes that they share."""
+    """The z score of each gene's Moran's I. Two locations are neighbours by the nodes that they share."""
     pooling = frame.pooling(max(POOLING_CELL, frame.cell_for(MAX_NODES)))
     null_variance = 2 * ((pooling.T @ pooling).power(2).sum() - np.sum(pooling.power(2).sum(axis=1) ** 2))
     pooling = sparse.diags_array(np.sqrt(scaled.depth)) @ pooling
@@ -53,7 +53,7 @@ def autocorrelation(scaled: Scaled, frame: Frame, runtime: Runtime) -> np.ndarra
 
 
 def standardised_variance(counts: Counts, columns: np.ndarray, runtime: Runtime) -> np.ndarray:
-    """Seurat's vst: the variance of counts that were standardised by the mean-variance trend and capped at √n."""
+    """Seurat's vst: the variance of counts once standardised by the mean-variance trend and capped at √n."""
     from skmisc.loess import loess
 
     n = counts.shape[0]

@@ -9,13 +9,13 @@ from ..core.counts import Counts
 from ..core.runtime import Runtime
 from .frame import indicator
 
-# No location of uncentred data may be this many times more precise than the typical one. An empty one would be.
+# Without residuals' natural limit, a location whose chosen genes are all 0 would have no noise at all.
 PRECISION_RANGE = 100
 
 
 @dataclass(frozen=True)
 class Scaled:
-    """Y[s, l] = min(count, cap) / `depth`[s] × `factors`[section, l] − `offsets`[section, l], and its noise."""
+    """Y = count / `depth` × `factors` − `offsets`, the last two by section and gene, and its noise."""
 
     counts: Counts
     columns: np.ndarray
@@ -62,7 +62,7 @@ class Scaled:
 
     @property
     def depth_direction(self) -> np.ndarray:
-        """How an error in a location's depth moves its row of Y: one row, or none if depth is taken as exact."""
+        """How an error in depth moves a row of Y: one row, or none if depth is taken as exact."""
         return self.unit[None, :][: int(self.residual)]
 
     def block(self, span: slice) -> sparse.csr_array:
@@ -83,21 +83,21 @@ class Scaled:
         return table[np.repeat(self.sections[span], np.diff(block.indptr)), block.indices]
 
 
+def section_totals(counts: Counts, sections: np.ndarray, runtime: Runtime) -> np.ndarray:
+    """Sections × all genes."""
+    by_section = indicator(sections)
+    if by_section.shape[1] == 1:
+        return counts.margins.gene_totals[None, :]
+    parts = runtime.threads(lambda span: by_section[span].T.tocsr() @ counts.block(span), counts.spans)
+    return sparse.csr_array(sum(parts)).toarray()
+
+
 def pearson_residuals(counts: Counts, columns: np.ndarray, sections: np.ndarray, runtime: Runtime) -> Scaled:
-    """Departures from depth × the gene's mean in its section, on a scale where counting noise is 1 / depth."""
+    """Departures from depth × the gene's mean in its section, scaled so that counting noise is 1 / depth."""
     depth = counts.margins.location_totals / counts.margins.location_totals.mean()
     by_section = indicator(sections)
-    section_depth = (depth @ by_section)[:, None]
-
-    def totals(span: slice) -> np.ndarray:
-        return (by_section[span].T @ counts.block(span))[:, columns].toarray()
-
     unit = np.sqrt(counts.margins.gene_totals[columns] / len(depth))
-    mean = (
-        sum(runtime.threads(totals, counts.spans)) / section_depth
-        if len(section_depth) > 1
-        else unit[None] ** 2
-    )
+    mean = section_totals(counts, sections, runtime)[:, columns] / (depth @ by_section)[:, None]
     factors = np.divide(unit, mean, out=np.zeros_like(mean), where=mean > 0)
     scaled = Scaled(counts, columns, sections, depth, factors, np.zeros_like(mean), unit, True, unit, depth)
 

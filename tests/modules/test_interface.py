@@ -130,6 +130,14 @@ def test_variable_given_and_combined_genes(data):
     assert len(used(data, preset="stmodule", n_variable=40) & planted) > 35
 
 
+def test_a_gene_that_one_section_lacks_is_not_taken_as_zero(data):
+    data = anndata.AnnData(data.X, data.obs, data.var, obsm={"spatial": data.obsm["spatial"]})
+    both = anndata.concat({"a": data[::2], "b": data[1::2, 5:]}, join="outer", label="slide")
+    fit = sm.tl.modules(both, 2, section_key="slide", key_added="joint")
+    assert set(data.var_names) - set(fit.estimates["gene"].to_numpy()) == set(data.var_names[:5])
+    assert "unmeasured" in " ".join(fit.settings["notes"])
+
+
 def test_gene_and_bead_filters(data):
     detected = data.X > 0
     common = set(data.var_names[np.ravel(detected.sum(axis=0)) >= 500])

@@ -5,6 +5,7 @@ NumPy, where the loading prior reads them. An error in a location's depth moves 
 direction, so it is integrated out: the maps see only the part of the loadings at right angles to it.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from ...inference.backend import Array
 from .operators import Operators
 from .priors import LoadingPrior, Loadings
 from .solvers import MapPosterior, Solver
-from .spectrum import Spectrum
+from .spectrum import Process, Spectrum
 
 # A factor gets this many updates to find its genes before it must pay for itself.
 GRACE = 3
@@ -34,7 +35,10 @@ class Map(NamedTuple):
 
 
 class Factorization:
-    """The state of one fit. With no `prior`, the loadings (factors × genes) stay as given."""
+    """The state of one fit. With no `prior`, the loadings (factors × genes) stay as given.
+
+    `processes` are first guesses for the maps' priors.
+    """
 
     def __init__(
         self,
@@ -43,11 +47,13 @@ class Factorization:
         prior: LoadingPrior | None,
         spectrum: Spectrum,
         solver: Solver,
+        processes: Sequence[Process] = (),
     ) -> None:
         self.data, self.prior, self.spectrum, self.solver = data, prior, spectrum, solver
         self.scaled, self.backend = data.scaled, data.backend
         self.rows = [Loadings(row, np.zeros_like(row), np.ones_like(row), 0.0) for row in loadings]
         self.maps: list[Map] = []
+        self.first_processes = dict(enumerate(processes))
         self.gene_precision = self.scaled.gene_precision
         self.location_precision = self.backend.array(self.scaled.location_precision)
         self.xp = array_namespace(self.location_precision)
@@ -122,7 +128,7 @@ class Factorization:
         weight = float(gram[index, index]) + 1e-30
         unexplained = projected[index, :] - self.backend.array(gram[index]) @ self.means
         observed, precision = self.means[index, :] + unexplained / weight, weight * self.location_precision
-        process = previous.process if previous else None
+        process = previous.process if previous else self.first_processes.get(index)
         if process is None or (not final and self.sweeps in REFITS):
             process = self.spectrum.fit(observed, 1 / precision, process)
         new = self.solver.solve(observed, precision, process, previous, final=final)

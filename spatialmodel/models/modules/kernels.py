@@ -23,7 +23,7 @@ class Kernel(Component):
 
 
 def require_valid(kernel: Kernel, n_axes: int) -> None:
-    """Refuse a kernel that is no correlation in this many dimensions, as far as a cloud of points can tell."""
+    """Refuse a kernel that is no correlation in this many dimensions, judged on a cloud of points."""
     points = np.random.default_rng(0).uniform(0, 2, (100, n_axes))
     distance = cdist(points, points)
     matrix, name = np.asarray(kernel(distance, 1.0)), type(kernel).__name__

@@ -20,14 +20,16 @@ from .factorization import Factorization
 from .kernels import Kernel, require_valid
 from .operators import Operators
 from .priors import LoadingPrior
-from .results import as_groups, collect, standardise
+from .results import as_groups, collect, processes, standardise
 from .screening import choose_modules, echoes
-from .solvers import make_solver
-from .spectrum import Spectrum
+from .solvers import Solver, make_solver
+from .spectrum import Process, Spectrum
 from .start import SEEDS, SPARE_FACTORS, first_loadings, sparsest_loadings
 
 # The working arrays, the grids and the result.
 BYTES_PER_LOCATION, BYTES_PER_MAP_VALUE = 1_500, 150
+
+Parts = tuple[Operators, Spectrum, Solver]
 
 
 class Problem(NamedTuple):
@@ -37,6 +39,9 @@ class Problem(NamedTuple):
     runtime: Runtime
     loadings: np.ndarray | None = None
     fixed: bool = False
+    processes: tuple[Process, ...] = ()
+    #: What an earlier fit of the same data built.
+    parts: Parts | None = None
 
 
 @dataclass(frozen=True)
@@ -95,26 +100,34 @@ class SpatialFactorization(Model):
 
     def initialize(self, problem: Problem, backend: Backend, runtime: Runtime) -> Factorization:
         """The first state, for `VariationalBayes`."""
-        scaled, frame = problem.expression.scaled, problem.expression.frame
-        kernel = resolve(self.kernel, Kernel)
-        solver = make_solver(self.solver, frame, kernel, backend, nugget=not self.preset)
-        data, loadings = Operators(scaled, backend, runtime), problem.loadings
+        data, spectrum, solver = problem.parts or self._parts(problem.expression, backend, runtime)
+        loadings = problem.loadings
         if loadings is None:
-            loadings = first_loadings(data, frame, self.n_modules, runtime.rng)
-        weights = scaled.depth / (scaled.depth + np.median(scaled.depth))
-        spectrum = Spectrum(frame, weights, kernel, backend, nugget=not self.preset)
+            loadings = first_loadings(data, problem.expression.frame, self.n_modules, runtime.rng)
         prior = None if problem.fixed else resolve(self.prior, LoadingPrior)
-        return Factorization(data, loadings, prior, spectrum, solver)
+        return Factorization(data, loadings, prior, spectrum, solver, problem.processes)
+
+    def _parts(self, expression: Expression, backend: Backend, runtime: Runtime) -> Parts:
+        scaled, frame, nugget = expression.scaled, expression.frame, not self.preset
+        kernel: Kernel = resolve(self.kernel, Kernel)
+        solver = make_solver(self.solver, frame, kernel, backend, nugget=nugget)
+        weights = scaled.depth / (scaled.depth + np.median(scaled.depth))
+        # The graph is not needed until the end, but here it can share the wait.
+        jobs = [
+            lambda: Spectrum(frame, weights, kernel, backend, nugget=nugget),
+            lambda: expression.layout.graph,
+        ]
+        spectrum, _ = runtime.threads(lambda job: job(), jobs)
+        return Operators(scaled, backend, runtime), spectrum, solver
 
     def solve(
         self, views: Mapping[str, Any], inference: Inference, runtime: Runtime
     ) -> Mapping[str, xr.Dataset]:
-        """Fit, and fit again without any echoes, so that their genes go back to the modules they came from."""
+        """Fit, and fit again without any echoes, so that their genes go back to their modules."""
         problem = self.prepare(views, runtime)
         result = inference.run(self, problem, runtime)
         while not self.preset and (echo := _echoes(result.state)).any():
-            rest = sparsest_loadings(problem.expression.scaled, result.state.loadings[~echo])
-            problem = problem._replace(loadings=rest)
+            problem = _without(problem, result.state, echo)
             del result
             result = inference.run(self, problem, runtime)
         return self.summarize(problem, result)
@@ -137,9 +150,11 @@ class SpatialFactorization(Model):
 
     def transfer(self, views: Mapping[str, Any], fit: Fit, runtime: Runtime) -> Mapping[str, xr.Dataset]:
         expression, source = views["expression"], fit["factors"]
-        source = source[["fold", "loading", "pip", "module_factor"]].isel(gene=expression.matched)
+        source = source.isel(gene=expression.matched)
         problem = self.prepare(views, runtime)._replace(
-            loadings=source["fold"].to_numpy().T * expression.scaled.unit, fixed=True
+            loadings=source["fold"].to_numpy().T * expression.scaled.unit,
+            fixed=True,
+            processes=processes(source),
         )
         result = VariationalBayes().run(self, problem, runtime)
         result.state.finish()
@@ -164,3 +179,8 @@ def _echoes(state: Factorization) -> np.ndarray:
     maps = state.backend.numpy(state.means)
     size = np.maximum(maps.std(axis=1, keepdims=True), 1e-100)
     return echoes(maps / size, state.loadings * size, state.pip)
+
+
+def _without(problem: Problem, state: Factorization, dropped: np.ndarray) -> Problem:
+    loadings = sparsest_loadings(state.scaled, state.loadings[~dropped])
+    return problem._replace(loadings=loadings, parts=(state.data, state.spectrum, state.solver))

@@ -5,8 +5,9 @@ import xarray as xr
 
 from ...inference.backend import Host
 from ...profiles.frame import Frame
+from .results import processes
 from .solvers import make_solver
-from .spectrum import Correlation, Process
+from .spectrum import Correlation
 
 # A new point is a location whose observation has this share of the typical precision.
 UNOBSERVED = 1e-9
@@ -23,8 +24,7 @@ def predict(factors: xr.Dataset, section: int, coordinates: np.ndarray, kernel: 
     )
     mean, variance = np.empty((2, n_new, factors.sizes["module"]))
     for column, index in enumerate(factors["module_factor"].to_numpy()):
-        factor = known.isel(factor=index)
-        process = Process(*(float(factor[name]) for name in ("scale", "smooth", "nugget")))
+        factor, process = known.isel(factor=index), processes(factors)[index]
         observed = np.pad(factor["observed"].to_numpy(), (0, n_new))
         posterior = solver.solve(observed, float(factor["weight"]) * precision, process, None, final=True)
         mean[:, column], variance[:, column] = posterior.mean[-n_new:], posterior.variance[-n_new:]

@@ -6,6 +6,7 @@ import xarray as xr
 from ...profiles.expression import Expression
 from .factorization import Factorization
 from .screening import autocorrelation_pvalues
+from .spectrum import Process
 
 MAP, GENE = ("location", "factor"), ("gene", "factor")
 
@@ -47,8 +48,13 @@ def collect(state: Factorization, expression: Expression) -> xr.Dataset:
     )
 
 
+def processes(factors: xr.Dataset) -> tuple[Process, ...]:
+    """Each factor's prior, as `collect` stored it."""
+    return tuple(map(Process, *(factors[name].to_numpy().tolist() for name in ("scale", "smooth", "nugget"))))
+
+
 def standardise(factors: xr.Dataset) -> xr.Dataset:
-    """Order the factors by variance explained, and give each a map of unit variance and positive leading genes."""
+    """Order the factors by variance explained. Each gets a map of unit variance and a positive top gene."""
     factors = factors.isel(factor=np.argsort(-factors["variance_explained"].to_numpy(), kind="stable"))
     loading = factors["loading"].to_numpy()
     leader = np.take_along_axis(loading, np.abs(loading).argmax(axis=0)[None], axis=0)[0]
@@ -60,7 +66,7 @@ def standardise(factors: xr.Dataset) -> xr.Dataset:
 
 
 def as_groups(factors: xr.Dataset, chosen: np.ndarray, expression: Expression) -> dict[str, xr.Dataset]:
-    """`estimates` has the modules. `factors` has what transfer and prediction need, for the hidden ones too."""
+    """`estimates` has the modules. `factors` has what transfer and prediction need, hidden ones included."""
     layout, modules = expression.layout, factors.isel(factor=chosen).rename(factor="module")
     estimates = modules[["value", "sd", "loading", "pip", "variance_explained", "pvalue"]].assign(
         length_scale=modules["scale"] * float(np.median(layout.pitch)),

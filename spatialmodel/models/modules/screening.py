@@ -15,7 +15,7 @@ PARENTS, UNEXPLAINED, SAMPLE = 3, 0.22, 4_000
 
 
 def choose_modules(loadings: np.ndarray, pip: np.ndarray, pvalue: np.ndarray, n_modules: int) -> np.ndarray:
-    """The positions of the factors to report. Each array has a row per factor, at the scale of a map of unit variance."""
+    """The factors to report. Arrays have a row per factor, and loadings belong to maps of unit variance."""
     keep = ((pip > 0.5).sum(axis=1) >= MIN_MEMBERS) & (pvalue < ALPHA)
     if not np.any(keep & (pvalue < ALPHA_OF_BEST)):
         return np.empty(0, int)
@@ -39,8 +39,10 @@ def autocorrelation_pvalues(values: np.ndarray, graph: sparse.csr_array) -> np.n
     centred = values - values.mean(axis=1, keepdims=True)
     scaled = centred / np.maximum(centred.std(axis=1, keepdims=True), np.finfo(float).tiny)
     statistic = (np.sum(scaled * (graph @ scaled.T).T, axis=1) / 2 + n_edges / (n - 1)) / np.sqrt(n_edges)
-    six_triangles = (graph @ graph).multiply(graph).sum(dtype=float)
-    skewness = (n_edges * np.mean(scaled**3, axis=1) ** 2 + six_triangles) / n_edges**1.5
+    # The triangles' part of the skewness shrinks with size, so a sample of a large graph is enough.
+    rows = graph[:: 1 + n // (5 * SAMPLE)]
+    six_triangles = (rows @ graph).multiply(rows).sum(dtype=float) * n / rows.shape[0]
+    skewness = (n_edges * np.mean(scaled**2 * scaled, axis=1) ** 2 + six_triangles) / n_edges**1.5
     return pearson3.sf(statistic, skewness)
 
 

@@ -1,4 +1,4 @@
-"""The posterior of one map under its Gaussian process: exactly, or on a grid at a cost linear in locations."""
+"""The posterior of one map under its Gaussian process: exactly, or on a grid at linear cost."""
 
 from __future__ import annotations
 

@@ -35,7 +35,7 @@ def sparsest_loadings(scaled: Scaled, loadings: np.ndarray) -> np.ndarray:
 
 
 def _weighting(scaled: Scaled) -> tuple[np.ndarray, np.ndarray]:
-    """Gene weights under which those that vary more than their like stand out, and depth's direction in them."""
+    """Weights under which genes that vary more than their like stand out, and depth's direction in them."""
     weight = np.sqrt(scaled.common_precision)
     return weight, scaled.depth_direction.T * weight[:, None]
 
