@@ -52,7 +52,10 @@ def single(seeds):
         accuracy, agreement = np.array([score(load(name), seeds) for name in names]).T
         agreements += list(agreement)
         print(
-            f"{group}: {accuracy.mean():.3f} (target {target}) {accuracy.round(3)}, seeds {agreement.round(2)}"
+            f"{group}: {accuracy.mean():.3f} (target {target})",
+            accuracy.round(3),
+            "seeds",
+            agreement.round(2),
         )
     print(f"Agreement between seeds: {np.mean(agreements):.3f} (target 0.9)")
 
@@ -115,10 +118,8 @@ def count(seeds):
 def real_count(seeds):
     for name in (name for _, names in GROUPS.values() for name in names):
         data = load(name)
-        found = labels(data, seeds[0], "auto")
-        print(
-            f"{name}: {found.nunique()} for {data.obs['label'].nunique()}, ARI {ari(data.obs['label'], found):.2f}"
-        )
+        found, truth = labels(data, seeds[0], "auto"), data.obs["label"]
+        print(f"{name}: {found.nunique()} for {truth.nunique()}, ARI {ari(truth, found):.2f}")
 
 
 PARTS = {part.__name__: part for part in (single, nuclei, joint, confidence, count, real_count)}

@@ -26,9 +26,7 @@ def sweep(side, k=7):
     )
     state, array = model.initialize(problem, rng), rng.normal(size=(side**2, k))
     ours, theirs = fastest(lambda: model.sweep(problem, state, rng), 100), fastest(lambda: np.exp(array), 100)
-    print(
-        f"{side**2:,} locations: {1e9 * ours / side**2:.1f} ns each, {ours / theirs:.2f} × numpy.exp (target 2)"
-    )
+    print(f"{side**2:,} locations: {1e9 * ours / side**2:.1f} ns each, {ours / theirs:.2f} × exp (target 2)")
 
 
 if __name__ == "__main__":

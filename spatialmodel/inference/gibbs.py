@@ -14,6 +14,8 @@ from ..core.runtime import Runtime
 from .diagnostics import diagnose
 from .relabel import add_votes, adjusted_rand, best_match, overlap
 
+#: The usual numbers of discarded and of kept sweeps.
+CHAIN_LENGTH = (150, 250)
 #: Each variable's dimensions and values.
 Record = Mapping[str, tuple[tuple[str, ...], Any]]
 
@@ -69,7 +71,8 @@ class Gibbs(Inference):
     chains
         The number of chains.
     warmup, draws
-        Each chain's discarded sweeps, and its kept ones.
+        Each chain's discarded sweeps, and its kept ones. By default 150 and 250, or the pair that the
+        model's `chain_length(problem)` returns, if it has that method.
     thin
         Sweeps for each kept draw.
     """
@@ -77,32 +80,37 @@ class Gibbs(Inference):
     name: ClassVar[str] = "gibbs"
     requires: ClassVar[Any] = Sampleable
     chains: int = 4
-    warmup: int = 150
-    draws: int = 250
+    warmup: int | None = None
+    draws: int | None = None
     thin: int = 1
 
     def __post_init__(self) -> None:
         require_integer("chains", self.chains, 1, 1_000)
-        require_integer("warmup", self.warmup, 0)
-        require_integer("draws", self.draws, 1, np.iinfo(np.uint16).max)
+        if self.warmup is not None:
+            require_integer("warmup", self.warmup, 0)
+        if self.draws is not None:
+            require_integer("draws", self.draws, 1, np.iinfo(np.uint16).max)
         require_integer("thin", self.thin, 1)
 
     def run(self, model: Sampleable, problem: Any, runtime: Runtime) -> Chains:
-        chains = runtime.map(self._chain, runtime.rng.spawn(self.chains), model, problem, label="Chains")
+        usual = model.chain_length(problem) if hasattr(model, "chain_length") else CHAIN_LENGTH
+        warmup, kept = usual[0] if self.warmup is None else self.warmup, self.draws or usual[1]
+        streams = runtime.rng.spawn(self.chains)
+        chains = runtime.map(self._chain, streams, model, problem, warmup, kept, label="Chains")
         probability, agreement = None, 1.0
         if chains[0].votes is not None:
             chains, probability, agreement = _matched(chains)
         draws = xr.concat([chain.draws for chain in chains], "chain")
-        draws = draws.assign_coords(chain=np.arange(self.chains), draw=np.arange(self.draws))
+        draws = draws.assign_coords(chain=np.arange(self.chains), draw=np.arange(kept))
         posterior = draws.drop_vars("lp", errors="ignore")
         means = xr.concat([chain.means for chain in chains], "chain")
         means = means.mean("chain") if means.data_vars else means
         stats = draws.drop_vars(list(posterior.data_vars))
         return Chains(posterior, stats, means, diagnose(draws), probability, agreement)
 
-    def _chain(self, rng: np.random.Generator, model: Any, problem: Any) -> _Chain:
-        state, kept = model.initialize(problem, rng), _Recorder(self.draws)
-        for step in range(1 - self.warmup, self.draws * self.thin + 1):
+    def _chain(self, rng: np.random.Generator, model: Any, problem: Any, warmup: int, draws: int) -> _Chain:
+        state, kept = model.initialize(problem, rng), _Recorder(draws)
+        for step in range(1 - warmup, draws * self.thin + 1):
             state = model.sweep(problem, state, rng)
             if step > 0 and step % self.thin == 0:
                 order = kept.vote(*model.labels(problem, state)) if hasattr(model, "labels") else None

@@ -15,7 +15,7 @@ from ...core.limits import MAX_DOMAINS
 from ...core.registry import resolve
 from ...core.runtime import Runtime
 from ...core.tissue import Tissue
-from ...inference.gibbs import Chains, Gibbs, Record
+from ...inference.gibbs import CHAIN_LENGTH, Chains, Gibbs, Record
 from ...profiles.geospatial import Geospatial
 from ...profiles.image import Image
 from ...profiles.molecular import Molecular
@@ -106,6 +106,10 @@ class MRFMixture(Model):
         if self.image_weight and views.get("image") is None:
             raise InputError("image_weight needs a composition: run sm.pp.composition, or name one.")
         return prepare(self, views, runtime)
+
+    def chain_length(self, problem: Problem) -> tuple[int, int]:
+        """On large tissue the parameters hardly move, and the draws only have to resolve each label."""
+        return CHAIN_LENGTH if len(problem.field) < 30_000 else (30, 70)
 
     def initialize(self, problem: Problem, rng: np.random.Generator) -> State:
         """Start from the chosen mode, with a tenth of the labels swapped so that chains differ."""
