@@ -29,6 +29,12 @@ def test_scenarios(scenario):
     assert_recovered(data, data.obsm["true_modules"].shape[1])
 
 
+def test_a_programme_dealt_to_two_factors_is_joined():
+    data = sm.datasets.module_scenario(4, rng=2)
+    sm.tl.modules(data, rng=2)
+    assert_recovered(data, 2)
+
+
 def test_multiplied_effects_on_shared_genes_make_no_module():
     data = sm.datasets.planted_modules(8_000, 300, length_scale=6, fold_change=3)
     sm.tl.modules(data, 4)

@@ -1,7 +1,8 @@
 """Gene modules: a factorization whose maps are Gaussian processes and whose loadings are sparse."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ from .kernels import Kernel, require_valid
 from .operators import Operators
 from .priors import LoadingPrior
 from .results import as_groups, collect, processes, standardise
-from .screening import choose_modules, echoes
+from .screening import ALIKE, choose_modules, echoes, likeness
 from .solvers import Solver, make_solver
 from .spectrum import Process, Spectrum
 from .start import SEEDS, SPARE_FACTORS, first_loadings, sparsest_loadings
@@ -123,14 +124,9 @@ class SpatialFactorization(Model):
     def solve(
         self, views: Mapping[str, Any], inference: Inference, runtime: Runtime
     ) -> Mapping[str, xr.Dataset]:
-        """Fit, and fit again without any echoes, so that their genes go back to their modules."""
         problem = self.prepare(views, runtime)
-        result = inference.run(self, problem, runtime)
-        while not self.preset and (echo := _echoes(result.state)).any():
-            problem = _without(problem, result.state, echo)
-            del result
-            result = inference.run(self, problem, runtime)
-        return self.summarize(problem, result)
+        fit = partial(inference.run, self, runtime=runtime)
+        return self.summarize(problem, fit(problem) if self.preset else _simplest_fit(problem, fit))
 
     def update(self, problem: Problem, state: Factorization) -> tuple[Factorization, float]:
         """One round of coordinate ascent, for `VariationalBayes`."""
@@ -175,10 +171,30 @@ def _with_trace(groups: dict[str, xr.Dataset], result: Optimum) -> dict[str, xr.
     return {**groups, "estimates": estimates}
 
 
-def _echoes(state: Factorization) -> np.ndarray:
+def _simplest_fit(problem: Problem, fit: Callable[[Problem], Optimum]) -> Optimum:
+    """Fit again without the factors that repeat others, which coordinate ascent cannot remove by itself."""
+    result = fit(problem)
+    while (echo := echoes(*_standard(result.state), result.state.pip)).any():
+        problem = _without(problem, result.state, echo)
+        del result
+        result = fit(problem)
+    # Two like maps may be one programme whose genes were dealt to two factors. The ELBO decides.
+    while True:
+        maps, loadings = _standard(result.state)
+        twin = likeness(maps, np.linalg.norm(loadings, axis=1))
+        if not np.any(twin > ALIKE):
+            return result
+        merged = fit(_without(problem, result.state, twin == twin.max()))
+        if merged.elbo[-1] <= result.elbo[-1]:
+            return result
+        result = merged
+
+
+def _standard(state: Factorization) -> tuple[np.ndarray, np.ndarray]:
+    """The maps at unit variance, and their loadings."""
     maps = state.backend.numpy(state.means)
     size = np.maximum(maps.std(axis=1, keepdims=True), 1e-100)
-    return echoes(maps / size, state.loadings * size, state.pip)
+    return maps / size, state.loadings * size
 
 
 def _without(problem: Problem, state: Factorization, dropped: np.ndarray) -> Problem:

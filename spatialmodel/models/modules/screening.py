@@ -10,6 +10,8 @@ LEADING_GENES = 15
 ALPHA, ALPHA_OF_BEST = 1e-3, 1e-6
 # A factor is minor beside another that explains this many times more.
 MINOR = 3
+# Two factors whose loadings, or whose maps, have a cosine above this may be one programme.
+ALIKE = 0.75
 # An echo's map follows this many others, to within this share of its variance, on a sample of locations.
 PARENTS, UNEXPLAINED, SAMPLE = 3, 0.22, 4_000
 
@@ -60,14 +62,24 @@ def echoes(maps: np.ndarray, loadings: np.ndarray, pip: np.ndarray) -> np.ndarra
 
     Where two modules multiply their effects on shared genes, or a response curves, enough locations give
     the difference a factor of its own. Its map is then a quadratic function of theirs: almost wholly, or,
-    if it is faint beside them in its own genes and so noisy, far better than any linear function does.
+    if it is faint beside them in its own genes and so noisy, far better than any linear function does. A factor
+    with much the same loadings as a stronger one only holds what that one's process could not follow.
     """
     size, squared = pip.sum(axis=1), loadings**2
     faint = np.sum(squared * squared.sum(axis=0), axis=1) > (1 + MINOR) * np.sum(squared**2, axis=1)
     sample = maps[:, np.argsort(maps.sum(axis=0))[:: 1 + maps.shape[1] // SAMPLE]]
     left = [_unexplained(own, sample[size > n_genes]) for own, n_genes in zip(sample, size, strict=True)]
     by_line, by_curve = np.reshape(left, (-1, 2)).T
-    return (by_curve < UNEXPLAINED) | (faint & (by_curve < by_line / 2))
+    curved = by_curve < by_line * np.where(faint, 0.5, 0.4)
+    return (by_curve < UNEXPLAINED) | (curved & (faint | (by_curve < 0.3))) | (likeness(loadings) > ALIKE)
+
+
+def likeness(rows: np.ndarray, strength: np.ndarray | None = None) -> np.ndarray:
+    """Each row's largest absolute cosine with a stronger one: by default, a longer one."""
+    length = np.maximum(np.linalg.norm(rows, axis=1), 1e-100)
+    strength = length if strength is None else strength
+    cosine = np.abs(rows @ rows.T) / np.outer(length, length)
+    return np.max(cosine * (strength > strength[:, None]), axis=1, initial=0)
 
 
 def _unexplained(values: np.ndarray, others: np.ndarray) -> tuple[float, float]:
