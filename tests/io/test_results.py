@@ -76,6 +76,7 @@ def test_results_survive_subsetting_and_both_formats(analysed, tmp_path):
             pd.testing.assert_frame_equal(getter(copy), getter(analysed))
 
 
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")  # of matplotlib, in spatialdata-plot
 def test_spatialdata_plot_draws_the_domains(analysed):
     import spatialdata_plot  # noqa: F401  (adds the accessor)
 
