@@ -81,8 +81,9 @@ def pseudobulk(data, **options):
         (range(8), [0, 1] * 4, 0.3),
         ([0, 0, 0, 1, 2, 3, 4, 4, 4, 5, 6, 7], [0] * 6 + [1] * 6, 0.3),
         ([0, 0, 1, 1, 2, 2], [0, 1] * 3, 1.0),
+        ([0, 0, 1, 1, 2, 2, *range(3, 10)], [0, 1] * 3 + [0] * 7, 1.0),
     ],
-    ids=["unpaired", "several sections a donor", "paired"],
+    ids=["unpaired", "several sections a donor", "paired", "paired among more controls"],
 )
 def test_the_donor_is_the_unit(donor, treated, donor_sd):
     true, null = pseudobulk(cohort(donor, treated, donor_sd=donor_sd))

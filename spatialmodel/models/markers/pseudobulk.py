@@ -102,23 +102,28 @@ def _comparison(samples: Samples, group: str, condition: str, runtime: Runtime) 
         (listed["group"] == group) & listed["condition"].isin([condition, samples.reference])
     )
     inside, donor = (listed["condition"] == condition).to_numpy()[rows], listed["donor"].iloc[rows]
-    # A donor seen in both conditions is its own control. The larger set, paired or unpaired, is used.
+    # A donor seen in both conditions is its own control. The set with more replicates is used.
     paired = donor.duplicated(keep=False).to_numpy()
     if 0 < paired.sum() < len(paired):
         runtime.note("Only some donors have both conditions. Each test uses either those or the others.")
-    if np.count_nonzero(paired) >= np.count_nonzero(~paired):
+    if _replicates(inside[paired]) >= _replicates(inside[~paired]):
         rows, inside, donor = rows[paired], inside[paired], donor[paired]
         covariates = pd.concat([donor.cat.remove_unused_categories(), samples.covariates.iloc[rows]], axis=1)
     else:
         rows, inside = rows[~paired], inside[~paired]
         covariates = samples.covariates.iloc[rows]
-    if min(np.count_nonzero(inside), np.count_nonzero(~inside)) < _MIN_DONORS:
+    if _replicates(inside) < _MIN_DONORS:
         return Comparison(names, rows, inside, None, Status.SMALL_GROUP)
     design = np.column_stack([design_matrix(covariates), inside])
     kept = independent_columns(design)
     if not kept[-1] or kept.sum() == len(rows):
         return Comparison(names, rows, inside, None, Status.SMALL_GROUP if kept[-1] else Status.CONFOUNDED)
     return Comparison(names, rows, inside, design[:, kept], Status.OK)
+
+
+def _replicates(inside: np.ndarray) -> int:
+    """The number of samples in the rarer condition."""
+    return int(np.bincount(inside, minlength=2).min())
 
 
 def _status(counts: np.ndarray, inside: np.ndarray) -> np.ndarray:
