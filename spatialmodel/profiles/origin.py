@@ -29,7 +29,8 @@ class LabelOrigin(DataProfile):
         labels, genes = tissue.obs(self.groupby), np.zeros(len(tissue.genes), bool)
         for key in [self.groupby] if self.groupby in keys else keys:
             if key == self.groupby or any(_predicts(each, labels) for each in _versions(tissue, key)):
-                genes |= _genes_read(tissue.table, key)
+                result = slots.stored(tissue.table, key)
+                genes |= _genes_read(tissue.table, result) | _genes_deconvolved(tissue.table, result)
         return View(genes)
 
 
@@ -41,14 +42,23 @@ def _versions(tissue: Tissue, key: str) -> Iterator[pd.Series]:
         yield pd.Series(probability.argmax(axis=1)).where(np.isfinite(probability[:, 0]))
 
 
-def _genes_read(table: Any, key: str) -> np.ndarray | bool:
-    estimates, settings = slots.stored(table, key)
+def _genes_read(table: Any, result: slots.Stored) -> np.ndarray | bool:
+    estimates, settings = result
     if estimates.attrs.get("from_counts", True):
         return estimates["used"].isin([True]).to_numpy() if "used" in estimates else True
     # scanpy's PCA of this table leaves its loadings behind. Any other embedding may come from anywhere.
     if settings["model"].get("use_rep") == "X_pca" and "PCs" in table.varm:
         return np.count_nonzero(table.varm["PCs"], axis=1) > 0
     return False
+
+
+def _genes_deconvolved(table: Any, result: slots.Stored) -> np.ndarray | bool:
+    """A composition from `pp.deconvolve` carries the counts of its topic model's genes into the labels."""
+    key = result.settings["model"].get("composition")
+    profiles = table.varm.get(f"{'composition' if key == 'auto' else key}_profiles")
+    if profiles is None or not result.estimates.attrs.get("image_weight"):
+        return False
+    return np.isfinite(np.asarray(profiles, float)).any(axis=1)
 
 
 def _predicts(fitted: pd.Series, labels: pd.Series) -> bool:

@@ -105,6 +105,9 @@ def test_the_origin_of_labels_is_recognised(fitted):
         np.random.default_rng(0).normal(size=(data.n_obs, 3)) + data.obsm["spatial"][:, :1]
     )
     sm.tl.domains(data, 2, use_rep="elsewhere", key_added="foreign")
+    data.obs["n_nuclei"] = 10
+    sm.pp.deconvolve(data, 3)
+    sm.tl.domains(data, 3, expression=False, key_added="by_topics")
 
     def is_fitted(data, column, **options):
         sm.tl.markers(data, column, **options)
@@ -112,6 +115,7 @@ def test_the_origin_of_labels_is_recognised(fitted):
 
     assert is_fitted(data, "domain")
     assert is_fitted(data, "renamed")
+    assert is_fitted(data, "by_topics")
     assert is_fitted(data[::2, :50].copy(), "domain")
     assert is_fitted(data, "columns", labels="fitted")
     assert not is_fitted(data, "columns")
