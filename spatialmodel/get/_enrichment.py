@@ -60,6 +60,8 @@ def enrichment(
     """
     from ..io.gmt import read_gmt
 
+    if not isinstance(gene_sets, str | os.PathLike | Mapping):
+        raise InputError(f"gene_sets is a GMT file or {{name: genes}}, not a {type(gene_sets).__name__}.")
     require_integer("min_size", min_size, 1)
     if not 0 < alpha <= 1:
         raise InputError(f"alpha must be above 0 and at most 1, not {alpha!r}.")

@@ -49,6 +49,8 @@ def test_enrichment_is_fishers_test_on_the_tested_genes(tested):
     assert sm.get.enrichment(tested, sets, min_size=30).empty
     with pytest.raises(sm.InputError, match="same kind of name"):
         sm.get.enrichment(tested, {"ids": ["ENSG00000141510"]})
+    with pytest.raises(sm.InputError, match="not a list"):
+        sm.get.enrichment(tested, ["g0", "g1", "g2"])
 
 
 def test_enrichment_of_modules(tmp_path):
