@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from ..core.errors import InputError
+from ..core.errors import InputError, require_integer
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -18,6 +18,7 @@ Drawn: TypeAlias = "Axes | np.ndarray"
 
 def axes_for(ax: Any, n: int, size: tuple[float, float], ncols: int = 4) -> list[Axes]:
     """Check that the user gave `n` axes, or make a figure with `n` of this size in inches."""
+    require_integer("ncols", ncols, 1)
     if n == 0:
         raise InputError("There is nothing to draw.")
     if ax is not None:

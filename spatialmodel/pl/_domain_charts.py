@@ -64,7 +64,7 @@ def trace(data: Any, *, key: str = "domain", table_key: str | None = None, ax: A
     if "elbo" in estimates:
         lines, labels = (
             estimates["elbo"].to_numpy()[None],
-            {"xlabel": "iteration", "ylabel": "ELBO per location"},
+            {"xlabel": "iteration", "ylabel": "ELBO"},
         )
     else:
         lines = estimates_with(table, key, "trace", "Only a fit of domains or modules has one.")[

@@ -76,12 +76,12 @@ def _domain_checks(estimates: xr.Dataset) -> Iterator[Check]:
     if np.isfinite(stability := estimates.attrs.get("stability", np.nan)):
         figure = f"(adjusted Rand index {stability:.2f}, where 1 is identical)"
         if stability >= LEAST_AGREEMENT:
-            yield Check("fine", f"Independent starts found much the same domains {figure}.")
+            yield Check("fine", f"Other summaries of the genes give much the same domains {figure}.")
         else:
             yield Check(
                 "look",
-                f"Independent starts found different domains {figure}. "
-                "The best is shown, but other divisions of the tissue fit too.",
+                f"Other summaries of the genes give different domains {figure}. "
+                "The most typical are shown. Their confidence speaks of their borders, not of this doubt.",
             )
     if (share := float(estimates["zone"].mean())) > MOST_ZONE_SHARE:
         yield Check(

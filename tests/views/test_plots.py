@@ -196,6 +196,7 @@ def test_given_axes_are_used_and_the_data_is_left_alone(table):
         (lambda data: sm.pl.domains(data, section="B"), "section must be one of"),
         (lambda data: sm.pl.confidence(data, key="modules"), "no 'confidence'"),
         (lambda data: sm.pl.trace(data, key="other"), "no results called 'other'"),
+        (lambda data: sm.pl.domains(data, ncols=0), "ncols"),
         (lambda data: sm.pl.nuclei(data), "'true_nuclei'"),
         (lambda data: sm.pl.candidates(data, ax=object()), "3 panels"),
     ],

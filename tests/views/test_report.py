@@ -17,6 +17,7 @@ import spatialmodel as sm
 from spatialmodel.core import slots
 from spatialmodel.display.colours import PALETTE
 from spatialmodel.report import genes
+from spatialmodel.report.checks import fit_checks
 
 QUICK = {"name": "gibbs", "chains": 2, "warmup": 10, "draws": 20}
 
@@ -259,3 +260,12 @@ def test_a_refusal_leaves_what_was_there(table, tmp_path):
     with pytest.raises(sm.InputError, match="is a folder"):
         sm.report.write(without(table, "domain", "modules"), tmp_path)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+
+
+@pytest.mark.parametrize(("stability", "verdict"), [(0.95, "fine"), (0.3, "look")])
+def test_stability_is_reported_as_agreement_between_embeddings(table, stability, verdict):
+    result = slots.stored(table, "domain")
+    checks = fit_checks(
+        {"domains": result._replace(estimates=result.estimates.assign_attrs(stability=stability))}
+    )
+    assert [check.verdict for check in checks if "summaries of the genes" in check.text] == [verdict]
