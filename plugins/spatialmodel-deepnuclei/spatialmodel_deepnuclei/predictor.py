@@ -10,8 +10,8 @@ from torch.nn import functional as F
 
 from .network import STRIDE, Network, as_batch, best_device
 
-# In µm: the blur that gathers an uncertain centre into one peak, and the least distance between two.
-_BLUR, _APART = 0.7, 2.0
+# The side of the square in which a peak is the highest: 1.3 µm each way at the usual resolution.
+_WINDOW = 5
 
 
 class Settings(NamedTuple):
@@ -37,14 +37,9 @@ class Prediction(NamedTuple):
 
     def peaks(self, threshold: float) -> tuple[np.ndarray, np.ndarray]:
         """Return the centres, as (x, y) in the tile's pixels, and their heights."""
-        microns = STRIDE * self.settings.resolution
-        smooth = ndimage.gaussian_filter(self.centre, _BLUR / microns)
-        offsets = np.arange(-int(_APART / microns + 0.5), int(_APART / microns + 0.5) + 1) * microns
-        disc = np.hypot(offsets, offsets[:, None]) <= 1.01 * _APART
-        row, column = np.nonzero(
-            (smooth > threshold) & (smooth == ndimage.maximum_filter(smooth, footprint=disc))
-        )
-        return (np.column_stack([column, row]) + 0.5) * self.cell, smooth[row, column]
+        highest = self.centre == ndimage.maximum_filter(self.centre, _WINDOW)
+        row, column = np.nonzero(highest & (self.centre > threshold))
+        return (np.column_stack([column, row]) + 0.5) * self.cell, self.centre[row, column]
 
     def classes_at(self, points: np.ndarray) -> np.ndarray:
         column, row = np.clip(points / self.cell, 0, np.subtract(self.centre.shape[::-1], 1)).astype(int).T
