@@ -37,7 +37,7 @@ def _long(estimates: xr.Dataset, prefix: str, names: list[str]) -> pd.DataFrame:
 
 
 def composition(data: Any, *, key: str = "domain", table_key: str | None = None) -> pd.DataFrame:
-    """Each domain's share of each cell type.
+    """Each domain's share of each cell type. Domains have the fit's labels, even if `obs` was renamed.
 
     Returns
     -------
@@ -76,7 +76,8 @@ def domains(data: Any, *, key: str = "domain", table_key: str | None = None) -> 
         n_locations=("zone", "size"), confidence=("confidence", "mean"), zone_share=("zone", "mean")
     )
     table.index = table.index.astype(str).rename("domain")
-    table["name"] = _suggested_names(estimates).reindex(table.index, fill_value="")
+    as_fitted = list(table.index) == list(estimates["domain"].to_numpy())  # Users rename and merge labels.
+    table["name"] = _suggested_names(estimates).reindex(table.index, fill_value="") if as_fitted else ""
     faults = [table["n_locations"] == 0, table["n_locations"] < 5, table["zone_share"] > 0.5]
     table["status"] = np.select(faults, ["absent", "too small", "uncertain"], "ok")
     return table.reset_index()

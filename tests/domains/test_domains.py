@@ -10,10 +10,9 @@ from hypothesis import strategies as st
 from sklearn.metrics import adjusted_rand_score
 
 import spatialmodel as sm
-from spatialmodel.models.domains import problem, quick_domains
+from spatialmodel.models.domains import problem
 from spatialmodel.models.domains.zones import call_labels, merge_islands, number_zones
 from spatialmodel.profiles import principal
-from spatialmodel.profiles.geospatial import Layout
 
 SHORT = sm.inference.Gibbs(chains=2, warmup=20, draws=40)
 
@@ -273,7 +272,27 @@ def test_zones_islands_and_missing_labels_on_a_line():
     assert list(call_labels(np.array([[0.9, 0.1], [0.6, 0.4], [0.8, 0.2]]), keep_all=True)) == [0, 1, 0]
 
 
-def test_quick_domains_on_arrays():
+def test_a_cropped_image_does_no_harm():
+    data = tissue(900, 4, n_genes=120, fold_change=1.5)
+    nuclei = sm.datasets.nuclei(data)
+    sm.pp.composition(data, nuclei[nuclei["x"] < nuclei["x"].quantile(0.6)])
+    fit(data, 4)
+    assert accuracy(data) > 0.8
+
+
+def test_domains_in_noise_are_called_unstable():
+    assert "unstable" in fit(tissue(k=1), 4, n_components=None).settings["notes"][0]
+
+
+def test_transfer_to_unrelated_tissue_is_noted():
     data = tissue()
-    labels = quick_domains(sp.csr_array(data.X), Layout.of(data.obsm["spatial"]), 3, np.random.default_rng(0))
-    assert adjusted_rand_score(data.obs["true_domain"], labels) > 0.9
+    other = data[:, np.random.default_rng(0).permutation(data.n_vars)].copy()
+    other.var_names, result = data.var_names, fit(data)
+    assert "another kind of tissue" in sm.tl.transfer(other, result).settings["notes"][0]
+    assert not sm.tl.transfer(tissue(rng=1), result).settings["notes"]
+
+
+def test_renamed_domains_get_no_wrong_name(fitted):
+    data = fitted[0].copy()
+    data.obs["domain"] = data.obs["domain"].cat.rename_categories(["a", "3", "2"])
+    assert set(sm.get.domains(data)["name"]) == {""}

@@ -3,9 +3,8 @@
 from ...core.registry import hookimpl
 from .model import MRFMixture
 from .priors import EdgeWeightedPotts, LabelPrior, Potts, Sites
-from .quick import quick_domains
 
-__all__ = ["EdgeWeightedPotts", "LabelPrior", "MRFMixture", "Potts", "Sites", "quick_domains"]
+__all__ = ["EdgeWeightedPotts", "LabelPrior", "MRFMixture", "Potts", "Sites"]
 
 
 @hookimpl

@@ -64,7 +64,8 @@ def score_candidates(
     score = own - extra * price
     # Slices of a smooth gradient raise the likelihood too, but do not stand out from the surplus ones.
     distinct = distinct - extra * max(1.6 * distinct_slope, 0.2)
-    last = distinct.argmax() if d else len(ks) - 1
+    # In one or two dimensions real domains look like slices as well.
+    last = distinct.argmax() if d > 2 else len(ks) - 1
     score[last:] = np.minimum(score[last:], score[last] + distinct[last:] - distinct[last])
     return score
 

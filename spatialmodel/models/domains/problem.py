@@ -21,7 +21,7 @@ from .reduction import Basis, Recipe
 from .search import settle, start
 from .selection import COMPONENTS, POOLING, Scored, choose_recipe, guide, list_recipes
 from .specification import Specification
-from .tuning import LEAST_SHARE, image_noise, nuclear_density, spatial_share
+from .tuning import LEAST_SHARE, image_noise, nuclear_density, spatial_share, unimaged
 
 if TYPE_CHECKING:
     from .model import MRFMixture
@@ -96,6 +96,11 @@ def prepare(model: MRFMixture, views: Mapping[str, Any], runtime: Runtime) -> Pr
         selection = rank_candidates(scored, recipes[0], candidates, counting)
         k = int(selection["candidate_score"].idxmax())
     recipe, labels, selection.attrs["stability"] = choose_recipe(scored, recipes, k, choosing)
+    if selection.attrs["stability"] < 0.5:
+        runtime.note(
+            f"The {k} domains are unstable: other embeddings of the same data give quite different ones. "
+            "Their confidence describes the borders, not whether the domains are real."
+        )
 
     basis = bases[recipe.scaling] if bases else None
     if large:
@@ -182,6 +187,7 @@ def _weighed(model: MRFMixture, scored: Scored, labels: np.ndarray) -> Scored:
         weight = (noise.relevance * specification.temper if scored.scores else 1) / noise.overdispersion
         specification = replace(specification, image_weight=weight)
     if scored.scores and specification.image_weight and not specification.published:
-        # One cell a site, or shares that sum to 1, leave nothing to learn from the totals.
-        specification = replace(specification, density=bool(np.median(np.abs(nuclear_density(data))) > 0.02))
+        # One cell a site leaves nothing to learn from the totals, and a cropped image's edge would mislead.
+        density = np.median(np.abs(nuclear_density(data))) > 0.02 and unimaged(data).mean() < 0.05
+        specification = replace(specification, density=bool(density))
     return scored._replace(specification=specification)

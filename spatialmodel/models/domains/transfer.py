@@ -11,6 +11,8 @@ import xarray as xr
 
 from ...core.fit import Fit
 from ...core.runtime import Runtime
+from .alignment import Landmarks
+from .pooling import pool
 from .problem import Problem, arrange
 from .reduction import Basis, Recipe
 from .selection import Scored
@@ -33,6 +35,13 @@ def prepare_transfer(model: MRFMixture, views: Mapping[str, Any], fit: Fit, runt
     scores = (
         [Basis.from_dataset(learnt).apply(data.embeddings[recipe.scaling], data)] if data.embeddings else []
     )
+    if scores and "landmarks" in learnt:
+        pooled = pool(scores[0], data.graph, 1 + float(learnt["steps"]))
+        if Landmarks.of(pooled).spread < 0.5 * Landmarks(learnt["landmarks"].to_numpy(), 0).spread:
+            runtime.note(
+                "This table shows little of the variation that told the fit's domains apart. Unless it lies "
+                "within one of them, it is another kind of tissue and its labels mean nothing."
+            )
     specification = replace(
         model.specification(),
         temper=chosen["temper"],

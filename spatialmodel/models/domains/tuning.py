@@ -61,5 +61,12 @@ def nuclear_density(data: Arrangement) -> np.ndarray:
     Shares alone cannot tell fat from dense stroma. Sections differ in how their nuclei were found.
     """
     roots, sections = np.sqrt(data.composition.sum(axis=1, keepdims=True)), data.layout.sections
-    means = (summing(sections, mean=True) @ roots)[sections]
-    return ((roots - means) / np.maximum(means, 1e-12)).astype(np.float32)
+    seen, total = ~unimaged(data)[:, None], summing(sections)
+    means = (total @ roots / np.maximum(total @ seen.astype(float), 1))[sections]
+    return (seen * (roots - means) / np.maximum(means, 1e-12)).astype(np.float32)
+
+
+def unimaged(data: Arrangement) -> np.ndarray:
+    """Sites with no nucleus in or beside them, which more likely lie outside the image than in fat."""
+    totals = data.composition.sum(axis=1)
+    return totals + data.graph @ totals == 0
