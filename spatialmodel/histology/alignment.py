@@ -60,6 +60,11 @@ def require_aligned(nuclei: np.ndarray, locations: np.ndarray, pitch: float, wha
             f"Only {found}: they span {_span(nuclei)}, and the locations {_span(locations)}. They may be at "
             "another scale (see image_scale), shifted, or from another section."
         )
+    if given.locations < 0.4 and min(len(nuclei), len(locations)) >= _FEWEST:
+        raise Misaligned(
+            f"Only {given.locations:.0%} of the locations are near any of {what}. They may be from another "
+            "section. If they are from a crop, keep only its locations, or pass check_alignment=False."
+        )
     if given.nuclei < 0.7:
         return f"Only {found}. That is right if the locations cover part of the tissue: check an overlay."
     if given.locations < 0.7:

@@ -20,7 +20,15 @@ _COORDINATES = (
     *("{}", "centroid {} px", "centroid {}", "{} centroid", "center {}", "centre {}", "{} center"),
     *("coordinate {}", "{} coordinate", "{} coord", "{} px", "location center {}", _IN_MICRONS),
 )
-_CLASSES = ("nucleus_class", "classification", "class", "cell_type", "nucleus_type", "class_name", "type")
+CLASS_COLUMNS = (
+    "nucleus_class",
+    "classification",
+    "class",
+    "cell_type",
+    "nucleus_type",
+    "class_name",
+    "type",
+)
 _MOST_CLASSES_TO_GUESS = 50
 
 
@@ -49,6 +57,8 @@ def read_nuclei(
         raise InputError(f"microns_per_pixel must be a positive number, not {microns_per_pixel!r}.")
     head = read_head(path)
     if head.decode(json.detect_encoding(head), "ignore").lstrip().startswith(("{", "[")):
+        if class_column is not None or microns_per_pixel is not None:
+            raise InputError(f"{path} is JSON. class_column and microns_per_pixel are for tables only.")
         with reading(path, "HoVer-Net's JSON, or QuPath's or CellViT's GeoJSON"):
             points, classes = nuclei_in_json(read_json(path), path)
     else:
@@ -108,7 +118,7 @@ def _class_column(table: TextTable, given: str | None, coordinates: list[str]) -
         if (column := table.find(given)) is None:
             raise InputError(f"{table.path} has no column {given!r}. It has {listing(table.frame.columns)}.")
         return column
-    if (column := table.find(*_CLASSES)) is not None:
+    if (column := table.find(*CLASS_COLUMNS)) is not None:
         return column
     others = table.frame.drop(columns=["", *coordinates], errors="ignore")
     most = min(_MOST_CLASSES_TO_GUESS, len(others) - 1)
@@ -118,10 +128,10 @@ def _class_column(table: TextTable, given: str | None, coordinates: list[str]) -
         values = others.iloc[:, 0]
         if values.str.match(r"[^\W\d]").all() or (repeating and values.str.fullmatch(r"\d\d?").all()):
             return str(values.name)
-    worded = [name for name in repeating if others[name].str.match(r"[^\W\d]").all()]
-    if worded:
+    labelled = [name for name in repeating if others[name].str.fullmatch(r"[^\W\d].*|\d").all()]
+    if labelled:
         raise InputError(
-            f"Cannot tell whether one of {listing(worded)} holds the classes in {table.path}. "
+            f"Cannot tell whether one of {listing(labelled)} holds the classes in {table.path}. "
             "Call that column nucleus_class, or remove these columns."
         )
     return None

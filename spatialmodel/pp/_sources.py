@@ -8,9 +8,7 @@ import pandas as pd
 
 from ..core.errors import InputError, listing
 from ..core.tissue import Tissue
-from ..io.nuclei import as_classes
-
-_CLASS_KEYS = ("nucleus_class", "cell_type", "class", "classification", "type")
+from ..io.nuclei import CLASS_COLUMNS, as_classes
 
 
 def nuclei_of(tissue: Tissue, source: Any, section: str, class_key: str | None) -> pd.DataFrame | None:
@@ -47,7 +45,7 @@ def _section_column(columns: Any, tissue: Tissue) -> str | None:
 
 def _from_element(tissue: Tissue, name: str, section: str, class_key: str | None) -> pd.DataFrame | None:
     frame = tissue.points(name, section)
-    if frame is None or (class_key or _CLASS_KEYS[0]) in frame:
+    if frame is None or (class_key or "nucleus_class") in frame:
         return frame
     element = name if f"{name}_{section}" not in tissue.data else f"{name}_{section}"
     for table in tissue.data.tables.values():
@@ -60,7 +58,7 @@ def _from_element(tissue: Tissue, name: str, section: str, class_key: str | None
             if len(orphans := rows.index.difference(frame.index)) or not rows.index.is_unique:
                 ids = listing(orphans if len(orphans) else rows.index[rows.index.duplicated()])
                 raise InputError(f"The table of {element!r} repeats ids, or has ids that it lacks: {ids}.")
-            return frame.assign(**{class_key or _CLASS_KEYS[0]: rows[column].reindex(frame.index)})
+            return frame.assign(**{class_key or "nucleus_class": rows[column].reindex(frame.index)})
     return frame
 
 
@@ -68,10 +66,16 @@ def _class_column(frame: pd.DataFrame, class_key: str | None) -> str | None:
     """The column that is named, or has a usual name, or is the only one that holds labels."""
     if class_key is not None:
         return class_key if class_key in frame else None
-    if usual := [key for key in _CLASS_KEYS if key in frame]:
+    folded = {str(key).casefold().replace(" ", "_"): key for key in frame}
+    if usual := [folded[key] for key in CLASS_COLUMNS if key in folded]:
         return usual[0]
     labels = [key for key, values in frame.items() if values.dtype.kind == "O"]
     labels = [key for key in labels if 1 < frame[key].nunique() < len(frame)]
+    # Classes may be numbered, as a network's are. Areas and ids run higher.
+    codes = frame.select_dtypes("integer")
+    labels = labels or [
+        key for key in codes if codes[key].between(0, 20).all() and 1 < codes[key].nunique() < len(frame)
+    ]
     if len(labels) > 1:
         raise InputError(f"Name the nuclei's column of classes with class_key: {listing(labels)}.")
     return labels[0] if labels else None

@@ -199,3 +199,19 @@ def test_impossible_counts_are_refused(value, cause):
     table.obsm["composition"][2, 1] = value
     with pytest.raises(sm.InputError, match=cause):
         profile(table)
+
+
+@pytest.mark.parametrize("column", ["label", "Class"])
+def test_numbered_classes_are_kept(column):
+    table, nuclei = pair()
+    numbered = nuclei[["x", "y"]].assign(
+        area=40 + nuclei.index % 9, **{column: nuclei["nucleus_class"].cat.codes}
+    )
+    np.testing.assert_array_equal(
+        counted(table, numbered), counted(table, nuclei)[["tumour", "stroma", "lymphocyte"]]
+    )
+
+
+def test_another_sections_nuclei_are_refused(shared, section):
+    with pytest.raises(Misaligned, match="another section"):
+        counted(section("her2_H1"), sm.read_nuclei(shared / "data" / "sections" / "her2_A1_nuclei.csv.gz"))

@@ -111,6 +111,7 @@ def test_cellvit_outlines(tmp_path):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
+        ("x,y,label,area\n1,2,0,30\n3,4,1,31\n5,6,0,32\n", "'label'"),
         ("a,b\n1,2\n", "needs the columns x and y"),
         ("x,y,class\n1,2,a\n3,,b\n", "line 3"),
         ('{"nuc": {"1": {"centroid": [1, ', "Cannot read"),
