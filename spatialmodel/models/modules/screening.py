@@ -62,8 +62,8 @@ def echoes(maps: np.ndarray, loadings: np.ndarray, pip: np.ndarray) -> np.ndarra
 
     Where two modules multiply their effects on shared genes, or a response curves, enough locations give
     the difference a factor of its own. Its map is then a quadratic function of theirs: almost wholly, or,
-    if it is faint beside them in its own genes and so noisy, far better than any linear function does. A factor
-    with much the same loadings as a stronger one only holds what that one's process could not follow.
+    if it is faint beside them in its own genes and so noisy, far better than any linear function does.
+    A factor with much the same loadings as a stronger one holds what that one's process could not follow.
     """
     size, squared = pip.sum(axis=1), loadings**2
     faint = np.sum(squared * squared.sum(axis=0), axis=1) > (1 + MINOR) * np.sum(squared**2, axis=1)
