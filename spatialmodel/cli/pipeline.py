@@ -29,7 +29,26 @@ def run(settings: Settings, out: Path, n_jobs: int | None, scheduler: str | None
     with output_folder(out, settings.paths()) as folder, _connect(scheduler) as client, _collected() as notes:
         click.echo("Reading")
         data = sm.read(**settings.tables["input"], table_key=settings.tables["table"].get("table_key"))
-        Analysis(data, settings, n_jobs, client, notes).run(folder)
+        analysis = Analysis(data, settings, n_jobs, client, notes)
+        _require_no_loss(out.expanduser(), settings, slots.stored_keys(analysis.tissue.table))
+        analysis.run(folder)
+
+
+def _require_no_loss(out: Path, settings: Settings, stored: list[str]) -> None:
+    """An output is replaced whole, so one step must not take the place of another step's results."""
+    made = {*settings.steps, *stored}
+    if "transfer" in made:
+        made.add(sm.Fit.load(settings.tables["transfer"]["fit"]).settings["key"])
+    files = {
+        "domains.csv": {"domain", "domains"},
+        "markers.csv": {"markers"},
+        "module_genes.csv": {"modules"},
+    }
+    for name, sources in files.items():
+        if (out / name).exists() and made.isdisjoint(sources):
+            raise InputError(
+                f"{out} has {name} from an earlier run, which would be lost. Use another folder."
+            )
 
 
 @contextmanager

@@ -73,7 +73,7 @@ class Fit:
         tree = self.tree.map_over_datasets(_text_as_objects)
         tree.attrs[_MARK] = json.dumps({"format_version": slots.FORMAT_VERSION, "settings": self.settings})
         with staged(path) as temporary:
-            tree.to_zarr(temporary, mode="w", consolidated=False, zarr_format=3)
+            tree.to_zarr(temporary, mode="w", consolidated=False, zarr_format=3, write_empty_chunks=True)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Fit":
@@ -83,10 +83,23 @@ class Fit:
         if header is None:
             raise InputError(f"{path} is not a saved spatialmodel fit.")
         slots.require_known_format(header["format_version"], str(path))
-        with xr.open_datatree(path, engine="zarr", consolidated=False, chunks=None) as stored:
-            tree = stored.load().map_over_datasets(_text_as_objects)
+        try:
+            tree = _read_tree(path)
+        except (OSError, ValueError, KeyError, RuntimeError) as error:
+            raise InputError(f"The fit {path} is damaged: {error}") from error
         del tree.attrs[_MARK]
         return cls(tree, header["settings"])
+
+
+def _read_tree(path: Path) -> xr.DataTree:
+    import zarr
+
+    # zarr reads a lost chunk as fill values, and `save` writes every chunk.
+    for name, node in zarr.open_group(path, mode="r", use_consolidated=False).members(max_depth=None):
+        if isinstance(node, zarr.Array) and node.size and node.nchunks_initialized < node.nchunks:
+            raise ValueError(f"part of {name} is missing.")
+    with xr.open_datatree(path, engine="zarr", consolidated=False, chunks=None) as stored:
+        return stored.load().map_over_datasets(_text_as_objects)
 
 
 def _stored_header(path: Path) -> dict[str, Any] | None:

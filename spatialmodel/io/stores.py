@@ -9,11 +9,11 @@ from typing import Any, Literal
 
 import anndata
 import h5py
-import psutil
 import zarr
 from anndata import AnnData
 
 from ..core.counts import BLOCK_ROWS, DENSE_CELLS, sparse_step
+from ..core.limits import free_memory
 from .chunks import require_chunks
 
 SPATIAL_KINDS = ("images", "labels", "points", "shapes")
@@ -126,4 +126,4 @@ def _stays_on_disk(tables: list[Any], backed: bool | None) -> bool:
                 arrays = [matrix] if hasattr(matrix, "shape") else [matrix["data"], matrix["indices"]]
                 n_bytes += sum(math.prod(array.shape or ()) * array.dtype.itemsize for array in arrays)
     # The fits need room for their own arrays too.
-    return n_bytes > psutil.virtual_memory().available / 4
+    return n_bytes > free_memory() / 4

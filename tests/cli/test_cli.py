@@ -258,3 +258,9 @@ def test_the_demo_finds_its_truth_and_compiles_only_once(tmp_path):
     assert float(re.search(r"ARI (\S+)", said)[1]) > 0.85
     found, planted = map(int, re.search(r"Markers +(\d+) of (\d+)", said).groups())
     assert found > 0.9 * planted
+
+
+def test_one_step_does_not_replace_the_results_of_another(first, inputs, capsys):
+    assert run("modules", inputs / "section.h5ad", "--out", first) == 2
+    assert "domains.csv from an earlier run" in capsys.readouterr().err
+    assert (first / "domains.csv").exists()

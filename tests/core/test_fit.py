@@ -166,3 +166,11 @@ def test_a_path_from_the_home_folder_is_checked_too(table, tmp_path, monkeypatch
         fit.save("~/thesis.txt")
     fit.save("~/fit")
     assert sm.Fit.load("~/fit").settings == fit.settings
+
+
+@pytest.mark.parametrize("damage", [lambda chunk: chunk.unlink(), lambda chunk: chunk.write_bytes(b"cut")])
+def test_a_damaged_fit_is_refused(table, tmp_path, damage):
+    sm.fit(table, Depth()).save(tmp_path / "fit")
+    damage(tmp_path / "fit" / "estimates" / "total" / "c" / "0")
+    with pytest.raises(sm.InputError, match="is damaged"):
+        sm.Fit.load(tmp_path / "fit")

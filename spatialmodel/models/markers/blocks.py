@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
-import psutil
 import scipy.sparse as sp
 
 from ...core.counts import Counts
+from ...core.limits import free_memory
 
 _BLOCK_GENES = 128
 _BLOCK_COUNTS = 2**21
@@ -24,7 +24,7 @@ def gene_batches(counts: Counts) -> Iterator[list[sp.csc_array]]:
     detections = counts.margins.gene_detections
     before = np.r_[0, np.cumsum(detections)]
     edges = _edges(np.maximum(detections, _BLOCK_COUNTS // _BLOCK_GENES), _BLOCK_COUNTS)
-    batch = max(_BATCH_COUNTS, min(before[-1] // _PASSES, psutil.virtual_memory().available // 64))
+    batch = max(_BATCH_COUNTS, min(before[-1] // _PASSES, free_memory() // 64))
     for first, last in pairwise(_edges(np.diff(before[edges]), batch)):
         yield _read(counts, edges[first : last + 1])
 
