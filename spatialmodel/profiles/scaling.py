@@ -11,6 +11,7 @@ from .frame import indicator
 
 # Without residuals' natural limit, a location whose chosen genes are all 0 would have no noise at all.
 PRECISION_RANGE = 100
+SHORT_LIST = 500
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,10 @@ class Scaled:
     @property
     def depth_direction(self) -> np.ndarray:
         """How an error in depth moves a row of Y: one row, or none if depth is taken as exact."""
-        return self.unit[None, :][: int(self.residual)]
+        totals = self.counts.margins.gene_totals
+        # A short list may be all one programme, whose shared rise is no error: the other genes fix the depth.
+        short = len(self.columns) < SHORT_LIST and totals[self.columns].sum() < totals.sum() / 2
+        return self.unit[None, :][: int(self.residual and not short)]
 
     def block(self, span: slice) -> sparse.csr_array:
         """The sparse part of some rows."""

@@ -110,6 +110,7 @@ def predict_modules(fit: Fit, coordinates: ArrayLike, section: str | None = None
     -------
     `value` and `sd`, by point and module. The value is the map's smooth part, which falls to 0 far from the
     tissue. The standard deviation includes the nugget. Nothing is written into a table.
+    Above 450 locations and points in all, the grid's approximation replaces the exact solve.
     """
     if not isinstance(fit, Fit) or "factors" not in fit.tree.children:
         raise InputError("predict_modules needs the Fit that sm.tl.modules returned.")

@@ -58,6 +58,13 @@ def test_modules_are_told_from_the_domains_beneath_them():
         assert (members[correlation.idxmax()] != (data.var["true_module"] == name)).sum() <= 3
 
 
+def test_a_list_of_one_programmes_genes_is_one_module():
+    data = sm.datasets.tissue(400, 150, n_domains=1, n_modules=2)
+    sm.tl.modules(data, genes=data.var_names[data.var["true_module"] == "module 1"])
+    assert data.obsm["modules"].shape[1] == 1
+    assert len(sm.get.module_genes(data, direction="positive")) >= 20
+
+
 def test_a_rare_focal_programme_survives_beside_large_ones():
     data, rng = sm.datasets.planted_modules(2_500, 300), np.random.default_rng(0)
     focus = np.linalg.norm(data.obsm["spatial"] - 1_000, axis=1) < 170

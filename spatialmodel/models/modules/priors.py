@@ -57,7 +57,7 @@ class SpikeAndSlab(LoadingPrior):
     spike: float = 0.04
 
     def __post_init__(self) -> None:
-        if not 0 <= self.spike < 1:
+        if not (isinstance(self.spike, int | float) and 0 <= self.spike < 1):
             raise InputError(f"spike must be at least 0 and below 1, not {self.spike!r}.")
 
     def posterior(self, estimate: np.ndarray, precision: np.ndarray, state: Any = None) -> Loadings:
