@@ -137,6 +137,12 @@ def test_the_preset_finds_the_published_programmes(section):
         assert any(set(genes.split()) <= leading for leading in top(data))
 
 
+def test_a_signature_whose_genes_are_all_members(section):
+    data, genes = section("st_pdac_a"), ["CTRB1", "CTRB2", "PRSS2", "PRSS1", "CELA3A", "CPA1", "PNLIP"]
+    sm.tl.modules(data, genes=[*genes, "REG1A"])
+    assert set(genes) <= set(sm.get.module_genes(data, "module_1", direction="positive")["gene"])
+
+
 def test_breast_programmes_and_their_transfer(section):
     data, other = section("st_breast_layer2"), section("st_breast_layer1")
     fit = sm.tl.modules(data)

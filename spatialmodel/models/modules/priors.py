@@ -100,6 +100,8 @@ def _two_normals(
         rounds.append((evidence, pip, weight, shrink, (share, slab)))
         share = float(np.clip(pip.mean(), smallest_share, largest_share))
         slab = max(slab * float(np.sum(weight * squared / (1 + ratio)) / np.sum(weight)), tiny)
+        # Any wider, and the spike could hold every gene of a list that is all members.
+        slab = min(slab, max(float(np.max(estimate**2)), tiny))
     evidence, pip, weight, shrink, state = max(rounds, key=lambda entry: entry[0])
     mean = weight.sum(axis=0) * estimate
     variance = weight.sum(axis=0) / precision + pip * (1 - pip) * ((shrink[0] - shrink[1]) * estimate) ** 2
