@@ -10,8 +10,6 @@ from ..core.errors import InputError, listing
 from ..core.limits import require_memory
 from ._tissue import nuclei as scatter_nuclei
 
-__all__ = ["he_image", "slide"]
-
 #: Each class's half length and half width in µm, and its haematoxylin.
 _LOOKS = {"tumour": (4.8, 4.2, 0.8), "stroma": (5.0, 1.7, 0.85), "lymphocyte": (2.7, 2.5, 1.5)}
 # The optical density of one unit of each stain in red, green and blue.

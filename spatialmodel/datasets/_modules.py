@@ -11,8 +11,6 @@ from ..core.errors import InputError, require_integer
 from ..core.slots import stored
 from ._tissue import _BLOCK_ROWS, _layers, _points
 
-__all__ = ["layered_modules", "module_scenario", "planted_modules", "score_modules", "spatial_genes"]
-
 N_LAYERS = 7
 PITCH = 100.0
 

@@ -10,8 +10,6 @@ from scipy.spatial import KDTree
 
 from ..core.errors import require_choice, require_integer
 
-__all__ = ["nuclei", "tissue"]
-
 NUCLEUS_CLASSES = ("tumour", "stroma", "lymphocyte")
 _BLOCK_ROWS = 8_192
 

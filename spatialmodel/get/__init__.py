@@ -1,7 +1,36 @@
 """Read stored results as tidy tables."""
 
-from ._domains import *
-from ._domains_zones import *
-from ._enrichment import *
-from ._markers import *
-from ._modules import *
+from ._domains import (
+    composition,
+    domain_candidates,
+    domain_contacts,
+    domain_diagnostics,
+    domain_sections,
+    domains,
+    enrichment_probability,
+)
+from ._domains_zones import zone_richness, zones
+from ._enrichment import enrichment
+from ._markers import markers, rank_genes_groups
+from ._modules import module_domains, module_genes, module_maps, module_overlap, modules, spatial_genes
+
+__all__ = [
+    "composition",
+    "domain_candidates",
+    "domain_contacts",
+    "domain_diagnostics",
+    "domain_sections",
+    "domains",
+    "enrichment",
+    "enrichment_probability",
+    "markers",
+    "module_domains",
+    "module_genes",
+    "module_maps",
+    "module_overlap",
+    "modules",
+    "rank_genes_groups",
+    "spatial_genes",
+    "zone_richness",
+    "zones",
+]

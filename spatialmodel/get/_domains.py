@@ -8,16 +8,6 @@ from ..core import slots
 from ..core.errors import InputError
 from ..core.tissue import Tissue
 
-__all__ = [
-    "composition",
-    "domain_candidates",
-    "domain_contacts",
-    "domain_diagnostics",
-    "domain_sections",
-    "domains",
-    "enrichment_probability",
-]
-
 _NO_COMPOSITION = "were fitted without a composition. Run sm.pp.composition, or name one, and fit again"
 
 

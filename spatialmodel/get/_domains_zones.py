@@ -8,8 +8,6 @@ from ..core.tissue import Tissue
 from ..profiles.geospatial import Layout
 from ._domains import stored_domains
 
-__all__ = ["zone_richness", "zones"]
-
 _LOST = "have lost their columns of obs"
 
 

@@ -12,8 +12,6 @@ from ..core.slots import stored
 from ..core.tissue import Tissue
 from ._markers import marker_tests
 
-__all__ = ["enrichment"]
-
 _COLUMNS = [
     "group",
     "gene_set",

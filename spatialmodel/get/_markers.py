@@ -11,8 +11,6 @@ from ..core.slots import Stored, as_categorical, stored
 from ..core.tissue import Tissue
 from ..profiles.groups import read_labels
 
-__all__ = ["markers", "rank_genes_groups"]
-
 _COLUMNS = (
     *("gene", "group", "log2_fold_change", "se", "pvalue", "padj", "dispersion", "status"),
     *("lower", "upper", "statistic", "share_inside", "share_outside", "morans_i", "reference"),

@@ -10,8 +10,6 @@ from ..core.fit import Fit
 from ..core.slots import stored
 from ..core.tissue import Tissue, match_genes, unique_names
 
-__all__ = ["module_domains", "module_genes", "module_maps", "module_overlap", "modules", "spatial_genes"]
-
 
 def modules(data: Any, *, key: str = "modules", table_key: str | None = None) -> pd.DataFrame:
     """One row for each module. `data` is a table with results, or a `Fit`.

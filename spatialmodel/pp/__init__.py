@@ -1,5 +1,7 @@
 """Build the image profile."""
 
-from ._composition import *
-from ._deconvolve import *
-from ._nuclei import *
+from ._composition import composition
+from ._deconvolve import deconvolve
+from ._nuclei import nuclei
+
+__all__ = ["composition", "deconvolve", "nuclei"]

@@ -17,8 +17,6 @@ from ..profiles.graph import measure_spacing
 from ..profiles.image import column_names, require_few_classes
 from ._sources import is_undivided, nuclei_of
 
-__all__ = ["composition"]
-
 
 def composition(
     data: Any,

@@ -12,8 +12,6 @@ from ..histology.topics import fit_topics
 from ..profiles.image import checked_counts, class_names, column_names
 from ._composition import require_composition_key, write_composition
 
-__all__ = ["deconvolve"]
-
 MAX_TYPES = 100
 
 

@@ -15,8 +15,6 @@ from ..histology.errors import Misaligned, UnknownScale
 from ..histology.scale import microns_per_unit
 from ..histology.tiling import require_resolution, scan
 
-__all__ = ["nuclei"]
-
 
 class Source(NamedTuple):
     image: str

@@ -1,6 +1,8 @@
 """Fit a model and write its results into the table."""
 
-from ._domains import *
-from ._markers import *
-from ._modules import *
-from ._transfer import *
+from ._domains import domains, image_weight_path
+from ._markers import markers, pseudobulk
+from ._modules import modules, predict_modules
+from ._transfer import transfer
+
+__all__ = ["domains", "image_weight_path", "markers", "modules", "predict_modules", "pseudobulk", "transfer"]

@@ -15,8 +15,6 @@ from ..core.tissue import Tissue
 from ..inference.relabel import adjusted_rand
 from ..models.domains import LabelPrior, MRFMixture
 
-__all__ = ["domains", "image_weight_path"]
-
 
 def domains(
     data: Any,

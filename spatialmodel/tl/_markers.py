@@ -9,8 +9,6 @@ from ..core.slots import require_key
 from ..core.tissue import Tissue
 from ..models.markers import NegativeBinomialGLM, PseudobulkGLM
 
-__all__ = ["markers", "pseudobulk"]
-
 
 def markers(
     data: Any,

@@ -16,8 +16,6 @@ from ..core.tissue import Tissue
 from ..models.modules import Kernel, LoadingPrior, SpatialFactorization
 from ..models.modules.prediction import predict
 
-__all__ = ["modules", "predict_modules"]
-
 
 def modules(
     data: Any,

@@ -7,8 +7,6 @@ from ..core.runtime import Seed
 from ..core.slots import require_key
 from ..core.tissue import Tissue
 
-__all__ = ["transfer"]
-
 
 def transfer(
     data: Any,
