@@ -70,7 +70,8 @@ class Bench:
 SIMULATE = """
 import sys, spatialmodel as sm
 n_locations, n_genes, mean_count, path = sys.argv[1:]
-data = sm.datasets.tissue(int(n_locations), int(n_genes), n_domains=7, layout="irregular", mean_count=float(mean_count))
+shape = int(n_locations), int(n_genes)
+data = sm.datasets.tissue(*shape, n_domains=7, layout="irregular", mean_count=float(mean_count))
 data.obs["label"] = data.obs["true_domain"]
 sm.write(data, path)
 """

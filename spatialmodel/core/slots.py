@@ -3,7 +3,7 @@
 import json
 import logging
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -164,15 +164,15 @@ def _pack(variable: xr.DataArray, slot: str, table: Any) -> Any:
         return array.item() if array.ndim == 0 else array.astype(object) if array.dtype.kind == "U" else array
     if slot in ("obs", "var"):
         return as_categorical(variable) if "categories" in variable.attrs else variable.to_numpy().copy()
-    columns = _column_names(variable[variable.dims[1]].to_numpy())
+    columns = column_names(variable[variable.dims[1]].to_numpy())
     index = table.obs_names if slot == "obsm" else table.var_names
     if "categories" in variable.attrs:
         return pd.DataFrame({name: as_categorical(variable[:, i]) for i, name in enumerate(columns)}, index)
     return pd.DataFrame(variable.to_numpy(), index, columns, copy=True)
 
 
-def _column_names(labels: np.ndarray) -> list[str]:
-    """Names that can be paths in a store, on any file system. The true labels are in the record."""
+def column_names(labels: Iterable[Any]) -> list[str]:
+    """Names that can be paths in a store, on any file system. The true labels are stored beside them."""
     names = [re.sub(r"[/\\]|^[._]+", "-", str(label)) or "-" for label in labels]
     folded = [name.lower() for name in names]
     distinct = unique_names(folded)

@@ -7,6 +7,7 @@ import xarray as xr
 from ..core import slots
 from ..core.errors import InputError
 from ..core.tissue import Tissue
+from ..models.domains.selection import LEAST_STABILITY
 
 _NO_COMPOSITION = "were fitted without a composition. Run sm.pp.composition, or name one, and fit again"
 
@@ -57,7 +58,8 @@ def domains(data: Any, *, key: str = "domain", table_key: str | None = None) -> 
     Returns
     -------
     `domain`, `n_locations`, mean `confidence`, `zone_share`, a `name` suggested by the composition (or
-    empty), and a `status`: "ok", "too small" (under 5 locations), "uncertain" (mostly in zones) or "absent".
+    empty), and a `status`: "ok", "too small" (under 5 locations), "uncertain" (mostly in zones), "absent",
+    or "unstable" (other embeddings of the same data give quite different domains).
     """
     estimates = stored_domains(data, key, table_key, "value", "have lost their column of obs").estimates
     rows = pd.DataFrame({name: estimates[name].to_numpy() for name in ("confidence", "zone")})
@@ -69,7 +71,8 @@ def domains(data: Any, *, key: str = "domain", table_key: str | None = None) -> 
     as_fitted = list(table.index) == list(estimates["domain"].to_numpy())  # Users rename and merge labels.
     table["name"] = _suggested_names(estimates).reindex(table.index, fill_value="") if as_fitted else ""
     faults = [table["n_locations"] == 0, table["n_locations"] < 5, table["zone_share"] > 0.5]
-    table["status"] = np.select(faults, ["absent", "too small", "uncertain"], "ok")
+    otherwise = "unstable" if estimates.attrs.get("stability", 1) < LEAST_STABILITY else "ok"
+    table["status"] = np.select(faults, ["absent", "too small", "uncertain"], otherwise)
     return table.reset_index()
 
 

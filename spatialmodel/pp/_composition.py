@@ -8,13 +8,13 @@ import pandas as pd
 
 from ..core.errors import InputError, listing, require_choice
 from ..core.runtime import Runtime
-from ..core.slots import require_key, stored_keys
+from ..core.slots import column_names, require_key, stored_keys
 from ..core.tissue import Tissue
 from ..histology.alignment import require_aligned
 from ..histology.counting import pair_up
 from ..histology.errors import Misaligned
 from ..profiles.graph import measure_spacing
-from ..profiles.image import column_names, require_few_classes
+from ..profiles.image import require_few_classes
 from ._sources import is_undivided, nuclei_of
 
 

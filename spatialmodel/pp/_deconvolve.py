@@ -7,9 +7,10 @@ import pandas as pd
 
 from ..core.errors import InputError, listing, require_integer
 from ..core.runtime import Runtime, Seed, single_threaded_libraries
+from ..core.slots import column_names
 from ..core.tissue import Tissue, unique_names
 from ..histology.topics import fit_topics
-from ..profiles.image import checked_counts, class_names, column_names
+from ..profiles.image import checked_counts, class_names
 from ._composition import require_composition_key, write_composition
 
 MAX_TYPES = 100

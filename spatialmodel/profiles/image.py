@@ -1,7 +1,6 @@
 """What the image says about each location: its nuclei, or cells, counted by class."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -55,11 +54,6 @@ class Image(DataProfile):
         if learnt is not None:
             found = _aligned(found, tuple(map(str, learnt["nucleus_class"].to_numpy())), runtime)
         return View(found, xr.Dataset(coords={"nucleus_class": np.array(found.classes, dtype=object)}))
-
-
-def column_names(classes: Sequence[str]) -> list[str]:
-    """Name columns after classes. A column's name becomes a path in a store, so `T/NK` cannot be one."""
-    return list(unique_names([re.sub(r"[/\\]|^[._]+", "-", name) or "-" for name in classes]))
 
 
 def class_names(table: Any, key: str) -> tuple[str, ...]:

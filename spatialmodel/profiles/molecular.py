@@ -1,6 +1,6 @@
 """Expression as a few numbers per location: principal components of the counts, or the user's embedding."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple
 
@@ -20,6 +20,7 @@ from .principal import SCALINGS, Projection, fingerprint_counts, learn_projectio
 
 #: The share of a fit's squared loadings that another section's genes must cover.
 LEAST_OVERLAP = 0.3
+_BLOCKS_AT_ONCE = 8
 
 
 class Embedding(NamedTuple):
@@ -93,7 +94,7 @@ class Molecular(DataProfile):
             learnt = _recorded(projection, tissue.genes)
         else:
             projection = _aligned(learnt, tissue.genes, runtime)
-        blocks = runtime.threads(_project_block, counts.spans, counts, projection, label="Embedding")
+        blocks = _projected(counts, projection, runtime)
         genes = tissue.genes.to_numpy(dtype=object)[projection.columns]
         scores = [np.concatenate(parts) for parts in zip(*blocks, strict=True)]
         return View(Embedding(scores, fingerprint_counts(counts), genes), learnt)
@@ -126,8 +127,19 @@ class Molecular(DataProfile):
         )
 
 
-def _project_block(span: slice, counts: Counts, projection: Projection) -> list[np.ndarray]:
-    return projection.apply(counts.block(span), counts.margins.location_totals[span])
+def _projected(counts: Counts, projection: Projection, runtime: Runtime) -> Iterator[list[np.ndarray]]:
+    """Read a few blocks at a time here, where the files are, and let the workers normalise and project."""
+    spans, totals = counts.spans, counts.margins.location_totals
+    with runtime.progress("Embedding", len(spans)) as bar:
+        for first in range(0, len(spans), _BLOCKS_AT_ONCE):
+            batch = spans[first : first + _BLOCKS_AT_ONCE]
+            blocks = runtime.threads(lambda span: (counts.block(span), totals[span]), batch)
+            yield from runtime.map(_project_block, list(blocks), projection)
+            bar.update(len(batch))
+
+
+def _project_block(block: tuple[sp.csr_array, np.ndarray], projection: Projection) -> list[np.ndarray]:
+    return projection.apply(*block)
 
 
 def _recorded(projection: Projection, genes: pd.Index) -> xr.Dataset:

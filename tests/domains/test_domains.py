@@ -281,7 +281,9 @@ def test_a_cropped_image_does_no_harm():
 
 
 def test_domains_in_noise_are_called_unstable():
-    assert "unstable" in fit(tissue(k=1), 4, n_components=None).settings["notes"][0]
+    noise = tissue(k=1)
+    assert "unstable" in fit(noise, 4, n_components=None).settings["notes"][0]
+    assert set(sm.get.domains(noise)["status"]) == {"unstable"}
 
 
 def test_transfer_to_unrelated_tissue_is_noted():

@@ -19,7 +19,7 @@ from .emission import Parameters
 from .field import Field, State
 from .reduction import Basis, Recipe
 from .search import settle, start
-from .selection import COMPONENTS, POOLING, Scored, choose_recipe, guide, list_recipes
+from .selection import COMPONENTS, LEAST_STABILITY, POOLING, Scored, choose_recipe, guide, list_recipes
 from .specification import Specification
 from .tuning import LEAST_SHARE, image_noise, nuclear_density, spatial_share, unimaged
 
@@ -89,14 +89,14 @@ def prepare(model: MRFMixture, views: Mapping[str, Any], runtime: Runtime) -> Pr
     large = len(data) > 1.5 * SEARCH_SITES
     coarse = data.coarsened(min(len(data) / SEARCH_SITES, LARGEST_GROUP)) if large else data
 
-    bases, scored, recipes = _score(model, coarse, large)
+    bases, scored, recipes = _score(model, coarse, large, runtime)
     scored = _piloted(model, scored, recipes[0], candidates[len(candidates) // 3], pilot.rng)
     selection, k = xr.Dataset(), candidates[0]
     if len(candidates) > 1:
         selection = rank_candidates(scored, recipes[0], candidates, counting)
         k = int(selection["candidate_score"].idxmax())
     recipe, labels, selection.attrs["stability"] = choose_recipe(scored, recipes, k, choosing)
-    if selection.attrs["stability"] < 0.5:
+    if selection.attrs["stability"] < LEAST_STABILITY:
         runtime.note(
             f"The {k} domains are unstable: other embeddings of the same data give quite different ones. "
             "Their confidence describes the borders, not whether the domains are real."
@@ -129,7 +129,9 @@ def _candidates(model: MRFMixture, n_sites: int) -> list[int]:
     return candidates
 
 
-def _score(model: MRFMixture, data: Arrangement, coarse: bool) -> tuple[list[Basis], Scored, list[Recipe]]:
+def _score(
+    model: MRFMixture, data: Arrangement, coarse: bool, runtime: Runtime
+) -> tuple[list[Basis], Scored, list[Recipe]]:
     """Rotate each embedding, and list the recipes to try on them."""
     specification, pooling = model.specification(), None if coarse else model.pooling
     if not data.embeddings:
@@ -140,7 +142,7 @@ def _score(model: MRFMixture, data: Arrangement, coarse: bool) -> tuple[list[Bas
     # A covariance is poorly known from fewer than about five locations for each component.
     given = model.n_components or (FULL_COMPONENTS if specification.covariance == "full" else None)
     most = given or max(2, min(max(COMPONENTS), len(data) // 5))
-    rotated = [Basis.spatial(embedding, data, most) for embedding in data.embeddings]
+    rotated = list(runtime.threads(Basis.spatial, data.embeddings, data, most))
     bases, scored = [basis for basis, _ in rotated], Scored(data, [own for _, own in rotated], specification)
     return bases, scored, list_recipes(bases, given, pooling)
 

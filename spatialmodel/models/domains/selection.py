@@ -24,6 +24,8 @@ from .tuning import nuclear_density
 COMPONENTS = (20, 30)
 #: The share of the cross-validated pooling that is used: the label prior smooths too.
 POOLING = 0.7
+#: Domains that agree less than this with those of the other embeddings are called unstable.
+LEAST_STABILITY = 0.5
 
 
 class Scored(NamedTuple):
