@@ -1,7 +1,7 @@
 """Each model beside its peer: time, peak memory and accuracy, on real and simulated sections.
 
 python benchmarks/compare.py                  # everything; about an hour on two cores
-python benchmarks/compare.py --only scaling   # or: real, threads, million
+python benchmarks/compare.py --only scaling   # or: real, accuracy, threads, million
 """
 
 import argparse
@@ -23,7 +23,8 @@ REAL = [
     ("markers", "dlpfc_151673", {}),
     ("modules", "st_mob_rep12", {"spatial": True}),
 ]
-# Both peers hold several dense copies of the matrix, and take hours beyond this size.
+ANNOTATED = ["dlpfc_*", "starmap_*", "merfish_*", "osmfish_*", "her2_?1"]
+# Both peers hold several dense copies of the matrix, which outgrow the memory beyond this size.
 LARGEST_FOR_DENSE_PEERS = 100_000
 
 
@@ -81,6 +82,12 @@ def real(bench: Bench, arguments) -> list[dict]:
     return [bench.beside_peer(job, SECTIONS / f"{name}.h5ad", **options) for job, name, options in REAL]
 
 
+def accuracy(bench: Bench, arguments) -> list[dict]:
+    """BANKSY on every annotated section with counts, to set beside `domains_accuracy.py`."""
+    names = [path for pattern in ANNOTATED for path in sorted(SECTIONS.glob(f"{pattern}.h5ad"))]
+    return [bench.run("banksy", path, spots=path.name.startswith(("dlpfc", "her2"))) for path in names]
+
+
 def scaling(bench: Bench, arguments) -> list[dict]:
     rows = []
     for size in arguments.sizes:
@@ -99,7 +106,7 @@ def scaling(bench: Bench, arguments) -> list[dict]:
 def threads(bench: Bench, arguments) -> list[dict]:
     rows = []
     for job in PEERS:
-        one, two = (bench.run(job, bench.simulated(100_000), n_jobs=n) for n in (1, 2))
+        one, two = (bench.run(job, bench.simulated(100_000), n_jobs=n, repeats=3) for n in (1, 2))
         rows.append(
             {**two, "speed_up": one["seconds"] / two["seconds"], "same": one["accuracy"] == two["accuracy"]}
         )
@@ -111,7 +118,7 @@ def million(bench: Bench, arguments) -> list[dict]:
     return [bench.run("all", bench.simulated(size, 2_000, 0.048)) for size in (10_000, 1_000_000)]
 
 
-SUITES = {suite.__name__: suite for suite in (real, scaling, threads, million)}
+SUITES = {suite.__name__: suite for suite in (real, accuracy, scaling, threads, million)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)

@@ -78,7 +78,11 @@ def ours(steps):
         for step in steps:  # Imports and compiled code are loaded before the clock starts.
             our_job(step, small, options)
         RESULT.clear()
-        scores = [our_job(step, data, options) for step in steps]
+        times = []
+        for _ in range(options.get("repeats", 1)):
+            scores = [our_job(step, data, options) for step in steps]
+            times.append(RESULT.pop("seconds"))
+        RESULT["seconds"] = np.median(times)
         return scores[0] if len(steps) == 1 else scores
 
     return job
