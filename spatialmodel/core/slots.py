@@ -145,7 +145,10 @@ def _aligned(estimates: xr.Dataset, tissue: Tissue) -> xr.Dataset:
                 f"The estimate {name!r} has {variable.ndim} dimensions; a table's slots hold two."
             )
     if "location" in estimates.dims and not estimates.indexes["location"].equals(tissue.locations):
-        rows = estimates.indexes["location"].get_indexer(tissue.locations)
+        fitted = estimates.indexes["location"]
+        if fitted[fitted.str.endswith("#1")].str[:-2].isin(fitted).any():
+            raise InputError("The fitted table repeats location ids, so only the same rows can be annotated.")
+        rows = fitted.get_indexer(tissue.locations)
         if (rows < 0).any():
             raise InputError(
                 f"The fit was not made on these locations: {listing(tissue.locations[rows < 0])}. "

@@ -6,4 +6,4 @@ from ..core.registry import hookimpl
 
 @hookimpl
 def spatialmodel_components() -> list[type]:
-    return [getattr(inference, name) for name in inference.__all__]
+    return [getattr(inference, name) for name in dir(inference)]

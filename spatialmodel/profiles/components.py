@@ -6,4 +6,4 @@ from ..core.registry import hookimpl
 
 @hookimpl
 def spatialmodel_components() -> list[type]:
-    return [getattr(profiles, name) for name in profiles.__all__]
+    return [getattr(profiles, name) for name in dir(profiles)]

@@ -174,3 +174,14 @@ def test_a_damaged_fit_is_refused(table, tmp_path, damage):
     damage(tmp_path / "fit" / "estimates" / "total" / "c" / "0")
     with pytest.raises(sm.InputError, match="is damaged"):
         sm.Fit.load(tmp_path / "fit")
+
+
+def test_repeated_ids_are_never_matched_to_the_wrong_rows(table):
+    table.obs_names = list("abab")
+    fit = sm.fit(table, Depth())
+    fit.annotate(table, "depth")
+    np.testing.assert_array_equal(table.obs["depth_total"], [3, np.nan, 9, 9])
+    with pytest.warns(UserWarning, match="not unique"):
+        second_half = table[2:].copy()
+    with pytest.raises(sm.InputError, match="repeats location ids"):
+        fit.annotate(second_half, "depth")
