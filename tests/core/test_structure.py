@@ -30,7 +30,7 @@ def imported_packages(path):
             yield from [node.module.split(".")[0]] if node.module else [alias.name for alias in node.names]
 
 
-@pytest.mark.parametrize("package", LEVEL)
+@pytest.mark.parametrize("package", sorted(LEVEL))
 def test_imports_point_downwards(package):
     files = list((PACKAGE / package).rglob("*.py"))
     assert files
