@@ -40,7 +40,7 @@ def _scores(slide: Any) -> dict[str, str]:
     best = [max((abs(np.corrcoef(truth, each)[0, 1]) for each in maps), default=0) for truth in true_maps]
     return {
         "Nuclei": f"{len(slide['nuclei']):,} found in the image, of {len(slide['true_nuclei']):,}",
-        "Domains": f"{found.nunique()} of {true.nunique()}; ARI {adjusted_rand_score(true, found):.2f}",
+        "Domains": f"{found.nunique()} for {true.nunique()} true; ARI {adjusted_rand_score(true, found):.2f}",
         "Markers": f"{markers['gene'][right].nunique()} of {len(planted)} genes found in their domain",
         "Modules": f"{len(maps)} kept; planted maps matched at r = {', '.join(f'{r:.2f}' for r in best)}",
     }

@@ -29,9 +29,9 @@ def run(settings: Settings, out: Path, n_jobs: int | None, scheduler: str | None
     with output_folder(out, settings.paths()) as folder, _connect(scheduler) as client, _collected() as notes:
         click.echo("Reading")
         data = sm.read(**settings.tables["input"], table_key=settings.tables["table"].get("table_key"))
-        analysis = Analysis(data, settings, n_jobs, client, notes)
-        _require_no_loss(out.expanduser(), settings, slots.stored_keys(analysis.tissue.table))
-        analysis.run(folder)
+        table = sm.Tissue.of(data, **settings.tables["table"]).table
+        _require_no_loss(out.expanduser(), settings, slots.stored_keys(table))
+        Analysis(data, settings, n_jobs, client, notes).run(folder)
 
 
 def _require_no_loss(out: Path, settings: Settings, stored: list[str]) -> None:
