@@ -1,6 +1,6 @@
 """Each model beside its peer: time, peak memory and accuracy, on real and simulated sections.
 
-python benchmarks/compare.py                  # everything; about an hour on two cores
+python benchmarks/compare.py                  # everything; about half an hour on two cores
 python benchmarks/compare.py --only scaling   # or: real, accuracy, threads, million
 """
 
