@@ -31,8 +31,9 @@ def map_on_cluster(
         ]
     try:
         results = {}
-        for future, result in as_completed(futures, with_results=True):
-            results[future.key] = result
+        # Without `loop` it waits on the default client's, which may be missing or another's.
+        for future in as_completed(futures, loop=client.loop):
+            results[future.key] = future.result()
             advance()
         return [results[future.key] for future in futures]
     finally:

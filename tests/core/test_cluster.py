@@ -1,11 +1,13 @@
 """The same results from worker processes on loopback as from threads."""
 
 import os
+import time
+from concurrent.futures import CancelledError
 
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, Future, LocalCluster, get_client, get_worker
 
 import spatialmodel as sm
 from spatialmodel.cli import main
@@ -19,7 +21,10 @@ pytestmark = pytest.mark.filterwarnings(
 @pytest.fixture(scope="module")
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard": False}}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        Client(cluster, set_as_default=False) as client,  # As the command line connects.
+    ):
         yield client
 
 
@@ -69,6 +74,22 @@ def test_a_task_that_runs_again_draws_the_same_numbers(client, tmp_path):
     drawn = runtime.map(draw, enumerate(runtime.rng.spawn(8)), tmp_path / "killed")
     assert (tmp_path / "killed").exists()
     np.testing.assert_array_equal(drawn, [rng.random(3) for rng in np.random.default_rng(0).spawn(8)])
+
+
+def test_the_given_client_is_used_beside_a_default_one(client):
+    with Client(client.scheduler.address) as default:
+        for given in [client, default] * 10:
+            assert sm.Runtime.create(0, client=given).map(pow, range(5), 2) == [0, 1, 4, 9, 16]
+
+
+def test_a_cancelled_task_is_an_error_and_not_a_result(client):
+    def cancel_itself(_):
+        own = get_client()
+        own.cancel([Future(get_worker().get_current_task(), own)], force=True)
+        time.sleep(0.5)
+
+    with pytest.raises(CancelledError):
+        sm.Runtime.create(0, client=client).map(cancel_itself, [0])
 
 
 def test_the_command_line_takes_a_scheduler(client, tmp_path):
