@@ -25,8 +25,11 @@ def sweep(side, k=7):
         {"geospatial": layout, "molecular": Embedding([values], values[:, 0])}, sm.Runtime(rng)
     )
     state, array = model.initialize(problem, rng), rng.normal(size=(side**2, k))
-    ours, theirs = fastest(lambda: model.sweep(problem, state, rng), 100), fastest(lambda: np.exp(array), 100)
-    print(f"{side**2:,} locations: {1e9 * ours / side**2:.1f} ns each, {ours / theirs:.2f} × exp (target 2)")
+    # In turns, so that a busy spell of the machine slows both.
+    steps = lambda: model.sweep(problem, state, rng), lambda: np.exp(array)
+    ours, theirs = np.array([[fastest(step, 10) for step in steps] for _ in range(20_000 // side)]).T
+    each, ratio = 1e9 * np.median(ours) / side**2, np.median(ours / theirs)
+    print(f"{side**2:,} locations: {each:.1f} ns each, {ratio:.2f} × exp (target 2)")
 
 
 if __name__ == "__main__":

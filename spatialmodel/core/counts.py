@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from .compiled import kernel
 from .errors import InputError
 from .limits import require_memory
+from .threads import current_team, each
 
 BLOCK_ROWS = 16_384
 DENSE_CELLS = 2**23  # the most that is read at once from dense storage
@@ -85,7 +87,9 @@ class Counts:
     def select(self, rows: np.ndarray | None = None, genes: np.ndarray | None = None) -> sp.csr_array:
         """Load some rows (ascending positions or a mask) and genes (positions) into memory."""
         counts = self if rows is None else self.subset(rows)
-        parts = [block if genes is None else block[:, genes] for _, block in counts.blocks()]
+        parts = each(
+            lambda span: counts.block(span) if genes is None else counts.block(span)[:, genes], counts.spans
+        )
         selected = (
             sp.vstack(parts, format="csr") if parts else sp.csr_array((0, self.shape[1]), dtype=np.float32)
         )
@@ -107,13 +111,42 @@ class Counts:
         """Totals and numbers of non-zero entries, by location and by gene. Checks the values."""
         n, n_genes = self.shape
         margins = Margins(np.zeros(n), np.zeros(n, np.int64), np.zeros(n_genes), np.zeros(n_genes, np.int64))
-        for span, block in self.blocks():
-            _require_counts(block.data)
-            margins.location_totals[span] = block.sum(axis=1, dtype=np.float64)
+
+        def summed(span: slice) -> tuple[np.ndarray, np.ndarray]:
+            block = self.block(span)
             margins.location_detections[span] = np.diff(block.indptr)
-            margins.gene_totals[:] += np.bincount(block.indices, block.data, n_genes)
-            margins.gene_detections[:] += np.bincount(block.indices, minlength=n_genes)
+            by_gene = np.zeros(n_genes), np.zeros(n_genes, np.int64)
+            if not _sum(block.indptr, block.indices, block.data, margins.location_totals[span], *by_gene):
+                _require_counts(block.data)
+            return by_gene
+
+        for totals, detections in current_team().in_order(summed, self.spans):
+            margins.gene_totals[:] += totals
+            margins.gene_detections[:] += detections
         return margins
+
+
+@kernel(boundscheck=True)  # SciPy does not check the column numbers that a file holds.
+def _sum(
+    starts: np.ndarray,
+    genes: np.ndarray,
+    values: np.ndarray,
+    by_row: np.ndarray,
+    by_gene: np.ndarray,
+    detections: np.ndarray,
+) -> bool:
+    """Add a block's entries to the margins, and say whether all are counts."""
+    valid = True
+    for row in range(len(by_row)):
+        total = 0.0
+        for entry in range(starts[row], starts[row + 1]):
+            value = values[entry]
+            valid &= (value >= 0) & (value < np.inf) & (value == np.rint(value))
+            total += value
+            by_gene[genes[entry]] += value
+            detections[genes[entry]] += 1
+        by_row[row] = total
+    return valid
 
 
 def looks_like_counts(matrix: Any) -> bool:

@@ -2,9 +2,8 @@
 
 import logging
 import sys
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -14,8 +13,10 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from .errors import InputError, require_integer
+from .threads import Team, current_team
 
 T = TypeVar("T")
+_READ_AT_ONCE = 8
 Seed = int | np.random.Generator | np.random.SeedSequence | None
 
 
@@ -87,31 +88,36 @@ class Runtime:
         with self.progress(label, len(items)) as bar:
             return map_on_cluster(self.client, _on_one_thread, items, (function, shared), bar.update)
 
+    def stream(
+        self,
+        function: Callable[..., T],
+        items: Sequence[Any],
+        *shared: Any,
+        read: Callable[[Any], Any],
+        label: str | None = None,
+    ) -> Iterator[T]:
+        """Yield `function(read(item), *shared)` in order. `read` runs here, where the files are."""
+        if self.client is None:
+            yield from self.threads(lambda item: function(read(item), *shared), items, label=label)
+            return
+        with self.progress(label, len(items)) as bar:
+            for first in range(0, len(items), _READ_AT_ONCE):
+                batch = items[first : first + _READ_AT_ONCE]
+                yield from self.map(function, self.threads(read, batch), *shared)
+                bar.update(len(batch))
+
     def threads(
         self, function: Callable[..., T], items: Iterable[Any], *shared: Any, label: str | None = None
     ) -> Iterator[T]:
         """Yield `function(item, *shared)` in order from local threads, reading `items` as it goes."""
-        with self.progress(label, len(items) if isinstance(items, Sequence) else None) as bar:
-            for result in _in_order(lambda item: function(item, *shared), items, self.n_jobs):
+        shared_team = current_team()
+        with (
+            nullcontext(shared_team) if shared_team.size == self.n_jobs else Team(self.n_jobs) as team,
+            self.progress(label, len(items) if isinstance(items, Sequence) else None) as bar,
+        ):
+            for result in team.in_order(lambda item: function(item, *shared), items):
                 bar.update()
                 yield result
-
-
-def _in_order(function: Callable[[Any], T], items: Iterable[Any], n_jobs: int) -> Iterator[T]:
-    if n_jobs == 1:
-        yield from map(function, items)
-        return
-    pool = ThreadPoolExecutor(n_jobs)
-    pending: deque[Future[T]] = deque()
-    try:
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > 2 * n_jobs:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def single_threaded_libraries() -> Any:

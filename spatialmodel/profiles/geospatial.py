@@ -11,8 +11,9 @@ import xarray as xr
 from ..core.errors import InputError
 from ..core.interfaces import DataProfile, View
 from ..core.runtime import Runtime
+from ..core.threads import each
 from ..core.tissue import Tissue
-from .graph import Spacing, measure_spacing, neighbour_graph
+from .graph import Positions, Spacing, measure_spacing, neighbour_graph
 
 
 @dataclass(frozen=True)
@@ -39,9 +40,13 @@ class Layout:
         return np.split(np.argsort(self.sections, kind="stable"), np.cumsum(sizes)[:-1])
 
     @cached_property
+    def _positions(self) -> list[Positions]:
+        return each(lambda rows: Positions.of(self.coordinates[rows]), self.members)
+
+    @cached_property
     def spacings(self) -> list[Spacing]:
         """Each section's pitch, in its own units, and kind of lattice."""
-        return [measure_spacing(self.coordinates[rows]) for rows in self.members]
+        return each(measure_spacing, self._positions)
 
     @property
     def pitch(self) -> np.ndarray:
@@ -53,12 +58,15 @@ class Layout:
         """Symmetric 0/1 adjacency within sections: float32, sorted int32 indices, no diagonal."""
         if self.given_graph is not None:
             source, target = self.given_graph.nonzero()
+            within = self.sections[source] == self.sections[target]
+            source, target = source[within], target[within]
         else:
-            parts = zip(self.members, self.spacings, strict=True)
-            edges = [rows[neighbour_graph(self.coordinates[rows], spacing)] for rows, spacing in parts]
+            parts = zip(self.members, self._positions, self.spacings, strict=True)
+            edges = each(lambda part: part[0].astype(np.int32)[neighbour_graph(*part[1:])], parts)
             source, target = np.concatenate(edges).T
-        keep = (source != target) & (self.sections[source] == self.sections[target])
-        source, target, n = source[keep].astype(np.int32), target[keep].astype(np.int32), len(self.sections)
+            vars(self).pop("_positions", None)  # Nothing needs the trees any more.
+        keep, n = source != target, len(self.sections)
+        source, target = source[keep].astype(np.int32), target[keep].astype(np.int32)
         directed = sp.csr_array((np.ones(len(source), bool), (source, target)), shape=(n, n))
         graph = sp.csr_array(directed + directed.T, dtype=np.float32)
         graph.sort_indices()

@@ -1,11 +1,13 @@
 """Finds one section's spacing and neighbours from its coordinates, in any unit and orientation."""
 
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from ..core.limits import require_memory
+from ..core.threads import by_rows
 
 N_NEIGHBOURS = 6
 # In pitches: short of the second shell of neighbours, at √2 on squares and √3 on hexagons.
@@ -20,13 +22,50 @@ class Spacing(NamedTuple):
     lattice: Literal["square", "hexagonal", "irregular"]
 
 
-def measure_spacing(coordinates: np.ndarray) -> Spacing:
+@dataclass(frozen=True)
+class Positions:
+    """A section's distinct points in sorted order, and each location's index among them."""
+
+    tree: KDTree
+    index: np.ndarray
+
+    @classmethod
+    def of(cls, coordinates: np.ndarray) -> "Positions":
+        order = sorted_rows(coordinates)
+        ordered = coordinates[order]
+        first = np.r_[True, (ordered[1:] != ordered[:-1]).any(axis=1)]
+        index = np.empty(len(order), np.int64)
+        index[order] = np.cumsum(first) - 1
+        return cls(_tree(ordered[first]), index)
+
+    def nearest(self, chosen: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+        """The distances and indices of the chosen points' `k` nearest, each point itself first."""
+        k = min(k, self.tree.n)
+        distances, neighbours = np.empty((len(chosen), k)), np.empty((len(chosen), k), np.int32)
+
+        def query(rows: slice) -> None:
+            distances[rows], neighbours[rows] = self.tree.query(self.tree.data[chosen[rows]], k)
+
+        by_rows(query, len(chosen), 2_048)
+        return distances, neighbours
+
+
+def sorted_rows(keys: np.ndarray) -> np.ndarray:
+    """The order that sorts by the last column, and then by those before it. Only ties need `lexsort`."""
+    order = np.argsort(keys[:, -1])
+    same = np.diff(keys[order, -1]) == 0
+    tied = np.flatnonzero(np.r_[same, False] | np.r_[False, same])
+    order[tied] = order[tied][np.lexsort([order[tied], *keys[order[tied]].T])]
+    return order
+
+
+def measure_spacing(coordinates: np.ndarray | Positions) -> Spacing:
     """Recognise a lattice by its shells of neighbours. Medians keep stray spots from mattering."""
-    points, _ = _distinct(coordinates)
-    if len(points) < 2:
+    positions = coordinates if isinstance(coordinates, Positions) else Positions.of(coordinates)
+    if positions.tree.n < 2:
         return Spacing(1.0, "irregular")
-    sample = points[np.random.default_rng(0).permutation(len(points))[:_SAMPLE]]
-    distances = _tree(points).query(sample, k=min(len(points), 9))[0][:, 1:]
+    sample = np.sort(np.random.default_rng(0).permutation(positions.tree.n)[:_SAMPLE])
+    distances = positions.nearest(sample, 9)[0][:, 1:]
     pitch = np.quantile(distances[:, 0], 0.5, method="higher")
     for _ in range(3):  # Jitter makes the very nearest neighbour nearer than the pitch.
         shell = distances[(distances > 0.5 * pitch) & (distances < 1.25 * pitch)]
@@ -41,30 +80,19 @@ def measure_spacing(coordinates: np.ndarray) -> Spacing:
     return Spacing(float(pitch), "square" if diagonals > 0.25 * first_shell.sum() else "hexagonal")
 
 
-def neighbour_graph(coordinates: np.ndarray, spacing: Spacing) -> np.ndarray:
+def neighbour_graph(positions: Positions, spacing: Spacing) -> np.ndarray:
     """Return pairs of neighbours, edges × 2, each in at least one direction."""
-    points, position = _distinct(coordinates)
-    if len(points) < 2:
+    if positions.tree.n < 2:
         pairs = np.empty((0, 2), np.int64)
     elif spacing.lattice == "irregular":
-        pairs = _nearest_pairs(points)
+        pairs = _nearest_pairs(positions)
     else:
-        pairs = _lattice_pairs(points, spacing)
-    return _with_duplicates(pairs, position)
+        pairs = _lattice_pairs(positions.tree.data, spacing)
+    return _with_duplicates(pairs, positions.index)
 
 
 def _tree(points: np.ndarray) -> KDTree:
     return KDTree(points, balanced_tree=False, compact_nodes=False)
-
-
-def _distinct(coordinates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the distinct points in sorted order, and each location's index among them."""
-    order = np.lexsort(coordinates.T)
-    ordered = coordinates[order]
-    first = np.r_[True, (ordered[1:] != ordered[:-1]).any(axis=1)]
-    position = np.empty(len(order), np.int64)
-    position[order] = np.cumsum(first) - 1
-    return ordered[first], position
 
 
 def _lattice_pairs(points: np.ndarray, spacing: Spacing) -> np.ndarray:
@@ -82,23 +110,26 @@ def _lattice_pairs(points: np.ndarray, spacing: Spacing) -> np.ndarray:
     return np.delete(pairs, long[diagonal], axis=0)
 
 
-def _nearest_pairs(points: np.ndarray) -> np.ndarray:
+def _nearest_pairs(positions: Positions) -> np.ndarray:
     """Join each point to its nearest ones, ties included, but not across a gap."""
-    k = min(N_NEIGHBOURS, len(points) - 1)
-    distances, neighbours = _tree(points).query(points, k=min(k + 4, len(points)))
-    radius = distances[:, k]
-    # An edge far longer than those at either end, or than the section's usual ones, spans a gap.
-    longest = np.minimum(
-        np.minimum(radius[:, None], 2 * radius[neighbours]), 8 * np.median(distances[:, 1:3])
-    )
-    source, rank = np.nonzero(distances[:, 1:] <= longest[:, 1:] * (1 + 1e-6))
-    return np.column_stack([source, neighbours[source, rank + 1]])
+    n = positions.tree.n
+    k = min(N_NEIGHBOURS, n - 1)
+    distances, neighbours = positions.nearest(np.arange(n), k + 4)
+    radius, usual = distances[:, k].copy(), np.median(distances[:, 1:3])
+
+    def pairs(rows: slice) -> np.ndarray:
+        # An edge far longer than those at either end, or than the section's usual ones, spans a gap.
+        longest = np.minimum(np.minimum(radius[rows, None], 8 * usual), 2 * radius[neighbours[rows, 1:]])
+        source, rank = np.nonzero(distances[rows, 1:] <= longest * (1 + 1e-6))
+        return np.column_stack([source + rows.start, neighbours[rows][source, rank + 1]]).astype(np.int32)
+
+    return np.concatenate(by_rows(pairs, n))
 
 
 def _with_duplicates(pairs: np.ndarray, position: np.ndarray) -> np.ndarray:
     """Turn pairs of points into pairs of locations. Duplicates join each other and share neighbours."""
     copies = np.bincount(position)
-    located, start = np.argsort(position, kind="stable"), np.cumsum(copies) - copies
+    located, start = np.argsort(position).astype(np.int32), np.cumsum(copies) - copies
     if copies.max() == 1:
         return located[pairs]
     repeated = np.flatnonzero(copies > 1)

@@ -1,6 +1,6 @@
 """Expression as a few numbers per location: principal components of the counts, or the user's embedding."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple
 
@@ -20,7 +20,6 @@ from .principal import SCALINGS, Projection, fingerprint_counts, learn_projectio
 
 #: The share of a fit's squared loadings that another section's genes must cover.
 LEAST_OVERLAP = 0.3
-_BLOCKS_AT_ONCE = 8
 
 
 class Embedding(NamedTuple):
@@ -94,10 +93,10 @@ class Molecular(DataProfile):
             learnt = _recorded(projection, tissue.genes)
         else:
             projection = _aligned(learnt, tissue.genes, runtime)
-        blocks = _projected(counts, projection, runtime)
         genes = tissue.genes.to_numpy(dtype=object)[projection.columns]
-        scores = [np.concatenate(parts) for parts in zip(*blocks, strict=True)]
-        return View(Embedding(scores, fingerprint_counts(counts), genes), learnt)
+        return View(
+            Embedding(_projected(counts, projection, runtime), fingerprint_counts(counts), genes), learnt
+        )
 
     def _given(self, tissue: Tissue, key: str) -> np.ndarray:
         value = tissue.obsm(key)
@@ -127,15 +126,19 @@ class Molecular(DataProfile):
         )
 
 
-def _projected(counts: Counts, projection: Projection, runtime: Runtime) -> Iterator[list[np.ndarray]]:
-    """Read a few blocks at a time here, where the files are, and let the workers normalise and project."""
-    spans, totals = counts.spans, counts.margins.location_totals
-    with runtime.progress("Embedding", len(spans)) as bar:
-        for first in range(0, len(spans), _BLOCKS_AT_ONCE):
-            batch = spans[first : first + _BLOCKS_AT_ONCE]
-            blocks = runtime.threads(lambda span: (counts.block(span), totals[span]), batch)
-            yield from runtime.map(_project_block, list(blocks), projection)
-            bar.update(len(batch))
+def _projected(counts: Counts, projection: Projection, runtime: Runtime) -> list[np.ndarray]:
+    """Locations × components, for each scaling."""
+    spans, totals, loadings = counts.spans, counts.margins.location_totals, projection.loadings
+    scores = [np.empty((len(totals), own.shape[1]), np.result_type(own, np.float32)) for own in loadings]
+
+    def read(span: slice) -> tuple[sp.csr_array, np.ndarray]:
+        return counts.block(span), totals[span]
+
+    blocks = runtime.stream(_project_block, spans, projection, read=read, label="Embedding")
+    for span, block in zip(spans, blocks, strict=True):
+        for whole, part in zip(scores, block, strict=True):
+            whole[span] = part
+    return scores
 
 
 def _project_block(block: tuple[sp.csr_array, np.ndarray], projection: Projection) -> list[np.ndarray]:

@@ -4,7 +4,9 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.spatial import KDTree
 
+from ..core.threads import by_rows, each, together
 from .geospatial import Layout
+from .graph import sorted_rows
 
 
 def canonical_order(fingerprint: np.ndarray, graph: sp.csr_array) -> np.ndarray:
@@ -17,13 +19,16 @@ def sample_patches(layout: Layout, fingerprint: np.ndarray, size: int, patch: in
     """Ascending rows of at most about `size` locations, in patches spread over every section."""
     if len(fingerprint) <= size:
         return np.arange(len(fingerprint))
-    chosen = []
-    for rows in layout.members:
-        points = layout.coordinates[rows]
-        seeds = _spread(points, fingerprint[rows], max(1, len(rows) * size // (len(fingerprint) * patch)))
-        tree = KDTree(points, balanced_tree=False, compact_nodes=False)
-        chosen.append(rows[tree.query(points[seeds], min(patch, len(rows)))[1].ravel()])
-    return np.unique(np.concatenate(chosen))
+
+    def sample(rows: np.ndarray) -> np.ndarray:
+        points, n_patches = layout.coordinates[rows], max(1, len(rows) * size // (len(fingerprint) * patch))
+        seeds, tree = together(
+            lambda: _spread(points, fingerprint[rows], n_patches),
+            lambda: KDTree(points, balanced_tree=False, compact_nodes=False),
+        )
+        return rows[tree.query(points[seeds], min(patch, len(rows)))[1].ravel()]
+
+    return np.unique(np.concatenate(each(sample, layout.members)))
 
 
 def group_nearby(layout: Layout, fingerprint: np.ndarray, size: float) -> np.ndarray:
@@ -32,13 +37,17 @@ def group_nearby(layout: Layout, fingerprint: np.ndarray, size: float) -> np.nda
     for rows in layout.members:
         points = layout.coordinates[rows]
         seeds = _spread(points, fingerprint[rows], int(np.ceil(len(rows) / size)))
-        groups[rows] = used + KDTree(points[seeds]).query(points)[1]
+        groups[rows] = used + _nearest(KDTree(points[seeds]), points)
         used += len(seeds)
-    return np.unique(groups, return_inverse=True)[1]
+    return (np.cumsum(np.bincount(groups) > 0) - 1)[groups]
+
+
+def _nearest(tree: KDTree, points: np.ndarray) -> np.ndarray:
+    return np.concatenate(by_rows(lambda rows: tree.query(points[rows])[1], len(points)))
 
 
 def _spread(points: np.ndarray, fingerprint: np.ndarray, n: int) -> np.ndarray:
-    order = np.lexsort([*points.T, fingerprint])
+    order = sorted_rows(np.column_stack([points, fingerprint]))
     return order[np.random.default_rng(0).choice(len(order), n, replace=False)]
 
 

@@ -10,6 +10,7 @@ from ..core.compiled import kernel
 from ..core.counts import Counts
 from ..core.errors import InputError
 from ..core.runtime import Runtime
+from ..core.threads import by_rows, together
 from .geospatial import Layout
 from .patches import canonical_order, group_nearby, merged_layout, sample_patches, summing
 
@@ -63,8 +64,9 @@ def learn_projection(
     columns = columns[counts.margins.gene_detections[columns] > 0]
     values, sample = _sample(counts, layout, columns, depth)
     means = summing(sample.sections, mean=True) @ values
-    variance = values.power(2).mean(axis=0) - np.bincount(sample.sections) @ means.power(2) / values.shape[0]
-    varies = variance > 1e-5 * values.power(2).mean(axis=0)
+    squares = values.power(2).mean(axis=0)
+    variance = squares - np.bincount(sample.sections) @ means.power(2) / values.shape[0]
+    varies = variance > 1e-5 * squares
     varies &= _measured_everywhere(means.toarray(), np.bincount(sample.sections), runtime)
     if not varies.any():
         raise InputError("No gene varies between locations, so there are no domains to find.")
@@ -90,10 +92,21 @@ def _loadings(
         scale *= np.sqrt(np.maximum(moran, 1e-4))
     if scaling == "standard":
         # Standardising raises the noise of rare genes, and averaging over neighbours lowers it again.
-        scale /= centred.std(axis=0)
-        centred = (centred + graph @ centred) / (1 + graph.sum(axis=1))[:, None]
-    axes = randomized_svd(centred * scale, min(most, *centred.shape), n_iter=4, random_state=0)[2]
-    return axes.T * scale[:, None]
+        scale /= np.sqrt(np.einsum("ij,ij->j", centred, centred, dtype=np.float64) / len(centred))
+        centred = _with_neighbours(centred, graph)
+    scaled = centred if scaling == "none" else centred * scale
+    return randomized_svd(scaled, min(most, *centred.shape), n_iter=4, random_state=0)[2].T * scale[:, None]
+
+
+def _with_neighbours(values: np.ndarray, graph: sp.csr_array) -> np.ndarray:
+    """Each row's mean with its neighbours."""
+    means, sizes = np.empty_like(values), 1 + graph.sum(axis=1)[:, None]
+    by_rows(
+        lambda rows: np.divide(values[rows] + graph[rows] @ values, sizes[rows], out=means[rows]),
+        len(values),
+        2_048,
+    )
+    return means
 
 
 def _measured_everywhere(means: np.ndarray, sizes: np.ndarray, runtime: Runtime) -> np.ndarray:
@@ -126,13 +139,19 @@ def _sample(counts: Counts, layout: Layout, columns: np.ndarray, depth: float) -
     fingerprint = fingerprint_counts(counts)
     pooled = int(np.clip(np.ceil(ENOUGH_COUNTS / depth), 1, max(1, len(fingerprint) // 1_000)))
     rows = sample_patches(layout, fingerprint, SAMPLE * pooled, PATCH * pooled)
-    values = normalise(counts.select(rows), counts.margins.location_totals[rows], columns, depth)
-    sample = Layout(layout.coordinates[rows], layout.sections[rows], layout.section_names)
-    if pooled > 1:
-        groups = group_nearby(sample, fingerprint[rows], pooled)
-    else:
-        groups = np.argsort(canonical_order(fingerprint[rows], sample.graph))
-    return summing(groups, mean=True) @ values, merged_layout(sample, sample.graph, groups)
+
+    def grouped() -> tuple[np.ndarray, Layout]:
+        sample = Layout(layout.coordinates[rows], layout.sections[rows], layout.section_names)
+        if pooled > 1:
+            groups = group_nearby(sample, fingerprint[rows], pooled)
+        else:
+            groups = np.argsort(canonical_order(fingerprint[rows], sample.graph))
+        return groups, merged_layout(sample, sample.graph, groups)
+
+    (groups, merged), values = together(
+        grouped, lambda: normalise(counts.select(rows), counts.margins.location_totals[rows], columns, depth)
+    )
+    return summing(groups, mean=True) @ values, merged
 
 
 def _neighbour_covariance(values: sp.csr_array, means: np.ndarray, layout: Layout) -> np.ndarray:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import scipy.sparse as sp
 from scipy.spatial import KDTree
 
+from ...core.threads import each, together
 from ...profiles.geospatial import Layout
 from ...profiles.patches import canonical_order, group_nearby, merged_layout, summing
 from .field import reorder, sweep_order
@@ -34,10 +35,11 @@ class Arrangement:
     ) -> Arrangement:
         order, blocks = sweep_order(layout.graph, canonical_order(fingerprint, layout.graph))
         ordered = Layout(layout.coordinates[order], layout.sections[order], layout.section_names)
-        arranged = [embedding[order] for embedding in embeddings]
-        return cls(
-            ordered, reorder(layout.graph, order), blocks, arranged, composition[order], np.argsort(order)
+        graph, *arranged = together(
+            partial(reorder, layout.graph, order),
+            *(partial(np.take, embedding, order, axis=0) for embedding in embeddings),
         )
+        return cls(ordered, graph, blocks, arranged, composition[order], np.argsort(order))
 
     def __len__(self) -> int:
         return len(self.composition)
@@ -50,7 +52,7 @@ class Arrangement:
     def merged(self, groups: np.ndarray, layout: Layout) -> Arrangement:
         """One site for each group, with its mean embedding and its summed composition."""
         mean = summing(groups, mean=True)
-        embeddings = [mean @ embedding for embedding in self.embeddings]
+        embeddings = each(lambda embedding: mean @ embedding, self.embeddings)
         merged = Arrangement.of(
             layout, embeddings, summing(groups) @ self.composition, mean @ np.arange(len(self))
         )

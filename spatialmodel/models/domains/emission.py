@@ -11,6 +11,8 @@ from functools import cached_property
 import numpy as np
 from scipy.special import gammaln, multigammaln
 
+from ...core.compiled import kernel
+
 Parameters = dict[str, np.ndarray]
 #: The prior on a domain's mean is worth this many locations.
 MEAN_PRIOR = 0.01
@@ -36,6 +38,10 @@ class Part(ABC):
     @abstractmethod
     def evidence(self, sums: np.ndarray) -> np.ndarray:
         """Terms that sum to the log likelihood, with the parameters integrated out."""
+
+    def central_coefficients(self, sums: np.ndarray) -> np.ndarray:
+        """The coefficients at the centre of the parameters' conditional."""
+        return self.coefficients(self.draw(sums, None))
 
     def merge_gain(self, sums: np.ndarray) -> np.ndarray:
         """The change in evidence from merging each pair of domains."""
@@ -85,8 +91,9 @@ class Normal(Part, ABC):
 
     def _moments(self, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The tempered size, the precision of the mean in locations, and the posterior mean."""
-        size = self.weight * sums[..., :1]
-        return size, size + MEAN_PRIOR, self.weight * sums[..., 1 : 1 + self.d] / (size + MEAN_PRIOR)
+        tempered = self.weight * sums[..., : 1 + self.d]
+        size, precision = tempered[..., :1], tempered[..., :1] + MEAN_PRIOR
+        return size, precision, tempered[..., 1:] / precision
 
 
 class DiagonalNormal(Normal):
@@ -95,16 +102,16 @@ class DiagonalNormal(Normal):
     def features(self, values: np.ndarray) -> np.ndarray:
         return np.vstack([values.T, values.T**2])
 
-    def _scatter(self, sums: np.ndarray) -> np.ndarray:
-        _, precision, mean = self._moments(sums)
+    def _scatter(self, sums: np.ndarray, precision: np.ndarray, mean: np.ndarray) -> np.ndarray:
         scatter = self.weight * sums[..., 1 + self.d :] - precision * mean**2
         return self.prior_scatter.diagonal() + np.maximum(scatter, 0)
 
     def draw(self, sums: np.ndarray, rng: np.random.Generator | None) -> Parameters:
         size, precision, mean = self._moments(sums)
+        scatter = self._scatter(sums, precision, mean)
         if rng is None:
-            return {"mean": mean, "variance": self._scatter(sums) / (self.prior_size + size)}
-        variance = self._scatter(sums) / rng.chisquare(self.prior_size + size, mean.shape)
+            return {"mean": mean, "variance": scatter / (self.prior_size + size)}
+        variance = scatter / rng.chisquare(self.prior_size + size, mean.shape)
         noise = np.sqrt(variance / precision) * rng.standard_normal(mean.shape)
         return {"mean": mean + noise, "variance": variance}
 
@@ -114,9 +121,10 @@ class DiagonalNormal(Normal):
         return np.concatenate([constant, -2 * mean / variance, 1 / variance], axis=1) * (-self.weight / 2)
 
     def evidence(self, sums: np.ndarray) -> np.ndarray:
-        size, precision, _ = self._moments(sums)
+        size, precision, mean = self._moments(sums)
         before, after = self.prior_size / 2, (self.prior_size + size) / 2
-        terms = gammaln(after) - after * np.log(self._scatter(sums)) - np.log(precision / MEAN_PRIOR) / 2
+        scatter = self._scatter(sums, precision, mean)
+        terms = gammaln(after) - after * np.log(scatter) - np.log(precision / MEAN_PRIOR) / 2
         return (terms - gammaln(before) + before * np.log(self.prior_scatter.diagonal())).sum(axis=-1)
 
 
@@ -171,14 +179,19 @@ class SharedNormal(Normal):
     def features(self, values: np.ndarray) -> np.ndarray:
         return values.T
 
-    def _scatter(self, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    @cached_property
+    def _total_scatter(self) -> np.ndarray:
+        return self.prior_scatter + self.weight * self.squares
+
+    def _posterior(self, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """The covariance's scatter and size, and the means with their precision."""
         size, precision, mean = self._moments(sums)
-        scatter = self.prior_scatter + self.weight * self.squares - (precision * mean).T @ mean
-        return scatter, self.prior_size + size.sum(axis=0)
+        scatter = self._total_scatter - (precision * mean).T @ mean
+        return scatter, self.prior_size + size.sum(axis=0), mean, precision
 
     def draw(self, sums: np.ndarray, rng: np.random.Generator | None) -> Parameters:
-        _, precision, mean = self._moments(sums)
-        root = _inverse_wishart_root(*self._scatter(sums), rng)
+        scatter, size, mean, precision = self._posterior(sums)
+        root = _inverse_wishart_root(scatter, size, rng)
         if rng is not None:
             mean = mean + rng.standard_normal(mean.shape) @ root.T / np.sqrt(precision)
         return {"mean": mean, "covariance": root @ root.T}
@@ -188,17 +201,56 @@ class SharedNormal(Normal):
         constant = (linear * parameters["mean"]).sum(axis=1, keepdims=True) / -2
         return self.weight * np.concatenate([constant, linear], axis=1)
 
+    def central_coefficients(self, sums: np.ndarray) -> np.ndarray:
+        return _shared_centre(np.ascontiguousarray(sums), self._total_scatter, self.prior_size, self.weight)
+
     def evidence(self, sums: np.ndarray) -> np.ndarray:
-        (scatter, size), precision = self._scatter(sums), self._moments(sums)[1]
+        scatter, size, _, precision = self._posterior(sums)
         return -(size * np.linalg.slogdet(scatter)[1] + self.d * np.log(precision / MEAN_PRIOR).sum()) / 2
 
     def merge_gain(self, sums: np.ndarray) -> np.ndarray:
         # A merge adds a matrix of rank one to the scatter, but for the slight pull of the prior on the mean.
-        (scatter, size), (_, precision, mean) = self._scatter(sums), self._moments(sums)
+        scatter, size, mean, precision = self._posterior(sums)
         inner = mean @ np.linalg.solve(scatter, mean.T)
         distance = inner.diagonal()[:, None] + inner.diagonal() - 2 * inner
         harmonic = precision * precision.T / (precision + precision.T)
         return (self.d * np.log(harmonic / MEAN_PRIOR) - size * np.log1p(harmonic * distance)) / 2
+
+
+@kernel(fastmath=True)
+def _shared_centre(sums: np.ndarray, total: np.ndarray, prior_size: float, weight: float) -> np.ndarray:
+    """`SharedNormal`'s central coefficients. The search asks thousands of times, and NumPy holds the GIL."""
+    k, d = len(sums), len(total)
+    root, coefficients, size = total.copy(), np.empty((k, 1 + d)), prior_size
+    for label in range(k):
+        size += weight * sums[label, 0]
+        precision = weight * sums[label, 0] + MEAN_PRIOR
+        mean = coefficients[label, 1:]
+        for a in range(d):
+            mean[a] = weight * sums[label, 1 + a] / precision
+            for b in range(a + 1):
+                root[a, b] -= precision * mean[a] * mean[b]
+    for a in range(d):  # Cholesky's factor of the scatter, in the lower triangle.
+        for b in range(a + 1):
+            rest = root[a, b]
+            for c in range(b):
+                rest -= root[a, c] * root[b, c]
+            root[a, b] = rest / root[b, b] if b < a else np.sqrt(rest)
+    for label in range(k):
+        linear, square = coefficients[label, 1:], 0.0
+        for a in range(d):
+            rest = linear[a]
+            for b in range(a):
+                rest -= root[a, b] * linear[b]
+            linear[a] = rest / root[a, a]
+            square += linear[a] * linear[a]
+        for a in range(d - 1, -1, -1):
+            solved = linear[a] / root[a, a]
+            for b in range(a):
+                linear[b] -= root[a, b] * solved
+            linear[a] = weight * size * solved
+        coefficients[label, 0] = -weight * size * square / 2
+    return coefficients
 
 
 def _inverse_wishart_root(

@@ -14,7 +14,15 @@ from scipy.sparse.csgraph import reverse_cuthill_mckee
 from ...core.errors import InputError
 from .emission import Parameters, Part
 from .priors import LabelPrior, Sites
-from .sweep import BLOCK, colour_graph, count_contacts, sum_by_label, sweep_labels
+from .sweep import (
+    BLOCK,
+    colour_graph,
+    count_contacts,
+    sum_by_label,
+    sweep_labels,
+    tallied_contacts,
+    tally_neighbours,
+)
 
 
 def sweep_order(graph: sp.csr_array, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -43,6 +51,8 @@ class State:
     sums: np.ndarray
     strength: float
     parameters: Parameters = field(default_factory=dict)
+    #: Made by the first sweep, and empty if they do not apply. From then on, only sweeps may change labels.
+    tallies: np.ndarray | None = field(default=None, init=False)
 
     @property
     def n_domains(self) -> int:
@@ -66,7 +76,7 @@ class Field:
     prior: LabelPrior
     strength: float
     #: Each modality, with the rows of `features` that it reads.
-    parts: list[tuple[Part, np.ndarray]]
+    parts: list[tuple[Part, np.ndarray | slice]]
     features: np.ndarray
     edges: tuple[np.ndarray, np.ndarray, np.ndarray]
     _terms: dict[int, PriorTerms] = field(default_factory=dict)
@@ -85,7 +95,9 @@ class Field:
         stack, parts = [np.ones((1, graph.shape[0]), np.float32)], []
         for part, values in modalities:
             start, own = sum(map(len, stack)), part.features(values.astype(np.float32, copy=False))
-            parts.append((part, np.r_[0, start : start + len(own)]))
+            # A slice, where one will do, spares each sweep several copies.
+            rows = slice(1 + len(own)) if start == 1 else np.r_[0, start : start + len(own)]
+            parts.append((part, rows))
             stack.append(own)
         weights = _checked(prior, "edge_weights", prior.edge_weights(sites), [(graph.nnz,)])
         edges = graph.indptr.astype(np.uint32), graph.indices.astype(np.uint32), weights
@@ -96,7 +108,7 @@ class Field:
 
     @cached_property
     def plain(self) -> bool:
-        """Whether the sweep can count neighbours instead of weighing them."""
+        """Whether the sweep can tally neighbours instead of weighing them."""
         return bool((self.edges[2] == 1).all() and np.diff(self.edges[0]).max() < 16)
 
     def terms(self, k: int) -> PriorTerms:
@@ -115,35 +127,52 @@ class Field:
         labels = labels.astype(np.uint8)
         return State(labels, sum_by_label(labels, self.features, k), self.strength)
 
-    def draw_parameters(self, state: State, rng: np.random.Generator | None) -> None:
-        """Draw from the parameters' conditionals. Without `rng`, take their centres."""
+    def draw_parameters(self, state: State, rng: np.random.Generator) -> None:
+        """Draw from the parameters' conditionals."""
         for part, rows in self.parts:
             state.parameters |= part.draw(state.sums[:, rows], rng)
 
     def coefficients(self, state: State) -> np.ndarray:
-        coefficients = np.zeros_like(state.sums)
+        coefficients = np.zeros(state.sums.shape)
         for part, rows in self.parts:
             coefficients[:, rows] += part.coefficients(state.parameters)
         return coefficients
 
-    def draw_labels(self, state: State, rng: np.random.Generator, cold: float = 1, smallest: int = 1) -> None:
-        """Sweep once over the labels' conditionals raised to `cold`."""
+    def draw_labels(self, state: State, rng: np.random.Generator, smallest: int = 1) -> None:
+        """Sweep once over the labels' conditionals."""
+        self._sweep(state, self.coefficients(state), rng, 1, smallest)
+
+    def anneal_labels(self, state: State, rng: np.random.Generator, cold: float) -> None:
+        """Sweep once over the labels' conditionals raised to `cold`, with the parameters at their centres."""
+        coefficients = np.zeros(state.sums.shape)
+        for part, rows in self.parts:
+            coefficients[:, rows] += part.central_coefficients(state.sums[:, rows])
+        self._sweep(state, cold * coefficients, rng, cold, 1)
+
+    def _sweep(
+        self, state: State, coefficients: np.ndarray, rng: np.random.Generator, cold: float, smallest: int
+    ) -> None:
         pairwise, unary = self.terms(state.n_domains)
+        if state.tallies is None:
+            tallied = self.plain and state.n_domains <= 16
+            state.tallies = tally_neighbours(state.labels[: len(self) * tallied], *self.edges[:2])
         sweep_labels(
             state.labels,
             state.sums,
+            state.tallies,
             self.features,
-            (cold * self.coefficients(state)).astype(np.float32),
+            coefficients.astype(np.float32),
             unary if cold == 1 else np.float32(cold) * unary,
             np.float32(cold * state.strength) * pairwise,
             *self.edges,
             self.blocks,
             np.uint64(rng.bit_generator.random_raw()),
             smallest,
-            self.plain,
         )
 
     def contacts(self, state: State) -> np.ndarray:
+        if state.tallies is not None and len(state.tallies):
+            return tallied_contacts(state.labels, state.tallies, state.n_domains)
         return count_contacts(state.labels, *self.edges, state.n_domains)
 
     def log_density(self, state: State) -> float:

@@ -15,8 +15,7 @@ _THOROUGH = (1,) * 10 + (1.5, 2, 3, 5, 30, 30)
 def settle(field: Field, state: State, rng: np.random.Generator, schedule: tuple = _THOROUGH) -> State:
     """Anneal `state` in place towards the nearest mode."""
     for cold in schedule:
-        field.draw_parameters(state, None)
-        field.draw_labels(state, rng, cold)
+        field.anneal_labels(state, rng, cold)
     return state
 
 

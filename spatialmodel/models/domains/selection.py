@@ -66,7 +66,7 @@ def guide(field: Field) -> np.ndarray:
     sites = field.sites
     if sites.embedding.shape[1]:
         return pool(sites.embedding, sites.graph, 0.5)
-    counts = pool(sites.composition.astype(np.float32), sites.graph, 2) + np.float32(1e-6)
+    counts = np.maximum(pool(sites.composition, sites.graph, 2), 0) + np.float32(1e-6)
     return np.sqrt(counts / counts.sum(axis=1, keepdims=True))
 
 

@@ -2,6 +2,10 @@
 
 Locations of one colour share no edge, so a block of them can be drawn at once without changing the
 sampler. Every log likelihood is linear in a location's features, so one kernel serves all models.
+
+Where edges weigh 1 and there are at most 16 labels and 15 neighbours, a location's numbers of neighbours by
+label share one word, its tally, four bits each. Few labels change in a sweep, so tallies are kept up to date
+and the rest of the graph is never read.
 """
 
 import numpy as np
@@ -108,22 +112,48 @@ def _weigh_neighbours(
 
 
 @kernel
-def _count_neighbours(
-    near: np.ndarray, labels: np.ndarray, indptr: np.ndarray, indices: np.ndarray, packed: np.ndarray
-) -> None:
-    """The same for weights of 1, faster: a location's counts share one word, four bits each."""
-    edge = _u64(indptr[0])
-    for b in range(len(indptr) - 1):
-        stop, word = _u64(indptr[b + 1]), _u64(0)
-        while edge + _u64(1) < stop:
-            word += _bit(labels[indices[edge]]) + _bit(labels[indices[edge + _u64(1)]])
-            edge += _u64(2)
-        if edge < stop:
-            word += _bit(labels[indices[edge]])
-        packed[b], edge = word, stop
+def tally_neighbours(labels: np.ndarray, indptr: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    """Each location's tally."""
+    tallies = np.zeros(len(labels), np.uint64)
+    for i in range(len(labels)):
+        word = _u64(0)
+        for edge in range(indptr[i], indptr[i + 1]):
+            word += _bit(labels[indices[_u64(edge)]])
+        tallies[i] = word
+    return tallies
+
+
+@kernel
+def tallied_contacts(labels: np.ndarray, tallies: np.ndarray, n_labels: int) -> np.ndarray:
+    """`count_contacts` from the tallies."""
+    # Alternate labels have a byte each in two words, which can sum 17 tallies before they are emptied.
+    contacts, mask = np.zeros((n_labels, 16)), _u64(0x0F0F0F0F0F0F0F0F)
+    words, held = np.zeros((n_labels, 2), np.uint64), np.zeros(n_labels, np.uint8)
+    for i in range(len(labels)):
+        own = labels[i]
+        words[own, 0] += tallies[i] & mask
+        words[own, 1] += (tallies[i] >> _u64(4)) & mask
+        held[own] += 1
+        if held[own] == 17:
+            _empty(words[own], contacts[own])
+            held[own] = 0
+    for own in range(n_labels):
+        _empty(words[own], contacts[own])
+    return contacts[:, :n_labels].copy()
+
+
+@kernel(inline="always")
+def _empty(words: np.ndarray, sums: np.ndarray) -> None:
+    for k in range(16):
+        sums[k] += np.int32((words[k % 2] >> _u64(8 * (k // 2))) & _u64(255))
+    words[0] = words[1] = 0
+
+
+@kernel
+def _read_tallies(near: np.ndarray, tallies: np.ndarray) -> None:
     for k in range(len(near)):
-        for b in range(BLOCK):
-            near[k, b] = np.int32((packed[b] >> _u64(4 * k)) & _u64(15))
+        for b in range(len(tallies)):
+            near[k, b] = np.int32((tallies[b] >> _u64(4 * k)) & _u64(15))
 
 
 @kernel
@@ -170,7 +200,10 @@ def _draw(scores: np.ndarray, work: np.ndarray, seed: np.uint64, start: int, siz
 def _commit(
     labels: np.ndarray,
     sums: np.ndarray,
+    tallies: np.ndarray,
     features: np.ndarray,
+    indptr: np.ndarray,
+    indices: np.ndarray,
     drawn: np.ndarray,
     moved: np.ndarray,
     start: int,
@@ -190,12 +223,16 @@ def _commit(
             for f in range(len(features)):
                 sums[old, f] -= features[f, i]
                 sums[new, f] += features[f, i]
+            if len(tallies):
+                for edge in range(indptr[i], indptr[i + _u64(1)]):
+                    tallies[indices[edge]] += _bit(new) - _bit(old)
 
 
 @kernel(fastmath=True)
 def sweep_labels(
     labels: np.ndarray,
     sums: np.ndarray,
+    tallies: np.ndarray,
     features: np.ndarray,
     coefficients: np.ndarray,
     unary: np.ndarray,
@@ -206,23 +243,21 @@ def sweep_labels(
     blocks: np.ndarray,
     seed: np.uint64,
     smallest: int,
-    plain: bool,
 ) -> None:
-    """Draw every label from its conditional, and keep `sums` up to date.
+    """Draw every label from its conditional, and keep `sums` and any `tallies` up to date.
 
     The log weight of label k at location i is `coefficients[k] @ features[:, i] + unary[k, i]` plus
     `weights[edge] * pairwise[k, label]` over its neighbours. `unary` may have no columns. The first
-    feature is 1, and no label falls below `smallest` locations. `plain` promises weights of 1 and
-    fewer than 16 neighbours.
+    feature is 1, and no label falls below `smallest` locations.
     """
     scores = np.empty((len(coefficients), BLOCK), np.float32)
     near = np.empty((len(coefficients), BLOCK), np.float32)
     work = np.empty((3, BLOCK), np.float32)
-    moved, packed = np.empty(BLOCK + 1, np.uint32), np.zeros(BLOCK, np.uint64)
+    moved = np.empty(BLOCK + 1, np.uint32)
     for block in range(len(blocks) - 1):
         start, size = blocks[block], blocks[block + 1] - blocks[block]
-        if plain and len(scores) <= 16:
-            _count_neighbours(near, labels, indptr[start : start + size + 1], indices, packed)
+        if len(tallies):
+            _read_tallies(near, tallies[start : start + size])
         else:
             _weigh_neighbours(near, labels, indptr[start : start + size + 1], indices, weights)
         _start_scores(scores, coefficients, pairwise, near, size)
@@ -231,4 +266,4 @@ def sweep_labels(
             for b in range(size):
                 scores[k, b] += unary[k, start + b]
         _draw(scores, work, seed, start, size)
-        _commit(labels, sums, features, work[2], moved, start, size, smallest)
+        _commit(labels, sums, tallies, features, indptr, indices, work[2], moved, start, size, smallest)

@@ -1,0 +1,103 @@
+"""The threads of one call, which any step of it can share its work with."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+#: Rows are shared out in pieces of this many. Much less work than that costs more to hand over than to do.
+PIECE = 8_192
+
+
+@dataclass
+class _Task:
+    work: Callable[[], Any]
+    future: Future[Any]
+
+    def take_over(self) -> bool:
+        """Do the work on this thread, unless another has begun it."""
+        if not self.future.cancel():
+            return False
+        self.future = Future()
+        try:
+            self.future.set_result(self.work())
+        except Exception as error:  # Raised in its turn, so that the threads do not decide which error it is.
+            self.future.set_exception(error)
+        return True
+
+
+class Team:
+    """The calling thread and its helpers. Tasks may hand out tasks: never more than `size` threads work."""
+
+    def __init__(self, size: int) -> None:
+        self.size, self.helpers = size, ThreadPoolExecutor(max(size - 1, 1))
+
+    def __enter__(self) -> "Team":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.helpers.shutdown(cancel_futures=True)
+
+    def in_order(self, function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
+        """Yield `function(item)` for each item, reading only a few items ahead."""
+        if self.size == 1:
+            yield from map(function, items)
+            return
+        pending: deque[_Task] = deque()
+        try:
+            for index, item in enumerate(items):
+                work = partial(function, item)
+                # The first is the caller's own. Helpers that finish early can then join in its inner tasks.
+                future = self.helpers.submit(copy_context().run, work) if index else Future()
+                pending.append(_Task(work, future))
+                if len(pending) > 2 * self.size:
+                    yield _first_result(pending)
+            while pending:
+                yield _first_result(pending)
+        finally:
+            wait([task.future for task in pending if not task.future.cancel()])
+
+
+def _first_result(pending: deque[_Task]) -> Any:
+    while not pending[0].future.done() and any(task.take_over() for task in pending):
+        pass
+    return pending.popleft().future.result()
+
+
+_TEAM: ContextVar[Team | None] = ContextVar("team", default=None)
+
+
+def current_team() -> Team:
+    """The team of the enclosing `sharing`. Outside one, as on a cluster's worker, a thread works alone."""
+    return _TEAM.get() or Team(1)
+
+
+@contextmanager
+def sharing(n_jobs: int) -> Iterator[None]:
+    """Let everything within spread its work over `n_jobs` threads."""
+    with Team(n_jobs) as team:
+        token = _TEAM.set(team)
+        try:
+            yield
+        finally:
+            _TEAM.reset(token)
+
+
+def each(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+    """`function(item)` for each item, from the current team."""
+    return list(current_team().in_order(function, items))
+
+
+def together(*jobs: Callable[[], Any]) -> list[Any]:
+    """The results of independent jobs. Name the longest first."""
+    return each(lambda job: job(), jobs)
+
+
+def by_rows(function: Callable[[slice], T], n_rows: int, piece: int = PIECE) -> list[T]:
+    """`function(rows)` for consecutive pieces, whose sizes do not depend on the number of threads."""
+    return each(function, [slice(start, min(start + piece, n_rows)) for start in range(0, n_rows, piece)])
