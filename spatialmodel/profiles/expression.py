@@ -81,7 +81,7 @@ class ScaledExpression(DataProfile):
             columns, matched = _match(tissue, learnt["gene"].to_numpy(), runtime)
         scaled = SCALINGS[self.scaling](tissue.counts, columns, layout.sections, runtime)
         if not scaled.streamed:
-            require_memory(20.0 * tissue.counts.margins.gene_detections[columns].sum(), "Scaling the counts")
+            require_memory(12.0 * tissue.counts.margins.gene_detections[columns].sum(), "Scaling the counts")
         genes = tissue.genes[columns].to_numpy(dtype=object)
         return View(Expression(genes, scaled, layout, frame, matched), xr.Dataset(coords={"gene": genes}))
 

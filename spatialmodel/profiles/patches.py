@@ -12,7 +12,7 @@ from .graph import sorted_rows
 def canonical_order(fingerprint: np.ndarray, graph: sp.csr_array) -> np.ndarray:
     """Sort locations by their data, and ties by the data around them."""
     around = graph @ fingerprint
-    return np.lexsort([graph @ around, around, fingerprint])
+    return _by_fingerprint(fingerprint, np.column_stack([graph @ around, around]))
 
 
 def sample_patches(layout: Layout, fingerprint: np.ndarray, size: int, patch: int) -> np.ndarray:
@@ -47,8 +47,13 @@ def _nearest(tree: KDTree, points: np.ndarray) -> np.ndarray:
 
 
 def _spread(points: np.ndarray, fingerprint: np.ndarray, n: int) -> np.ndarray:
-    order = sorted_rows(np.column_stack([points, fingerprint]))
+    order = _by_fingerprint(fingerprint, points)
     return order[np.random.default_rng(0).choice(len(order), n, replace=False)]
+
+
+def _by_fingerprint(fingerprint: np.ndarray, then: np.ndarray) -> np.ndarray:
+    order = sorted_rows(then)
+    return order[np.argsort(fingerprint[order], kind="stable")]
 
 
 def summing(groups: np.ndarray, mean: bool = False) -> sp.csr_array:
@@ -62,4 +67,7 @@ def merged_layout(layout: Layout, graph: sp.csr_array, groups: np.ndarray) -> La
     total, sections = summing(groups), np.empty(groups.max() + 1, np.int32)
     sections[groups] = layout.sections
     centres = total @ layout.coordinates / np.bincount(groups)[:, None]
-    return Layout(centres, sections, layout.section_names, total @ graph @ total.T)
+    source, target = np.repeat(groups, np.diff(graph.indptr)), groups[graph.indices]
+    across = source != target
+    joined = sp.coo_array((graph.data[across], (source[across], target[across])), (len(centres),) * 2)
+    return Layout(centres, sections, layout.section_names, joined.tocsr())

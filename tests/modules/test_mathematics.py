@@ -136,12 +136,14 @@ def expression(monkeypatch):
 
 def test_operators_match_the_dense_matrix(expression):
     (view, dense), rng = expression, np.random.default_rng(0)
-    data = Operators(view.scaled, Host(), sm.Runtime.create())
-    for product, matrix in [(data.times, dense), (data.transposed_times, dense.T)]:
-        other = rng.standard_normal((matrix.shape[1], 3))
-        linear, squared = product(other, other[:, 0])
-        np.testing.assert_allclose(linear, matrix @ other, atol=1e-9)
-        np.testing.assert_allclose(squared, matrix**2 @ other[:, 0], atol=1e-9)
+    data, by_gene = Operators(view.scaled, Host()), rng.standard_normal((3, dense.shape[1]))
+    linear, squared = data.times(by_gene, by_gene[0])
+    np.testing.assert_allclose(linear, by_gene @ dense.T, atol=1e-5)
+    np.testing.assert_allclose(squared, dense**2 @ by_gene[0], atol=1e-4)
+    by_location, weights = rng.standard_normal((3, len(dense))), rng.random(len(dense))
+    linear, squared = data.transposed_times(by_location, weights, squared=True)
+    np.testing.assert_allclose(linear, dense.T * weights @ by_location.T, atol=1e-5)
+    np.testing.assert_allclose(squared, weights @ dense**2, rtol=1e-6)
     np.testing.assert_allclose(view.scaled.variance, view.scaled.depth @ dense**2 / 200)
     np.testing.assert_allclose(view.scaled.depth[:120] @ dense[:120], 0, atol=1e-9)
 

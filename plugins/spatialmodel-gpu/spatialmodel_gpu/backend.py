@@ -43,7 +43,7 @@ class TorchBackend:
     def matrix(self, values: sparse.csr_array) -> TorchMatrix:
         values = values.sorted_indices()
         starts, columns = (self.array(part.astype(np.int32)) for part in (values.indptr, values.indices))
-        data = self.array(values.data)
+        data = self.array(values.data).double()
         return TorchMatrix(
             torch.sparse_csr_tensor(starts, columns, data, values.shape, check_invariants=False)
         )

@@ -23,7 +23,7 @@ class Landmarks(NamedTuple):
 
     @classmethod
     def of(cls, values: np.ndarray) -> "Landmarks":
-        values = values[:: -(-len(values) // _SAMPLE)].astype(np.float64)
+        values = values[:: _stride(len(values))].astype(np.float64)
         count = int(np.clip(len(values) // 20, 1, _LANDMARKS))
         groups = k_means(values, count, np.random.default_rng(0))
         points = summing(groups, mean=True) @ values
@@ -39,6 +39,10 @@ class Landmarks(NamedTuple):
         points = other.points - shift
         new = cdist(points, self.points).min(axis=1) > self.radius
         return Landmarks(np.vstack([self.points, points[new]]), self.radius)
+
+
+def _stride(n: int) -> int:
+    return -(-n // _SAMPLE)
 
 
 def find_shift(own: Landmarks, reference: Landmarks) -> np.ndarray:
@@ -68,7 +72,7 @@ def align(
     values: np.ndarray, members: list[np.ndarray], reference: Landmarks | None
 ) -> tuple[np.ndarray, Landmarks]:
     """Each section's shift, and the landmarks of all. Without a reference, the most varied section is it."""
-    own = [Landmarks.of(values[rows]) for rows in members]
+    own = [Landmarks.of(values[rows[:: _stride(len(rows))]]) for rows in members]
     shifts = np.zeros((len(own), values.shape[1]))
     order = list(np.argsort([-marks.spread for marks in own], kind="stable"))
     known = own[order.pop(0)] if reference is None else reference

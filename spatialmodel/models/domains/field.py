@@ -38,7 +38,13 @@ def sweep_order(graph: sp.csr_array, order: np.ndarray) -> tuple[np.ndarray, np.
 
 def reorder(graph: sp.csr_array, order: np.ndarray) -> sp.csr_array:
     """The graph among some locations, in their order."""
-    result = graph[order][:, order]
+    result = graph[order]
+    if len(order) < graph.shape[0]:
+        result = result[:, order]
+    else:  # Renumbering is several times quicker than choosing columns.
+        position = np.empty(len(order), result.indices.dtype)
+        position[order] = np.arange(len(order))
+        result = sp.csr_array((result.data, position[result.indices], result.indptr), graph.shape)
     result.sort_indices()
     return result
 

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 import xarray as xr
 
+from ...core.threads import by_rows
 from ...profiles.patches import sample_patches, summing
 from .alignment import Landmarks, align
 from .arrangement import Arrangement
@@ -53,7 +54,9 @@ class Basis(NamedTuple):
 
     def project(self, embedding: np.ndarray) -> np.ndarray:
         origin, axes = self.origin.astype(embedding.dtype), self.axes.astype(embedding.dtype)
-        return ((embedding - origin) @ axes).astype(np.float32, copy=False)
+        scores = np.empty((len(embedding), axes.shape[1]), np.float32)
+        by_rows(lambda rows: np.matmul(embedding[rows] - origin, axes, out=scores[rows]), len(scores))
+        return scores
 
     def apply(self, embedding: np.ndarray, data: Arrangement) -> np.ndarray:
         """The scores of another section."""
@@ -64,7 +67,8 @@ class Basis(NamedTuple):
         shifts, landmarks = align(
             pool(scores, data.graph, 1 + self.steps), data.layout.members, self.landmarks
         )
-        scores -= shifts.astype(np.float32)[data.layout.sections]
+        if shifts.any():
+            scores -= shifts.astype(np.float32)[data.layout.sections]
         return scores, landmarks
 
     def to_dataset(self) -> xr.Dataset:

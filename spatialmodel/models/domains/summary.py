@@ -7,6 +7,7 @@ from ...core.slots import categorical
 from ...inference.gibbs import Chains
 from ...profiles.patches import summing
 from .problem import Problem
+from .sweep import count_contacts
 from .zones import CONFIDENT, by_size, call_labels, merge_islands, number_zones
 
 PARAMETERS = ("mean", "variance", "covariance", "shares")
@@ -51,7 +52,8 @@ def _by_location(
     zones = number_zones(uncertain, layout.graph)
     members = summing(labels)
     members.resize(len(names), len(labels))
-    contacts = (members @ layout.graph @ members.T).toarray().astype(np.int64)
+    graph = layout.graph
+    contacts = count_contacts(labels, graph.indptr, graph.indices, graph.data, len(names)).astype(np.int64)
     contacts[np.diag_indices(len(names))] //= 2
     variables = {
         "value": categorical("location", labels, names),

@@ -6,8 +6,10 @@ from itertools import pairwise
 import numpy as np
 import scipy.sparse as sp
 
+from ...core.compiled import kernel
 from ...core.counts import Counts
 from ...core.limits import free_memory
+from ...core.threads import current_team
 
 _BLOCK_GENES = 128
 _BLOCK_COUNTS = 2**21
@@ -36,15 +38,37 @@ def _edges(sizes: np.ndarray, most: int) -> np.ndarray:
 
 
 def _read(counts: Counts, edges: np.ndarray) -> list[sp.csc_array]:
-    pieces: list[list[sp.csr_array]] = [[] for _ in edges[1:]]
-    for _, rows in counts.blocks():
-        by_gene = rows[:, edges[0] : edges[-1]].tocsc()
-        for piece, (start, stop) in zip(pieces, pairwise(edges - edges[0]), strict=True):
-            piece.append(by_gene[:, start:stop].tocsr())
-    return [_stack(pieces.pop(0)) for _ in edges[1:]]
+    """The genes from each edge to the next. Their sizes are known, so every entry is copied once."""
+    detections, n = counts.margins.gene_detections, counts.shape[0]
+    starts = [np.r_[0, np.cumsum(detections[first:last])].astype(np.int32) for first, last in pairwise(edges)]
+    blocks = [(np.empty(own[-1], np.float32), np.empty(own[-1], np.int32), own.copy()) for own in starts]
+
+    def by_gene(span: slice) -> sp.csc_array:
+        rows = counts.block(span)
+        return (rows if edges[-1] - edges[0] == rows.shape[1] else rows[:, edges[0] : edges[-1]]).tocsc()
+
+    for span, part in zip(counts.spans, current_team().in_order(by_gene, counts.spans), strict=True):
+        for first, block in zip(edges - edges[0], blocks, strict=False):
+            _append(part.data, part.indices, part.indptr[first:], span.start, *block)
+    return [
+        sp.csc_array((data, rows, own), shape=(n, len(own) - 1))
+        for (data, rows, _), own in zip(blocks, starts, strict=True)
+    ]
 
 
-def _stack(pieces: list[sp.csr_array]) -> sp.csc_array:
-    block = sp.vstack(pieces, format="csr").tocsc()
-    block.indices, block.indptr = block.indices.astype(np.int32, copy=False), block.indptr.astype(np.int32)
-    return block
+@kernel(boundscheck=True)  # A file that changes while it is read must not corrupt the memory.
+def _append(
+    values: np.ndarray,
+    rows: np.ndarray,
+    starts: np.ndarray,
+    offset: int,
+    all_values: np.ndarray,
+    all_rows: np.ndarray,
+    ends: np.ndarray,
+) -> None:
+    """Add some locations' entries behind each gene's earlier ones, and move `ends` on."""
+    for gene in range(len(ends) - 1):
+        shift = ends[gene] - starts[gene]
+        for entry in range(starts[gene], starts[gene + 1]):
+            all_values[shift + entry], all_rows[shift + entry] = values[entry], offset + rows[entry]
+        ends[gene] = shift + starts[gene + 1]

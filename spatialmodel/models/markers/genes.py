@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from ...core.compiled import kernel
 from ...inference.reference import Solver
 from .design import MIN_LOCATIONS
-from .moran import morans_i
+from .moran import Edges, morans_i
 from .regression import Regression
-from .solver import Solution, solve
+from .solver import Pooled, Solution, pool_if_small, solve
 from .spatial import Geometry, spatial_errors
 from .table import Status, tested
 
@@ -28,27 +29,32 @@ class Comparison(NamedTuple):
     n_outside: int
     regression: Regression | None
     status: Status
+    #: Sums the pooled counts of the model with every group into the regression's, which saves reading them.
+    merging: sp.csr_array | None = None
 
 
 class Shared(NamedTuple):
     """What every block of genes needs. There is no `geometry` for independent errors."""
 
     comparisons: list[Comparison]
-    #: Locations × groups, 0 or 1; and each comparison's side of each group.
-    membership: sp.csr_array
+    #: The model with every group.
+    full: Regression
+    #: Each location's group, and each comparison's side of each group.
+    groups: np.ndarray
     group_sides: np.ndarray
     sizes: np.ndarray
-    graph: sp.csr_array
+    edges: Edges
     geometry: Geometry | None
 
 
 def fit_block(counts: sp.csc_array, shared: Shared, solver: Solver | None = None) -> Fits:
     """Fit every gene of a block. A `solver` replaces each estimate that has a finite maximum."""
-    detections = (counts.T.sign().astype(np.int32) @ shared.membership).toarray()
+    detections = np.zeros((counts.shape[1], shared.group_sides.shape[1]), np.int64)
+    moments = np.zeros((2, counts.shape[1]))
+    _describe(counts.indptr, counts.indices, counts.data, shared.groups, shared.sizes, detections, moments)
+    pooled = pool_if_small(counts, shared.full)
     columns = [
-        _compare(
-            counts, comparison, detections @ (sides == 1), detections @ (sides == 0), shared.sizes, solver
-        )
+        _compare(counts, pooled, comparison, (sides == [[1], [0]]) @ detections.T, shared.sizes, solver)
         for comparison, sides in zip(shared.comparisons, shared.group_sides, strict=True)
     ]
     fits = {name: np.column_stack([column[name] for column in columns]) for name in columns[0]}
@@ -57,33 +63,53 @@ def fit_block(counts: sp.csc_array, shared: Shared, solver: Solver | None = None
     fits["ratio"] = np.divide(
         fits["effect"] ** 2, fits["deviance"], out=fits["variance"].copy(), where=fits["deviance"] > 1e-2
     )
-    fits["morans_i"] = morans_i(counts, shared.sizes, shared.graph)
+    fits["morans_i"] = morans_i(counts, shared.sizes, shared.edges)
     if shared.geometry is not None:
-        full = solve(counts, shared.geometry.regression, test=False)
+        full = solve(pooled or counts, shared.full, test=False)
         fits |= spatial_errors(counts, full, fits["effect"], fits["ratio"], shared.geometry)._asdict()
-        fits["spread"] = _spread(counts, shared.sizes)
+        # The standard deviation of (count − size · mean) / √size. The sizes' mean is 1.
+        mean, square = moments / counts.shape[0]
+        fits["spread"] = np.sqrt(np.maximum(square - mean**2, 0))
     return fits
 
 
-def _spread(counts: sp.csc_array, sizes: np.ndarray) -> np.ndarray:
-    """The standard deviation of (count − size · mean) / √size. The sizes' mean is 1."""
-    exact = counts.astype(float)
-    mean, square = exact.sum(axis=0) / len(sizes), exact.power(2).T @ (1 / sizes) / len(sizes)
-    return np.sqrt(np.maximum(square - mean**2, 0))
+@kernel
+def _describe(
+    starts: np.ndarray,
+    rows: np.ndarray,
+    values: np.ndarray,
+    groups: np.ndarray,
+    sizes: np.ndarray,
+    detections: np.ndarray,
+    moments: np.ndarray,
+) -> None:
+    """Fill in each gene's detections by group, and its sums of count and of count² / size."""
+    for gene in range(len(detections)):
+        total = square = 0.0
+        for entry in range(starts[gene], starts[gene + 1]):
+            i, value = rows[entry], np.float64(values[entry])
+            detections[gene, groups[i]] += 1
+            total += value
+            square += value * value / sizes[i]
+        moments[0, gene], moments[1, gene] = total, square
 
 
 def _compare(
     counts: sp.csc_array,
+    pooled: Pooled | None,
     comparison: Comparison,
-    inside: np.ndarray,
-    outside: np.ndarray,
+    detections: np.ndarray,
     sizes: np.ndarray,
     solver: Solver | None,
 ) -> Fits:
-    """`inside` and `outside` count each gene's detections."""
+    """`pooled` is by the rows of the full model. `detections` has each gene's, inside and outside."""
+    inside, outside = detections
     fit, status = {}, np.full(counts.shape[1], comparison.status)
     if comparison.regression is not None:
-        solution = solve(counts, comparison.regression, test=True)
+        merged = None
+        if pooled and comparison.merging is not None:
+            merged = pooled._replace(counts=np.ascontiguousarray(pooled.counts @ comparison.merging))
+        solution = solve(merged or counts, comparison.regression, test=True)
         fit = solution._asdict() | {"effect": solution.coefficients[:, -1]}
         status = _status(counts, comparison, solution, inside + outside)
         if solver is not None:

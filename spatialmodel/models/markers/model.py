@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -12,9 +13,10 @@ from ...core.errors import require_choice
 from ...core.interfaces import DataProfile, Model, View
 from ...core.limits import require_memory
 from ...core.runtime import Runtime
+from ...core.threads import each, together
 from ...core.tissue import Tissue
 from ...inference.reference import Solver
-from ...profiles.geospatial import Geospatial, Layout
+from ...profiles.geospatial import Geospatial
 from ...profiles.groups import Contrast, Grouping, Groups
 from ...profiles.origin import LabelOrigin
 from ...profiles.size_factors import Sized, SizedCounts
@@ -22,6 +24,8 @@ from . import spatial, table
 from .blocks import gene_batches
 from .design import MIN_LOCATIONS, Design, influence
 from .genes import Comparison, Fits, Shared, fit_block
+from .moran import Edges
+from .regression import Regression
 from .statistics import statistics
 from .table import Status
 
@@ -52,6 +56,7 @@ class Problem(NamedTuple):
     data: Sized
     grouping: Grouping
     shared: Shared
+    graph: sp.csr_array
     #: A key of `_NULLS`, and the genes that the labels were fitted to.
     null: str
     fitted: np.ndarray
@@ -99,17 +104,31 @@ class NegativeBinomialGLM(Model):
         design = Design.of(grouping.codes, grouping.covariates, data.sizes)
         needed = (n_contrasts + 2) * (32.0 * n + 300.0 * n_genes + 2 * design.covariates.nbytes)
         require_memory(needed, f"Testing {n_contrasts} contrasts")
-        comparisons = [_comparison(design, contrast, runtime) for contrast in grouping.contrasts]
+        # Measured here, once, since both jobs below need the spacing.
+        points = (
+            layout.coordinates / layout.pitch[layout.sections, None] if self.errors == "spatial" else None
+        )
+
+        def tests() -> tuple[Regression, list[Comparison], spatial.Geometry | None]:
+            full = design.all_groups()
+            comparisons = each(partial(_comparison, design, full), grouping.contrasts)
+            if points is None:
+                return full, comparisons, None
+            return full, comparisons, _geometry(points, layout.sections, grouping, design, full, comparisons)
+
+        def neighbours() -> tuple[sp.csr_array, Edges]:
+            graph = sp.csr_array((n, n), dtype=np.float32) if layout is None else layout.graph
+            return graph, Edges.of(graph)
+
+        (graph, edges), (full, comparisons, geometry) = together(neighbours, tests)
+        for contrast, comparison in zip(grouping.contrasts, comparisons, strict=True):
+            if comparison.regression is None:
+                runtime.note(_why_untested(contrast, comparison.status))
         fitted = views["fitted"] if self.labels == "auto" else np.full(n_genes, self.labels == "fitted")
-        geometry, null = None, "independent"
-        if self.errors == "spatial":
-            geometry = _geometry(layout, grouping, design, comparisons)
-            null = "fitted" if fitted.any() else "given"
-        membership = sp.csr_array((np.ones(n, np.int32), grouping.codes, np.arange(n + 1, dtype=np.int32)))
+        null = "independent" if geometry is None else "fitted" if fitted.any() else "given"
         sides = np.array([design.sides(contrast) for contrast in grouping.contrasts])
-        graph = sp.csr_array((n, n), dtype=np.float32) if layout is None else layout.graph
-        shared = Shared(comparisons, membership, sides, data.sizes, graph, geometry)
-        return Problem(data, grouping, shared, null, fitted)
+        shared = Shared(comparisons, full, grouping.codes, sides, data.sizes, edges, geometry)
+        return Problem(data, grouping, shared, graph, null, fitted)
 
     def split(self, problem: Problem) -> tuple[Iterator[list[sp.csc_array]], Shared]:
         return gene_batches(problem.data.counts), problem.shared
@@ -127,7 +146,7 @@ class NegativeBinomialGLM(Model):
             [(contrast.group, contrast.reference) for contrast in problem.grouping.contrasts],
             problem.grouping.labels,
             _NULLS[problem.null],
-            **statistics(fits, problem.shared, problem.data.counts, problem.fitted),
+            **statistics(fits, problem.shared, problem.graph, problem.data.counts, problem.fitted),
             **{
                 name: fits[name]
                 for name in ("status", "effect", "dispersion", "share_inside", "share_outside")
@@ -136,36 +155,40 @@ class NegativeBinomialGLM(Model):
         return {"estimates": estimates.assign(morans_i=("gene", fits["morans_i"]))}
 
 
-def _comparison(design: Design, contrast: Contrast, runtime: Runtime) -> Comparison:
+def _comparison(design: Design, full: Regression, contrast: Contrast) -> Comparison:
     side = design.sides(contrast)[design.group]
     n_inside, n_outside = int(np.sum(side == 1)), int(np.sum(side == 0))
-    untested = f"{contrast.group!r} was not tested against {contrast.reference!r}"
     if min(n_inside, n_outside) < MIN_LOCATIONS:
-        runtime.note(
-            f"{untested}: each side needs {MIN_LOCATIONS} locations or more."
-            if contrast.outside
-            else "There is only one group, so no gene was tested."
-        )
         return Comparison(side, n_inside, n_outside, None, Status.SMALL_GROUP)
     if (regression := design.regression(side)) is None:
-        runtime.note(
+        return Comparison(side, n_inside, n_outside, None, Status.CONFOUNDED)
+    return Comparison(side, n_inside, n_outside, regression, Status.OK, regression.merging(full))
+
+
+def _why_untested(contrast: Contrast, status: Status) -> str:
+    untested = f"{contrast.group!r} was not tested against {contrast.reference!r}"
+    if status == Status.CONFOUNDED:
+        return (
             f"{untested}: its effect cannot be told from those of the sections or covariates. "
             "Leave them out (section_effects=False), or compare donors with sm.tl.pseudobulk."
         )
-        return Comparison(side, n_inside, n_outside, None, Status.CONFOUNDED)
-    return Comparison(side, n_inside, n_outside, regression, Status.OK)
+    if contrast.outside:
+        return f"{untested}: each side needs {MIN_LOCATIONS} locations or more."
+    return "There is only one group, so no gene was tested."
 
 
 def _geometry(
-    layout: Layout, grouping: Grouping, design: Design, comparisons: list[Comparison]
+    points: np.ndarray,
+    sections: np.ndarray,
+    grouping: Grouping,
+    design: Design,
+    full: Regression,
+    comparisons: list[Comparison],
 ) -> spatial.Geometry:
     sizes = design.grid.sizes
     weights = spatial.precision_weights(sizes)
     influences = (
-        np.zeros(len(sizes)) if each.regression is None else influence(each.regression, weights)
-        for each in comparisons
+        np.zeros(len(sizes)) if own.regression is None else influence(own.regression, weights)
+        for own in comparisons
     )
-    points = layout.coordinates / layout.pitch[layout.sections, None]
-    return spatial.geometry(
-        points, layout.sections, grouping.codes, grouping.ties, design.all_groups(), sizes, influences
-    )
+    return spatial.geometry(points, sections, grouping.codes, grouping.ties, full, sizes, influences)

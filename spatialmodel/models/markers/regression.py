@@ -75,6 +75,21 @@ class Regression(NamedTuple):
         """Each location's cell, or -1."""
         return np.where(self.first_row >= 0, self.row_cell[self.first_row], -1)
 
+    def merging(self, finer: "Regression") -> sp.csr_array | None:
+        """`finer`'s rows × these: sums its pooled counts into this one's. Its cells lie within these.
+
+        None unless both pool every location.
+        """
+        if min(self.shares.shape[1], finer.shares.shape[1]) < _NODES or self.first_row.min() < 0:
+            return None
+        target = np.full(len(finer.size), -1)
+        target[finer.first_row] = self.first_row
+        first = np.flatnonzero(target >= 0)
+        for node in range(1, _NODES):
+            target[first + node] = target[first] + node
+        rows = np.flatnonzero(target >= 0)
+        return sp.csr_array((np.ones(len(rows)), (rows, target[rows])), (len(target), len(self.size)))
+
     def rows_of(self, owner: np.ndarray, n_owners: int) -> sp.csr_array:
         """Owners × rows: how many of each owner's locations a row stands for. All locations must be in."""
         nodes = np.arange(self.shares.shape[1], dtype=np.int32)

@@ -30,23 +30,31 @@ class Solution(NamedTuple):
     separated: np.ndarray
 
 
-class _Pooled(NamedTuple):
+class Pooled(NamedTuple):
+    """Genes × rows, and how many of each gene's counts exceed 0, 1, 2, …, from its `tally_start` on."""
+
     counts: np.ndarray
     tally_start: np.ndarray
     above: np.ndarray
 
 
-def solve(counts: sp.csc_array, regression: Regression, *, test: bool) -> Solution:
-    """Fit each column. Without `test`, only the coefficients and the dispersion mean anything."""
+def pool_if_small(counts: sp.csc_array, regression: Regression) -> Pooled | None:
+    """All the genes' pooled counts, unless they would take too much memory."""
+    return _pool(counts, regression) if counts.shape[1] * len(regression.size) <= _MAX_POOLED else None
+
+
+def solve(counts: sp.csc_array | Pooled, regression: Regression, *, test: bool) -> Solution:
+    """Fit each gene. Without `test`, only the coefficients and the dispersion mean anything."""
+    if isinstance(counts, Pooled):
+        return _solve(counts, regression, test)
     n_genes, step = counts.shape[1], max(1, _MAX_POOLED // len(regression.size))
     chunks = [counts] if n_genes <= step else (counts[:, j : j + step] for j in range(0, n_genes, step))
-    parts = [_solve(chunk, regression, test) for chunk in chunks]
+    parts = [_solve(_pool(chunk, regression), regression, test) for chunk in chunks]
     return Solution(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _solve(counts: sp.csc_array, regression: Regression, test: bool) -> Solution:
-    data, design = _pool(counts, regression), regression.design
-    beta, alpha = np.zeros((counts.shape[1], design.shape[1])), np.zeros(counts.shape[1])
+def _solve(data: Pooled, regression: Regression, test: bool) -> Solution:
+    beta, alpha = np.zeros((len(data.counts), regression.design.shape[1])), np.zeros(len(data.counts))
     beta[:, 0] = np.log(np.maximum(data.counts.sum(axis=1), 1e-9) / (regression.weight @ regression.size))
     null = beta[:, :-1].copy()
     _climb(regression, data, beta, alpha, tolerance=0.1)
@@ -66,19 +74,19 @@ def _solve(counts: sp.csc_array, regression: Regression, test: bool) -> Solution
     return Solution(beta, alpha, variance, deviance, direction)
 
 
-def _pool(counts: sp.csc_array, regression: Regression) -> _Pooled:
+def _pool(counts: sp.csc_array, regression: Regression) -> Pooled:
     largest, present = np.ones(counts.shape[1]), np.diff(counts.indptr) > 0
     largest[present] = np.maximum.reduceat(counts.data, counts.indptr[:-1][present])
     tally_start = np.r_[0, np.cumsum(np.minimum(largest, _MAX_COUNT))].astype(np.int64)
     pooled, above = np.zeros((len(largest), len(regression.size))), np.zeros(tally_start[-1])
     matrix = counts.indptr, counts.indices, counts.data
     newton.pool(matrix, regression.first_row, regression.shares, tally_start, pooled, above)
-    return _Pooled(pooled, tally_start, above)
+    return Pooled(pooled, tally_start, above)
 
 
 def _climb(
     regression: Regression,
-    data: _Pooled,
+    data: Pooled,
     beta: np.ndarray,
     alpha: np.ndarray,
     *,
@@ -103,7 +111,7 @@ def _means(regression: Regression, beta: np.ndarray) -> np.ndarray:
     return np.exp(_log_rates(regression, beta))[:, regression.row_cell] * regression.size
 
 
-def _moment_dispersion(regression: Regression, data: _Pooled, beta: np.ndarray) -> np.ndarray:
+def _moment_dispersion(regression: Regression, data: Pooled, beta: np.ndarray) -> np.ndarray:
     """Σ((y − μ)² − y) / Σμ², or 0. Its sign is that of the likelihood's slope at α = 0."""
     mean, starts = _means(regression, beta), data.tally_start[:-1]
     j = np.arange(len(data.above)) - np.repeat(starts, np.diff(data.tally_start))
@@ -111,7 +119,7 @@ def _moment_dispersion(regression: Regression, data: _Pooled, beta: np.ndarray) 
     return np.clip(1 + excess / (mean**2 @ regression.weight), 0, newton.MAX_DISPERSION)
 
 
-def _height(regression: Regression, data: _Pooled, beta: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+def _height(regression: Regression, data: Pooled, beta: np.ndarray, alpha: np.ndarray) -> np.ndarray:
     """The part of the log likelihood that depends on the coefficients."""
     alpha = np.maximum(alpha, 1e-30)[:, None]
     gain = data.counts * _log_rates(regression, beta)[:, regression.row_cell]

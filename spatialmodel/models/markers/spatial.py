@@ -14,6 +14,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import ndtri_exp
 
+from ...core.threads import each
 from .patches import Patches
 from .regression import Regression
 from .solver import Solution
@@ -87,8 +88,7 @@ def geometry(
     band = np.zeros(len(n_locations), np.int64)
     band[cut] = np.unique(np.floor(np.log2(n_locations[cut] + 0.5)), return_inverse=True)[1]
     spectra, variances = [], []
-    for scale in scales:
-        within, between = patches.kernel_sums(totals, scale, root_pairs)
+    for within, between in each(lambda scale: patches.kernel_sums(totals, scale, root_pairs), scales):
         response = _response(cut, patches.child[cut], within[:, 0], totals[:, 0], n_locations)
         spectra.append(
             np.bincount(band[cut], response, 1) / np.maximum(np.bincount(band[cut], minlength=1), 1)

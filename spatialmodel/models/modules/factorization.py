@@ -5,12 +5,13 @@ NumPy, where the loading prior reads them. An error in a location's depth moves 
 direction, so it is integrated out: the maps see only the part of the loadings at right angles to it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from array_api_compat import array_namespace
 
+from ...core.threads import each
 from ...inference.backend import Array
 from .operators import Operators
 from .priors import LoadingPrior, Loadings
@@ -86,11 +87,22 @@ class Factorization:
         self._update_maps(projected, gram, final=False)
         if self.prior is not None and self.sweeps >= GRACE:
             kept = self._worthwhile(projected, gram)
-            self.rows, self.maps = [self.rows[i] for i in kept], [self.maps[i] for i in kept]
-            self.means, projected, gram = self.means[kept, :], projected[kept, :], gram[np.ix_(kept, kept)]
-        misfit += self.xp.sum(self.means * (self.backend.array(gram) @ self.means - 2 * projected), axis=0)
-        for item in self.maps:
-            misfit += item.weight * item.posterior.variance
+            if len(kept) < len(gram):
+                self.rows, self.maps = [self.rows[i] for i in kept], [self.maps[i] for i in kept]
+                self.means, projected, gram = (
+                    self.means[kept, :],
+                    projected[kept, :],
+                    gram[np.ix_(kept, kept)],
+                )
+        on_device = self.backend.array(gram)
+
+        def explain(rows: slice) -> None:
+            means = self.means[:, rows]
+            misfit[rows] += self.xp.sum(means * (on_device @ means - 2 * projected[:, rows]), axis=0)
+            for item in self.maps:
+                misfit[rows] += item.weight * item.posterior.variance[rows]
+
+        each(explain, self.data.spans)
         self.location_precision = self._best_precision(misfit)
         return self._log_likelihood(misfit, self.location_precision) - self._divergences().sum() - self.null
 
@@ -108,16 +120,16 @@ class Factorization:
         tau, depth, visible = self.gene_precision, self.scaled.depth_direction, self._visible()
         gram = (visible * tau) @ visible.T + np.diag([row.variance @ tau for row in self.rows])
         depth_precision = (depth**2 @ tau)[:, None]
-        by_gene = np.ascontiguousarray((np.vstack([visible, depth / depth_precision]) * tau).T)
+        by_gene = np.vstack([visible, depth / depth_precision]) * tau
         projected, squares = self.data.times(self.backend.array(by_gene), self.backend.array(tau))
-        self.depth_error = projected.T[len(visible) :, :]
+        self.depth_error = self.xp.asarray(projected[len(visible) :, :], copy=True)
         mimicked = self.xp.sum(self.backend.array(depth_precision) * self.depth_error**2, axis=0)
-        return projected.T[: len(visible), :], gram, squares - mimicked
+        return projected[: len(visible), :], gram, squares - mimicked
 
     def _update_maps(self, projected: Array, gram: np.ndarray, *, final: bool) -> None:
         for first in range(0, len(gram), self.solver.width):
             group = range(first, min(first + self.solver.width, len(gram)))
-            solved = list(self.data.runtime.threads(self._solve, group, projected, gram, final))
+            solved = each(lambda index: self._solve(index, projected, gram, final), group)
             self.maps[group.start : group.stop] = solved
             for index, item in zip(group, solved, strict=True):
                 self.means[index, :] = item.posterior.mean
@@ -138,7 +150,12 @@ class Factorization:
     def _worthwhile(self, projected: Array, gram: np.ndarray) -> list[int]:
         """The factors left after dropping the worst, for as long as that raises the ELBO."""
         kept = list(range(len(gram)))
-        gain = self.backend.numpy((projected * self.means) @ self.location_precision) - self._divergences()
+        gain = (
+            self._summed(
+                lambda rows: (projected[:, rows] * self.means[:, rows]) @ self.location_precision[rows]
+            )
+            - self._divergences()
+        )
         overlap = self._moments(self.means) * gram
         while kept:
             worth = (gain - overlap[:, kept].sum(axis=1) + np.diag(overlap) / 2)[kept]
@@ -151,7 +168,7 @@ class Factorization:
         """Update each factor's loadings in turn, and then the genes' noise."""
         xp, tau, depth, n = self.xp, self.gene_precision, self.scaled.depth_direction, self.means.shape[1]
         columns = xp.concat([self.means, self.depth_error])
-        products = self.data.transposed_times((columns * self.location_precision).T, self.location_precision)
+        products = self.data.transposed_times(columns, self.location_precision, squared=True)
         cross, misfit = map(self.backend.numpy, products)
         moments, visible = self._moments(columns), np.vstack([self._visible(), depth])
         if self.prior is not None:
@@ -170,10 +187,15 @@ class Factorization:
 
     def _moments(self, columns: Array) -> np.ndarray:
         """E[Pᵀ·λ·P] for `columns`, which start with the maps."""
-        moments = self.backend.numpy((columns * self.location_precision) @ columns.T)
+        precision = self.location_precision
+        moments = self._summed(lambda rows: (columns[:, rows] * precision[rows]) @ columns[:, rows].T)
         for index, item in enumerate(self.maps):
-            moments[index, index] += float(self.xp.sum(self.location_precision * item.posterior.variance))
+            moments[index, index] += float(precision @ item.posterior.variance)
         return moments
+
+    def _summed(self, term: Callable[[slice], Array]) -> np.ndarray:
+        """A sum over blocks of locations, whose working arrays stay in the cache."""
+        return self.backend.numpy(sum(each(term, self.data.spans)))
 
     def _divergences(self) -> np.ndarray:
         return np.array(

@@ -14,6 +14,7 @@ from ...core.interfaces import DataProfile, Inference, Model
 from ...core.limits import MAX_MODULES, require_memory
 from ...core.registry import resolve
 from ...core.runtime import Runtime
+from ...core.threads import together
 from ...inference.backend import Backend
 from ...inference.variational import Optimum, VariationalBayes
 from ...profiles.expression import Expression, ScaledExpression
@@ -101,25 +102,25 @@ class SpatialFactorization(Model):
 
     def initialize(self, problem: Problem, backend: Backend, runtime: Runtime) -> Factorization:
         """The first state, for `VariationalBayes`."""
-        data, spectrum, solver = problem.parts or self._parts(problem.expression, backend, runtime)
+        data, spectrum, solver = problem.parts or self._parts(problem.expression, backend)
         loadings = problem.loadings
         if loadings is None:
             loadings = first_loadings(data, problem.expression.frame, self.n_modules, runtime.rng)
         prior = None if problem.fixed else resolve(self.prior, LoadingPrior)
         return Factorization(data, loadings, prior, spectrum, solver, problem.processes)
 
-    def _parts(self, expression: Expression, backend: Backend, runtime: Runtime) -> Parts:
+    def _parts(self, expression: Expression, backend: Backend) -> Parts:
         scaled, frame, nugget = expression.scaled, expression.frame, not self.preset
         kernel: Kernel = resolve(self.kernel, Kernel)
         solver = make_solver(self.solver, frame, kernel, backend, nugget=nugget)
         weights = scaled.depth / (scaled.depth + np.median(scaled.depth))
         # The graph is not needed until the end, but here it can share the wait.
-        jobs = [
-            lambda: Spectrum(frame, weights, kernel, backend, nugget=nugget),
+        data, _, spectrum = together(
+            lambda: Operators(scaled, backend),
             lambda: expression.layout.graph,
-        ]
-        spectrum, _ = runtime.threads(lambda job: job(), jobs)
-        return Operators(scaled, backend, runtime), spectrum, solver
+            lambda: Spectrum(frame, weights, kernel, backend, nugget=nugget),
+        )
+        return data, spectrum, solver
 
     def solve(
         self, views: Mapping[str, Any], inference: Inference, runtime: Runtime

@@ -1,59 +1,78 @@
 """Products with the expression matrix Y, which is sparse but for one offset per section and gene."""
 
-from array_api_compat import array_namespace
+from functools import reduce
+from operator import add
+
+from array_api_compat import array_namespace, device
 from scipy import sparse
 
-from ...core.runtime import Runtime
+from ...core.threads import current_team, each
 from ...inference.backend import Array, Backend, Matrix
 from ...profiles.frame import indicator
 from ...profiles.scaling import Scaled
 
 
 class Operators:
-    """Y·B and Yᵀ·A, or the same with Y squared elementwise, block by block on threads."""
+    """B·Yᵀ and A·Y, and the same with Y squared elementwise, block by block on threads.
 
-    def __init__(self, scaled: Scaled, backend: Backend, runtime: Runtime) -> None:
-        self.scaled, self.backend, self.runtime = scaled, backend, runtime
-        self.sections = backend.matrix(indicator(scaled.sections))
+    B is rows × genes and A is rows × locations. No step makes a second array of A's size.
+    """
+
+    def __init__(self, scaled: Scaled, backend: Backend) -> None:
+        self.scaled, self.backend, self.spans = scaled, backend, scaled.spans
         self.offsets = backend.array(scaled.offsets)
-        self.held = None if scaled.streamed else list(runtime.threads(self._read, range(len(scaled.spans))))
+        self.sections = [
+            backend.matrix(indicator(scaled.sections[span], len(scaled.offsets))) for span in self.spans
+        ]
+        self.held = None if scaled.streamed else each(self._read, range(len(self.spans)))
 
     def times(self, by_gene: Array, weights: Array | None = None) -> tuple[Array, Array]:
-        """Y · `by_gene` and, with `weights`, (Y ⊙ Y) · `weights`."""
-        xp = array_namespace(by_gene)
+        """`by_gene` · Yᵀ and, with `weights`, (Y ⊙ Y) · `weights`."""
+        xp, n = array_namespace(by_gene), len(self.scaled.sections)
+        linear = xp.empty((by_gene.shape[0], n), dtype=xp.float64, device=device(by_gene))
+        squared = None if weights is None else xp.empty_like(linear[0, :])
+        shift, squared_shift = (
+            self.offsets @ by_gene.T,
+            None if weights is None else self.offsets**2 @ weights,
+        )
 
-        def product(index: int) -> tuple[Array, Array]:
-            values, squares = self._block(index)
-            return values @ by_gene, None if weights is None else squares @ weights
+        def product(index: int) -> None:
+            (values, squares), sections, rows = self._block(index), self.sections[index], self.spans[index]
+            linear[:, rows] = (values @ by_gene.T - sections @ shift).T
+            if squared is not None:
+                squared[rows] = squares @ weights + sections @ squared_shift
 
-        linear, squared = zip(*self.runtime.threads(product, range(len(self.scaled.spans))), strict=True)
-        result = xp.concat(linear) - self.sections @ (self.offsets @ by_gene)
-        if weights is None:
-            return result, None
-        return result, xp.concat(squared) + self.sections @ (self.offsets**2 @ weights)
+        each(product, range(len(self.spans)))
+        return linear, squared
 
-    def transposed_times(self, by_location: Array, weights: Array | None = None) -> tuple[Array, Array]:
-        """Yᵀ · `by_location` and, with `weights`, (Y ⊙ Y)ᵀ · `weights`."""
+    def transposed_times(
+        self, by_location: Array, weights: Array, *, squared: bool = False
+    ) -> tuple[Array, Array]:
+        """Yᵀ · diag(`weights`) · `by_location`ᵀ and, if `squared`, (Y ⊙ Y)ᵀ · `weights`."""
 
-        def product(index: int) -> tuple[Array, Array]:
-            (values, squares), rows = self._block(index), self.scaled.spans[index]
-            return values.T @ by_location[rows], None if weights is None else squares.T @ weights[rows]
+        def product(index: int) -> tuple[Array, ...]:
+            (values, squares), sections, rows = self._block(index), self.sections[index], self.spans[index]
+            weighted = (by_location[:, rows] * weights[rows]).T
+            by_squares = (squares.T @ weights[rows], sections.T @ weights[rows]) if squared else ()
+            return values.T @ weighted, sections.T @ weighted, *by_squares
 
-        linear, squared = zip(*self.runtime.threads(product, range(len(self.scaled.spans))), strict=True)
-        result = sum(linear) - self.offsets.T @ (self.sections.T @ by_location)
-        if weights is None:
-            return result, None
-        return result, sum(squared) + (self.offsets**2).T @ (self.sections.T @ weights)
+        parts = current_team().in_order(product, range(len(self.spans)))
+        linear, by_section, *by_squares = reduce(lambda sums, part: tuple(map(add, sums, part)), parts)
+        linear -= self.offsets.T @ by_section
+        return linear, by_squares[0] + (self.offsets**2).T @ by_squares[1] if squared else None
 
     def _block(self, index: int) -> tuple[Matrix, Matrix]:
         return self._read(index) if self.held is None else self.held[index]
 
     def _read(self, index: int) -> tuple[Matrix, Matrix]:
-        """The sparse parts of Y and of its square."""
-        span = self.scaled.spans[index]
-        values = self.scaled.block(span)
-        offsets = self.scaled.by_entry(self.scaled.offsets, values, span)
-        squares = sparse.csr_array(
-            (values.data * (values.data - 2 * offsets), values.indices, values.indptr), values.shape
+        """The sparse parts of Y and of its square, stored in single precision. Products are in double."""
+        span = self.spans[index]
+        block = self.scaled.block(span)
+        squares = block.data * (block.data - 2 * self.scaled.by_entry(self.scaled.offsets, block, span))
+        values, squares = (
+            self.backend.matrix(
+                sparse.csr_array((data.astype("f4"), block.indices, block.indptr), block.shape)
+            )
+            for data in (block.data, squares)
         )
-        return self.backend.matrix(values), self.backend.matrix(squares)
+        return values, squares

@@ -4,6 +4,8 @@ import numpy as np
 from scipy import sparse
 from scipy.stats import pearson3
 
+from ...core.threads import each
+
 MIN_MEMBERS = 2
 LEADING_GENES = 15
 # The fit looks for smooth maps, which flatters their p-values. So one map must be spatial beyond doubt.
@@ -38,13 +40,17 @@ def autocorrelation_pvalues(values: np.ndarray, graph: sparse.csr_array) -> np.n
     n_edges, n = graph.nnz / 2, values.shape[1]
     if n_edges == 0:
         return np.ones(len(values))
-    centred = values - values.mean(axis=1, keepdims=True)
-    scaled = centred / np.maximum(centred.std(axis=1, keepdims=True), np.finfo(float).tiny)
-    statistic = (np.sum(scaled * (graph @ scaled.T).T, axis=1) / 2 + n_edges / (n - 1)) / np.sqrt(n_edges)
+
+    def describe(row: np.ndarray) -> tuple[float, float]:
+        scaled = (row - row.mean()) / max(row.std(), np.finfo(float).tiny)
+        return scaled @ (graph @ scaled), np.mean(scaled**2 * scaled)
+
+    products, third_moment = np.reshape(each(describe, values), (-1, 2)).T
+    statistic = (products / 2 + n_edges / (n - 1)) / np.sqrt(n_edges)
     # The triangles' part of the skewness shrinks with size, so a sample of a large graph is enough.
     rows = graph[:: 1 + n // (5 * SAMPLE)]
     six_triangles = (rows @ graph).multiply(rows).sum(dtype=float) * n / rows.shape[0]
-    skewness = (n_edges * np.mean(scaled**2 * scaled, axis=1) ** 2 + six_triangles) / n_edges**1.5
+    skewness = (n_edges * third_moment**2 + six_triangles) / n_edges**1.5
     return pearson3.sf(statistic, skewness)
 
 

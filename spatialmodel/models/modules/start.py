@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from ...core.threads import each
+from ...inference.backend import Array
 from ...profiles.frame import POOLING_CELL, Frame
 from ...profiles.scaling import Scaled
 from .operators import Operators
@@ -44,27 +46,31 @@ def _leading_components(data: Operators, frame: Frame, n: int, rng: np.random.Ge
     """Genes × `n`, by subspace iteration on the weighted matrix, at right angles to depth."""
     backend, (weight, depth), shares = data.backend, _weighting(data.scaled), frame.pooling(POOLING_CELL)
     pooling = backend.matrix(shares / np.sqrt(np.sum(shares.data**2) / shares.shape[0]))
-    by_location = backend.array(np.sqrt(data.scaled.location_precision)[:, None])
+    by_location = backend.array(np.sqrt(data.scaled.location_precision))
+
+    def pool(scores: Array) -> None:
+        scores *= by_location
+        scores[:] = pooling @ (pooling.T @ scores) + UNPOOLED * scores
+
     away, image = np.linalg.qr(depth)[0], rng.standard_normal((len(weight), n + OVERSAMPLING))
     for _ in range(POWER_STEPS):
         basis = np.linalg.qr(np.column_stack([away, image]))[0][:, away.shape[1] :]
-        scores = by_location * data.times(backend.array(weight[:, None] * basis))[0]
-        scores = pooling @ (pooling.T @ scores) + UNPOOLED * scores
-        image = weight[:, None] * backend.numpy(data.transposed_times(by_location * scores)[0])
+        scores = data.times(backend.array(basis.T * weight))[0]
+        each(pool, [scores[row, :] for row in range(scores.shape[0])])
+        image = weight[:, None] * backend.numpy(data.transposed_times(scores, by_location)[0])
     return np.linalg.svd(image - away @ (away.T @ image), full_matrices=False)[0][:, :n]
 
 
 def _unexplained_genes(data: Operators, components: np.ndarray, n: int) -> np.ndarray:
     """Genes × `n`: marks the genes with most variance left. A programme of a few genes grows from one."""
-    backend, (weight, depth), precision = (
-        data.backend,
-        _weighting(data.scaled),
-        data.scaled.location_precision,
+    backend, (weight, depth) = data.backend, _weighting(data.scaled)
+    precision = backend.array(data.scaled.location_precision)
+    scores = data.times(backend.array(np.column_stack([components, depth]).T * weight))[0]
+    cross = backend.numpy(data.transposed_times(scores, precision)[0])
+    moments = backend.numpy(
+        sum(each(lambda rows: (scores[:, rows] * precision[rows]) @ scores[:, rows].T, data.spans))
     )
-    scores = data.times(backend.array(weight[:, None] * np.column_stack([components, depth])))[0]
-    weighted = scores * backend.array(precision[:, None])
-    cross, moments = backend.numpy(data.transposed_times(weighted)[0]), backend.numpy(scores.T @ weighted)
-    explained = np.sum(cross @ np.linalg.pinv(moments, hermitian=True) * cross, axis=1) / len(precision)
+    explained = np.sum(cross @ np.linalg.pinv(moments, hermitian=True) * cross, axis=1) / scores.shape[1]
     genes = np.argsort((explained - data.scaled.variance) * weight**2, kind="stable")[:n]
     return np.equal.outer(np.arange(len(weight)), genes).astype(float)
 
