@@ -1,8 +1,12 @@
 """Rank-normalised split R-hat and bulk effective sample size (Vehtari et al. 2021)."""
 
+from functools import partial
+
 import numpy as np
 import xarray as xr
 from scipy import fft, special
+
+from ..core.threads import together
 
 
 def diagnose(draws: xr.Dataset) -> xr.Dataset:
@@ -12,7 +16,8 @@ def diagnose(draws: xr.Dataset) -> xr.Dataset:
         values = variable.to_numpy().reshape(*variable.shape[:2], -1).astype(float)
         values = values[..., np.ptp(values, axis=(0, 1)) > 0]
         if values.size and values.shape[1] >= 4:
-            column[:] = r_hat(values).max(), effective_size(values).min()
+            ratios, sizes = together(partial(r_hat, values), partial(effective_size, values))
+            column[:] = ratios.max(), sizes.min()
     names = np.array(list(draws.data_vars), dtype=object)
     return xr.Dataset(
         {"r_hat": ("parameter", worst[0]), "ess": ("parameter", worst[1])}, {"parameter": names}

@@ -12,7 +12,8 @@ from scipy.special import softmax
 import spatialmodel as sm
 from spatialmodel.models.domains import EdgeWeightedPotts, Potts, Sites
 from spatialmodel.models.domains.emission import DiagonalNormal, FullNormal, Multinomial, SharedNormal
-from spatialmodel.models.domains.field import Field, reorder, sweep_order
+from spatialmodel.models.domains.field import Field
+from spatialmodel.models.domains.ordering import reorder, sweep_order
 from spatialmodel.models.domains.tuning import image_noise
 from spatialmodel.profiles.geospatial import Layout
 

@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 from ...core.threads import each, together
 from ...profiles.geospatial import Layout
 from ...profiles.patches import canonical_order, group_nearby, merged_layout, summing
-from .field import reorder, sweep_order
+from .ordering import reorder, sweep_order
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,6 @@ from functools import cached_property
 import numpy as np
 from scipy.special import gammaln, multigammaln
 
-from ...core.compiled import kernel
-
 Parameters = dict[str, np.ndarray]
 #: The prior on a domain's mean is worth this many locations.
 MEAN_PRIOR = 0.01
@@ -38,10 +36,6 @@ class Part(ABC):
     @abstractmethod
     def evidence(self, sums: np.ndarray) -> np.ndarray:
         """Terms that sum to the log likelihood, with the parameters integrated out."""
-
-    def central_coefficients(self, sums: np.ndarray) -> np.ndarray:
-        """The coefficients at the centre of the parameters' conditional."""
-        return self.coefficients(self.draw(sums, None))
 
     def merge_gain(self, sums: np.ndarray) -> np.ndarray:
         """The change in evidence from merging each pair of domains."""
@@ -180,13 +174,13 @@ class SharedNormal(Normal):
         return values.T
 
     @cached_property
-    def _total_scatter(self) -> np.ndarray:
+    def total_scatter(self) -> np.ndarray:
         return self.prior_scatter + self.weight * self.squares
 
     def _posterior(self, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """The covariance's scatter and size, and the means with their precision."""
         size, precision, mean = self._moments(sums)
-        scatter = self._total_scatter - (precision * mean).T @ mean
+        scatter = self.total_scatter - (precision * mean).T @ mean
         return scatter, self.prior_size + size.sum(axis=0), mean, precision
 
     def draw(self, sums: np.ndarray, rng: np.random.Generator | None) -> Parameters:
@@ -201,9 +195,6 @@ class SharedNormal(Normal):
         constant = (linear * parameters["mean"]).sum(axis=1, keepdims=True) / -2
         return self.weight * np.concatenate([constant, linear], axis=1)
 
-    def central_coefficients(self, sums: np.ndarray) -> np.ndarray:
-        return _shared_centre(np.ascontiguousarray(sums), self._total_scatter, self.prior_size, self.weight)
-
     def evidence(self, sums: np.ndarray) -> np.ndarray:
         scatter, size, _, precision = self._posterior(sums)
         return -(size * np.linalg.slogdet(scatter)[1] + self.d * np.log(precision / MEAN_PRIOR).sum()) / 2
@@ -215,42 +206,6 @@ class SharedNormal(Normal):
         distance = inner.diagonal()[:, None] + inner.diagonal() - 2 * inner
         harmonic = precision * precision.T / (precision + precision.T)
         return (self.d * np.log(harmonic / MEAN_PRIOR) - size * np.log1p(harmonic * distance)) / 2
-
-
-@kernel(fastmath=True)
-def _shared_centre(sums: np.ndarray, total: np.ndarray, prior_size: float, weight: float) -> np.ndarray:
-    """`SharedNormal`'s central coefficients. The search asks thousands of times, and NumPy holds the GIL."""
-    k, d = len(sums), len(total)
-    root, coefficients, size = total.copy(), np.empty((k, 1 + d)), prior_size
-    for label in range(k):
-        size += weight * sums[label, 0]
-        precision = weight * sums[label, 0] + MEAN_PRIOR
-        mean = coefficients[label, 1:]
-        for a in range(d):
-            mean[a] = weight * sums[label, 1 + a] / precision
-            for b in range(a + 1):
-                root[a, b] -= precision * mean[a] * mean[b]
-    for a in range(d):  # Cholesky's factor of the scatter, in the lower triangle.
-        for b in range(a + 1):
-            rest = root[a, b]
-            for c in range(b):
-                rest -= root[a, c] * root[b, c]
-            root[a, b] = rest / root[b, b] if b < a else np.sqrt(rest)
-    for label in range(k):
-        linear, square = coefficients[label, 1:], 0.0
-        for a in range(d):
-            rest = linear[a]
-            for b in range(a):
-                rest -= root[a, b] * linear[b]
-            linear[a] = rest / root[a, a]
-            square += linear[a] * linear[a]
-        for a in range(d - 1, -1, -1):
-            solved = linear[a] / root[a, a]
-            for b in range(a):
-                linear[b] -= root[a, b] * solved
-            linear[a] = weight * size * solved
-        coefficients[label, 0] = -weight * size * square / 2
-    return coefficients
 
 
 def _inverse_wishart_root(

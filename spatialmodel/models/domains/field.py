@@ -8,45 +8,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
-from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from ...core.errors import InputError
-from .emission import Parameters, Part
+from .emission import MEAN_PRIOR, Multinomial, Parameters, Part, SharedNormal
 from .priors import LabelPrior, Sites
-from .sweep import (
-    BLOCK,
-    colour_graph,
-    count_contacts,
-    sum_by_label,
-    sweep_labels,
-    tallied_contacts,
-    tally_neighbours,
-)
-
-
-def sweep_order(graph: sp.csr_array, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Refine `order` so that neighbours are close in memory, and cut it into blocks with no inner edge."""
-    graph = reorder(graph, order)
-    local = reverse_cuthill_mckee(graph, symmetric_mode=True)
-    graph = reorder(graph, local)
-    colours = colour_graph(graph.indptr, graph.indices)
-    ends = np.cumsum(np.bincount(colours))
-    starts = [np.arange(start, end, BLOCK) for start, end in zip([0, *ends[:-1]], ends, strict=True)]
-    return order[local][np.argsort(colours, kind="stable")], np.concatenate([*starts, ends[-1:]])
-
-
-def reorder(graph: sp.csr_array, order: np.ndarray) -> sp.csr_array:
-    """The graph among some locations, in their order."""
-    result = graph[order]
-    if len(order) < graph.shape[0]:
-        result = result[:, order]
-    else:  # Renumbering is several times quicker than choosing columns.
-        position = np.empty(len(order), result.indices.dtype)
-        position[order] = np.arange(len(order))
-        result = sp.csr_array((result.data, position[result.indices], result.indptr), graph.shape)
-    result.sort_indices()
-    return result
+from .sweep import anneal_shared, sweep_labels, tally_neighbours
+from .totals import count_contacts, sum_by_label, tallied_contacts
 
 
 @dataclass
@@ -133,8 +100,8 @@ class Field:
         labels = labels.astype(np.uint8)
         return State(labels, sum_by_label(labels, self.features, k), self.strength)
 
-    def draw_parameters(self, state: State, rng: np.random.Generator) -> None:
-        """Draw from the parameters' conditionals."""
+    def draw_parameters(self, state: State, rng: np.random.Generator | None) -> None:
+        """Draw from the parameters' conditionals. Without `rng`, take their centres."""
         for part, rows in self.parts:
             state.parameters |= part.draw(state.sums[:, rows], rng)
 
@@ -144,37 +111,51 @@ class Field:
             coefficients[:, rows] += part.coefficients(state.parameters)
         return coefficients
 
-    def draw_labels(self, state: State, rng: np.random.Generator, smallest: int = 1) -> None:
-        """Sweep once over the labels' conditionals."""
-        self._sweep(state, self.coefficients(state), rng, 1, smallest)
-
-    def anneal_labels(self, state: State, rng: np.random.Generator, cold: float) -> None:
-        """Sweep once over the labels' conditionals raised to `cold`, with the parameters at their centres."""
-        coefficients = np.zeros(state.sums.shape)
-        for part, rows in self.parts:
-            coefficients[:, rows] += part.central_coefficients(state.sums[:, rows])
-        self._sweep(state, cold * coefficients, rng, cold, 1)
-
-    def _sweep(
-        self, state: State, coefficients: np.ndarray, rng: np.random.Generator, cold: float, smallest: int
-    ) -> None:
-        pairwise, unary = self.terms(state.n_domains)
-        if state.tallies is None:
-            tallied = self.plain and state.n_domains <= 16
-            state.tallies = tally_neighbours(state.labels[: len(self) * tallied], *self.edges[:2])
+    def draw_labels(self, state: State, rng: np.random.Generator, cold: float = 1, smallest: int = 1) -> None:
+        """Sweep once over the labels' conditionals raised to `cold`."""
+        (pairwise, unary), coefficients = self.terms(state.n_domains), self.coefficients(state)
+        if cold != 1:
+            coefficients, unary = cold * coefficients, np.float32(cold) * unary
         sweep_labels(
-            state.labels,
-            state.sums,
-            state.tallies,
+            *self._changing(state),
             self.features,
             coefficients.astype(np.float32),
-            unary if cold == 1 else np.float32(cold) * unary,
+            unary,
             np.float32(cold * state.strength) * pairwise,
             *self.edges,
             self.blocks,
             np.uint64(rng.bit_generator.random_raw()),
             smallest,
         )
+
+    def anneal(self, state: State, rng: np.random.Generator, schedule: Sequence[float]) -> None:
+        """Sweep at each power in `schedule`, with the parameters at the centres of their conditionals."""
+        normal, *images = (part for part, _ in self.parts)
+        if not isinstance(normal, SharedNormal):
+            for cold in schedule:
+                self.draw_parameters(state, None)
+                self.draw_labels(state, rng, cold)
+            return
+        pairwise, unary = self.terms(state.n_domains)
+        weights = [(image.weight, image.update_weight) for image in images if isinstance(image, Multinomial)]
+        anneal_shared(
+            self._changing(state),
+            self.features,
+            (normal.total_scatter, float(normal.prior_size), MEAN_PRIOR, float(normal.weight)),
+            tuple(map(float, weights[0] if weights else (0, 0))),
+            (unary, pairwise, float(state.strength)),
+            (*self.edges, self.blocks),
+            (np.array(schedule, float), rng.bit_generator.random_raw(len(schedule))),
+        )
+
+    def _changing(self, state: State) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """What a sweep updates in place."""
+        if state.tallies is None:
+            tallied = self.plain and state.n_domains <= 16
+            state.tallies = (
+                tally_neighbours(state.labels, *self.edges[:2]) if tallied else np.empty(0, np.uint64)
+            )
+        return state.labels, state.sums, state.tallies
 
     def contacts(self, state: State) -> np.ndarray:
         if state.tallies is not None and len(state.tallies):

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from scipy.stats import binom
 
 from ...core.compiled import kernel
-from ...core.threads import by_rows
+from ...core.threads import PIECE, current_team, each
 
 #: The amounts of pooling that are tried. One step gives a location the mean of itself and its neighbours.
 STEPS = (0.5, 0.75, 1, 1.5, 2, 3, 4, 6, 8, 12, 16, 24, 32)
@@ -42,27 +42,24 @@ def pool(values: np.ndarray, graph: sp.csr_array, steps: float) -> np.ndarray:
     # Neighbours lie far apart in the sampler's order. Taken by their lowest neighbour, they stay in cache.
     lowest = np.minimum(np.arange(len(values)), graph.indices.take(graph.indptr[:-1], mode="clip"))
     walk = np.argsort(lowest, kind="stable").astype(np.uint32)
-    newer, older = series[-1] * values, np.zeros_like(values)
+    parts = np.array_split(walk, min(current_team().size, 1 + len(walk) // PIECE))
+    newer, older = series[-1] * values, np.zeros(values.shape, np.float32)
     for term in range(len(series) - 2, -1, -1):
         weights = np.array([series[term], 2 if term else 1, 2 * steps / rounds], np.float32)
-        by_rows(partial(_recur_on, walk, (*edges, weights, values, newer, older)), len(walk))
+        each(partial(_recur, *edges, weights, values, newer, older), parts)
         newer, older = older, newer
     return newer
 
 
-def _recur_on(walk: np.ndarray, arguments: tuple, rows: slice) -> None:
-    _recur(walk[rows], *arguments)
-
-
 @kernel(fastmath=True)
 def _recur(
-    sites: np.ndarray,
     indptr: np.ndarray,
     indices: np.ndarray,
     weights: np.ndarray,
     values: np.ndarray,
     newer: np.ndarray,
     older: np.ndarray,
+    sites: np.ndarray,
 ) -> None:
     """Replace `older` by a · values + b · Y · newer − older, for `weights` a, b and Y's length in steps."""
     a, b, length = weights

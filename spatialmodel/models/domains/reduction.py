@@ -12,7 +12,7 @@ from ...core.threads import by_rows
 from ...profiles.patches import sample_patches, summing
 from .alignment import Landmarks, align
 from .arrangement import Arrangement
-from .field import reorder
+from .ordering import reorder
 from .pooling import choose_steps, pool, spatial_axes
 
 _SAMPLE, _PATCH = 30_000, 1_000

@@ -5,6 +5,7 @@ A single-site sampler never leaves the partition that it starts near, so this de
 
 import numpy as np
 
+from ...core.compiled import kernel
 from .field import Field, State
 
 #: Powers of the posterior in successive sweeps: explore, then freeze.
@@ -14,8 +15,7 @@ _THOROUGH = (1,) * 10 + (1.5, 2, 3, 5, 30, 30)
 
 def settle(field: Field, state: State, rng: np.random.Generator, schedule: tuple = _THOROUGH) -> State:
     """Anneal `state` in place towards the nearest mode."""
-    for cold in schedule:
-        field.anneal_labels(state, rng, cold)
+    field.anneal(state, rng, schedule)
     return state
 
 
@@ -43,13 +43,32 @@ def k_means(points: np.ndarray, k: int, rng: np.random.Generator, rounds: int = 
         nearest[seeds] = 0
         cumulative = np.cumsum(nearest)
         seeds.append(np.searchsorted(cumulative, rng.random() * cumulative[-1], side="right"))
-    centres = points[seeds]
+    centres, labels = points[seeds], np.empty(len(points), np.intp)
     for _ in range(rounds):
-        labels = (points @ centres.T - (centres**2).sum(axis=1) / 2).argmax(axis=1)
-        labels[seeds] = np.arange(k)
-        members = np.eye(k, dtype=points.dtype)[labels]
-        centres = members.T @ points / members.sum(axis=0)[:, None]
+        centres = _regroup(points, points @ centres.T, (centres**2).sum(axis=1) / 2, np.array(seeds), labels)
     return labels
+
+
+@kernel(fastmath=True)
+def _regroup(
+    points: np.ndarray, products: np.ndarray, halved_norms: np.ndarray, seeds: np.ndarray, labels: np.ndarray
+) -> np.ndarray:
+    """Give each point but the seeds its nearest centre's label, and return the groups' means."""
+    for i in range(len(points)):
+        best, label = products[i, 0] - halved_norms[0], 0
+        for k in range(1, len(seeds)):
+            closeness = products[i, k] - halved_norms[k]
+            best, label = (closeness, k) if closeness > best else (best, label)
+        labels[i] = label
+    for k in range(len(seeds)):
+        labels[seeds[k]] = k
+    sums, sizes = np.zeros((len(seeds), points.shape[1])), np.zeros((len(seeds), 1))
+    for i in range(len(points)):
+        own, point = sums[labels[i]], points[i]
+        sizes[labels[i], 0] += 1
+        for c in range(len(own)):
+            own[c] += point[c]
+    return (sums / sizes).astype(points.dtype)
 
 
 def start(field: Field, guide: np.ndarray, k: int, rng: np.random.Generator) -> State:

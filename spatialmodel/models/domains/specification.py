@@ -61,4 +61,4 @@ class Specification:
         scatter = np.eye(d) if self.published else scatter
         if self.covariance == "full":
             return FullNormal(self.temper, d + 1, scatter)
-        return SharedNormal(float(self.temper), d + 1.0, scatter, squares)
+        return SharedNormal(self.temper, d + 1, scatter, squares)

@@ -7,7 +7,7 @@ from ...core.slots import categorical
 from ...inference.gibbs import Chains
 from ...profiles.patches import summing
 from .problem import Problem
-from .sweep import count_contacts
+from .totals import count_contacts
 from .zones import CONFIDENT, by_size, call_labels, merge_islands, number_zones
 
 PARAMETERS = ("mean", "variance", "covariance", "shares")

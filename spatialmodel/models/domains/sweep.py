@@ -1,12 +1,13 @@
-"""The compiled label sweep, and the order of locations that lets it use vector instructions.
+"""The compiled label sweep, over blocks of locations that share no edge.
 
-Locations of one colour share no edge, so a block of them can be drawn at once without changing the
-sampler. Every log likelihood is linear in a location's features, so one kernel serves all models.
+Every log likelihood is linear in a location's features, so one kernel serves all models.
 
 Where edges weigh 1 and there are at most 16 labels and 15 neighbours, a location's numbers of neighbours by
 label share one word, its tally, four bits each. Few labels change in a sweep, so tallies are kept up to date
 and the rest of the graph is never read.
 """
+
+from typing import Any
 
 import numpy as np
 
@@ -14,47 +15,6 @@ from ...core.compiled import kernel
 
 BLOCK = 256
 _f32, _u64 = np.float32, np.uint64
-
-
-@kernel
-def colour_graph(indptr: np.ndarray, indices: np.ndarray) -> np.ndarray:
-    """Give each location the lowest colour that no earlier neighbour has."""
-    n = len(indptr) - 1
-    colours, seen_by = np.zeros(n, np.int32), np.full(n + 1, -1, np.int32)
-    for i in range(n):
-        for edge in range(indptr[i], indptr[i + 1]):
-            if indices[edge] < i:
-                seen_by[colours[indices[edge]]] = i
-        while seen_by[colours[i]] == i:
-            colours[i] += 1
-    return colours
-
-
-@kernel
-def sum_by_label(labels: np.ndarray, features: np.ndarray, n_labels: int) -> np.ndarray:
-    """Sum features × locations into labels × features."""
-    sums = np.zeros((n_labels, len(features)))
-    for i in range(len(labels)):
-        for f in range(len(features)):
-            sums[labels[i], f] += features[f, i]
-    return sums
-
-
-@kernel
-def count_contacts(
-    labels: np.ndarray, indptr: np.ndarray, indices: np.ndarray, weights: np.ndarray, n_labels: int
-) -> np.ndarray:
-    """The weight of the edges between each pair of labels. The diagonal counts an edge from both ends."""
-    contacts = np.zeros((n_labels, n_labels))
-    for i in range(len(labels)):
-        own, same = labels[i], 0.0
-        for edge in range(indptr[i], indptr[i + 1]):
-            if labels[indices[edge]] == own:
-                same += weights[edge]
-            else:
-                contacts[own, labels[indices[edge]]] += weights[edge]
-        contacts[own, own] += same
-    return contacts
 
 
 @kernel(fastmath=True)
@@ -121,32 +81,6 @@ def tally_neighbours(labels: np.ndarray, indptr: np.ndarray, indices: np.ndarray
             word += _bit(labels[indices[_u64(edge)]])
         tallies[i] = word
     return tallies
-
-
-@kernel
-def tallied_contacts(labels: np.ndarray, tallies: np.ndarray, n_labels: int) -> np.ndarray:
-    """`count_contacts` from the tallies."""
-    # Alternate labels have a byte each in two words, which can sum 17 tallies before they are emptied.
-    contacts, mask = np.zeros((n_labels, 16)), _u64(0x0F0F0F0F0F0F0F0F)
-    words, held = np.zeros((n_labels, 2), np.uint64), np.zeros(n_labels, np.uint8)
-    for i in range(len(labels)):
-        own = labels[i]
-        words[own, 0] += tallies[i] & mask
-        words[own, 1] += (tallies[i] >> _u64(4)) & mask
-        held[own] += 1
-        if held[own] == 17:
-            _empty(words[own], contacts[own])
-            held[own] = 0
-    for own in range(n_labels):
-        _empty(words[own], contacts[own])
-    return contacts[:, :n_labels].copy()
-
-
-@kernel(inline="always")
-def _empty(words: np.ndarray, sums: np.ndarray) -> None:
-    for k in range(16):
-        sums[k] += np.int32((words[k % 2] >> _u64(8 * (k // 2))) & _u64(255))
-    words[0] = words[1] = 0
 
 
 @kernel
@@ -267,3 +201,70 @@ def sweep_labels(
                 scores[k, b] += unary[k, start + b]
         _draw(scores, work, seed, start, size)
         _commit(labels, sums, tallies, features, indptr, indices, work[2], moved, start, size, smallest)
+
+
+@kernel(fastmath=True)
+def _shared_centre(sums: np.ndarray, normal: Any, coefficients: np.ndarray) -> None:
+    """Fill in the first columns: `SharedNormal`'s coefficients at the centre of its conditional."""
+    total_scatter, size, mean_prior, weight = normal
+    k, d, root = len(sums), len(total_scatter), total_scatter.copy()
+    for label in range(k):
+        size += weight * sums[label, 0]
+        precision = weight * sums[label, 0] + mean_prior
+        mean = coefficients[label, 1:]
+        for a in range(d):
+            mean[a] = weight * sums[label, 1 + a] / precision
+            for b in range(a + 1):
+                root[a, b] -= precision * mean[a] * mean[b]
+    for a in range(d):  # Cholesky's factor of the scatter, in the lower triangle.
+        for b in range(a + 1):
+            rest = root[a, b]
+            for c in range(b):
+                rest -= root[a, c] * root[b, c]
+            root[a, b] = rest / root[b, b] if b < a else np.sqrt(rest)
+    for label in range(k):
+        linear, square = coefficients[label, 1:], 0.0
+        for a in range(d):
+            rest = linear[a]
+            for b in range(a):
+                rest -= root[a, b] * linear[b]
+            linear[a] = rest / root[a, a]
+            square += linear[a] * linear[a]
+        for a in range(d - 1, -1, -1):
+            solved = linear[a] / root[a, a]
+            for b in range(a):
+                linear[b] -= root[a, b] * solved
+            linear[a] = weight * size * solved
+        coefficients[label, 0] = -weight * size * square / 2
+
+
+@kernel
+def anneal_shared(
+    state: Any, features: np.ndarray, normal: Any, image: Any, prior: Any, graph: Any, schedule: Any
+) -> None:
+    """`Field.anneal` for a `SharedNormal`, followed in `features` by any `Multinomial`.
+
+    The search makes thousands of short sweeps. Between them, Python would keep the other threads waiting.
+    """
+    (labels, sums, tallies), (weight, update_weight) = state, image
+    (unary, pairwise, strength), (indptr, indices, weights, blocks) = prior, graph
+    centre, first_class = np.zeros(sums.shape), 1 + len(normal[0])
+    coefficients, own, rewards = np.empty(sums.shape, np.float32), unary.copy(), pairwise.copy()
+    for step in range(len(schedule[0])):
+        cold, seed = schedule[0][step], schedule[1][step]
+        _shared_centre(sums, normal, centre)
+        for k in range(len(sums)):
+            total = 0.0
+            for f in range(first_class, len(features)):
+                centre[k, f] = 1 + update_weight * max(sums[k, f], 0)
+                total += centre[k, f]
+            for f in range(first_class, len(features)):
+                centre[k, f] = weight * np.log(centre[k, f] / total)
+            for f in range(len(features)):
+                coefficients[k, f] = cold * centre[k, f]
+            for other in range(len(sums)):
+                rewards[k, other] = _f32(cold * strength) * pairwise[k, other]
+            for i in range(unary.shape[1]):
+                own[k, i] = _f32(cold) * unary[k, i]
+        model = features, coefficients, own, rewards, indptr, indices, weights, blocks
+        sweep_labels(labels, sums, tallies, *model, seed, np.int64(1))
