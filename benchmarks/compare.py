@@ -1,6 +1,6 @@
 """Each model beside its peer: time, peak memory and accuracy, on real and simulated sections.
 
-python benchmarks/compare.py                  # everything; about half an hour on two cores
+python benchmarks/compare.py                  # everything; about an hour on two cores
 python benchmarks/compare.py --only scaling   # or: real, accuracy, threads, million
 """
 
@@ -52,6 +52,10 @@ class Bench:
         print(json.dumps(row), file=sys.stderr, flush=True)
         return row
 
+    def typical(self, job: str, path: Path) -> dict:
+        """The run with the median time of three."""
+        return sorted((self.run(job, path) for _ in range(3)), key=lambda row: row["seconds"])[1]
+
     def simulated(self, n_locations: int, n_genes: int = 500, mean_count: float = 0.25) -> Path:
         path = self.folder / f"simulated_{n_locations}x{n_genes}_{mean_count}.h5ad"
         if not path.exists():
@@ -63,7 +67,7 @@ class Bench:
         return path
 
     def beside_peer(self, job: str, path: Path, **options) -> dict:
-        row, peer = self.run(job, path), self.run(PEERS[job], path, **options)
+        row, peer = self.typical(job, path), self.run(PEERS[job], path, **options)
         peers = {f"peer_{key}": peer[key] for key in ("seconds", "peak_gib", "accuracy")}
         return {**row, **peers, "times_faster": peer["seconds"] / row["seconds"]}
 
@@ -92,11 +96,11 @@ def scaling(bench: Bench, arguments) -> list[dict]:
     rows = []
     for size in arguments.sizes:
         path = bench.simulated(size)
-        pca_seconds = bench.run("pca", path)["seconds"]
+        pca_seconds = bench.typical("pca", path)["seconds"]
         for job in PEERS:
             alone = arguments.no_peers or (job != "markers" and size > LARGEST_FOR_DENSE_PEERS)
             # Two rounds of Leiden, the default of leidenalg, keep BANKSY's time at its lowest.
-            row = bench.run(job, path) if alone else bench.beside_peer(job, path, rounds=2, searches=3)
+            row = bench.typical(job, path) if alone else bench.beside_peer(job, path, rounds=2, searches=3)
             rows.append({**row, "times_pca": row["seconds"] / pca_seconds})
     table = pd.DataFrame(rows)
     growth = table[["seconds", "peak_gib"]] / table.groupby("job")[["seconds", "peak_gib"]].shift()
@@ -104,18 +108,13 @@ def scaling(bench: Bench, arguments) -> list[dict]:
 
 
 def threads(bench: Bench, arguments) -> list[dict]:
-    rows = []
-    for job in PEERS:
-        one, two = (bench.run(job, bench.simulated(100_000), n_jobs=n, repeats=3) for n in (1, 2))
-        rows.append(
-            {**two, "speed_up": one["seconds"] / two["seconds"], "same": one["accuracy"] == two["accuracy"]}
-        )
-    return rows
+    return [bench.run("threads", bench.simulated(100_000), step=step, rounds=7) for step in PEERS]
 
 
 def million(bench: Bench, arguments) -> list[dict]:
     """All three models in one process, on 2,000 genes with 5% of the counts non-zero."""
-    return [bench.run("all", bench.simulated(size, 2_000, 0.048)) for size in (10_000, 1_000_000)]
+    small, large = (bench.simulated(size, 2_000, 0.048) for size in (10_000, 1_000_000))
+    return [bench.run("all", small), bench.run("all", large), bench.run("all", large, backed=True)]
 
 
 SUITES = {suite.__name__: suite for suite in (real, accuracy, scaling, threads, million)}

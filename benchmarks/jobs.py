@@ -7,13 +7,16 @@ import json
 import resource
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, redirect_stdout
 
 import anndata
+import joblib
 import numpy as np
 import pandas as pd
 from common import ari
 from sklearn.metrics import roc_auc_score
+from threadpoolctl import threadpool_limits
 
 RESULT = {}
 
@@ -69,23 +72,52 @@ def our_job(step, data, options):
     return data.var_names[data.var["true_domain"].notna()].isin(raised).mean()
 
 
+def warm_up(steps):
+    """Load the imports and the compiled code before the clock starts."""
+    import spatialmodel as sm
+
+    small = sm.datasets.tissue(900, 60, layout="irregular")
+    small.obs["label"] = small.obs["true_domain"]
+    for step in steps:
+        our_job(step, small, {})
+    RESULT.clear()
+
+
 def ours(steps):
     def job(data, options):
-        import spatialmodel as sm
-
-        small = sm.datasets.tissue(400, 60)
-        small.obs["label"] = small.obs["true_domain"]
-        for step in steps:  # Imports and compiled code are loaded before the clock starts.
-            our_job(step, small, options)
-        RESULT.clear()
-        times = []
-        for _ in range(options.get("repeats", 1)):
-            scores = [our_job(step, data, options) for step in steps]
-            times.append(RESULT.pop("seconds"))
-        RESULT["seconds"] = np.median(times)
+        warm_up(steps)
+        scores = [our_job(step, data, options) for step in steps]
         return scores[0] if len(steps) == 1 else scores
 
     return job
+
+
+def threads(data, options):
+    """One thread and two in turns, so that a busy spell of the machine slows both."""
+    step = options["step"]
+    warm_up([step])
+    rounds, results = [], set()
+    for _ in range(options["rounds"]):
+        seconds = []
+        for n_jobs in (1, 2):
+            score = our_job(step, data, {"n_jobs": n_jobs})
+            seconds.append(RESULT.pop("seconds"))
+            results.add(joblib.hash([data.obs, dict(data.obsm), dict(data.varm)]))
+        rounds.append([*seconds, seconds[0] / seconds[1], ideal_speed_up()])
+    RESULT.update(zip(["one", "seconds", "speed_up", "ideal"], np.median(rounds, axis=0), strict=True))
+    RESULT["same"] = len(results) == 1
+    return score
+
+
+def ideal_speed_up():
+    """What two threads gain on this machine when they share nothing: each multiplies matrices in cache."""
+    matrix, seconds = np.ones((200, 200)), []
+    for n_threads in (1, 2):
+        with threadpool_limits(1), ThreadPoolExecutor(n_threads) as pool:
+            start = time.perf_counter()
+            list(pool.map(lambda _: sum((matrix @ matrix)[0, 0] for _ in range(1_000)), range(2)))
+            seconds.append(time.perf_counter() - start)
+    return seconds[0] / seconds[1]
 
 
 def pca(data, options):
@@ -162,13 +194,22 @@ def statsmodels(data, options):
     RESULT["seconds"] *= data.n_vars * data.obs["label"].nunique() / 5
 
 
+def read(path, backed):
+    if not backed:
+        return anndata.read_h5ad(path)
+    import spatialmodel as sm
+
+    return sm.read(path, backed=True)["table"]
+
+
 JOBS = {step: ours([step]) for step in ("domains", "markers", "modules")}
 JOBS |= {"all": ours(["domains", "markers", "modules"])}
-JOBS |= {job.__name__: job for job in (pca, banksy, mofa, statsmodels)}
+JOBS |= {job.__name__: job for job in (threads, pca, banksy, mofa, statsmodels)}
 
 if __name__ == "__main__":
     name, path, options = sys.argv[1:]
+    options = json.loads(options)
     with redirect_stdout(sys.stderr):
-        accuracy = JOBS[name](anndata.read_h5ad(path), json.loads(options))
+        accuracy = JOBS[name](read(path, options.get("backed")), options)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
     print(json.dumps({**RESULT, "peak_gib": peak, "accuracy": accuracy}))
