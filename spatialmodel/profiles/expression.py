@@ -1,7 +1,8 @@
 """The genes and the scaled counts that gene modules are fitted to."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cache
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from ..core.errors import InputError, listing, require_choice, require_integer
 from ..core.interfaces import DataProfile, View
 from ..core.limits import require_memory
 from ..core.runtime import Runtime
+from ..core.threads import together
 from ..core.tissue import Tissue, match_genes
 from .frame import Frame
 from .gene_ranking import spatial_then_abundant, standardised_variance
@@ -73,19 +75,27 @@ class ScaledExpression(DataProfile):
 
     def extract(self, tissue: Tissue, runtime: Runtime, learnt: xr.Dataset | None = None) -> View[Expression]:
         layout = Geospatial().extract(tissue, runtime).value
-        points = layout.coordinates / layout.pitch[layout.sections, None]
-        frame = Frame.build(points, layout.sections, tissue.counts.margins.location_totals)
+
+        @cache
+        def framed() -> Frame:
+            points = layout.coordinates / layout.pitch[layout.sections, None]
+            return Frame.build(points, layout.sections, tissue.counts.margins.location_totals)
+
         if learnt is None:
-            columns, matched = self._choose(tissue, layout, frame, runtime), None
+            columns, matched = self._choose(tissue, layout, framed, runtime), None
         else:
             columns, matched = _match(tissue, learnt["gene"].to_numpy(), runtime)
-        scaled = SCALINGS[self.scaling](tissue.counts, columns, layout.sections, runtime)
+        scaled, frame = together(
+            lambda: SCALINGS[self.scaling](tissue.counts, columns, layout.sections, runtime), framed
+        )
         if not scaled.streamed:
             require_memory(12.0 * tissue.counts.margins.gene_detections[columns].sum(), "Scaling the counts")
         genes = tissue.genes[columns].to_numpy(dtype=object)
         return View(Expression(genes, scaled, layout, frame, matched), xr.Dataset(coords={"gene": genes}))
 
-    def _choose(self, tissue: Tissue, layout: Layout, frame: Frame, runtime: Runtime) -> np.ndarray:
+    def _choose(
+        self, tissue: Tissue, layout: Layout, framed: Callable[[], Frame], runtime: Runtime
+    ) -> np.ndarray:
         """The genes' columns, in the order of their names, so that the table's order cannot matter."""
         by_name, least = tissue.genes.argsort(), self._least_locations(layout)
         by_name = by_name[_measured_everywhere(tissue, layout, runtime)[by_name]]
@@ -94,7 +104,7 @@ class ScaledExpression(DataProfile):
         if 0 < n_variable < len(variable):
             if self.scaling == "pearson":
                 scaled = pearson_residuals(tissue.counts, variable, layout.sections, runtime)
-                score = spatial_then_abundant(scaled, frame, runtime)
+                score = spatial_then_abundant(scaled, framed(), runtime)
             else:
                 score = standardised_variance(tissue.counts, variable, runtime)
             variable = variable[np.argsort(-score, kind="stable")]

@@ -33,6 +33,10 @@ class Layout:
         names, codes = np.unique(labels, return_inverse=True)
         return cls(np.asarray(coordinates, np.float64), codes.astype(np.int32), tuple(map(str, names)))
 
+    def __getstate__(self) -> dict[str, object]:
+        # Search trees are large, and equal ones do not pickle to equal bytes.
+        return {name: value for name, value in vars(self).items() if name != "_positions"}
+
     @cached_property
     def members(self) -> list[np.ndarray]:
         """The rows of each section."""

@@ -9,6 +9,7 @@ from scipy.spatial.distance import cdist
 
 import spatialmodel as sm
 from spatialmodel.profiles.geospatial import Layout
+from spatialmodel.profiles.graph import sorted_rows
 
 
 def lattice(kind, side=12):
@@ -124,3 +125,9 @@ def test_a_stored_graph_is_made_symmetric():
     data = anndata.AnnData(np.ones((3, 1)), obsm={"spatial": np.eye(3)[:, :2]}, obsp={"given": directed})
     view = sm.profiles.Geospatial("given").extract(sm.Tissue.of(data), sm.Runtime.create())
     np.testing.assert_array_equal(view.value.graph.toarray(), [[0, 1, 0], [1, 0, 1], [0, 1, 0]])
+
+
+@given(st.integers(0, 999), st.integers(1, 200), st.integers(1, 3), st.sampled_from([2, 30, 10**9]))
+def test_rows_are_sorted_as_by_lexsort(seed, n, n_columns, n_values):
+    keys = np.random.default_rng(seed).integers(n_values, size=(n, n_columns)).astype(float)
+    np.testing.assert_array_equal(sorted_rows(keys), np.lexsort(keys.T))

@@ -14,6 +14,8 @@ from spatialmodel.models.domains import EdgeWeightedPotts, Potts, Sites
 from spatialmodel.models.domains.emission import DiagonalNormal, FullNormal, Multinomial, SharedNormal
 from spatialmodel.models.domains.field import Field
 from spatialmodel.models.domains.ordering import reorder, sweep_order
+from spatialmodel.models.domains.sweep import tally_neighbours
+from spatialmodel.models.domains.totals import tallied_contacts
 from spatialmodel.models.domains.tuning import image_noise
 from spatialmodel.profiles.geospatial import Layout
 
@@ -157,3 +159,43 @@ def test_overdispersion_is_recovered_and_shuffled_counts_are_irrelevant():
     assert noise.overdispersion == pytest.approx((22 + 6) / (1 + 6), rel=0.1)
     assert noise.relevance > 0.95
     assert image_noise(rng.permutation(counts), labels, graph).relevance == 0
+
+
+def noisy_field(prior, n_classes=3):
+    rng, (points, graph, blocks) = np.random.default_rng(0), lattice(20, 30)
+    values, counts = rng.normal(size=(len(points), 4)), rng.poisson(2, (len(points), n_classes))
+    modalities = [(normal_part("shared", values, 0.7), values), (Multinomial(0.3, 0.5, 1), counts)]
+    return Field.of(
+        Sites(graph, points, values, counts), blocks, prior, 0.8, modalities[: 1 + (n_classes > 0)]
+    )
+
+
+@pytest.mark.parametrize("k", [2, 7, 16, 17])
+def test_contacts_follow_the_labels_through_sweeps(k):
+    field, rng = noisy_field(Potts()), np.random.default_rng(k)
+    state = field.state(np.arange(len(field)) % k, k)
+    for _ in range(5):
+        field.draw_parameters(state, rng)
+        field.draw_labels(state, rng)
+    members = np.eye(k)[state.labels]
+    np.testing.assert_array_equal(field.contacts(state), members.T @ field.sites.graph @ members)
+
+
+def test_tallies_hold_the_most_neighbours_that_they_are_used_for():
+    graph, labels = sp.block_diag([1 - np.eye(16)] * 3, format="csr"), np.full(48, 15, np.uint8)
+    graph.eliminate_zeros()
+    contacts = tallied_contacts(labels, tally_neighbours(labels, graph.indptr, graph.indices), 16)
+    assert contacts[15, 15] == contacts.sum() == 48 * 15
+
+
+@pytest.mark.parametrize(("prior", "n_classes"), [(Potts(), 0), (Potts(), 3), (Uneven(), 3)])
+def test_compiled_annealing_takes_the_same_steps_as_the_parts_own(prior, n_classes):
+    field, schedule = noisy_field(prior, n_classes), (1, 1, 2, 30)
+    compiled, stepwise = (field.state(np.arange(len(field)) % 3, 3) for _ in range(2))
+    field.anneal(compiled, np.random.default_rng(0), schedule)
+    rng = np.random.default_rng(0)
+    for cold in schedule:
+        field.draw_parameters(stepwise, None)
+        field.draw_labels(stepwise, rng, cold)
+    assert np.mean(compiled.labels != np.arange(len(field)) % 3) > 0.3
+    np.testing.assert_array_equal(compiled.labels, stepwise.labels)

@@ -14,7 +14,7 @@ from spatialmodel.core.runtime import Runtime
 from spatialmodel.core.tissue import Tissue
 from spatialmodel.inference.reference import solve as statsmodels_solve
 from spatialmodel.models.markers.design import Design
-from spatialmodel.models.markers.solver import solve
+from spatialmodel.models.markers.solver import pool_if_small, solve
 from spatialmodel.profiles.geospatial import Layout
 from spatialmodel.profiles.size_factors import SizedCounts
 
@@ -111,3 +111,18 @@ def test_the_model_runs_through_the_framework(simulate, table, tmp_path):
     sm.Fit.load(tmp_path / "fit.zarr").annotate(data, "loaded")
     sm.tl.markers(data, "stripe")
     pd.testing.assert_frame_equal(sm.get.markers(data, key="loaded"), sm.get.markers(data))
+
+
+@given(st.integers(0, 999), st.integers(1, 3))
+def test_merged_rows_hold_what_the_locations_would_put_there(seed, n_sections):
+    rng, n = np.random.default_rng(seed), 2_000
+    group, sections = (
+        rng.integers(4, size=n),
+        pd.DataFrame({0: pd.Categorical(rng.integers(n_sections, size=n))}),
+    )
+    design = Design.of(group, sections, rng.lognormal(0.3 * group, 0.5))
+    full, own = design.all_groups(), design.regression((group == 1).astype(np.int8))
+    counts = sp.csc_array(rng.poisson(0.5, (n, 3)).astype(np.float32))
+    merged = pool_if_small(counts, full).counts @ own.merging(full)
+    np.testing.assert_allclose(merged, pool_if_small(counts, own).counts, atol=1e-9)
+    assert design.regression(np.array([1, 0, 0, -1], np.int8)[group]).merging(full) is None

@@ -52,11 +52,12 @@ class Grid:
         self.window, self.root = backend.array(window.real.copy()), backend.array(np.sqrt(spectrum))
         multiplicity = half_spectrum_weights(self.shape[-1])
         self.multiplicity = backend.array(multiplicity)
+        self.xp = array_namespace(self.root)
         self.levels, self.shares = _histogram(spectrum, multiplicity)
 
     def values(self, coefficients: Array) -> Array:
         """The map at the locations."""
-        xp = array_namespace(coefficients)
+        xp = self.xp
         axes = tuple(range(len(self.shape)))
         nodes = xp.fft.irfftn(self.root * coefficients, s=self.shape, axes=axes, norm="ortho")
         return self.weights @ xp.reshape(nodes, (-1,))
@@ -65,7 +66,7 @@ class Grid:
         self, observed: Array, weight: Array, variance: float, start: Array | None, tolerance: float
     ) -> tuple[Array, float]:
         """The posterior mean's coefficients by conjugate gradients, and how far they lower the misfit."""
-        xp = array_namespace(observed)
+        xp = self.xp
 
         def system(direction: Array) -> Array:
             return direction / variance + self._adjoint(weight * self.values(direction))
@@ -90,7 +91,7 @@ class Grid:
 
     def spread(self, weight: Array, variance: float, *, local: bool) -> tuple[Array, float]:
         """Posterior variance and log determinant, as if the data around each location went on for ever."""
-        xp = array_namespace(weight)
+        xp = self.xp
         density, prior = self.density * float(xp.mean(weight)), variance * self.levels
         log_determinant = weight.shape[0] / self.density * float(self.shares @ np.log1p(density * prior))
         resolved = prior * (1 - self.unresolved)
@@ -104,11 +105,11 @@ class Grid:
         return self.backend.array(np.interp(around, knots, table)), log_determinant
 
     def _adjoint(self, values: Array) -> Array:
-        xp = array_namespace(values)
+        xp = self.xp
         return self.root * xp.fft.rfftn(xp.reshape(self.weights.T @ values, self.shape), norm="ortho")
 
     def _dot(self, left: Array, right: Array) -> float:
-        xp = array_namespace(left)
+        xp = self.xp
         return float(xp.sum(xp.real(xp.conj(left) * right) * self.multiplicity))
 
 

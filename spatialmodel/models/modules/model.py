@@ -105,7 +105,7 @@ class SpatialFactorization(Model):
         data, spectrum, solver = problem.parts or self._parts(problem.expression, backend)
         loadings = problem.loadings
         if loadings is None:
-            loadings = first_loadings(data, problem.expression.frame, self.n_modules, runtime.rng)
+            loadings = first_loadings(data, problem.expression.frame, self.n_modules, runtime)
         prior = None if problem.fixed else resolve(self.prior, LoadingPrior)
         return Factorization(data, loadings, prior, spectrum, solver, problem.processes)
 
@@ -115,12 +115,10 @@ class SpatialFactorization(Model):
         solver = make_solver(self.solver, frame, kernel, backend, nugget=nugget)
         weights = scaled.depth / (scaled.depth + np.median(scaled.depth))
         # The graph is not needed until the end, but here it can share the wait.
-        data, _, spectrum = together(
-            lambda: Operators(scaled, backend),
-            lambda: expression.layout.graph,
-            lambda: Spectrum(frame, weights, kernel, backend, nugget=nugget),
+        _, spectrum = together(
+            lambda: expression.layout.graph, lambda: Spectrum(frame, weights, kernel, backend, nugget=nugget)
         )
-        return data, spectrum, solver
+        return Operators(scaled, backend), spectrum, solver
 
     def solve(
         self, views: Mapping[str, Any], inference: Inference, runtime: Runtime

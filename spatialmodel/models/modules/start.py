@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ...core.runtime import Runtime
 from ...core.threads import each
 from ...inference.backend import Array
 from ...profiles.frame import POOLING_CELL, Frame
@@ -15,14 +16,14 @@ UNPOOLED = 2.0
 SPARE_FACTORS, SEEDS = 2, 2
 
 
-def first_loadings(data: Operators, frame: Frame, n_modules: int, rng: np.random.Generator) -> np.ndarray:
+def first_loadings(data: Operators, frame: Frame, n_modules: int, runtime: Runtime) -> np.ndarray:
     """Factors × genes. There are fewer factors than asked for when the genes or locations are very few."""
     scaled = data.scaled
     most = max(1, min(len(scaled.unit), len(scaled.depth)) // 2)
     if not scaled.residual:
-        return _varimax(_leading_components(data, frame, min(n_modules, most), rng)).T
+        return _varimax(_leading_components(data, frame, min(n_modules, most), runtime)).T
     weight, depth = _weighting(scaled)
-    components = _leading_components(data, frame, min(n_modules + SPARE_FACTORS, most), rng)
+    components = _leading_components(data, frame, min(n_modules + SPARE_FACTORS, most), runtime)
     # Varimax separates programmes of like strength, but it can blend a lone strong one with noise.
     bases = [_sparsest(basis, depth) for basis in (_varimax(components), components)]
     components = min(bases, key=lambda basis: np.log(np.abs(basis).sum(axis=0)).sum())
@@ -42,7 +43,7 @@ def _weighting(scaled: Scaled) -> tuple[np.ndarray, np.ndarray]:
     return weight, scaled.depth_direction.T * weight[:, None]
 
 
-def _leading_components(data: Operators, frame: Frame, n: int, rng: np.random.Generator) -> np.ndarray:
+def _leading_components(data: Operators, frame: Frame, n: int, runtime: Runtime) -> np.ndarray:
     """Genes × `n`, by subspace iteration on the weighted matrix, at right angles to depth."""
     backend, (weight, depth), shares = data.backend, _weighting(data.scaled), frame.pooling(POOLING_CELL)
     pooling = backend.matrix(shares / np.sqrt(np.sum(shares.data**2) / shares.shape[0]))
@@ -52,12 +53,14 @@ def _leading_components(data: Operators, frame: Frame, n: int, rng: np.random.Ge
         scores *= by_location
         scores[:] = pooling @ (pooling.T @ scores) + UNPOOLED * scores
 
-    away, image = np.linalg.qr(depth)[0], rng.standard_normal((len(weight), n + OVERSAMPLING))
-    for _ in range(POWER_STEPS):
-        basis = np.linalg.qr(np.column_stack([away, image]))[0][:, away.shape[1] :]
-        scores = data.times(backend.array(basis.T * weight))[0]
-        each(pool, [scores[row, :] for row in range(scores.shape[0])])
-        image = weight[:, None] * backend.numpy(data.transposed_times(scores, by_location)[0])
+    away, image = np.linalg.qr(depth)[0], runtime.rng.standard_normal((len(weight), n + OVERSAMPLING))
+    with runtime.progress("First loadings", POWER_STEPS) as bar:
+        for _ in range(POWER_STEPS):
+            basis = np.linalg.qr(np.column_stack([away, image]))[0][:, away.shape[1] :]
+            scores = data.times(backend.array(basis.T * weight))[0]
+            each(pool, [scores[row, :] for row in range(scores.shape[0])])
+            image = weight[:, None] * backend.numpy(data.transposed_times(scores, by_location)[0])
+            bar.update()
     return np.linalg.svd(image - away @ (away.T @ image), full_matrices=False)[0][:, :n]
 
 
