@@ -126,3 +126,18 @@ def test_merged_rows_hold_what_the_locations_would_put_there(seed, n_sections):
     merged = pool_if_small(counts, full).counts @ own.merging(full)
     np.testing.assert_allclose(merged, pool_if_small(counts, own).counts, atol=1e-9)
     assert design.regression(np.array([1, 0, 0, -1], np.int8)[group]).merging(full) is None
+
+
+@pytest.mark.parametrize("errors", ["spatial", "independent"])
+def test_a_gene_seen_only_in_a_section_without_the_group_is_not_tested(errors):
+    rng, points = np.random.default_rng(0), np.indices((15, 15)).reshape(2, -1).T.astype(float)
+    counts = rng.poisson(2, (450, 30)).astype(np.float32)
+    counts[:225, :8], counts[225:, :8] = 0, rng.poisson(np.geomspace(0.1, 20, 8), (225, 8))
+    labels = np.r_[np.array(list("ABC"))[points[:, 0].astype(int) // 5], np.where(points[:, 0] < 7, "B", "C")]
+    obs = pd.DataFrame({"label": labels, "slide": np.repeat(["1", "2"], 225)}, list(map(str, range(450))))
+    data = anndata.AnnData(sp.csr_array(counts), obs, obsm={"spatial": np.vstack([points, points])})
+    sm.tl.markers(data, "label", section_key="slide", errors=errors)
+    table = sm.get.markers(data)
+    unknowable = (table["group"] == "A") & (table["gene"].astype(int) < 8)
+    assert set(table["status"][unknowable]) == {"confounded"}
+    assert set(table["status"][~unknowable]) == {"ok"}

@@ -132,6 +132,7 @@ def _status(counts: sp.csc_array, comparison: Comparison, solution: Solution, se
         constant[gene] = np.ptp(counts.data[span][comparison.side[counts.indices[span]] >= 0]) == 0
     status = np.where(solution.separated > 0, Status.ONLY_INSIDE, Status.OK)
     status[solution.separated < 0] = Status.ONLY_OUTSIDE
+    status[np.isinf(solution.variance)] = Status.CONFOUNDED
     status[np.isnan(solution.variance)] = Status.NOT_CONVERGED
     status[constant] = Status.CONSTANT
     status[seen < MIN_LOCATIONS] = Status.TOO_SPARSE

@@ -22,7 +22,7 @@ class Solution(NamedTuple):
 
     coefficients: np.ndarray
     dispersion: np.ndarray
-    #: NaN where there is no estimate.
+    #: NaN where there is no estimate, and infinite where the counts say nothing about the coefficient.
     variance: np.ndarray
     #: What the coefficient explains at the fitted dispersion.
     deviance: np.ndarray
@@ -71,6 +71,8 @@ def _solve(data: Pooled, regression: Regression, test: bool) -> Solution:
         finite = np.pad(null[separated], ((0, 0), (0, 1)))
         variance[separated] = _climb(regression, padded, finite, alpha[separated])
         beta[separated] = finite
+        # Even half a count did not help: the gene is seen only where the covariates decide the side.
+        variance[variance > _SEPARATED] = np.inf
     return Solution(beta, alpha, variance, deviance, direction)
 
 
