@@ -7,13 +7,19 @@ from functools import cached_property
 from itertools import product
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
+from scipy.spatial import KDTree
 
 CELL_STEP = 2**0.5
 # In pitches. No simple fraction, so that a lattice's points never fall halfway between two nodes.
 FINEST_CELL = 0.371
 # Pooling over this cell joins a location to its nearest few neighbours.
 POOLING_CELL = 1.49
+# A stray has under this share of the usual company, in a window of three bins of this many pitches.
+STRAY_SHARE, STRAY_BIN = 0.05, 8
+# Strays are looked for only if a grid of about two nodes for each location would be coarser than this.
+FINE_ENOUGH = 1.5
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,9 @@ class Frame:
 
     points: np.ndarray
     section: np.ndarray
+    #: False for strays, such as debris between biopsies. Each would add a row and a column to every grid,
+    #: which would then be too coarse for the tissue. They have no weight at any node.
+    on_grid: np.ndarray
 
     @classmethod
     def build(cls, points: np.ndarray, section: np.ndarray, mass: np.ndarray) -> Frame:
@@ -29,12 +38,30 @@ class Frame:
         framed = np.empty(points.shape, order="F")
         for code in np.unique(section):
             rows = section == code
-            framed[rows] = _frame(points[rows], mass[rows])
-        return cls(framed, section)
+            framed[rows] = turned(points[rows], mass[rows])
+        whole = cls(framed, section, np.ones(len(points), bool))
+        if whole.cell <= FINE_ENOUGH:
+            return whole
+        tidy = cls(framed, section, ~_strays(framed, section))
+        return tidy if tidy.cell < whole.cell else whole
+
+    @cached_property
+    def cell(self) -> float:
+        """The cell that gives about two nodes for each location."""
+        return self.cell_for(2 * len(self.points) + 4096)
+
+    @cached_property
+    def placed(self) -> np.ndarray:
+        """The points, with each stray moved onto another location of its section."""
+        if self.on_grid.all():
+            return self.points
+        rows, stand_in = np.flatnonzero(self.on_grid), np.zeros(self.section.max() + 1, np.intp)
+        stand_in[self.section[rows]] = rows
+        return np.where(self.on_grid[:, None], self.points, self.points[stand_in[self.section]])
 
     def cell_for(self, n_nodes: float) -> float:
         """The finest cell whose grid has at most `n_nodes` nodes, or cannot get any smaller."""
-        cell, extent = FINEST_CELL, np.abs(self.points).max()
+        cell, extent = FINEST_CELL, np.abs(self.placed).max()
         while (
             cell < extent
             and np.prod([steps.sum() + 1.0 for steps in self._steps(cell, np.rint, 2)]) > n_nodes
@@ -49,13 +76,13 @@ class Frame:
 
     def corners(self, cell: float, gap: int) -> tuple[np.ndarray, np.ndarray]:
         """Each location's lower node along each axis, and how far it lies toward the next."""
-        scaled = self.points / cell
+        scaled = self.placed / cell
         return self._nodes(cell, np.floor, gap), scaled - np.floor(scaled)
 
     def pooling(self, cell: float) -> sparse.csr_array:
         """Locations × occupied nodes: the weights that share each location among the nodes around it."""
         lower, fraction = self.corners(cell, gap=2)
-        weights = interpolation(lower, fraction, tuple(lower.max(axis=0) + 2))
+        weights = interpolation(lower, fraction, tuple(lower.max(axis=0) + 2), self.on_grid)
         used = np.bincount(weights.indices) > 0
         columns = (np.cumsum(used, dtype=np.int32) - 1)[weights.indices]
         return sparse.csr_array((weights.data, columns, weights.indptr), (len(lower), used.sum()))
@@ -63,9 +90,9 @@ class Frame:
     @cached_property
     def _sorted(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """The locations' order and coordinates along each axis. On the first, sections lie in a row."""
-        first, *rest = self.points.T
+        first, *rest = self.placed.T
         orders = [np.lexsort([first, self.section]), *map(np.argsort, rest)]
-        return [(order, axis[order]) for order, axis in zip(orders, self.points.T, strict=True)]
+        return [(order, axis[order]) for order, axis in zip(orders, self.placed.T, strict=True)]
 
     def _steps(self, cell: float, rounding: np.ufunc, gap: int) -> list[np.ndarray]:
         """The nodes from each location to the next in order. No empty stretch counts for more than `gap`."""
@@ -88,12 +115,14 @@ def indicator(codes: np.ndarray, n_columns: int | None = None) -> sparse.csr_arr
     return sparse.csr_array((np.ones(n), codes, np.arange(n + 1)), (n, n_columns or codes.max() + 1))
 
 
-def interpolation(lower: np.ndarray, fraction: np.ndarray, shape: tuple[int, ...]) -> sparse.csr_array:
+def interpolation(
+    lower: np.ndarray, fraction: np.ndarray, shape: tuple[int, ...], on_grid: np.ndarray
+) -> sparse.csr_array:
     """Locations × nodes: multilinear interpolation from a grid."""
     n, n_axes = lower.shape
     offsets = np.array(list(product((0, 1), repeat=n_axes)))
     columns = np.ravel_multi_index(lower.T, shape)[:, None] + np.ravel_multi_index(offsets.T, shape)
-    weights = np.ones(columns.shape)
+    weights = np.ones(columns.shape) * on_grid[:, None]
     for axis in range(n_axes):
         along = fraction[:, axis, None]
         weights *= np.where(offsets[:, axis], along, 1 - along)
@@ -115,12 +144,27 @@ def half_spectrum_weights(size: int) -> np.ndarray:
     return np.where((frequency == 0) | (2 * frequency == size), 1.0, 2.0)
 
 
-def _frame(points: np.ndarray, mass: np.ndarray) -> np.ndarray:
-    centred = points - points.mean(axis=0)
-    turned = centred @ np.linalg.eigh((centred.T * mass) @ centred)[1][:, ::-1]
-    plane = turned[:, 0] + 1j * turned[:, 1]
+def turned(points: np.ndarray, mass: np.ndarray) -> np.ndarray:
+    """Centre and turn one section. Points without `mass` move with the others, and have no say."""
+    own = slice(None) if mass.all() else mass > 0
+    centred = points - points[own].mean(axis=0)
+    result = centred @ np.linalg.eigh((centred.T * mass) @ centred)[1][:, ::-1]
+    plane = result[:, 0] + 1j * result[:, 1]
     candidates = np.exp(0.5j * np.pi * np.arange(16) / 16)
-    areas = [np.ptp((plane * turn).real) * np.ptp((plane * turn).imag) for turn in candidates]
+    areas = [np.ptp((plane[own] * turn).real) * np.ptp((plane[own] * turn).imag) for turn in candidates]
     plane = plane * candidates[np.argmin(areas)]
-    turned[:, 0], turned[:, 1] = plane.real, plane.imag
-    return turned - (turned.max(axis=0) + turned.min(axis=0)) / 2
+    result[:, 0], result[:, 1] = plane.real, plane.imag
+    return result - (result[own].max(axis=0) + result[own].min(axis=0)) / 2
+
+
+def _strays(points: np.ndarray, section: np.ndarray) -> np.ndarray:
+    # Sections lie two steps apart along an axis of their own, so that none touches another.
+    bins = pd.DataFrame(np.column_stack([2 * section, np.rint(points / STRAY_BIN)]).astype(np.int64))
+    index = bins.groupby(list(bins)).ngroup().to_numpy()
+    sizes, occupied = np.bincount(index), np.empty((index.max() + 1, bins.shape[1]))
+    occupied[index] = bins
+    pairs = KDTree(occupied).query_pairs(1.01, p=np.inf, output_type="ndarray")
+    company = pd.Series(
+        (sizes + np.bincount(pairs.ravel(), sizes[pairs[:, ::-1]].ravel(), len(sizes)))[index]
+    )
+    return (company < STRAY_SHARE * company.groupby(section).transform("median")).to_numpy()

@@ -108,7 +108,7 @@ def predict_modules(fit: Fit, coordinates: ArrayLike, section: str | None = None
     -------
     `value` and `sd`, by point and module. The value is the map's smooth part, which falls to 0 far from the
     tissue. The standard deviation includes the nugget. Nothing is written into a table.
-    Above 450 locations and points in all, the grid's approximation replaces the exact solve.
+    Above 450 fitted locations, the grid's approximation replaces the exact solve.
     """
     if not isinstance(fit, Fit) or "factors" not in fit.tree.children:
         raise InputError("predict_modules needs the Fit that sm.tl.modules returned.")
@@ -117,6 +117,8 @@ def predict_modules(fit: Fit, coordinates: ArrayLike, section: str | None = None
     section = names[0] if section is None and len(names) == 1 else section
     require_choice("section", section, names)
     points = np.asarray(coordinates)
+    if n_axes == 2 and points.shape[1:] == (3,) and (points[:, 2] == points[:1, 2]).all():
+        points = points[:, :2]  # A fit drops a constant third axis too.
     if points.dtype.kind not in "iuf" or points.shape[1:] != (n_axes,) or not len(points):
         raise InputError(f"coordinates must be numbers in {n_axes} columns, and one row or more.")
     if not np.isfinite(points).all():

@@ -232,9 +232,27 @@ def test_maps_at_new_coordinates(n_locations, tmp_path):
     assert np.corrcoef(found["value"][:-1], 2 ** whole.obsm["true_modules"][held, 0])[0, 1] > 0.95
     assert abs(found["value"][-1]) < 0.01
     assert found["sd"][-1] > 0.7 > found["sd"][:-1].max()
-    for points in ([[1, 2, 3]], [[1, np.nan]], [["a", "b"]]):
+    inside, (low, high) = whole.obsm["spatial"][held], np.quantile(whole.obsm["spatial"], [0, 1], axis=0)
+    around = np.random.default_rng(0).uniform(low - 5 * (high - low), high + 5 * (high - low), (2_000, 2))
+    among = sm.tl.predict_modules(fit, [*inside, *around]).isel(module=0, point=slice(len(inside)))
+    flat = sm.tl.predict_modules(fit, np.pad(inside, ((0, 0), (0, 1)))).isel(module=0)
+    for other in (among, flat):
+        np.testing.assert_allclose(other.to_dataarray(), found.to_dataarray()[:, :-1], atol=0.01)
+    for points in ([[1, 2, 3], [1, 2, 4]], [[1, np.nan]], [["a", "b"]]):
         with pytest.raises(sm.InputError, match="coordinates"):
             sm.tl.predict_modules(fit, points)
+
+
+def test_debris_around_the_tissue_changes_no_length_scale():
+    whole = sm.datasets.planted_modules(3_600, 150, n_modules=1, length_scale=2)
+    clean = sm.tl.modules(whole, 1).estimates
+    points, rng = whole.obsm["spatial"].astype(float), np.random.default_rng(0)
+    points[rng.choice(3_600, 150, replace=False)] = np.ptp(points) * rng.uniform(-10, 10, (150, 2))
+    whole.obsm["spatial"] = points
+    littered = sm.tl.modules(whole, 1).estimates
+    np.testing.assert_allclose(littered["length_scale"], clean["length_scale"], rtol=0.2)
+    np.testing.assert_allclose(littered["spatial_share"], clean["spatial_share"], atol=0.1)
+    assert np.corrcoef(littered["value"][:, 0], clean["value"][:, 0])[0, 1] > 0.98
 
 
 def test_gene_tables(data):

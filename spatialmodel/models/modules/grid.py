@@ -25,13 +25,19 @@ class Grid:
     """One length scale's grid. A map is interpolation · inverse transform · (√spectrum · coefficients)."""
 
     def __init__(
-        self, frame: Frame, kernel: Correlation, scale: float, finest: float, backend: Backend
+        self,
+        frame: Frame,
+        kernel: Correlation,
+        scale: float,
+        finest: float,
+        n_measured: int,
+        backend: Backend,
     ) -> None:
         half = half_distance(kernel, scale)
         cell = max(finest, half / CELLS_PER_HALF_DISTANCE)
 
         def correlation(cells: np.ndarray) -> np.ndarray:
-            return kernel(cells * cell, scale) * np.exp(-0.5 * (cells * cell / (HORIZON * half)) ** 2)
+            return _faded(kernel, cells * cell, scale, half)
 
         steps = np.arange(4 * HORIZON * half / cell + 1)
         reach = int(np.flatnonzero(np.abs(correlation(steps)) > NEGLIGIBLE)[-1]) + 2
@@ -42,8 +48,8 @@ class Grid:
         require_memory(BYTES_PER_NODE * np.prod(self.shape, dtype=float), "The grid for a module's map")
         table = correlation(lag_lengths(self.shape))
         spectrum = np.maximum(fft.rfftn(table).real, 0)
-        weights = interpolation(lower, fraction, self.shape)
-        self.unresolved = _unresolved(fraction, table)
+        weights = interpolation(lower, fraction, self.shape, frame.on_grid)
+        self.unresolved = _unresolved(fraction[:n_measured][frame.on_grid[:n_measured]], table)
         # The weight of the locations in reach of a node, relative to a grid with one location at each node.
         window = fft.rfftn(table**2 / np.sum(table**2))
         density = fft.irfftn(window * fft.rfftn(weights.sum(axis=0).reshape(self.shape)), self.shape).ravel()
@@ -111,6 +117,17 @@ class Grid:
     def _dot(self, left: Array, right: Array) -> float:
         xp = self.xp
         return float(xp.sum(xp.real(xp.conj(left) * right) * self.multiplicity))
+
+
+def reach_of(kernel: Correlation, scale: float) -> float:
+    """The distance beyond which a grid takes two locations as independent."""
+    half = half_distance(kernel, scale)
+    distance = np.linspace(0, 4 * HORIZON * half, 2_000)
+    return float(distance[np.abs(_faded(kernel, distance, scale, half)) > NEGLIGIBLE][-1])
+
+
+def _faded(kernel: Correlation, distance: np.ndarray, scale: float, half: float) -> np.ndarray:
+    return kernel(distance, scale) * np.exp(-0.5 * (distance / (HORIZON * half)) ** 2)
 
 
 def _unresolved(fraction: np.ndarray, table: np.ndarray) -> float:

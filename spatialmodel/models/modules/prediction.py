@@ -1,32 +1,77 @@
-"""Maps at places that were not measured."""
+"""Maps at places that were not measured. A point's value does not depend on which others are asked for."""
 
 import numpy as np
 import xarray as xr
+from scipy.linalg import cholesky, solve_triangular
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 from ...inference.backend import Host
-from ...profiles.frame import Frame
+from ...profiles.frame import Frame, turned
+from .grid import reach_of
 from .results import processes
-from .solvers import make_solver
-from .spectrum import Correlation
+from .solvers import DENSE_UP_TO, GridSolver
+from .spectrum import Correlation, Process
 
-# A new point is a location whose observation has this share of the typical precision.
+# On the grid, a new point is a location whose observation has this share of the typical precision.
 UNOBSERVED = 1e-9
+_POINTS_AT_ONCE = 4_096
 
 
 def predict(factors: xr.Dataset, section: int, coordinates: np.ndarray, kernel: Correlation) -> xr.Dataset:
     """Condition each module's process on one section's evidence, from a fit's `factors` group."""
     known = factors.isel(location=factors["section_index"].to_numpy() == section)
     points = np.concatenate([known["coordinates"].to_numpy(), coordinates]) / float(factors["pitch"][section])
-    precision, n_new = known["location_precision"].to_numpy(), len(coordinates)
-    precision = np.pad(precision, (0, n_new), constant_values=UNOBSERVED * np.median(precision))
-    solver = make_solver(
-        "auto", Frame.build(points, np.zeros(len(points), int), precision), kernel, Host(), nugget=False
-    )
-    mean, variance = np.empty((2, n_new, factors.sizes["module"]))
+    precision, n = known["location_precision"].to_numpy(), known.sizes["location"]
+    frame = Frame.build(points[:n], np.zeros(n, int), precision)
+    new = turned(points, np.pad(precision, (0, len(coordinates))))[n:]
+    mean, variance = np.empty((2, len(new), factors.sizes["module"]))
     for column, index in enumerate(factors["module_factor"].to_numpy()):
         factor, process = known.isel(factor=index), processes(factors)[index]
-        observed = np.pad(factor["observed"].to_numpy(), (0, n_new))
-        posterior = solver.solve(observed, float(factor["weight"]) * precision, process, None, final=True)
-        mean[:, column], variance[:, column] = posterior.mean[-n_new:], posterior.variance[-n_new:]
+        evidence = factor["observed"].to_numpy(), float(factor["weight"]) * precision
+        solve = _exactly if n <= DENSE_UP_TO else _on_grid
+        mean[:, column], variance[:, column] = solve(frame, *evidence, process, kernel, new)
     dims = ("point", "module")
     return xr.Dataset({"value": (dims, mean), "sd": (dims, np.sqrt(variance))}, {"module": factors["module"]})
+
+
+def _exactly(
+    frame: Frame,
+    observed: np.ndarray,
+    precision: np.ndarray,
+    process: Process,
+    kernel: Correlation,
+    new: np.ndarray,
+) -> np.ndarray:
+    def covariance(others: np.ndarray) -> np.ndarray:
+        return process.smooth * kernel(cdist(frame.points, others), process.length_scale)
+
+    root = cholesky(covariance(frame.points) + np.diag(process.nugget + 1 / precision), lower=True)
+    whitened, moments = solve_triangular(root, observed, lower=True), []
+    for first in range(0, len(new), _POINTS_AT_ONCE):
+        cross = solve_triangular(root, covariance(new[first : first + _POINTS_AT_ONCE]), lower=True)
+        left = np.maximum(process.smooth - np.sum(cross**2, axis=0), 0)
+        moments.append([whitened @ cross, process.nugget + left])
+    return np.concatenate(moments, axis=1)
+
+
+def _on_grid(
+    frame: Frame,
+    observed: np.ndarray,
+    precision: np.ndarray,
+    process: Process,
+    kernel: Correlation,
+    new: np.ndarray,
+) -> np.ndarray:
+    """Points out of the tissue's reach keep the prior, and stay off the grid."""
+    reach = reach_of(kernel, process.length_scale)
+    near = np.isfinite(KDTree(frame.points[frame.on_grid]).query(new, distance_upper_bound=reach)[0])
+    added = (0, int(near.sum()))
+    points = np.concatenate([frame.points, new[near]])
+    both = Frame(points, np.pad(frame.section, added), np.pad(frame.on_grid, added, constant_values=True))
+    precision = np.pad(precision, added, constant_values=UNOBSERVED * np.median(precision))
+    solver = GridSolver(both, kernel, Host(), nugget=False, measured=frame)
+    posterior = solver.solve(np.pad(observed, added), precision, process, None, final=True)
+    moments = np.outer([0, process.smooth + process.nugget], np.ones(len(new)))
+    moments[:, near] = posterior.mean[len(observed) :], posterior.variance[len(observed) :]
+    return moments

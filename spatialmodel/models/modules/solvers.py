@@ -105,9 +105,21 @@ class GridSolver:
     # Updating two blocks of a quadratic at once still improves it, which is not true of three.
     width = 2
 
-    def __init__(self, frame: Frame, kernel: Correlation, backend: Backend, *, nugget: bool) -> None:
+    def __init__(
+        self,
+        frame: Frame,
+        kernel: Correlation,
+        backend: Backend,
+        *,
+        nugget: bool,
+        measured: Frame | None = None,
+    ) -> None:
+        """`measured` has the first points of `frame`, if the others are only to be predicted."""
         self.frame, self.kernel, self.backend, self.nugget = frame, kernel, backend, nugget
-        self.finest = frame.cell_for(4 * len(frame.points) + 8192)
+        self.n_measured = len((measured or frame).points)
+        # A prediction is one solve, and can afford a finer grid.
+        self.finest = (measured or frame).cell_for(4 * self.n_measured + (65_536 if measured else 8_192))
+        self.on_grid = 1.0 if frame.on_grid.all() else backend.array(frame.on_grid.astype(float))
         self.grids: dict[float, Grid] = {}
 
     def solve(
@@ -121,18 +133,21 @@ class GridSolver:
     ) -> MapPosterior:
         xp, scale = array_namespace(observed), process.length_scale
         if scale not in self.grids:
-            self.grids[scale] = Grid(self.frame, self.kernel, scale, self.finest, self.backend)
+            self.grids[scale] = Grid(
+                self.frame, self.kernel, scale, self.finest, self.n_measured, self.backend
+            )
         grid = self.grids[scale]
         warm = None
         if previous and previous.process.length_scale == scale:
             warm, process = previous.coefficients, replace(process, nugget=previous.better_nugget)
-        # Variance that is too fine for the grid behaves as more nugget.
-        nugget = process.nugget + process.smooth * grid.unresolved
+        # Variance that is too fine for the grid, and all of a stray's, behaves as more nugget.
+        nugget = process.nugget + process.smooth * (1 - self.on_grid * (1 - grid.unresolved))
         kept = 1 / (1 + nugget * precision)
         weight = precision * kept
         coefficients, gain = grid.condition(observed, weight, process.smooth, warm, 1e-4 if final else 5e-3)
         smooth = grid.values(coefficients)
         variance, log_determinant = grid.spread(weight, process.smooth, local=final)
+        variance *= self.on_grid
         evidence = 0.5 * (
             gain - log_determinant + float(xp.sum((precision - weight) * observed**2 + xp.log(kept)))
         )

@@ -43,8 +43,7 @@ class Spectrum:
     def __init__(
         self, frame: Frame, weights: np.ndarray, kernel: Correlation, backend: Backend, *, nugget: bool
     ) -> None:
-        n = len(weights)
-        cell = frame.cell_for(2 * n + 4096)
+        cell, weights = frame.cell, weights * frame.on_grid
         nodes, self.shape = frame.nearest(cell, gap=int(GAP / cell) + 1)
         weights = weights / np.linalg.norm(weights)
         flat = np.ravel_multi_index(nodes.T, self.shape)
@@ -98,7 +97,7 @@ def half_distance(kernel: Correlation, length_scale: float) -> float:
 
 def _ladder(kernel: Correlation, frame: Frame, shortest: float) -> np.ndarray:
     """Length scales whose half distances run from `shortest` pitches to half the tissue's width."""
-    longest = max(np.abs(frame.points).max(), 2 * shortest)
+    longest = max(np.abs(frame.points[frame.on_grid]).max(), 2 * shortest)
     first, last = SCALES_PER_OCTAVE * np.log2(np.array([shortest, longest]) / half_distance(kernel, 1.0))
     return 2 ** (np.arange(np.ceil(first), last) / SCALES_PER_OCTAVE)
 
