@@ -3,7 +3,8 @@
 import inspect
 import logging
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -67,23 +68,36 @@ def _collected() -> Iterator[list[str]]:
         LOGGER.removeFilter(keep)
 
 
-def _connect(scheduler: str | None) -> AbstractContextManager[Any]:
+@contextmanager
+def _connect(scheduler: str | None) -> Iterator[Any]:
     if scheduler is None:
-        return nullcontext()
+        yield None
+        return
     try:
-        from distributed import Client
+        from distributed import Client, KilledWorker
     except ImportError:
         raise InputError("--scheduler needs the package `distributed`: pip install distributed") from None
     try:
         client = Client(scheduler, timeout=5, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"The dask scheduler at {scheduler} cannot be reached: {error}") from None
-    try:
-        client.wait_for_workers(1, timeout=60)
-    except TimeoutError:
-        client.close()
-        raise InputError(f"The dask scheduler at {scheduler} has no workers.") from None
-    return client
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=60)
+        except TimeoutError:
+            raise InputError(f"The dask scheduler at {scheduler} has no workers.") from None
+        try:
+            yield client
+        except KilledWorker:
+            raise InputError(
+                "Several dask workers died on the same task. They may need more memory."
+            ) from None
+        except Exception as error:
+            if isinstance(error, CancelledError) or client.status != "running":
+                raise InputError(
+                    f"The dask scheduler at {scheduler} went away or cancelled the work."
+                ) from None
+            raise
 
 
 @dataclass

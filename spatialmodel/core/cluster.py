@@ -1,12 +1,15 @@
 """Hands a list of tasks to a dask.distributed client."""
 
+import logging
 import uuid
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import cloudpickle
-from distributed import as_completed
+
+_PATIENCE = 5
 
 
 def _run(function: Callable[[Any, Any], Any], item: bytes, shared: Any) -> Any:
@@ -30,14 +33,26 @@ def map_on_cluster(
             client.submit(_run, function, cloudpickle.dumps(item), common, key=_key()) for item in items
         ]
     try:
-        results = {}
-        # Without `loop` it waits on the default client's, which may be missing or another's.
-        for future in as_completed(futures, loop=client.loop):
-            results[future.key] = future.result()
+        results = []
+        for future in futures:
+            _wait_for(future, client)
+            results.append(future.result())
             advance()
-        return [results[future.key] for future in futures]
+        return results
     finally:
         client.cancel([*futures, common])
+
+
+def _wait_for(future: Any, client: Any) -> None:
+    """Wait on the future itself: dask's `wait` and `as_completed` use the default client, not its own."""
+    told = False
+    while not future.done():
+        with suppress(TimeoutError):
+            future.exception(timeout=_PATIENCE)
+        if not (told or future.done() or client.nthreads()):
+            # They may come back, as from a batch queue, and the work so far is then not lost.
+            logging.getLogger("spatialmodel").warning("The dask cluster has no workers. Waiting for one.")
+            told = True
 
 
 def _key() -> str:

@@ -1,5 +1,6 @@
 """Validated raw counts, in memory or streamed from disk."""
 
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -72,6 +73,9 @@ class Counts:
             block = sp.csr_array(self.source[self.rows[span]], dtype=np.float32)
         else:
             block = _read_scattered(self.source, self.rows[span])
+        # SciPy does not check the column numbers that a file holds, and compiled code trusts them.
+        if block.nnz and not 0 <= block.indices.min() <= block.indices.max() < block.shape[1]:
+            raise InputError("The matrix of counts is damaged: it has entries outside its columns.")
         block.sum_duplicates()
         block.eliminate_zeros()
         block.indices, block.indptr = (
@@ -126,7 +130,7 @@ class Counts:
         return margins
 
 
-@kernel(boundscheck=True)  # SciPy does not check the column numbers that a file holds.
+@kernel
 def _sum(
     starts: np.ndarray,
     genes: np.ndarray,
@@ -153,7 +157,7 @@ def looks_like_counts(matrix: Any) -> bool:
     """Judge a matrix by its first rows, or columns if it is stored by those."""
     try:
         if _storage(matrix) == "csc":
-            values = _computed(matrix[:, : sparse_step(matrix.shape[0])]).data
+            values = computed(matrix[:, : sparse_step(matrix.shape[0])]).data
         else:
             values = _read_rows(matrix, 0, min(matrix.shape[0], 1_000)).data
         _require_counts(values)
@@ -172,9 +176,13 @@ def _storage(matrix: Any) -> str:
     return str(getattr(getattr(matrix, "_meta", matrix), "format", "dense"))
 
 
-def _computed(part: Any) -> Any:
-    # The caller spreads blocks over threads or workers.
-    return part.compute(scheduler="synchronous") if hasattr(part, "compute") else part
+def computed(part: Any) -> Any:
+    """Load a piece of a dask array on this thread: the caller spreads the pieces. Others pass through."""
+    if not hasattr(part, "compute"):
+        return part
+    # What was persisted on a cluster can only be fetched by that cluster's client.
+    held = sys.modules["distributed"].futures_of(part) if "distributed.client" in sys.modules else []
+    return part.compute(scheduler=held[0].client if held else "synchronous")
 
 
 def _load_columns(source: Any) -> sp.csc_array:
@@ -182,7 +190,7 @@ def _load_columns(source: Any) -> sp.csc_array:
     n_rows, n_columns = source.shape
     step, parts, n_entries = getattr(source, "chunksize", (0, sparse_step(n_rows)))[1], [], 0
     for first in range(0, n_columns, step):
-        parts.append(sp.csc_array(_computed(source[:, first : first + step]), dtype=np.float32))
+        parts.append(sp.csc_array(computed(source[:, first : first + step]), dtype=np.float32))
         n_entries += parts[-1].nnz
         require_memory(12 * n_entries, "Loading counts stored by gene (CSC), which unlike CSR do not stream,")
     return sp.hstack(parts, format="csc")
@@ -198,7 +206,7 @@ def _read_rows(source: Any, start: int, stop: int) -> sp.csr_array:
     step = max(1, DENSE_CELLS // source.shape[1] if _storage(source) == "dense" else stop - start)
     parts = []
     for first in range(start, stop, step):
-        part = _computed(source[first : min(first + step, stop)])
+        part = computed(source[first : min(first + step, stop)])
         parts.append(
             sp.csr_array(part if sp.issparse(part) else np.asarray(part, np.float32), dtype=np.float32)
         )

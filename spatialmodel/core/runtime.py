@@ -2,14 +2,15 @@
 
 import logging
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import joblib
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 from .errors import InputError, require_integer
@@ -17,6 +18,8 @@ from .threads import Team, current_team
 
 T = TypeVar("T")
 _READ_AT_ONCE = 8
+_BLAS_LOCK = threading.Lock()
+_BLAS_LIMITS: list[Any] = []
 Seed = int | np.random.Generator | np.random.SeedSequence | None
 
 
@@ -120,11 +123,23 @@ class Runtime:
                 yield result
 
 
-def single_threaded_libraries() -> Any:
+@contextmanager
+def single_threaded_libraries() -> Iterator[None]:
     """Hold BLAS and OpenMP to one thread: their sums would otherwise depend on the number of cores."""
     import scipy.linalg  # noqa: F401  (its own BLAS must be loaded before it can be limited)
 
-    return threadpool_limits(1)
+    libraries = ThreadpoolController()
+    # OpenMP's limit is the thread's own. That of BLAS is the process's, so the last to leave restores it.
+    with _BLAS_LOCK:
+        _BLAS_LIMITS.append(libraries.select(user_api="blas").limit(limits=1))
+    try:
+        with libraries.select(user_api="openmp").limit(limits=1):
+            yield
+    finally:
+        with _BLAS_LOCK:
+            first_if_last = _BLAS_LIMITS.pop()
+            if not _BLAS_LIMITS:
+                first_if_last.restore_original_limits()
 
 
 def _on_one_thread(item: Any, job: tuple[Callable[..., T], tuple[Any, ...]]) -> T:

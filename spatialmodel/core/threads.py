@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
@@ -16,8 +16,14 @@ PIECE = 8_192
 
 @dataclass
 class _Task:
-    work: Callable[[], Any]
-    future: Future[Any]
+    work: Callable[[], Any] | None
+    future: Future[Any] = field(default_factory=Future)
+
+    def run(self) -> Any:
+        # A task that was taken over stays in the helpers' queue, where it must not keep its data alive.
+        work, self.work = self.work, None
+        assert work is not None
+        return work()
 
     def take_over(self) -> bool:
         """Do the work on this thread, unless another has begun it."""
@@ -25,10 +31,14 @@ class _Task:
             return False
         self.future = Future()
         try:
-            self.future.set_result(self.work())
+            self.future.set_result(self.run())
         except Exception as error:  # Raised in its turn, so that the threads do not decide which error it is.
             self.future.set_exception(error)
         return True
+
+    def result(self) -> Any:
+        future, self.future = self.future, Future()
+        return future.result()
 
 
 class Team:
@@ -51,10 +61,9 @@ class Team:
         pending: deque[_Task] = deque()
         try:
             for index, item in enumerate(items):
-                work = partial(function, item)
-                # The first is the caller's own. Helpers that finish early can then join in its inner tasks.
-                future = self.helpers.submit(copy_context().run, work) if index else Future()
-                pending.append(_Task(work, future))
+                pending.append(task := _Task(partial(function, item)))
+                if index:  # The first is the caller's own, so that idle helpers can join in its inner tasks.
+                    task.future = self.helpers.submit(copy_context().run, task.run)
                 if len(pending) > 2 * self.size:
                     yield _first_result(pending)
             while pending:
@@ -66,7 +75,7 @@ class Team:
 def _first_result(pending: deque[_Task]) -> Any:
     while not pending[0].future.done() and any(task.take_over() for task in pending):
         pass
-    return pending.popleft().future.result()
+    return pending.popleft().result()
 
 
 _TEAM: ContextVar[Team | None] = ContextVar("team", default=None)

@@ -80,7 +80,8 @@ def read(
         for name, source, (places, picture, scale, points) in zip(_names(paths), paths, options, strict=True):
             extra = _read_scene(picture, scale, points)
             with reading(source, "spatial data") as found:
-                data, pictures = _read_data(found, places, bin_size, backed)
+                # Lazy arrays outlive a change of folder, after which zarr would read zeros.
+                data, pictures = _read_data(found.absolute(), places, bin_size, backed)
                 if len(paths) == 1 and not isinstance(data, AnnData):
                     return _extend_store(data, table_key, extra)
                 tissue = _located(data, table_key, found)

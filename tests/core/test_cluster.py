@@ -1,9 +1,11 @@
 """The same results from worker processes on loopback as from threads."""
 
+import logging
 import os
 import time
 from concurrent.futures import CancelledError
 
+import dask.array
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,13 +18,13 @@ from spatialmodel.cli import main
 pytestmark = pytest.mark.filterwarnings(
     "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
 )
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
 
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard": False}}
     with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as cluster,
         Client(cluster, set_as_default=False) as client,  # As the command line connects.
     ):
         yield client
@@ -90,6 +92,38 @@ def test_a_cancelled_task_is_an_error_and_not_a_result(client):
 
     with pytest.raises(CancelledError):
         sm.Runtime.create(0, client=client).map(cancel_itself, [0])
+
+
+def test_counts_that_were_persisted_on_the_cluster_are_read(client):
+    section = sm.datasets.tissue(225, 60, n_domains=3)
+    expected = sm.tl.markers(section, "true_domain").estimates
+    section.X = client.persist(dask.array.from_array(section.X.toarray(), chunks=(100, -1)))
+    assert sm.tl.markers(section, "true_domain").estimates.identical(expected)
+
+
+def test_a_cluster_without_workers_says_so_and_goes_on_when_one_comes(caplog, monkeypatch):
+    monkeypatch.setattr("spatialmodel.core.cluster._PATIENCE", 0.05)
+    with (
+        LocalCluster(n_workers=0, threads_per_worker=1, **LOOPBACK) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        logger = logging.getLogger("spatialmodel")
+        monkeypatch.setattr(logger, "filters", [lambda _: cluster.scale(1) or True])
+        assert sm.Runtime.create(0, client=client).map(abs, [-1, 2]) == [1, 2]
+    assert caplog.text.count("has no workers") == 1
+
+
+def test_the_command_line_names_work_that_the_cluster_gave_up(client, tmp_path, monkeypatch, capsys):
+    def cancelled(*_):
+        raise CancelledError
+
+    monkeypatch.setattr("spatialmodel.core.cluster._wait_for", cancelled)
+    sm.write(sm.datasets.tissue(225, 60), tmp_path / "section.h5ad")
+    paths = [str(tmp_path / "section.h5ad"), "--out", str(tmp_path / "out")]
+    with pytest.raises(SystemExit, match="2"):
+        main(["domains", *paths, "--scheduler", client.scheduler.address])
+    assert "went away or cancelled" in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
 
 
 def test_the_command_line_takes_a_scheduler(client, tmp_path):

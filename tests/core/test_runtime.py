@@ -1,8 +1,10 @@
 import time
 
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import spatialmodel as sm
+from spatialmodel.core.runtime import single_threaded_libraries
 
 
 @pytest.mark.parametrize("n_jobs", [1, 3])
@@ -28,3 +30,17 @@ def test_threads_read_only_a_little_ahead():
 def test_impossible_settings_are_named(setting):
     with pytest.raises(sm.InputError, match=next(iter(setting))):
         sm.Runtime.create(**setting)
+
+
+def test_blas_stays_on_one_thread_until_the_last_task_ends():
+    def blas_threads():
+        return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+
+    import scipy.linalg  # noqa: F401
+
+    with threadpool_limits(2, "blas"):
+        before, first, second = blas_threads(), single_threaded_libraries(), single_threaded_libraries()
+        first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
+        assert blas_threads() == {1}
+        second.__exit__(None, None, None)
+        assert blas_threads() == before

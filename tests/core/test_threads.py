@@ -1,6 +1,8 @@
 import threading
 import time
+import weakref
 
+import numpy as np
 import pytest
 
 import spatialmodel as sm
@@ -57,3 +59,19 @@ def test_threads_change_nothing_on_tissue_that_is_cut_into_pieces():
         fits.append([domains, sm.tl.markers(cells, n_jobs=n_jobs), sm.tl.modules(cells, 3, n_jobs=n_jobs)])
     for one, three in zip(*fits, strict=True):
         assert one.estimates.identical(three.estimates)
+
+
+def test_finished_tasks_keep_no_data_while_the_helper_is_busy():
+    started, done = threading.Event(), threading.Event()
+
+    def work():
+        started.wait(30)
+        arrays = [np.zeros(1) for _ in range(4)]
+        references = list(map(weakref.ref, arrays)) + list(map(weakref.ref, each(np.copy, arrays)))
+        del arrays
+        alive = sum(reference() is not None for reference in references)
+        done.set()
+        return alive
+
+    with sharing(2):
+        assert together(work, lambda: (started.set(), done.wait(30)))[0] == 0
