@@ -65,7 +65,7 @@ class Morphology(NucleiClassifier):
         return max(microns_per_pixel, _FINEST)
 
     def calibrate(self, samples: Sequence[np.ndarray], microns_per_pixel: float) -> Morphology:
-        require_bright_field(list(samples))
+        require_bright_field(samples)
         return replace(self, _staining=measure_staining(samples, microns_per_pixel))
 
     def classify(self, tile: np.ndarray, microns_per_pixel: float) -> Nuclei:

@@ -42,25 +42,36 @@ def read_window(pixels: Any, window: Window) -> np.ndarray:
     return np.asarray(part.compute(scheduler="synchronous") if hasattr(part, "compute") else part)
 
 
-def full_scale(dtype: np.dtype, brightest: float) -> float:
-    """The value that stands for white in an image."""
-    return (
-        255
-        if dtype == np.uint8
-        else next((top for top in _FULL_SCALES if brightest <= 1.01 * top), brightest)
-    )
+def colours_of(pixels: np.ndarray) -> np.ndarray:
+    """The channels of a (channel, y, x) array without its alpha."""
+    return pixels[: 3 if len(pixels) > 2 else 1]
 
 
-def as_rgb(pixels: np.ndarray, white: float | None = None) -> np.ndarray:
+def usual_top(dtype: np.dtype, value: float) -> float:
+    """The top of the lowest usual range that holds a value."""
+    return 255 if dtype == np.uint8 else next((top for top in _FULL_SCALES if value <= 1.01 * top), value)
+
+
+def full_scale(pixels: np.ndarray) -> float:
+    """The value that stands for white in a (channel, y, x) array, whatever its few brightest pixels hold."""
+    if pixels.dtype == np.uint8:
+        return 255
+    bright = float(np.quantile(colours_of(pixels).max(axis=0), 0.999, method="lower"))
+    top = usual_top(pixels.dtype, bright)
+    # An exposure that leaves much of the range unused is stretched.
+    return bright / 0.95 if 0 < bright < 0.88 * top else top
+
+
+def as_rgb(pixels: np.ndarray, white: float | None = None, *, black_is_fill: bool = True) -> np.ndarray:
     """Turn (channel, y, x) of any depth into height × width × 3 uint8. What was not scanned becomes white."""
     if len(pixels) > 4:
         raise InputError(f"The image has {len(pixels)} channels. An H&E image has red, green and blue.")
     if pixels.dtype != np.uint8:
         pixels = np.nan_to_num(pixels.astype(np.float32))
-        pixels *= 255 / (white or full_scale(pixels.dtype, pixels.max()))
-        pixels = pixels.round().clip(0, 255).astype(np.uint8)
+        white = white or full_scale(pixels)
+        pixels = (pixels.clip(0, white) * (255 / white)).round().astype(np.uint8)
     colours = pixels[:3] if len(pixels) > 2 else pixels[[0, 0, 0]]
-    unscanned = (colours[0] | colours[1] | colours[2]) == 0
+    unscanned = ((colours[0] | colours[1] | colours[2]) == 0) & black_is_fill
     if len(pixels) in (2, 4):
         unscanned |= pixels[-1] == 0
     rgb = np.stack(list(colours), axis=-1)
@@ -77,15 +88,19 @@ class Slide:
     #: Width and height after resampling.
     size: tuple[int, int]
     white: float | None = None
+    black_is_fill: bool = True
 
     def read(self, window: Window) -> np.ndarray:
         own_size = self.pixels.shape[:0:-1]
         if self.size == own_size:
-            return as_rgb(read_window(self.pixels, window), self.white)
+            return self._own(window)
         zoom = np.tile(np.divide(own_size, self.size), 2)
         box = np.minimum(zoom * window, np.tile(own_size, 2))
         # The Lanczos filter reaches three pixels of the coarser grid.
         source = Window(*box.astype(int).tolist()).grown(int(3 * max(*zoom, 1)) + 2, own_size)
-        image = Image.fromarray(as_rgb(read_window(self.pixels, source), self.white))
+        image = Image.fromarray(self._own(source))
         size, inner = (window.right - window.left, window.bottom - window.top), box - np.tile(source[:2], 2)
         return np.array(image.resize(size, Image.Resampling.LANCZOS, tuple(inner)))
+
+    def _own(self, window: Window) -> np.ndarray:
+        return as_rgb(read_window(self.pixels, window), self.white, black_is_fill=self.black_is_fill)

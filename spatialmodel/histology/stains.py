@@ -10,6 +10,8 @@ _HAEMATOXYLIN = np.array([1.0, -0.1, -0.5], np.float32)
 _WHITE = (255.0, 255.0, 255.0)
 # A brightest colour darker than this is pale tissue, not glass.
 _DARKEST_GLASS = 200
+# In µm. What is dark throughout a square of this side is a fold, a stroke of ink or a mass of nuclei.
+_WIDE = 20
 
 
 class Staining(NamedTuple):
@@ -40,7 +42,7 @@ def haematoxylin(tile: np.ndarray) -> np.ndarray:
 
 def measure_staining(samples: Sequence[np.ndarray], microns_per_pixel: float) -> Staining:
     """Take the brightest pixels for glass, and the bluest hundredth of the tissue for nuclei."""
-    from scipy.ndimage import gaussian_filter
+    from scipy.ndimage import gaussian_filter, grey_opening
 
     colours = np.concatenate([sample[::2, ::2].reshape(-1, 3) for sample in samples])
     brightness = colours.min(axis=1)
@@ -48,5 +50,10 @@ def measure_staining(samples: Sequence[np.ndarray], microns_per_pixel: float) ->
     is_glass = glass.min() >= _DARKEST_GLASS and np.ptp(glass) < 0.1 * glass.max()
     white = tuple(glass.tolist()) if is_glass else _WHITE
     smooth = [gaussian_filter(unmix(density(sample, white)), 1 / microns_per_pixel) for sample in samples]
-    strength = np.quantile(np.concatenate([values.ravel() for values in smooth]), 0.99)
+    side = 2 * round(_WIDE / 2 / microns_per_pixel) + 1
+    values = np.concatenate([image.ravel() for image in smooth])
+    wide = np.concatenate([grey_opening(image, side).ravel() for image in smooth])
+    # Wide areas nearly as dark as nuclei would set the strength once they covered a hundredth.
+    kept = wide < 0.7 * np.quantile(values - wide, 0.99)
+    strength = np.quantile(values[kept] if kept.any() else values, 0.99)
     return Staining(white, max(float(strength), 0.0))

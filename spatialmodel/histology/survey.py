@@ -1,5 +1,6 @@
 """A first, coarse look at a slide: how bright it is, and where its tissue lies."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,7 +8,8 @@ from scipy import ndimage
 
 from ..core.errors import InputError
 from ..core.runtime import Runtime
-from .slide import Window, as_rgb, full_scale, read_window, windows
+from .marks import find_marks, is_bright_field
+from .slide import Window, as_rgb, colours_of, full_scale, read_window, usual_top, windows
 
 #: The side of one cell of the mask, in µm.
 CELL = 8.0
@@ -21,39 +23,58 @@ class Survey(NamedTuple):
     mask: np.ndarray
     cell: np.ndarray
     white: float
+    #: The cells of ink or fill, which `mask` leaves out.
+    marks: np.ndarray
+    #: A colour of the other cells: darker than most, and paler than their nuclei.
+    paint: np.ndarray
+    bright_field: bool
 
-    def share(self, window: Window, size: tuple[int, int]) -> float:
-        """How much of a window, in the image resampled to `size`, is tissue."""
+    def share(self, window: Window, size: tuple[int, int], *, marked: bool = False) -> float:
+        """How much of a window, in the image resampled to `size`, is tissue, or else `marked`."""
         left, top, right, bottom = (np.divide(window, np.tile(self.cell * size, 2))).astype(int)
-        return float(self.mask[top : bottom + 1, left : right + 1].mean())
+        return float((self.marks if marked else self.mask)[top : bottom + 1, left : right + 1].mean())
 
     def covers(self, points: np.ndarray, size: tuple[int, int]) -> np.ndarray:
         """Mark the points that lie on tissue."""
-        column, row = (
-            np.minimum(points / (self.cell * size), np.subtract(self.mask.shape[::-1], 1)).astype(int).T
-        )
-        return self.mask[row, column]
+        return self.mask[self._cells(points[:, 0], points[:, 1], size)]
+
+    def unmarked(self, tile: np.ndarray, window: Window, size: tuple[int, int]) -> np.ndarray:
+        """Paint over a tile's marks, so that they are taken for neither glass nor nuclei."""
+        y, x = np.ogrid[window.top : window.bottom, window.left : window.right]
+        tile[self.marks[self._cells(x + 0.5, y + 0.5, size)]] = self.paint
+        return tile
+
+    def _cells(self, x: np.ndarray, y: np.ndarray, size: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+        (width, height), (rows, columns) = self.cell * size, self.mask.shape
+        return np.minimum(y / height, rows - 1).astype(int), np.minimum(x / width, columns - 1).astype(int)
 
 
 def survey(pixels: Any, microns_per_pixel: float, runtime: Runtime) -> Survey:
     """Mark every cell with a pixel darker than the glass, and those beside it. It errs towards tissue."""
     size, step = pixels.shape[:0:-1], max(1, round(CELL / microns_per_pixel))
     pieces = windows(size, step * max(1, 2_048 // step))
-    found = runtime.map(_extremes, pieces, pixels, step, label="Finding the tissue")
-    darkest = np.empty((len(pixels), -(-size[1] // step), -(-size[0] // step)), pixels.dtype)
+    found = runtime.map(_summarise, pieces, pixels, step, label="Finding the tissue")
+    summary = np.empty((3, len(pixels), -(-size[1] // step), -(-size[0] // step)), pixels.dtype)
     for piece, (cells, _) in zip(pieces, found, strict=True):
         top, left = piece.top // step, piece.left // step
-        darkest[:, top : top + cells.shape[1], left : left + cells.shape[2]] = cells
-    white = full_scale(pixels.dtype, max(brightest for _, brightest in found))
+        summary[..., top : top + cells.shape[2], left : left + cells.shape[3]] = cells
+    typical, _, darkest = summary
+    white = full_scale(typical)
+    levels = [colours_of(part).astype(np.float32).clip(0, white) * (255 / white) for part in summary]
+    marks = find_marks(*levels)
+    if not (bright_field := is_bright_field(levels[0], marks)):
+        # Stretching would lift a dark background until it passed for stained tissue.
+        white, marks = usual_top(pixels.dtype, max(top for _, top in found)), np.zeros_like(marks)
     # A cell with one black pixel is dark, not unscanned.
     colours = as_rgb(np.maximum(darkest, white / 255, dtype=np.float32), white)
     low = colours.min(axis=2)
-    glass = np.quantile(low, 0.99)
-    mask = (low < 0.85 * glass) | (glass < _DARKEST_GLASS)
-    return Survey(ndimage.maximum_filter(mask, 3), np.divide(step, size), white)
+    rest = ~marks | marks.all()
+    glass, paint = np.quantile(low[rest], 0.99), np.quantile(levels[0][:, rest], 0.25, axis=1)
+    mask = ndimage.maximum_filter((low < 0.85 * glass) & ~marks, 3) | (glass < _DARKEST_GLASS)
+    return Survey(mask & ~marks, np.divide(step, size), white, marks, paint, bright_field)
 
 
-def require_bright_field(samples: list[np.ndarray]) -> None:
+def require_bright_field(samples: Sequence[np.ndarray]) -> None:
     """Refuse a dark-field image, in which the gaps between nuclei would be taken for them."""
     colours = np.concatenate([sample[::4, ::4].reshape(-1, 3) for sample in samples])
     scanned = colours[colours.min(axis=1) < 255]
@@ -64,11 +85,19 @@ def require_bright_field(samples: list[np.ndarray]) -> None:
         )
 
 
-def _extremes(window: Window, pixels: Any, step: int) -> tuple[np.ndarray, float]:
-    """Each cell's darkest value in each channel, and the window's brightest."""
+def _summarise(window: Window, pixels: Any, step: int) -> tuple[np.ndarray, float]:
+    """Each cell's median, median deviation and lowest value in each channel, and the window's highest."""
     part = np.nan_to_num(read_window(pixels, window), copy=pixels.dtype.kind == "f")
     cells = part
     for _ in range(2):
         cells = np.pad(cells, ((0, 0), (0, -cells.shape[1] % step), (0, 0)), mode="edge")
         cells = cells.reshape(len(part), -1, step, cells.shape[2]).min(axis=2).transpose(0, 2, 1)
-    return cells, float(part.max())
+    # Nine pixels of a cell are enough for its medians.
+    rows, columns = (
+        np.minimum(np.arange(0, side, step) + step * np.c_[[1, 3, 5]] // 6, side - 1)
+        for side in part.shape[1:]
+    )
+    nine = np.stack([part[:, row[:, None], column] for row in rows for column in columns], axis=-1)
+    median = np.sort(nine)[..., 4:5]
+    deviation = np.sort(np.abs(nine.astype(np.float64) - median))[..., 4]
+    return np.stack([median[..., 0], deviation, cells]), float(colours_of(part).max())

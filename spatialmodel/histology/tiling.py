@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 
 from ..core.errors import InputError, require_integer
 from ..core.registry import resolve
@@ -41,14 +42,24 @@ def find_nuclei(
     client: Any = None,
     rng: Seed = 0,
 ) -> pd.DataFrame:
-    """Find the nuclei in a height × width × channels array. `sm.pp.nuclei` describes the other arguments.
+    """Find the nuclei in a height × width × channels array or a PIL image.
+
+    `sm.pp.nuclei` describes the other arguments.
 
     Returns
     -------
     `x` and `y` in the image's pixels, and `nucleus_class`.
     """
-    if np.ndim(image) not in (2, 3):
-        raise InputError(f"An image is height × width × channels, not of the shape {np.shape(image)}.")
+    if isinstance(image, Image.Image):
+        # In other modes the values are indices or inks, not light.
+        as_light = image.mode in ("L", "F") or image.mode.startswith("I")
+        image = np.asarray(image if as_light else image.convert("RGBA"))
+    elif not hasattr(image, "transpose"):  # Those that have it may be lazy, and stay so.
+        image = np.asarray(image)
+    if image.ndim not in (2, 3) or 0 in image.shape or image.dtype.kind not in "uif":
+        raise InputError(
+            f"An image is height × width × channels of numbers, not {image.dtype} of the shape {image.shape}."
+        )
     pixels = image[None] if image.ndim == 2 else image.transpose(2, 0, 1)
     runtime = Runtime.create(rng, n_jobs, client)
     return scan([([pixels], microns_per_pixel)], classifier, tile_size, runtime)[0]
@@ -107,7 +118,7 @@ def _scan_one(
     overview, wanted = coarsest_within(CELL / 2), classifier.resolution(microns_per_pixel)
     tissue = survey(levels[overview], scales[overview], runtime)
     width, height = np.maximum(1, np.round(full_size * microns_per_pixel / wanted)).astype(int).tolist()
-    slide = Slide(levels[coarsest_within(wanted)], (width, height), tissue.white)
+    slide = Slide(levels[coarsest_within(wanted)], (width, height), tissue.white, tissue.bright_field)
     step = tile_size // _ALIGNMENT * _ALIGNMENT
     cores = [
         _trimmed(core, slide, tissue) for core in windows(slide.size, step) if tissue.share(core, slide.size)
@@ -134,8 +145,10 @@ def _samples(slide: Slide, tissue: Survey) -> list[np.ndarray]:
     covered = areas * np.array([tissue.share(patch, slide.size) for patch in patches])
     full = np.flatnonzero(covered >= 0.5 * covered.max())
     chosen = full[np.unique(np.linspace(0, len(full) - 1, _N_SAMPLES).astype(int))].tolist()
-    edges = np.flatnonzero((covered > 0) & (covered < 0.5 * areas))
-    return [slide.read(patches[i]) for i in dict.fromkeys([*chosen, *edges[len(edges) // 2 :][:3]])]
+    marked = areas * np.array([tissue.share(patch, slide.size, marked=True) for patch in patches])
+    edges = np.flatnonzero((covered > 0) & (covered + marked < 0.5 * areas))
+    taken = [patches[i] for i in dict.fromkeys([*chosen, *edges[len(edges) // 2 :][:3]])]
+    return [tissue.unmarked(slide.read(patch), patch, slide.size) for patch in taken]
 
 
 def _in_core(core: Window, job: Job) -> Nuclei:

@@ -1,3 +1,5 @@
+import io
+
 import anndata
 import numpy as np
 import pandas as pd
@@ -12,7 +14,8 @@ from spatialdata.models import Image2DModel
 
 import spatialmodel as sm
 from spatialmodel.histology import ImageTooCoarse, Misaligned, Morphology, UnknownScale, find_nuclei
-from spatialmodel.histology.slide import Slide, Window
+from spatialmodel.histology.slide import Slide, Window, as_rgb
+from spatialmodel.histology.stains import measure_staining
 
 
 @pytest.fixture(scope="module")
@@ -40,6 +43,17 @@ def twins(found, truth, scale=1.0, within=1.5):
 
 def alone(image, **options):
     return spatialdata.SpatialData(images={"he": Image2DModel.parse(image, dims=("y", "x", "c"), **options)})
+
+
+def with_hot_pixels(image, value):
+    image[::50, ::50] = value
+    return image
+
+
+def compressed(image):
+    file = io.BytesIO()
+    Image.fromarray(image).save(file, "JPEG", quality=90)
+    return np.asarray(Image.open(file))
 
 
 class Dots(sm.NucleiClassifier):
@@ -95,11 +109,99 @@ def test_resampled_windows_agree_with_the_whole(image, size):
         lambda rgb: rgb.astype(np.uint16) * 257,
         lambda rgb: (rgb * (4_095 / 255)).astype(np.uint16),
         lambda rgb: rgb / 255,
+        lambda rgb: np.dstack([rgb * (4_095 / 255), np.full(rgb.shape[:2], 65_535)]).astype(np.uint16),
+        Image.fromarray,
+        np.ndarray.tolist,
     ],
-    ids=["rgba", "16 bit", "12 bit", "float"],
+    ids=["rgba", "16 bit", "12 bit", "float", "wide alpha", "PIL", "lists"],
 )
 def test_pixel_formats(image, found, convert):
     twins(find_nuclei(convert(image), "morphology", 1.0), found, within=0.01)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "white", "hot"), [("f8", 1, 1.05), ("f8", 1, np.inf), ("f4", 255, 262), ("u2", 4_095, 65_535)]
+)
+def test_hot_pixels_do_not_set_the_scale(image, found, dtype, white, hot):
+    spotted = with_hot_pixels((image * (white / 255)).astype(dtype), hot)
+    twins(find_nuclei(spotted, "morphology", 1.0), found, within=0.25)
+
+
+def test_an_exposure_between_the_usual_ranges_is_stretched(image, found):
+    dim = image * np.uint16(70)
+    twins(find_nuclei(dim, "morphology", 1.0), found, within=0.25)
+    assert np.median(np.abs(as_rgb(dim.transpose(2, 0, 1)) - image.astype(int))) < 6
+
+
+def test_a_palette_image_is_read_as_colours(image, truth):
+    twins(find_nuclei(Image.fromarray(image).quantize(), "morphology", 1.0), truth)
+
+
+@pytest.mark.parametrize("wrong", ["slide.png", None, np.ones(5), np.ones((0, 5, 3)), np.full((5, 5), "a")])
+def test_what_is_no_image_is_refused(wrong):
+    with pytest.raises(sm.InputError, match="An image is"):
+        find_nuclei(wrong, "morphology", 1.0)
+
+
+@pytest.mark.parametrize("sheer", [False, True])
+@pytest.mark.parametrize("colour", [(20, 50, 150), (20, 110, 80), (25, 25, 30), (60, 20, 110), (2, 2, 2)])
+def test_ink_is_not_counted_and_hides_no_nuclei_elsewhere(image, found, colour, sheer):
+    inked = image.copy()
+    inked[203:283] = image[203:283] * np.divide(colour, 255) if sheer else colour
+    points = find_nuclei(compressed(inked), "morphology", 1.0, n_jobs=1)
+    assert not points["y"].between(203, 283).any()
+    clear = found[~found["y"].between(185, 301)]
+    assert sm.histology.count_matches(points[["x", "y"]], clear[["x", "y"]], 1.5) == len(clear)
+
+
+def test_a_wide_dark_area_does_not_set_the_staining(image):
+    folded = image.copy()
+    folded[200:230] //= 8
+    clean, strength = (measure_staining([one], 1.0).strength for one in (image, folded))
+    assert strength == pytest.approx(clean, rel=0.1)
+
+
+def test_packed_navy_nuclei_are_not_ink():
+    rng = np.random.default_rng(0)
+    centres = 6.5 * np.indices((30, 30)).reshape(2, -1).T + 3 + rng.normal(0, 0.4, (900, 2))
+    distance = KDTree(centres).query(np.indices((390, 390)).T / 2)[0]
+    packed = np.where(distance[..., None] < 2.9, (20, 48, 100), (110, 100, 170))
+    packed = ndimage.gaussian_filter(packed, (1, 1, 0)).astype(np.uint8)
+    assert (
+        len(find_nuclei(np.pad(packed, ((0, 400), (0, 0), (0, 0)), constant_values=235), "morphology", 0.5))
+        > 850
+    )
+
+
+def test_the_edge_of_compressed_fill_has_no_nuclei(image, truth):
+    framed = Image.fromarray(np.pad(image, ((30, 30), (30, 30), (0, 0)), constant_values=245))
+    turned = compressed(np.asarray(framed.rotate(20, Image.Resampling.BICUBIC, expand=True)))
+    whole, tiled = (find_nuclei(turned, "morphology", 1.0, tile_size=size) for size in (1_024, 160))
+    assert len(whole) == len(truth)
+    twins(tiled, whole, within=0.01)
+
+
+@pytest.mark.parametrize(("width", "value"), [(3, 2), (100, 8), (600, 2)])
+def test_near_black_borders(image, truth, width, value):
+    padded = np.pad(image, ((width, width), (width, width), (0, 0)), constant_values=value)
+    points = find_nuclei(padded, "morphology", 1.0, n_jobs=1)
+    twins(points[["x", "y"]] - width, truth)
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda glow: np.dstack([0 * glow, 0 * glow, 255 * glow]).astype(np.uint8),
+        lambda glow: (2 + 250 * glow).astype(np.uint8),
+        lambda glow: (500 + 5_000 * glow).astype(np.uint16),
+        lambda glow: with_hot_pixels(0.02 + 0.6 * glow, 1.05),
+    ],
+    ids=["blue on black", "grey", "16 bit", "float"],
+)
+def test_fluorescence_is_refused(image, convert):
+    glow = ((200 - image[..., 0].astype(float)) / 130).clip(0, 1)
+    with pytest.raises(sm.InputError, match="fluorescence"):
+        find_nuclei(convert(glow), "morphology", 1.0)
 
 
 def test_grey_images_and_unscanned_borders(image, truth):
