@@ -1,6 +1,7 @@
 """The registered classifier. It imports torch only when it is built, so that listing plugins stays quick."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar
 
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 import spatialmodel as sm
+from spatialmodel.histology.survey import require_bright_field
 
 if TYPE_CHECKING:
     from .predictor import Predictor
@@ -44,6 +46,10 @@ class DeepNuclei(sm.NucleiClassifier):
 
     def resolution(self, microns_per_pixel: float) -> float:
         return self._predictor.settings.resolution
+
+    def calibrate(self, samples: Sequence[np.ndarray], microns_per_pixel: float) -> "DeepNuclei":
+        require_bright_field(samples)
+        return self
 
     def classify(self, tile: np.ndarray, microns_per_pixel: float) -> sm.histology.Nuclei:
         maps = self._predictor.predict(tile, microns_per_pixel, self.views)

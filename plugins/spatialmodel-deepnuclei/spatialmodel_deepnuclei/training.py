@@ -37,10 +37,7 @@ def train(
     classes = sorted(found - {UNCLASSIFIED} or found)
     examples = [_example(tile, classes) for tile in tiles]
     rng = np.random.default_rng(seed)
-    examples, n_held = [examples[i] for i in rng.permutation(len(examples))], max(1, len(examples) // 12)
-    held, used = examples[:n_held], examples[n_held:]
-    if not all(any(len(example.points) for example in part) for part in (held, used)):
-        raise sm.InputError("Too few tiles have nuclei: some must train, and some must choose the threshold.")
+    held, used = hold_out(examples, rng)
     torch.manual_seed(seed)
     try:
         network = Network(encoder, len(classes), pretrained=True)
@@ -51,6 +48,18 @@ def train(
     settings = Settings(encoder, classes, RESOLUTION, threshold=0.0)
     threshold, f1 = choose_threshold(Predictor(network, settings), held, microns_per_pixel)
     return Predictor(network, settings._replace(threshold=threshold)), f1
+
+
+def hold_out(examples: Sequence[Example], rng: np.random.Generator) -> tuple[list[Example], list[Example]]:
+    """Split off a twelfth of the tiles at random, so that both parts have nuclei."""
+    shuffled = [examples[i] for i in rng.permutation(len(examples))]
+    filled = [i for i, example in enumerate(shuffled) if len(example.points)]
+    if len(filled) < 2:
+        raise sm.InputError("Too few tiles have nuclei: some must train, and some must choose the threshold.")
+    for end, i in ((0, filled[0]), (-1, filled[-1])):
+        shuffled[end], shuffled[i] = shuffled[i], shuffled[end]
+    n_held = max(1, len(shuffled) // 12)
+    return shuffled[:n_held], shuffled[n_held:]
 
 
 def _example(tile: AnnotatedTile, classes: list[str]) -> Example:

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 from pathlib import Path
 
 import timm
@@ -25,6 +26,8 @@ def save(predictor: Predictor, folder: Path) -> None:
     save_file(state, folder / WEIGHTS)
     record = {"deepnuclei_format": FORMAT, **predictor.settings._asdict()}
     (folder / SETTINGS).write_text(json.dumps(record, indent=2), encoding="utf-8")
+    # safetensors ignores the umask, and lets only the owner read.
+    shutil.copymode(folder / SETTINGS, folder / WEIGHTS)
 
 
 def load(source: str | os.PathLike[str]) -> Predictor:

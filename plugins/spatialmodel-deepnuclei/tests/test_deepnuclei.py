@@ -14,6 +14,7 @@ from spatialmodel_deepnuclei import DeepNuclei, weights
 from spatialmodel_deepnuclei.cli import main
 from spatialmodel_deepnuclei.examples import Example, draw_batch
 from spatialmodel_deepnuclei.network import Network
+from spatialmodel_deepnuclei.training import hold_out
 
 import spatialmodel as sm
 
@@ -58,6 +59,24 @@ def test_a_trained_network_finds_and_types_unseen_nuclei(trained):
     nearest = KDTree(truth[["x", "y"]]).query(found[["x", "y"]])[1]
     assert np.mean(found["nucleus_class"].to_numpy() == truth["nucleus_class"].to_numpy()[nearest]) > 0.85
     assert sorted(path.name for path in trained.iterdir()) == ["config.json", "model.safetensors"]
+
+
+def test_the_weights_are_as_readable_as_their_settings(trained):
+    assert (trained / "model.safetensors").stat().st_mode == (trained / "config.json").stat().st_mode
+
+
+def test_fluorescence_is_refused(trained):
+    with pytest.raises(sm.InputError, match="fluorescence"):
+        sm.histology.find_nuclei(1 + (255 - drawn(103, 128)[0]) // 4, DeepNuclei(trained), SCALE)
+
+
+@pytest.mark.parametrize("n_blank", [0, 1, 40])
+def test_blank_tiles_leave_nuclei_on_both_sides_of_the_split(n_blank):
+    examples = [Example(i, np.ones((int(i < 2), 2)), None, None) for i in range(2 + n_blank)]
+    for seed in range(50):
+        held, used = hold_out(examples, np.random.default_rng(seed))
+        assert [sum(len(example.points) for example in part) for part in (held, used)] == [1, 1]
+        assert sorted(example.image for example in held + used) == list(range(len(examples)))
 
 
 def test_tile_size_and_pickling_change_nothing(trained):
