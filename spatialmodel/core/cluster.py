@@ -1,6 +1,7 @@
-"""Hands a list of tasks to a dask.distributed client."""
+"""What touches dask: loading lazy arrays, and handing a list of tasks to a client."""
 
 import logging
+import sys
 import uuid
 import warnings
 from collections.abc import Callable
@@ -10,6 +11,15 @@ from typing import Any
 import cloudpickle
 
 _PATIENCE = 5
+
+
+def computed(part: Any) -> Any:
+    """Load a piece of a dask array on this thread: the caller spreads the pieces. Others pass through."""
+    if not hasattr(part, "compute"):
+        return part
+    # What was persisted on a cluster can only be fetched by that cluster's client.
+    held = sys.modules["distributed"].futures_of(part) if "distributed.client" in sys.modules else []
+    return part.compute(scheduler=held[0].client if held else "synchronous")
 
 
 def _run(function: Callable[[Any, Any], Any], item: bytes, shared: Any) -> Any:

@@ -1,6 +1,5 @@
 """Validated raw counts, in memory or streamed from disk."""
 
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from .cluster import computed
 from .compiled import kernel
 from .errors import InputError
 from .limits import require_memory
@@ -174,15 +174,6 @@ def sparse_step(n_rows: int) -> int:
 def _storage(matrix: Any) -> str:
     """Say "csr", "csc" or "dense", for a matrix in memory, backed or in dask."""
     return str(getattr(getattr(matrix, "_meta", matrix), "format", "dense"))
-
-
-def computed(part: Any) -> Any:
-    """Load a piece of a dask array on this thread: the caller spreads the pieces. Others pass through."""
-    if not hasattr(part, "compute"):
-        return part
-    # What was persisted on a cluster can only be fetched by that cluster's client.
-    held = sys.modules["distributed"].futures_of(part) if "distributed.client" in sys.modules else []
-    return part.compute(scheduler=held[0].client if held else "synchronous")
 
 
 def _load_columns(source: Any) -> sp.csc_array:

@@ -13,11 +13,12 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
+from .cluster import map_on_cluster
 from .errors import InputError, require_integer
 from .threads import Team, current_team
 
 T = TypeVar("T")
-_READ_AT_ONCE = 8
+_READ_AT_ONCE = 8, 64
 _BLAS_LOCK = threading.Lock()
 _BLAS_LIMITS: list[Any] = []
 Seed = int | np.random.Generator | np.random.SeedSequence | None
@@ -86,8 +87,6 @@ class Runtime:
         if self.client is None:
             return list(self.threads(function, items, *shared, label=label))
         items = list(items)
-        from .cluster import map_on_cluster
-
         with self.progress(label, len(items)) as bar:
             return map_on_cluster(self.client, _on_one_thread, items, (function, shared), bar.update)
 
@@ -99,13 +98,17 @@ class Runtime:
         read: Callable[[Any], Any],
         label: str | None = None,
     ) -> Iterator[T]:
-        """Yield `function(read(item), *shared)` in order. `read` runs here, where the files are."""
+        """Yield `function(read(item), *shared)` in order.
+
+        `read` runs in this process. A worker may not see the files, and zarr would then read zeros.
+        """
         if self.client is None:
             yield from self.threads(lambda item: function(read(item), *shared), items, label=label)
             return
+        at_once = int(np.clip(4 * sum(self.client.nthreads().values()), *_READ_AT_ONCE))
         with self.progress(label, len(items)) as bar:
-            for first in range(0, len(items), _READ_AT_ONCE):
-                batch = items[first : first + _READ_AT_ONCE]
+            for first in range(0, len(items), at_once):
+                batch = items[first : first + at_once]
                 yield from self.map(function, self.threads(read, batch), *shared)
                 bar.update(len(batch))
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
+from ..core.cluster import computed
 from ..core.errors import InputError
 
 # Cameras put 10, 12 or 14 bits in 16, and floats run to 1 or to any of these.
@@ -37,9 +38,7 @@ def windows(size: Sequence[int], step: int) -> list[Window]:
 
 def read_window(pixels: Any, window: Window) -> np.ndarray:
     """Load part of a (channel, y, x) array, which may be lazy."""
-    part = pixels[:, window.top : window.bottom, window.left : window.right]
-    # The tiles are the parallel tasks, and on a cluster this already runs inside one.
-    return np.asarray(part.compute(scheduler="synchronous") if hasattr(part, "compute") else part)
+    return np.asarray(computed(pixels[:, window.top : window.bottom, window.left : window.right]))
 
 
 def colours_of(pixels: np.ndarray) -> np.ndarray:

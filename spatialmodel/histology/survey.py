@@ -53,7 +53,7 @@ def survey(pixels: Any, microns_per_pixel: float, runtime: Runtime) -> Survey:
     """Mark every cell with a pixel darker than the glass, and those beside it. It errs towards tissue."""
     size, step = pixels.shape[:0:-1], max(1, round(CELL / microns_per_pixel))
     pieces = windows(size, step * max(1, 2_048 // step))
-    found = runtime.map(_summarise, pieces, pixels, step, label="Finding the tissue")
+    found = list(runtime.threads(_summarise, pieces, pixels, step, label="Finding the tissue"))
     summary = np.empty((3, len(pixels), -(-size[1] // step), -(-size[0] // step)), pixels.dtype)
     for piece, (cells, _) in zip(pieces, found, strict=True):
         top, left = piece.top // step, piece.left // step

@@ -26,10 +26,18 @@ _SAMPLE_SIDE, _N_SAMPLES = 256, 48
 
 
 class Job(NamedTuple):
-    slide: Slide
+    size: tuple[int, int]
     tissue: Survey
     classifier: NucleiClassifier
     microns_per_pixel: float
+
+
+class Tile(NamedTuple):
+    """The pixels of `window`, which is `core` with its margins."""
+
+    core: Window
+    window: Window
+    pixels: np.ndarray
 
 
 def find_nuclei(
@@ -125,8 +133,14 @@ def _scan_one(
     ]
     if not cores:
         return _joined([])
-    job = Job(slide, tissue, classifier.calibrate(_samples(slide, tissue), wanted), wanted)
-    found = _joined(runtime.map(_in_core, cores, job, label="Finding nuclei"))
+    margin = _ALIGNMENT * int(np.ceil(MARGIN / wanted / _ALIGNMENT))
+
+    def read(core: Window) -> Tile:
+        window = core.grown(margin, slide.size)
+        return Tile(core, window, slide.read(window))
+
+    job = Job(slide.size, tissue, classifier.calibrate(_samples(slide, tissue), wanted), wanted)
+    found = _joined(list(runtime.stream(_in_core, cores, job, read=read, label="Finding nuclei")))
     found = found._replace(x=found.x * full_size[0] / width, y=found.y * full_size[1] / height)
     return found.take(np.lexsort((found.x.round(2), found.y.round(2))))
 
@@ -151,14 +165,13 @@ def _samples(slide: Slide, tissue: Survey) -> list[np.ndarray]:
     return [tissue.unmarked(slide.read(patch), patch, slide.size) for patch in taken]
 
 
-def _in_core(core: Window, job: Job) -> Nuclei:
+def _in_core(tile: Tile, job: Job) -> Nuclei:
     """Classify a tile with its margins, and keep the nuclei whose centres are in its core."""
-    margin = _ALIGNMENT * int(np.ceil(MARGIN / job.microns_per_pixel / _ALIGNMENT))
-    window, (width, height) = core.grown(margin, job.slide.size), job.slide.size
-    found = _checked(job.classifier.classify(job.slide.read(window), job.microns_per_pixel), job.classifier)
+    (core, window, pixels), (width, height) = tile, job.size
+    found = _checked(job.classifier.classify(pixels, job.microns_per_pixel), job.classifier)
     x, y = (found.x + window.left).clip(0, width - 1e-3), (found.y + window.top).clip(0, height - 1e-3)
     own = (core.left <= x) & (x < core.right) & (core.top <= y) & (y < core.bottom)
-    return found._replace(x=x, y=y).take(own & job.tissue.covers(np.column_stack([x, y]), job.slide.size))
+    return found._replace(x=x, y=y).take(own & job.tissue.covers(np.column_stack([x, y]), job.size))
 
 
 def _checked(result: Any, classifier: NucleiClassifier) -> Nuclei:

@@ -52,8 +52,14 @@ def fit_topics(counts: Counts, usable: np.ndarray, n_types: int, runtime: Runtim
             profiles = (by_gene + _PROFILE_PRIOR) / (by_gene + _PROFILE_PRIOR).sum(axis=0)
             bar.update()
     profiles = np.ascontiguousarray(profiles[:, np.argsort(-shares.sum(axis=0))])
-    parts = runtime.map(_proportions, counts.spans, counts, genes, profiles, label="Deconvolving")
-    return Topics(np.where(usable[:, None], np.concatenate(parts), np.nan), genes, profiles)
+    parts = runtime.stream(
+        _proportions,
+        counts.spans,
+        profiles,
+        read=lambda span: counts.block(span)[:, genes],
+        label="Deconvolving",
+    )
+    return Topics(np.where(usable[:, None], np.concatenate(list(parts)), np.nan), genes, profiles)
 
 
 def _overdispersed(counts: sp.csr_array) -> np.ndarray:
@@ -88,8 +94,7 @@ def _corners(counts: sp.csr_array, n_types: int, rng: np.random.Generator) -> np
     return np.column_stack(profiles)
 
 
-def _proportions(span: slice, counts: Counts, genes: np.ndarray, profiles: np.ndarray) -> np.ndarray:
-    block = counts.block(span)[:, genes]
+def _proportions(block: sp.csr_array, profiles: np.ndarray) -> np.ndarray:
     shares, _ = _share_out(block, profiles, np.ones((block.shape[0], profiles.shape[1])), _SHARING_ROUNDS)
     return np.where(np.diff(block.indptr)[:, None] > 0, shares / shares.sum(axis=1, keepdims=True), np.nan)
 

@@ -4,6 +4,7 @@ import logging
 import os
 import time
 from concurrent.futures import CancelledError
+from pathlib import Path
 
 import dask.array
 import numpy as np
@@ -13,6 +14,7 @@ from distributed import Client, Future, LocalCluster, get_client, get_worker
 
 import spatialmodel as sm
 from spatialmodel.cli import main
+from spatialmodel.io import stores
 
 # A killed worker leaves its sockets to the garbage collector.
 pytestmark = pytest.mark.filterwarnings(
@@ -92,6 +94,20 @@ def test_a_cancelled_task_is_an_error_and_not_a_result(client):
 
     with pytest.raises(CancelledError):
         sm.Runtime.create(0, client=client).map(cancel_itself, [0])
+
+
+def test_workers_need_not_see_the_files(client, tmp_path, monkeypatch):
+    sm.write(sm.datasets.slide(sm.datasets.tissue(100, 60, n_domains=3)), tmp_path / "slide.zarr")
+    monkeypatch.chdir(tmp_path)
+    # A relative path means another place on the workers, as on a machine with a disk of its own.
+    slides = [stores.read_zarr(Path("slide.zarr"), backed=True) for _ in range(2)]
+    for slide, workers in zip(slides, [{"client": client}, {}], strict=True):
+        sm.pp.nuclei(slide, tile_size=512, **workers)
+        sm.pp.composition(slide)
+        sm.pp.deconvolve(slide, 3, **workers)
+    assert len(slides[1]["nuclei"]) > 100
+    pd.testing.assert_frame_equal(*(slide["nuclei"].compute() for slide in slides))
+    pd.testing.assert_frame_equal(*(slide["table"].obsm["composition"] for slide in slides))
 
 
 def test_counts_that_were_persisted_on_the_cluster_are_read(client):
