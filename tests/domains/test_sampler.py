@@ -182,8 +182,7 @@ def test_contacts_follow_the_labels_through_sweeps(k):
 
 
 def test_tallies_hold_the_most_neighbours_that_they_are_used_for():
-    graph, labels = sp.block_diag([1 - np.eye(16)] * 3, format="csr"), np.full(48, 15, np.uint8)
-    graph.eliminate_zeros()
+    graph, labels = sp.csr_array(np.kron(np.eye(3), 1 - np.eye(16))), np.full(48, 15, np.uint8)
     contacts = tallied_contacts(labels, tally_neighbours(labels, graph.indptr, graph.indices), 16)
     assert contacts[15, 15] == contacts.sum() == 48 * 15
 
