@@ -5,7 +5,7 @@ NumPy, where the loading prior reads them. An error in a location's depth moves 
 direction, so it is integrated out: the maps see only the part of the loadings at right angles to it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -150,12 +150,9 @@ class Factorization:
     def _worthwhile(self, projected: Array, gram: np.ndarray) -> list[int]:
         """The factors left after dropping the worst, for as long as that raises the ELBO."""
         kept = list(range(len(gram)))
-        gain = (
-            self._summed(
-                lambda rows: (projected[:, rows] * self.means[:, rows]) @ self.location_precision[rows]
-            )
-            - self._divergences()
-        )
+        means, precision = self.means, self.location_precision
+        gain = self.data.summed(lambda rows: (projected[:, rows] * means[:, rows]) @ precision[rows])
+        gain = gain - self._divergences()
         overlap = self._moments(self.means) * gram
         while kept:
             worth = (gain - overlap[:, kept].sum(axis=1) + np.diag(overlap) / 2)[kept]
@@ -188,14 +185,10 @@ class Factorization:
     def _moments(self, columns: Array) -> np.ndarray:
         """E[Pᵀ·λ·P] for `columns`, which start with the maps."""
         precision = self.location_precision
-        moments = self._summed(lambda rows: (columns[:, rows] * precision[rows]) @ columns[:, rows].T)
+        moments = self.data.moments(columns, precision)
         for index, item in enumerate(self.maps):
             moments[index, index] += float(precision @ item.posterior.variance)
         return moments
-
-    def _summed(self, term: Callable[[slice], Array]) -> np.ndarray:
-        """A sum over blocks of locations, whose working arrays stay in the cache."""
-        return self.backend.numpy(sum(each(term, self.data.spans)))
 
     def _divergences(self) -> np.ndarray:
         return np.array(

@@ -1,8 +1,10 @@
 """Products with the expression matrix Y, which is sparse but for one offset per section and gene."""
 
+from collections.abc import Callable
 from functools import reduce
 from operator import add
 
+import numpy as np
 from array_api_compat import array_namespace, device
 from scipy import sparse
 
@@ -60,6 +62,14 @@ class Operators:
         linear, by_section, *by_squares = reduce(lambda sums, part: tuple(map(add, sums, part)), parts)
         linear -= self.offsets.T @ by_section
         return linear, by_squares[0] + (self.offsets**2).T @ by_squares[1] if squared else None
+
+    def summed(self, term: Callable[[slice], Array]) -> np.ndarray:
+        """A sum over blocks of locations, whose working arrays stay in the cache."""
+        return self.backend.numpy(sum(each(term, self.spans)))
+
+    def moments(self, by_location: Array, weights: Array) -> np.ndarray:
+        """`by_location` · diag(`weights`) · `by_location`ᵀ."""
+        return self.summed(lambda rows: (by_location[:, rows] * weights[rows]) @ by_location[:, rows].T)
 
     def _block(self, index: int) -> tuple[Matrix, Matrix]:
         return self._read(index) if self.held is None else self.held[index]

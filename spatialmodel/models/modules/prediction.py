@@ -25,11 +25,11 @@ def predict(factors: xr.Dataset, section: int, coordinates: np.ndarray, kernel: 
     precision, n = known["location_precision"].to_numpy(), known.sizes["location"]
     frame = Frame.build(points[:n], np.zeros(n, int), precision)
     new = turned(points, np.pad(precision, (0, len(coordinates))))[n:]
+    solve = _exactly if n <= DENSE_UP_TO else _on_grid
     mean, variance = np.empty((2, len(new), factors.sizes["module"]))
     for column, index in enumerate(factors["module_factor"].to_numpy()):
         factor, process = known.isel(factor=index), processes(factors)[index]
         evidence = factor["observed"].to_numpy(), float(factor["weight"]) * precision
-        solve = _exactly if n <= DENSE_UP_TO else _on_grid
         mean[:, column], variance[:, column] = solve(frame, *evidence, process, kernel, new)
     dims = ("point", "module")
     return xr.Dataset({"value": (dims, mean), "sd": (dims, np.sqrt(variance))}, {"module": factors["module"]})

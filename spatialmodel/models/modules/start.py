@@ -70,9 +70,7 @@ def _unexplained_genes(data: Operators, components: np.ndarray, n: int) -> np.nd
     precision = backend.array(data.scaled.location_precision)
     scores = data.times(backend.array(np.column_stack([components, depth]).T * weight))[0]
     cross = backend.numpy(data.transposed_times(scores, precision)[0])
-    moments = backend.numpy(
-        sum(each(lambda rows: (scores[:, rows] * precision[rows]) @ scores[:, rows].T, data.spans))
-    )
+    moments = data.moments(scores, precision)
     explained = np.sum(cross @ np.linalg.pinv(moments, hermitian=True) * cross, axis=1) / scores.shape[1]
     genes = np.argsort((explained - data.scaled.variance) * weight**2, kind="stable")[:n]
     return np.equal.outer(np.arange(len(weight)), genes).astype(float)
