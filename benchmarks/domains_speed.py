@@ -7,8 +7,8 @@ from common import section
 
 import spatialmodel as sm
 from spatialmodel.core.runtime import single_threaded_libraries
-from spatialmodel.profiles.geospatial import Layout
 from spatialmodel.profiles.molecular import Embedding
+from spatialmodel.spatial.layout import Layout
 
 
 def fastest(function, repeat):

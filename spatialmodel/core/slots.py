@@ -13,7 +13,7 @@ import xarray as xr
 from .errors import InputError, listing
 from .tissue import Tissue, unique_names
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _SLOTS = {("location", 1): "obs", ("location", 2): "obsm", ("gene", 1): "var", ("gene", 2): "varm"}
 
 

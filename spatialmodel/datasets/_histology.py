@@ -56,7 +56,7 @@ def slide(section: AnnData, per_location: float = 12, microns_per_pixel: float =
     from spatialdata.models import Image2DModel, PointsModel, ShapesModel, TableModel
     from spatialdata.transformations import Scale
 
-    from ..profiles.graph import measure_spacing
+    from ..spatial.graph import measure_spacing
 
     truth, table = scatter_nuclei(section, per_location, rng=rng), section.copy()
     pixels = he_image(truth, microns_per_pixel, rng=rng).transpose(2, 0, 1)

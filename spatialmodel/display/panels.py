@@ -11,7 +11,7 @@ from ..core import tissue_elements as elements
 from ..core.errors import InputError, listing, require_choice
 from ..core.tissue import Tissue
 from ..core.tissue_elements import Picture, apply_affine
-from ..profiles.graph import Spacing, measure_spacing
+from ..spatial.graph import Spacing, measure_spacing
 
 MAX_PLANES, MAX_SLABS = 12, 6
 

@@ -5,7 +5,7 @@ import pandas as pd
 
 from ..core import slots
 from ..core.tissue import Tissue
-from ..profiles.geospatial import Layout
+from ..spatial.layout import Layout
 from ._domains import stored_domains
 
 _LOST = "have lost their columns of obs"

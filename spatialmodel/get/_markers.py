@@ -9,7 +9,7 @@ import xarray as xr
 from ..core.errors import InputError, listing
 from ..core.slots import Stored, as_categorical, stored
 from ..core.tissue import Tissue
-from ..profiles.groups import read_labels
+from ..models.markers.groups import read_labels
 
 _COLUMNS = (
     *("gene", "group", "log2_fold_change", "se", "pvalue", "padj", "dispersion", "status"),

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..profiles.graph import Spacing
+from ..spatial.graph import Spacing
 
 # In pitches. A lattice's cell ends at its corners, and a tenth more allows for jitter.
 _NEAREST_REACH = {"hexagonal": 1.1 / np.sqrt(3), "square": 1.1 / np.sqrt(2), "irregular": 1.0}

@@ -13,8 +13,8 @@ from ..core.tissue import Tissue
 from ..histology.alignment import require_aligned
 from ..histology.counting import pair_up
 from ..histology.errors import Misaligned
-from ..profiles.graph import measure_spacing
 from ..profiles.image import require_few_classes
+from ..spatial.graph import measure_spacing
 from ._sources import is_undivided, nuclei_of
 
 

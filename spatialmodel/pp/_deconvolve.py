@@ -9,7 +9,7 @@ from ..core.errors import InputError, listing, require_integer
 from ..core.runtime import Runtime, Seed, single_threaded_libraries
 from ..core.slots import column_names
 from ..core.tissue import Tissue, unique_names
-from ..histology.topics import fit_topics
+from ..models.topics import fit_topics
 from ..profiles.image import checked_counts, class_names
 from ._composition import require_composition_key, write_composition
 

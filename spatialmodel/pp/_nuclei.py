@@ -12,8 +12,8 @@ from ..core.slots import require_key
 from ..core.tissue import Tissue
 from ..histology.classifier import NucleiClassifier
 from ..histology.errors import Misaligned, UnknownScale
-from ..histology.scale import microns_per_unit
 from ..histology.tiling import require_resolution, scan
+from ..spatial.units import microns_per_unit
 
 
 class Source(NamedTuple):

@@ -11,8 +11,8 @@ from ..core.counts import Counts
 from ..core.errors import InputError
 from ..core.runtime import Runtime
 from ..core.threads import by_rows, together
-from .geospatial import Layout
-from .patches import canonical_order, group_nearby, merged_layout, sample_patches, summing
+from ..spatial.layout import Layout
+from ..spatial.patches import canonical_order, group_nearby, merged_layout, sample_patches, summing
 
 SCALINGS = ("none", "standard", "moran")
 #: The most rows that the components are learnt from, and how many of them lie together.

@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 
 from ..models.domains import LabelPrior, Sites
 from ..models.modules import Kernel, LoadingPrior, Loadings
-from ..profiles.geospatial import Layout
+from ..spatial.layout import Layout
 from ._rules import pure_call, require, require_array, require_instance
 
 

@@ -8,8 +8,8 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
 import spatialmodel as sm
-from spatialmodel.profiles.geospatial import Layout
-from spatialmodel.profiles.graph import sorted_rows
+from spatialmodel.spatial.graph import sorted_rows
+from spatialmodel.spatial.layout import Layout
 
 
 def lattice(kind, side=12):

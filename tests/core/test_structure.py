@@ -12,6 +12,7 @@ import spatialmodel as sm
 PACKAGE = Path(sm.__file__).parent
 LAYERS = [
     {"core"},
+    {"spatial"},
     {"models", "inference", "profiles"},
     {"display"},
     {"io"},

@@ -17,7 +17,7 @@ from spatialmodel.models.domains.ordering import reorder, sweep_order
 from spatialmodel.models.domains.sweep import tally_neighbours
 from spatialmodel.models.domains.totals import tallied_contacts
 from spatialmodel.models.domains.tuning import image_noise
-from spatialmodel.profiles.geospatial import Layout
+from spatialmodel.spatial.layout import Layout
 
 
 def lattice(rows, columns):

@@ -14,9 +14,9 @@ from spatialmodel.core.runtime import Runtime
 from spatialmodel.core.tissue import Tissue
 from spatialmodel.inference.reference import solve as statsmodels_solve
 from spatialmodel.models.markers.design import Design
+from spatialmodel.models.markers.size_factors import SizedCounts
 from spatialmodel.models.markers.solver import pool_if_small, solve
-from spatialmodel.profiles.geospatial import Layout
-from spatialmodel.profiles.size_factors import SizedCounts
+from spatialmodel.spatial.layout import Layout
 
 
 @pytest.mark.parametrize("name", ["dlpfc_151673", "her2_H1"])

@@ -10,13 +10,13 @@ from scipy.spatial.distance import cdist
 import spatialmodel as sm
 from spatialmodel.inference.backend import Host
 from spatialmodel.models import modules
+from spatialmodel.models.modules.frame import Frame
+from spatialmodel.models.modules.gene_ranking import autocorrelation
 from spatialmodel.models.modules.operators import Operators
 from spatialmodel.models.modules.screening import autocorrelation_pvalues, variants
 from spatialmodel.models.modules.solvers import make_solver
 from spatialmodel.models.modules.spectrum import Process, Spectrum
-from spatialmodel.profiles.frame import Frame
-from spatialmodel.profiles.gene_ranking import autocorrelation
-from spatialmodel.profiles.geospatial import Layout
+from spatialmodel.spatial.layout import Layout
 
 SQUARED_EXPONENTIAL = modules.SquaredExponential()
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from ...profiles.patches import summing
+from ...spatial.patches import summing
 from .search import k_means
 
 _LANDMARKS, _SAMPLE = 24, 5_000

@@ -10,8 +10,8 @@ import scipy.sparse as sp
 from scipy.spatial import KDTree
 
 from ...core.threads import each, together
-from ...profiles.geospatial import Layout
-from ...profiles.patches import canonical_order, group_nearby, merged_layout, summing
+from ...spatial.layout import Layout
+from ...spatial.patches import canonical_order, group_nearby, merged_layout, summing
 from .ordering import reorder, sweep_order
 
 

@@ -14,7 +14,7 @@ from scipy.special import xlogy
 
 from ...core.runtime import Runtime
 from ...inference.relabel import adjusted_rand
-from ...profiles.patches import summing
+from ...spatial.patches import summing
 from .field import Field
 from .reduction import Recipe
 from .search import split_and_merge, start

@@ -12,7 +12,7 @@ import xarray as xr
 from ...core.errors import InputError
 from ...core.limits import require_memory
 from ...core.runtime import Runtime
-from ...profiles.geospatial import Layout
+from ...spatial.layout import Layout
 from .arrangement import Arrangement
 from .counting import MOST, rank_candidates
 from .emission import Parameters

@@ -9,11 +9,12 @@ import scipy.sparse as sp
 import xarray as xr
 
 from ...core.threads import by_rows
-from ...profiles.patches import sample_patches, summing
+from ...spatial.patches import sample_patches, summing
+from ...spatial.pooling import pool
 from .alignment import Landmarks, align
 from .arrangement import Arrangement
 from .ordering import reorder
-from .pooling import choose_steps, pool, spatial_axes
+from .pooling import choose_steps, spatial_axes
 
 _SAMPLE, _PATCH = 30_000, 1_000
 

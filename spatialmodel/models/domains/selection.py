@@ -12,9 +12,9 @@ import numpy as np
 
 from ...core.runtime import Runtime
 from ...inference.relabel import adjusted_rand
+from ...spatial.pooling import pool
 from .arrangement import Arrangement
 from .field import Field
-from .pooling import pool
 from .reduction import Basis, Recipe
 from .search import best_mode
 from .specification import Specification

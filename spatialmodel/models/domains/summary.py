@@ -5,7 +5,7 @@ import xarray as xr
 
 from ...core.slots import categorical
 from ...inference.gibbs import Chains
-from ...profiles.patches import summing
+from ...spatial.patches import summing
 from .problem import Problem
 from .totals import count_contacts
 from .zones import CONFIDENT, by_size, call_labels, merge_islands, number_zones

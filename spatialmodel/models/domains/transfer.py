@@ -11,8 +11,8 @@ import xarray as xr
 
 from ...core.fit import Fit
 from ...core.runtime import Runtime
+from ...spatial.pooling import pool
 from .alignment import Landmarks
-from .pooling import pool
 from .problem import Problem, arrange
 from .reduction import Basis, Recipe
 from .selection import Scored

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from ...profiles.patches import summing
+from ...spatial.patches import summing
 from .arrangement import Arrangement
 
 LEAST_SHARE = 0.25

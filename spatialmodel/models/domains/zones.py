@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
-from ...profiles.patches import summing
+from ...spatial.patches import summing
 
 #: A location lies in a zone when no domain reaches this probability.
 CONFIDENT = 0.9

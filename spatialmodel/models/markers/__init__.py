@@ -1,12 +1,12 @@
 """Marker genes: negative-binomial regressions whose p-values hold on tissue."""
 
 from ...core.registry import hookimpl
-from ...profiles.donors import Donors
-from ...profiles.groups import Groups
-from ...profiles.origin import LabelOrigin
-from ...profiles.size_factors import SizedCounts
+from .donors import Donors
+from .groups import Groups
 from .model import NegativeBinomialGLM
+from .origin import LabelOrigin
 from .pseudobulk import PseudobulkGLM
+from .size_factors import SizedCounts
 
 __all__ = ["NegativeBinomialGLM", "PseudobulkGLM"]
 

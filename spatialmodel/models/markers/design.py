@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ...profiles.groups import Contrast
+from .groups import Contrast
 from .regression import Grid, Regression
 
 #: A side with fewer locations is not tested.

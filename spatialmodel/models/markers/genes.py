@@ -7,8 +7,8 @@ import scipy.sparse as sp
 
 from ...core.compiled import kernel
 from ...inference.reference import Solver
+from ...spatial.moran import Edges, morans_i
 from .design import MIN_LOCATIONS
-from .moran import Edges, morans_i
 from .regression import Regression
 from .solver import Pooled, Solution, pool_if_small, solve
 from .spatial import Geometry, spatial_errors

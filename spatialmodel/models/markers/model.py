@@ -17,15 +17,15 @@ from ...core.threads import each, together
 from ...core.tissue import Tissue
 from ...inference.reference import Solver
 from ...profiles.geospatial import Geospatial
-from ...profiles.groups import Contrast, Grouping, Groups
-from ...profiles.origin import LabelOrigin
-from ...profiles.size_factors import Sized, SizedCounts
+from ...spatial.moran import Edges
 from . import spatial, table
 from .blocks import gene_batches
 from .design import MIN_LOCATIONS, Design, influence
 from .genes import Comparison, Fits, Shared, fit_block
-from .moran import Edges
+from .groups import Contrast, Grouping, Groups
+from .origin import LabelOrigin
 from .regression import Regression
+from .size_factors import Sized, SizedCounts
 from .statistics import statistics
 from .table import Status
 

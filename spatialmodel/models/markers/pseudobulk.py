@@ -11,9 +11,9 @@ import xarray as xr
 from ...core.errors import InputError
 from ...core.interfaces import DataProfile, Model
 from ...core.runtime import Runtime
-from ...profiles.donors import Donors, Samples
 from . import table
 from .design import design_matrix, independent_columns
+from .donors import Donors, Samples
 from .quasi import quasi_tests
 from .table import Status
 

@@ -1,7 +1,7 @@
 """Gene modules by variational spatial factorization, after STModule."""
 
 from ...core.registry import hookimpl
-from ...profiles.expression import ScaledExpression
+from .expression import ScaledExpression
 from .kernels import Kernel, Matern, Periodic, SquaredExponential
 from .model import SpatialFactorization
 from .priors import HierarchicalSpikeAndSlab, LoadingPrior, Loadings, SpikeAndSlab

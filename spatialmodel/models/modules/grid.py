@@ -10,7 +10,7 @@ from scipy import fft
 
 from ...core.limits import require_memory
 from ...inference.backend import Array, Backend
-from ...profiles.frame import Frame, half_spectrum_weights, interpolation, lag_lengths
+from .frame import Frame, half_spectrum_weights, interpolation, lag_lengths
 from .spectrum import Correlation, half_distance
 
 CELLS_PER_HALF_DISTANCE = 3.5

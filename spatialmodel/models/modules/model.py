@@ -17,7 +17,7 @@ from ...core.runtime import Runtime
 from ...core.threads import together
 from ...inference.backend import Backend
 from ...inference.variational import Optimum, VariationalBayes
-from ...profiles.expression import Expression, ScaledExpression
+from .expression import Expression, ScaledExpression
 from .factorization import Factorization
 from .kernels import Kernel, require_valid
 from .operators import Operators

@@ -10,8 +10,8 @@ from scipy import sparse
 
 from ...core.threads import current_team, each
 from ...inference.backend import Array, Backend, Matrix
-from ...profiles.frame import indicator
-from ...profiles.scaling import Scaled
+from .frame import indicator
+from .scaling import Scaled
 
 
 class Operators:

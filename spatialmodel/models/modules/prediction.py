@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from ...inference.backend import Host
-from ...profiles.frame import Frame, turned
+from .frame import Frame, turned
 from .grid import reach_of
 from .results import processes
 from .solvers import DENSE_UP_TO, GridSolver

@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from ...profiles.expression import Expression
+from .expression import Expression
 from .factorization import Factorization
 from .screening import autocorrelation_pvalues
 from .spectrum import Process

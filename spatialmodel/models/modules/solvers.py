@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 
 from ...core.limits import require_memory
 from ...inference.backend import Array, Backend
-from ...profiles.frame import Frame
+from .frame import Frame
 from .grid import Grid
 from .spectrum import Correlation, Process
 

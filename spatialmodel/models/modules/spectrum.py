@@ -14,7 +14,7 @@ from array_api_compat import array_namespace
 from scipy import fft, sparse
 
 from ...inference.backend import Array, Backend
-from ...profiles.frame import Frame, half_spectrum_weights, indicator, lag_lengths
+from .frame import Frame, half_spectrum_weights, indicator, lag_lengths
 
 Correlation = Callable[[np.ndarray, float], np.ndarray]
 

@@ -5,9 +5,9 @@ import numpy as np
 from ...core.runtime import Runtime
 from ...core.threads import each
 from ...inference.backend import Array
-from ...profiles.frame import POOLING_CELL, Frame
-from ...profiles.scaling import Scaled
+from .frame import POOLING_CELL, Frame
 from .operators import Operators
+from .scaling import Scaled
 
 POWER_STEPS, OVERSAMPLING = 6, 6
 # Pooled expression brings out weak, smooth programmes. This much of the unpooled keeps the focal ones.

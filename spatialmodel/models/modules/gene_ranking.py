@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import sparse
 
-from ..core.counts import Counts
-from ..core.errors import InputError
-from ..core.runtime import Runtime
+from ...core.counts import Counts
+from ...core.errors import InputError
+from ...core.runtime import Runtime
 from .frame import POOLING_CELL, Frame, indicator
 from .scaling import Scaled
 

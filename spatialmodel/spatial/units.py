@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..core.tissue import Tissue
-from ..profiles.graph import measure_spacing
+from .graph import measure_spacing
 
 # The distance between spots, in µm.
 _VISIUM, _FIRST_ST = 100.0, 200.0

@@ -9,11 +9,11 @@ import pandas as pd
 import scipy.sparse as sp
 import xarray as xr
 
-from ..core.errors import InputError
-from ..core.interfaces import DataProfile, View
-from ..core.limits import MAX_DOMAINS, require_memory
-from ..core.runtime import Runtime
-from ..core.tissue import Tissue
+from ...core.errors import InputError
+from ...core.interfaces import DataProfile, View
+from ...core.limits import MAX_DOMAINS, require_memory
+from ...core.runtime import Runtime
+from ...core.tissue import Tissue
 from .groups import MAX_LEVELS, as_list, labelled, read_covariates, read_labels, reference_code
 
 

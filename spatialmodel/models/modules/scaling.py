@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from ..core.counts import Counts
-from ..core.runtime import Runtime
+from ...core.counts import Counts
+from ...core.runtime import Runtime
 from .frame import indicator
 
 # Without residuals' natural limit, a location whose chosen genes are all 0 would have no noise at all.

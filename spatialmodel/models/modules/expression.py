@@ -8,15 +8,16 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 import xarray as xr
 
-from ..core.errors import InputError, listing, require_choice, require_integer
-from ..core.interfaces import DataProfile, View
-from ..core.limits import require_memory
-from ..core.runtime import Runtime
-from ..core.threads import together
-from ..core.tissue import Tissue, match_genes
+from ...core.errors import InputError, listing, require_choice, require_integer
+from ...core.interfaces import DataProfile, View
+from ...core.limits import require_memory
+from ...core.runtime import Runtime
+from ...core.threads import together
+from ...core.tissue import Tissue, match_genes
+from ...profiles.geospatial import Geospatial
+from ...spatial.layout import Layout
 from .frame import Frame
 from .gene_ranking import spatial_then_abundant, standardised_variance
-from .geospatial import Geospatial, Layout
 from .scaling import Scaled, pearson_residuals, per_ten_thousand, section_totals
 
 SCALINGS = {"pearson": pearson_residuals, "per_10000": per_ten_thousand}

@@ -3,7 +3,7 @@ import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spatialmodel.models.domains.pooling import pool
+from spatialmodel.spatial.pooling import pool
 
 
 @given(

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..core import slots
-from ..core.interfaces import DataProfile, View
-from ..core.runtime import Runtime
-from ..core.tissue import Tissue
+from ...core import slots
+from ...core.interfaces import DataProfile, View
+from ...core.runtime import Runtime
+from ...core.tissue import Tissue
 
 #: A column is a copy of fitted labels when they predict it this well, after renaming and merging.
 _AGREEMENT = 0.99

@@ -5,8 +5,8 @@ import scipy.sparse as sp
 from scipy.spatial import KDTree
 
 from ..core.threads import by_rows, each, together
-from .geospatial import Layout
 from .graph import sorted_rows
+from .layout import Layout
 
 
 def canonical_order(fingerprint: np.ndarray, graph: sp.csr_array) -> np.ndarray:

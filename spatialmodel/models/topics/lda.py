@@ -10,10 +10,10 @@ import scipy.sparse as sp
 from scipy.spatial import KDTree
 from scipy.special import digamma
 
-from ..core.compiled import kernel
-from ..core.counts import Counts
-from ..core.errors import InputError
-from ..core.runtime import Runtime
+from ...core.compiled import kernel
+from ...core.counts import Counts
+from ...core.errors import InputError
+from ...core.runtime import Runtime
 
 N_GENES = 1_000
 #: Profiles are learnt on at most this many locations, and then applied to all.

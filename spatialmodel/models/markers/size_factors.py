@@ -8,11 +8,11 @@ import pandas as pd
 import scipy.sparse as sp
 import xarray as xr
 
-from ..core.counts import Counts
-from ..core.errors import InputError, listing
-from ..core.interfaces import DataProfile, View
-from ..core.runtime import Runtime
-from ..core.tissue import Tissue
+from ...core.counts import Counts
+from ...core.errors import InputError, listing
+from ...core.interfaces import DataProfile, View
+from ...core.runtime import Runtime
+from ...core.tissue import Tissue
 
 METHODS = ("total", "upper_quartile", "median_ratio")
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from ...core.compiled import kernel
+from ..core.compiled import kernel
 
 
 class Edges(NamedTuple):

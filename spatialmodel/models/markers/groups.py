@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..core.errors import InputError, listing
-from ..core.interfaces import DataProfile, View
-from ..core.limits import MAX_DOMAINS
-from ..core.runtime import Runtime
-from ..core.tissue import Tissue
+from ...core.errors import InputError, listing
+from ...core.interfaces import DataProfile, View
+from ...core.limits import MAX_DOMAINS
+from ...core.runtime import Runtime
+from ...core.tissue import Tissue
 
 MAX_LEVELS = 500
 

@@ -1,0 +1,1 @@
+"""Geometry that every model uses: the neighbour graph, patches, pooling and autocorrelation."""
