@@ -65,6 +65,7 @@ def fit(
         rows, views = _extract(tissue, chosen.profiles(), runtime)
         groups = chosen.solve({name: view.value for name, view in views.items()}, engine, runtime)
     settings = {"model": describe(chosen), "inference": describe(engine), "key": chosen.default_key}
+    settings["kind"] = chosen.result_kind or settings["model"]["name"]
     settings |= _context(tissue, rng, runtime)
     return Fit(_tree(groups, views, tissue, rows), settings, chosen)
 

@@ -63,6 +63,8 @@ class Model(Component):
     default_inference: ClassVar[Any] = "gibbs"
     #: Where a transfer writes when the fit was never written into a table.
     default_key: ClassVar[str] = "fit"
+    #: What the result is, such as "domains". Tables and the report go by it. None: the model's name.
+    result_kind: ClassVar[str | None] = None
 
     @abstractmethod
     def profiles(self) -> Mapping[str, DataProfile]:

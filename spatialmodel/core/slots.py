@@ -16,6 +16,13 @@ from .tissue import Tissue, unique_names
 FORMAT_VERSION = 2
 _SLOTS = {("location", 1): "obs", ("location", 2): "obsm", ("gene", 1): "var", ("gene", 2): "varm"}
 
+_FORMAT_1_KINDS = {
+    "mrf_mixture": "domains",
+    "negative_binomial_glm": "markers",
+    "pseudobulk_glm": "pseudobulk",
+    "spatial_factorization": "modules",
+}
+
 
 class Stored(NamedTuple):
     """A result as read back from a table, in the table's present order of rows and genes."""
@@ -62,6 +69,17 @@ def require_key(key: str, table: Any = None) -> None:
 def stored_keys(table: Any) -> list[str]:
     """The keys under which `table` holds results."""
     return [key for key, entry in table.uns.items() if isinstance(entry, Mapping) and "spatialmodel" in entry]
+
+
+def kind_of(table: Any, key: str) -> str:
+    """What the results under `key` are: "domains", "markers", "modules", or another model's own kind."""
+    return kind_in(json.loads(table.uns[key]["spatialmodel"])["settings"])
+
+
+def kind_in(settings: Mapping[str, Any]) -> str:
+    """The kind of result that some settings made. Format 1 recorded only the model."""
+    name = settings["model"]["name"]
+    return str(settings.get("kind") or _FORMAT_1_KINDS.get(name, name))
 
 
 def write(tissue: Tissue, key: str, estimates: xr.Dataset, settings: Mapping[str, Any]) -> None:

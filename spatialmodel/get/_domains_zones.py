@@ -6,7 +6,7 @@ import pandas as pd
 from ..core import slots
 from ..core.tissue import Tissue
 from ..spatial.layout import Layout
-from ._domains import stored_domains
+from ._domain_fit import stored_domains
 
 _LOST = "have lost their columns of obs"
 

@@ -46,6 +46,7 @@ class MRFMixture(Model):
     """Normal × multinomial^w domains under a label prior. `sm.tl.domains` describes the settings."""
 
     name: ClassVar[str] = "mrf_mixture"
+    result_kind: ClassVar[str] = "domains"
     default_key: ClassVar[str] = "domain"
 
     n_domains: int | str | Sequence[int] = "auto"

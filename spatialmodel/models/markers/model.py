@@ -70,6 +70,7 @@ class NegativeBinomialGLM(Model):
     """
 
     name: ClassVar[str] = "negative_binomial_glm"
+    result_kind: ClassVar[str] = "markers"
     default_inference: ClassVar[Any] = "maximum_likelihood"
     default_key: ClassVar[str] = "markers"
 

@@ -37,6 +37,7 @@ class PseudobulkGLM(Model):
     """A quasi-likelihood regression of each donor's summed counts. `tl.pseudobulk` explains the settings."""
 
     name: ClassVar[str] = "pseudobulk_glm"
+    result_kind: ClassVar[str] = "pseudobulk"
     default_inference: ClassVar[Any] = "maximum_likelihood"
     default_key: ClassVar[str] = "pseudobulk"
 

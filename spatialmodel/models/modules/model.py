@@ -60,6 +60,7 @@ class SpatialFactorization(Model):
     """
 
     name: ClassVar[str] = "spatial_factorization"
+    result_kind: ClassVar[str] = "modules"
     default_inference: ClassVar[str] = "variational_bayes"
     default_key: ClassVar[str] = "modules"
 
