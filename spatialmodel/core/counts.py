@@ -12,7 +12,7 @@ from .cluster import computed
 from .compiled import kernel
 from .errors import InputError
 from .limits import require_memory
-from .threads import current_team, each
+from .runtime import Runtime, each
 
 BLOCK_ROWS = 16_384
 DENSE_CELLS = 2**23  # the most that is read at once from dense storage
@@ -124,7 +124,7 @@ class Counts:
                 _require_counts(block.data)
             return by_gene
 
-        for totals, detections in current_team().in_order(summed, self.spans):
+        for totals, detections in Runtime.current().threads(summed, self.spans):
             margins.gene_totals[:] += totals
             margins.gene_detections[:] += detections
         return margins

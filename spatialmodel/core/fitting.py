@@ -13,9 +13,8 @@ from .errors import InputError
 from .fit import Fit
 from .interfaces import DataProfile, Inference, Model, View
 from .registry import resolve
-from .runtime import Runtime, Seed, single_threaded_libraries
+from .runtime import Runtime, Seed
 from .slots import missing_value
-from .threads import sharing
 from .tissue import Tissue
 
 
@@ -61,7 +60,7 @@ def fit(
             f"it needs a model that follows the {engine.requires.__name__} protocol."
         )
     tissue = Tissue.of(data, table_key=table_key, layer=layer, section_key=section_key)
-    with single_threaded_libraries(), sharing(runtime.n_jobs):
+    with runtime.running():
         rows, views = _extract(tissue, chosen.profiles(), runtime)
         groups = chosen.solve({name: view.value for name, view in views.items()}, engine, runtime)
     settings = {"model": describe(chosen), "inference": describe(engine), "key": chosen.default_key}
@@ -74,7 +73,7 @@ def transfer(tissue: Tissue, source: Fit, *, n_jobs: int | None, client: Any, rn
     """Apply a fit to another tissue."""
     runtime = Runtime.create(rng, n_jobs, client)
     model: Model = source.model or resolve(source.settings["model"], Model)
-    with single_threaded_libraries(), sharing(runtime.n_jobs):
+    with runtime.running():
         rows, views = _extract(tissue, model.profiles(), runtime, source)
         groups = model.transfer({name: view.value for name, view in views.items()}, source, runtime)
     settings = {**source.settings, **_context(tissue, rng, runtime), "transferred": True}

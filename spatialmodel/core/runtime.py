@@ -5,6 +5,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -15,10 +16,13 @@ from tqdm import tqdm
 
 from .cluster import map_on_cluster
 from .errors import InputError, require_integer
-from .threads import Team, current_team
+from .team import Team
 
 T = TypeVar("T")
+#: Rows are shared out in pieces of this many. Much less work than that costs more to hand over than to do.
+PIECE = 8_192
 _READ_AT_ONCE = 8, 64
+_RUNNING: ContextVar[tuple["Runtime", Team] | None] = ContextVar("running", default=None)
 _BLAS_LOCK = threading.Lock()
 _BLAS_LIMITS: list[Any] = []
 Seed = int | np.random.Generator | np.random.SeedSequence | None
@@ -26,10 +30,18 @@ Seed = int | np.random.Generator | np.random.SeedSequence | None
 
 @dataclass(frozen=True)
 class Runtime:
-    """The means of one call.
+    """The means of one call, and the one way to share its work.
+
+    `map` and `stream` use the client where there is one, and `threads` stays in this process. Inside
+    `running`, all of them draw on the same `n_jobs` threads, also when a task hands out tasks of its own.
 
     Results must not depend on `n_jobs` or `client`: cut work into pieces whose size depends on the data
     alone, and give each piece its own stream from `rng.spawn`.
+
+    Examples
+    --------
+    >>> sm.Runtime.create(n_jobs=2).map(pow, [1, 2, 3], 2)
+    [1, 4, 9]
     """
 
     rng: np.random.Generator
@@ -53,8 +65,24 @@ class Runtime:
                 f"rng must be a non-negative whole number or a Generator, not {rng!r}."
             ) from None
 
+    @classmethod
+    def current(cls) -> "Runtime":
+        """The runtime that is `running`. Outside one, as on a cluster's worker, a serial and silent one."""
+        running = _RUNNING.get()
+        return running[0] if running else cls(np.random.default_rng(0), quiet=True)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Make this the current runtime, with BLAS held to one thread so that sums are repeatable."""
+        with single_threaded_libraries(), Team(self.n_jobs) as team:
+            token = _RUNNING.set((self, team))
+            try:
+                yield
+            finally:
+                _RUNNING.reset(token)
+
     def spawn(self, n: int) -> list["Runtime"]:
-        """Serial, silent runtimes with independent streams, for work inside `map`."""
+        """Silent runtimes with independent streams, for work inside `map`."""
         return [Runtime(rng, quiet=True) for rng in self.rng.spawn(n)]
 
     def note(self, message: str) -> None:
@@ -116,14 +144,29 @@ class Runtime:
         self, function: Callable[..., T], items: Iterable[Any], *shared: Any, label: str | None = None
     ) -> Iterator[T]:
         """Yield `function(item, *shared)` in order from local threads, reading `items` as it goes."""
-        shared_team = current_team()
+        running = _RUNNING.get()
         with (
-            nullcontext(shared_team) if shared_team.size == self.n_jobs else Team(self.n_jobs) as team,
+            nullcontext(running[1]) if running else Team(self.n_jobs) as team,
             self.progress(label, len(items) if isinstance(items, Sequence) else None) as bar,
         ):
             for result in team.in_order(lambda item: function(item, *shared), items):
                 bar.update()
                 yield result
+
+
+def each(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+    """Short for `list(Runtime.current().threads(function, items))`."""
+    return list(Runtime.current().threads(function, items))
+
+
+def together(*jobs: Callable[[], Any]) -> list[Any]:
+    """The results of independent jobs, from the current runtime. Name the longest first."""
+    return each(lambda job: job(), jobs)
+
+
+def by_rows(function: Callable[[slice], T], n_rows: int, piece: int = PIECE) -> list[T]:
+    """`function(rows)` for consecutive pieces, whose sizes do not depend on the number of threads."""
+    return each(function, [slice(start, min(start + piece, n_rows)) for start in range(0, n_rows, piece)])
 
 
 @contextmanager

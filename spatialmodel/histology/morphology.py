@@ -12,7 +12,7 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from ..core.errors import InputError, require_integer
-from ..core.runtime import Runtime, Seed, single_threaded_libraries
+from ..core.runtime import Runtime, Seed
 from ..io.nuclei import UNCLASSIFIED, as_classes
 from .annotated import AnnotatedTile, require_inside
 from .classifier import Nuclei, NucleiClassifier
@@ -108,7 +108,7 @@ class Morphology(NucleiClassifier):
             for image, nuclei in typed
             for i in range(3)
         ]
-        with single_threaded_libraries():
+        with runtime.running():
             parts = runtime.map(
                 lambda tile: self._features_at(tile[0], tile[1], microns_per_pixel),
                 shown,

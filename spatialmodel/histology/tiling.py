@@ -9,7 +9,7 @@ from PIL import Image
 
 from ..core.errors import InputError, require_integer
 from ..core.registry import resolve
-from ..core.runtime import Runtime, Seed, single_threaded_libraries
+from ..core.runtime import Runtime, Seed
 from ..io.nuclei import as_classes
 from .classifier import Nuclei, NucleiClassifier
 from .errors import ImageTooCoarse
@@ -95,7 +95,7 @@ def scan(
     require_integer("tile_size", tile_size, _ALIGNMENT, 16_384)
     for _, microns_per_pixel in images:
         require_resolution(microns_per_pixel)
-    with single_threaded_libraries():
+    with runtime.running():
         parts = [_scan_one(levels, scale, chosen, tile_size, runtime) for levels, scale in images]
         # `finish` may drop nuclei. Laying the images side by side keeps each one's owner known.
         starts = np.cumsum([0, *(levels[0].shape[2] + 1 for levels, _ in images)])

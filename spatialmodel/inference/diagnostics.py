@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 from scipy import fft, special
 
-from ..core.threads import together
+from ..core.runtime import together
 
 
 def diagnose(draws: xr.Dataset) -> xr.Dataset:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.errors import InputError, listing, require_integer
-from ..core.runtime import Runtime, Seed, single_threaded_libraries
+from ..core.runtime import Runtime, Seed
 from ..core.slots import column_names
 from ..core.tissue import Tissue, unique_names
 from ..models.topics import fit_topics
@@ -62,7 +62,7 @@ def deconvolve(
         if n_types is None:
             raise InputError("Give n_types, or another method's proportions.")
         require_integer("n_types", n_types, 2, MAX_TYPES)
-        with single_threaded_libraries():
+        with runtime.running():
             topics = fit_topics(tissue.counts, tissue.in_tissue, n_types, runtime)
         shares, classes = topics.proportions, [f"type {k + 1}" for k in range(n_types)]
         profiles = np.full((tissue.table.n_vars, n_types), np.nan)

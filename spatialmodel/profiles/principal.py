@@ -9,8 +9,7 @@ import scipy.sparse as sp
 from ..core.compiled import kernel
 from ..core.counts import Counts
 from ..core.errors import InputError
-from ..core.runtime import Runtime
-from ..core.threads import by_rows, together
+from ..core.runtime import Runtime, by_rows, together
 from ..spatial.layout import Layout
 from ..spatial.patches import canonical_order, group_nearby, merged_layout, sample_patches, summing
 

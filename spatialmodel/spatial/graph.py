@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ..core.limits import require_memory
-from ..core.threads import by_rows
+from ..core.runtime import by_rows
 
 N_NEIGHBOURS = 6
 # In pitches: short of the second shell of neighbours, at √2 on squares and √3 on hexagons.

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from ..core.threads import each
+from ..core.runtime import each
 from .graph import Positions, Spacing, measure_spacing, neighbour_graph
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.spatial import KDTree
 
-from ..core.threads import by_rows, each, together
+from ..core.runtime import by_rows, each, together
 from .graph import sorted_rows
 from .layout import Layout
 

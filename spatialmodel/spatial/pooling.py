@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from scipy.stats import binom
 
 from ..core.compiled import kernel
-from ..core.threads import PIECE, current_team, each
+from ..core.runtime import PIECE, Runtime, each
 
 #: Terms of the diffusion's series that weigh less than this are left out.
 _NEGLIGIBLE = 1e-5
@@ -31,7 +31,7 @@ def pool(values: np.ndarray, graph: sp.csr_array, steps: float) -> np.ndarray:
     # Neighbours lie far apart in the sampler's order. Taken by their lowest neighbour, they stay in cache.
     lowest = np.minimum(np.arange(len(values)), graph.indices.take(graph.indptr[:-1], mode="clip"))
     walk = np.argsort(lowest, kind="stable").astype(np.uint32)
-    parts = np.array_split(walk, min(current_team().size, 1 + len(walk) // PIECE))
+    parts = np.array_split(walk, min(Runtime.current().n_jobs, 1 + len(walk) // PIECE))
     newer, older = series[-1] * values, np.zeros(values.shape, np.float32)
     for term in range(len(series) - 2, -1, -1):
         weights = np.array([series[term], 2 if term else 1, 2 * steps / rounds], np.float32)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import spatialmodel as sm
-from spatialmodel.core.threads import by_rows, current_team, each, sharing, together
+from spatialmodel.core.runtime import Runtime, by_rows, each, together
 
 
 @pytest.mark.parametrize("n_jobs", [1, 2, 4])
@@ -15,17 +15,17 @@ def test_inner_tasks_share_the_same_few_threads(n_jobs):
         time.sleep(0.002)
         return item, threading.get_ident()
 
-    with sharing(n_jobs):
+    with Runtime.create(n_jobs=n_jobs).running():
         results = each(lambda outer: each(inner, range(10 * outer, 10 * outer + 10)), range(6))
     items, threads = zip(*(pair for part in results for pair in part), strict=True)
     assert items == tuple(range(60))
     assert len(set(threads)) <= n_jobs
-    assert current_team().size == 1
+    assert Runtime.current().n_jobs == 1
 
 
 def test_a_helper_that_is_done_joins_in_the_first_job():
     both = threading.Barrier(2, timeout=30)
-    with sharing(2):
+    with Runtime.create(n_jobs=2).running():
         met, _ = together(lambda: each(lambda _: both.wait(), range(2)), lambda: None)
     assert sorted(met) == [0, 1]
 
@@ -40,14 +40,14 @@ def test_the_first_error_is_raised_once_no_task_runs(n_jobs):
         running.remove(item)
         raise ValueError(f"item {item}")
 
-    with sharing(n_jobs):
+    with Runtime.create(n_jobs=n_jobs).running():
         with pytest.raises(ValueError, match="item 0"):
             each(fail, range(30))
         assert not running
 
 
 def test_pieces_cover_the_rows_once():
-    with sharing(3):
+    with Runtime.create(n_jobs=3).running():
         assert by_rows(lambda rows: (rows.start, rows.stop), 10, 4) == [(0, 4), (4, 8), (8, 10)]
 
 
@@ -73,5 +73,5 @@ def test_finished_tasks_keep_no_data_while_the_helper_is_busy():
         done.set()
         return alive
 
-    with sharing(2):
+    with Runtime.create(n_jobs=2).running():
         assert together(work, lambda: (started.set(), done.wait(30)))[0] == 0

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.spatial import KDTree
 
-from ...core.threads import each, together
+from ...core.runtime import each, together
 from ...spatial.layout import Layout
 from ...spatial.patches import canonical_order, group_nearby, merged_layout, summing
 from .ordering import reorder, sweep_order

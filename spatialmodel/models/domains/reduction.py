@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 import xarray as xr
 
-from ...core.threads import by_rows
+from ...core.runtime import by_rows
 from ...spatial.patches import sample_patches, summing
 from ...spatial.pooling import pool
 from .alignment import Landmarks, align

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from ...core.compiled import kernel
 from ...core.counts import Counts
 from ...core.limits import free_memory
-from ...core.threads import current_team
+from ...core.runtime import Runtime
 
 _BLOCK_GENES = 128
 _BLOCK_COUNTS = 2**21
@@ -47,7 +47,7 @@ def _read(counts: Counts, edges: np.ndarray) -> list[sp.csc_array]:
         rows = counts.block(span)
         return (rows if edges[-1] - edges[0] == rows.shape[1] else rows[:, edges[0] : edges[-1]]).tocsc()
 
-    for span, part in zip(counts.spans, current_team().in_order(by_gene, counts.spans), strict=True):
+    for span, part in zip(counts.spans, Runtime.current().threads(by_gene, counts.spans), strict=True):
         for first, block in zip(edges - edges[0], blocks, strict=False):
             _append(part.data, part.indices, part.indptr[first:], span.start, *block)
     return [

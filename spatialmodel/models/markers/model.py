@@ -12,8 +12,7 @@ import xarray as xr
 from ...core.errors import require_choice
 from ...core.interfaces import DataProfile, Model, View
 from ...core.limits import require_memory
-from ...core.runtime import Runtime
-from ...core.threads import each, together
+from ...core.runtime import Runtime, each, together
 from ...core.tissue import Tissue
 from ...inference.reference import Solver
 from ...profiles.geospatial import Geospatial

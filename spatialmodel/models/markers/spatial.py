@@ -14,7 +14,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import ndtri_exp
 
-from ...core.threads import each
+from ...core.runtime import each
 from .patches import Patches
 from .regression import Regression
 from .solver import Solution

@@ -5,7 +5,7 @@ import scipy.sparse as sp
 from scipy.stats import norm
 
 from ...core.counts import Counts
-from ...core.threads import each
+from ...core.runtime import each
 from .genes import Fits, Shared
 from .selection import Genes, shrinkage
 from .table import Status, tested

@@ -11,8 +11,7 @@ import xarray as xr
 from ...core.errors import InputError, listing, require_choice, require_integer
 from ...core.interfaces import DataProfile, View
 from ...core.limits import require_memory
-from ...core.runtime import Runtime
-from ...core.threads import together
+from ...core.runtime import Runtime, together
 from ...core.tissue import Tissue, match_genes
 from ...profiles.geospatial import Geospatial
 from ...spatial.layout import Layout

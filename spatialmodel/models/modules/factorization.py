@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from array_api_compat import array_namespace
 
-from ...core.threads import each
+from ...core.runtime import each
 from ...inference.backend import Array
 from .operators import Operators
 from .priors import LoadingPrior, Loadings

@@ -13,8 +13,7 @@ from ...core.fit import Fit
 from ...core.interfaces import DataProfile, Inference, Model
 from ...core.limits import MAX_MODULES, require_memory
 from ...core.registry import resolve
-from ...core.runtime import Runtime
-from ...core.threads import together
+from ...core.runtime import Runtime, together
 from ...inference.backend import Backend
 from ...inference.variational import Optimum, VariationalBayes
 from .expression import Expression, ScaledExpression

@@ -8,7 +8,7 @@ import numpy as np
 from array_api_compat import array_namespace, device
 from scipy import sparse
 
-from ...core.threads import current_team, each
+from ...core.runtime import Runtime, each
 from ...inference.backend import Array, Backend, Matrix
 from .frame import indicator
 from .scaling import Scaled
@@ -58,7 +58,7 @@ class Operators:
             by_squares = (squares.T @ weights[rows], sections.T @ weights[rows]) if squared else ()
             return values.T @ weighted, sections.T @ weighted, *by_squares
 
-        parts = current_team().in_order(product, range(len(self.spans)))
+        parts = Runtime.current().threads(product, range(len(self.spans)))
         linear, by_section, *by_squares = reduce(lambda sums, part: tuple(map(add, sums, part)), parts)
         linear -= self.offsets.T @ by_section
         return linear, by_squares[0] + (self.offsets**2).T @ by_squares[1] if squared else None

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.stats import pearson3
 
-from ...core.threads import each
+from ...core.runtime import each
 
 MIN_MEMBERS = 2
 LEADING_GENES = 15

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from ...core.runtime import Runtime
-from ...core.threads import each
+from ...core.runtime import Runtime, each
 from ...inference.backend import Array
 from .frame import POOLING_CELL, Frame
 from .operators import Operators

@@ -1,17 +1,14 @@
-"""The threads of one call, which any step of it can share its work with."""
+"""The threads behind a `Runtime`. Nothing else uses them directly."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
-from contextvars import ContextVar, copy_context
+from contextvars import copy_context
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
 T = TypeVar("T")
-#: Rows are shared out in pieces of this many. Much less work than that costs more to hand over than to do.
-PIECE = 8_192
 
 
 @dataclass
@@ -21,7 +18,8 @@ class _Task:
 
     def run(self) -> Any:
         # A task that was taken over stays in the helpers' queue, where it must not keep its data alive.
-        work, self.work = self.work, None
+        work = self.work
+        self.work = None
         assert work is not None
         return work()
 
@@ -37,7 +35,8 @@ class _Task:
         return True
 
     def result(self) -> Any:
-        future, self.future = self.future, Future()
+        future = self.future
+        self.future = Future()
         return future.result()
 
 
@@ -45,7 +44,8 @@ class Team:
     """The calling thread and its helpers. Tasks may hand out tasks: never more than `size` threads work."""
 
     def __init__(self, size: int) -> None:
-        self.size, self.helpers = size, ThreadPoolExecutor(max(size - 1, 1))
+        self.size = size
+        self.helpers = ThreadPoolExecutor(max(size - 1, 1))
 
     def __enter__(self) -> "Team":
         return self
@@ -76,37 +76,3 @@ def _first_result(pending: deque[_Task]) -> Any:
     while not pending[0].future.done() and any(task.take_over() for task in pending):
         pass
     return pending.popleft().result()
-
-
-_TEAM: ContextVar[Team | None] = ContextVar("team", default=None)
-
-
-def current_team() -> Team:
-    """The team of the enclosing `sharing`. Outside one, as on a cluster's worker, a thread works alone."""
-    return _TEAM.get() or Team(1)
-
-
-@contextmanager
-def sharing(n_jobs: int) -> Iterator[None]:
-    """Let everything within spread its work over `n_jobs` threads."""
-    with Team(n_jobs) as team:
-        token = _TEAM.set(team)
-        try:
-            yield
-        finally:
-            _TEAM.reset(token)
-
-
-def each(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
-    """`function(item)` for each item, from the current team."""
-    return list(current_team().in_order(function, items))
-
-
-def together(*jobs: Callable[[], Any]) -> list[Any]:
-    """The results of independent jobs. Name the longest first."""
-    return each(lambda job: job(), jobs)
-
-
-def by_rows(function: Callable[[slice], T], n_rows: int, piece: int = PIECE) -> list[T]:
-    """`function(rows)` for consecutive pieces, whose sizes do not depend on the number of threads."""
-    return each(function, [slice(start, min(start + piece, n_rows)) for start in range(0, n_rows, piece)])
