@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from ...core.compiled import kernel
 from ...inference.reference import Solver
-from ...spatial.moran import Edges, morans_i
+from ...spatial.moran import moran
 from .design import MIN_LOCATIONS
 from .regression import Regression
 from .solver import Pooled, Solution, pool_if_small, solve
@@ -43,7 +43,7 @@ class Shared(NamedTuple):
     groups: np.ndarray
     group_sides: np.ndarray
     sizes: np.ndarray
-    edges: Edges
+    graph: sp.csr_array
     geometry: Geometry | None
 
 
@@ -63,7 +63,9 @@ def fit_block(counts: sp.csc_array, shared: Shared, solver: Solver | None = None
     fits["ratio"] = np.divide(
         fits["effect"] ** 2, fits["deviance"], out=fits["variance"].copy(), where=fits["deviance"] > 1e-2
     )
-    fits["morans_i"] = morans_i(counts, shared.sizes, shared.edges)
+    logs = np.log1p(counts.data / shared.sizes[counts.indices])
+    normalised = sp.csc_array((logs, counts.indices, counts.indptr), shape=counts.shape)
+    fits["morans_i"] = moran(normalised, shared.graph).statistic
     if shared.geometry is not None:
         full = solve(pooled or counts, shared.full, test=False)
         fits |= spatial_errors(counts, full, fits["effect"], fits["ratio"], shared.geometry)._asdict()

@@ -16,7 +16,6 @@ from ...core.runtime import Runtime, each, together
 from ...core.tissue import Tissue
 from ...inference.reference import Solver
 from ...profiles.geospatial import Geospatial
-from ...spatial.moran import Edges
 from . import spatial, table
 from .blocks import gene_batches
 from .design import MIN_LOCATIONS, Design, influence
@@ -116,18 +115,17 @@ class NegativeBinomialGLM(Model):
                 return full, comparisons, None
             return full, comparisons, _geometry(points, layout.sections, grouping, design, full, comparisons)
 
-        def neighbours() -> tuple[sp.csr_array, Edges]:
-            graph = sp.csr_array((n, n), dtype=np.float32) if layout is None else layout.graph
-            return graph, Edges.of(graph)
+        def neighbours() -> sp.csr_array:
+            return sp.csr_array((n, n), dtype=np.float32) if layout is None else layout.graph
 
-        (graph, edges), (full, comparisons, geometry) = together(neighbours, tests)
+        graph, (full, comparisons, geometry) = together(neighbours, tests)
         for contrast, comparison in zip(grouping.contrasts, comparisons, strict=True):
             if comparison.regression is None:
                 runtime.note(_why_untested(contrast, comparison.status))
         fitted = views["fitted"] if self.labels == "auto" else np.full(n_genes, self.labels == "fitted")
         null = "independent" if geometry is None else "fitted" if fitted.any() else "given"
         sides = np.array([design.sides(contrast) for contrast in grouping.contrasts])
-        shared = Shared(comparisons, full, grouping.codes, sides, data.sizes, edges, geometry)
+        shared = Shared(comparisons, full, grouping.codes, sides, data.sizes, graph, geometry)
         return Problem(data, grouping, shared, graph, null, fitted)
 
     def split(self, problem: Problem) -> tuple[Iterator[list[sp.csc_array]], Shared]:
