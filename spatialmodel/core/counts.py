@@ -35,6 +35,8 @@ class Counts:
 
     source: Any
     rows: np.ndarray | None = None
+    #: The columns that count (None: all). The others keep their place, and read as zeros.
+    used: np.ndarray | None = None
 
     @classmethod
     def of(cls, matrix: Any, rows: np.ndarray | None = None) -> "Counts":
@@ -76,12 +78,12 @@ class Counts:
         # SciPy does not check the column numbers that a file holds, and compiled code trusts them.
         if block.nnz and not 0 <= block.indices.min() <= block.indices.max() < block.shape[1]:
             raise InputError("The matrix of counts is damaged: it has entries outside its columns.")
+        if self.used is not None:
+            block.data[~self.used[block.indices]] = 0
         block.sum_duplicates()
         block.eliminate_zeros()
-        block.indices, block.indptr = (
-            block.indices.astype(np.int32, copy=False),
-            block.indptr.astype(np.int32),
-        )
+        block.indices = block.indices.astype(np.int32, copy=False)
+        block.indptr = block.indptr.astype(np.int32)
         return block
 
     def blocks(self) -> Iterator[tuple[slice, sp.csr_array]]:
@@ -109,6 +111,26 @@ class Counts:
             if np.count_nonzero(kept.location_totals) == np.count_nonzero(known.location_totals):
                 vars(counts)["margins"] = kept
         return counts
+
+    def only(self, columns: np.ndarray) -> "Counts":
+        """The same counts, of the same shape, with zeros outside the masked columns."""
+        used = columns if self.used is None else columns & self.used
+        is_same = used.all() if self.used is None else np.array_equal(used, self.used)
+        return self if is_same else replace(self, used=used)
+
+    def totals_by(self, groups: np.ndarray, n_groups: int) -> np.ndarray:
+        """Groups × genes: the sums over the locations with each code."""
+
+        def summed(span: slice) -> sp.coo_array:
+            codes = groups[span]
+            shape = (n_groups, len(codes))
+            members = sp.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))), shape)
+            return (members @ self.block(span)).tocoo()
+
+        totals = np.zeros((n_groups, self.shape[1]))
+        for part in current_team().in_order(summed, self.spans):
+            totals[part.row, part.col] += part.data
+        return totals
 
     @cached_property
     def margins(self) -> Margins:

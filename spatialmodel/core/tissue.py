@@ -1,9 +1,9 @@
-"""The only code that knows how SpatialData and AnnData are laid out."""
+"""One table of a SpatialData or an AnnData, as models see it: counts, coordinates, sections and images."""
 
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,9 +15,11 @@ from .counts import Counts, looks_like_counts
 from .errors import InputError, listing
 from .limits import MAX_GENES, MAX_LOCATIONS
 from .tissue_elements import Picture
+from .tissue_genes import MEASURED_KEY, find_genes, infer_measured
 from .tissue_sections import require_one_section
 
 _ONE_SECTION = "section"
+_FIELD_COLUMNS = ("fov", "FOV", "fov_name", "field_of_view")
 _LOCATED = ("points", "shapes", "labels")
 
 
@@ -71,6 +73,8 @@ class Tissue:
     section_key: str | None = None
     #: The table's rows that this tissue covers (None: all). Every array below has only these.
     rows: np.ndarray | None = None
+    #: The tissue on all rows, if this is a subset of it.
+    whole: "Tissue | None" = field(default=None, repr=False)
 
     @classmethod
     def of(
@@ -105,7 +109,7 @@ class Tissue:
 
     def subset(self, mask: np.ndarray) -> "Tissue":
         """The same tissue on fewer rows, without copying the table or checking its counts again."""
-        tissue = replace(self, rows=self._take(np.arange(self.table.n_obs))[mask])
+        tissue = replace(self, rows=self._take(np.arange(self.table.n_obs))[mask], whole=self.whole or self)
         if "counts" in vars(self):
             vars(tissue)["counts"] = self.counts.subset(mask)
         return tissue
@@ -140,6 +144,53 @@ class Tissue:
     def genes(self) -> pd.Index:
         """A unique name for each gene: its own, with a suffix on repeats."""
         return unique_names(self.table.var_names)
+
+    @cached_property
+    def is_gene(self) -> np.ndarray:
+        """For each column: False for control probes, blanks and antibodies, which `counts` reads as zeros."""
+        return find_genes(self.table.var)
+
+    @cached_property
+    def measured(self) -> np.ndarray:
+        """Sections × columns: False where a section's panel lacks a gene, so that its zeros mean nothing.
+
+        This is the record that `sm.read` keeps or, in a table that the user joined, what the counts show.
+        """
+        parts, measured = (self.whole or self)._panels
+        sections = self.named_sections
+        holds = np.zeros((len(sections.categories), len(measured)), bool)
+        holds[sections.codes, self._take(parts)] = True
+        return np.stack([measured[own].all(axis=0) for own in holds])
+
+    @cached_property
+    def shared_genes(self) -> np.ndarray:
+        """For each column: whether it is a gene that every section measured."""
+        return self.is_gene & self.measured.all(axis=0)
+
+    @cached_property
+    def _panels(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's part of the table, and the columns that each part measured."""
+        record = self.table.varm.get(MEASURED_KEY)
+        if isinstance(record, pd.DataFrame) and "library_id" in self.table.obs:
+            libraries = _as_sections(self.obs("library_id"))
+            if libraries.categories.isin(record.columns).all():
+                return libraries.codes, record[libraries.categories].to_numpy(bool).T
+        sections = self.named_sections
+        if len(sections.categories) == 1 or self.table.n_vars == 0:
+            return np.zeros(len(self), np.int8), np.ones((1, self.table.n_vars), bool)
+        return sections.codes, infer_measured(self.counts.totals_by(sections.codes, len(sections.categories)))
+
+    @cached_property
+    def fields(self) -> np.ndarray | None:
+        """A code from 0 for each location's field of view, never shared between sections. None if unknown."""
+        column = next((name for name in _FIELD_COLUMNS if name in self.table.obs), None)
+        if column is None:
+            return None
+        codes, names = pd.factorize(self.obs(column), sort=True, use_na_sentinel=False)
+        if len(names) == 1:
+            return None
+        in_section = self.named_sections.codes.astype(np.int64) * len(names) + codes
+        return pd.factorize(in_section, sort=True)[0].astype(np.int32)
 
     @cached_property
     def in_tissue(self) -> np.ndarray:
@@ -219,13 +270,20 @@ class Tissue:
 
     @cached_property
     def counts(self) -> Counts:
-        """The raw counts, checked."""
+        """The genes' raw counts, checked. Columns that are not genes keep their place, as zeros."""
+        return self._checked(self.is_gene)
+
+    @cached_property
+    def all_counts(self) -> Counts:
+        """The raw counts with controls and antibodies, for showing them."""
+        return self.counts if self.is_gene.all() else self._checked(np.ones_like(self.is_gene))
+
+    def _checked(self, columns: np.ndarray) -> Counts:
         if self.layer is not None and self.layer not in self.table.layers:
             raise InputError(f"The table has no layer {self.layer!r}. It has {listing(self.table.layers)}.")
         try:
-            counts = Counts.of(
-                self.table.X if self.layer is None else self.table.layers[self.layer], self.rows
-            )
+            matrix = self.table.X if self.layer is None else self.table.layers[self.layer]
+            counts = Counts.of(matrix, self.rows).only(columns)
             _ = counts.margins
         except InputError as error:
             raise InputError(f"{error}{self._where_counts_are()}") from None
@@ -298,10 +356,14 @@ class Tissue:
         if not hasattr(libraries, "items"):
             return {}
         libraries = {name: entry for name, entry in libraries.items() if hasattr(entry, "items")}
-        if "library_id" in self.table.obs:
-            section = self._commonest(_as_sections(self.obs("library_id")), section)
         alone = len(libraries) == 1 and len(self.named_sections.categories) == 1
-        return next(iter(libraries.values())) if alone else libraries.get(section, {})
+        return next(iter(libraries.values())) if alone else libraries.get(self.library_id(section), {})
+
+    def library_id(self, section: str | None = None) -> str | None:
+        """The name that a section has in `obs["library_id"]`, by which `uns` knows it."""
+        if "library_id" not in self.table.obs:
+            return section
+        return self._commonest(_as_sections(self.obs("library_id")), section)
 
     def _scanpy_images(self, section: str | None) -> list[Picture]:
         library, pictures = self.library(section), []

@@ -1,0 +1,54 @@
+"""Which columns of a table are genes, and which sections measured them."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+GENE_EXPRESSION = "Gene Expression"
+#: Where `sm.read` records what each of several inputs measured: `varm`, genes × sections.
+MEASURED_KEY = "measured"
+
+# The names that the makers give their controls: CosMx, MERSCOPE, Xenium, and spike-ins.
+_CONTROL_NAME = re.compile(
+    r"(NegPrb|NegProbe|Negative|FalseCode|SystemControl|Blank)[-_. ]?\d+$"
+    r"|(NegControl(Probe|Codeword)|(Unassigned|Deprecated)Codeword|antisense|Intergenic.Region)[-_.]"
+    r"|ERCC[-_.]\d{5}$",
+    re.IGNORECASE,
+)
+_TYPE_COLUMNS = ("feature_types", "feature_type")
+_CONTROL_TYPE = re.compile(r"negative|control|codeword|blank|false.?code", re.IGNORECASE)
+_OTHER_ASSAY = re.compile(r"antibody|antigen|\badt\b|protein(?!.coding)|capture|peaks|custom", re.IGNORECASE)
+
+
+def find_genes(var: pd.DataFrame) -> np.ndarray:
+    """Mark the columns that are neither controls nor another assay's, by their names and feature types.
+
+    In a table that holds only antibodies, those take the place of genes. `var["is_gene"]` overrules this.
+    """
+    if "is_gene" in var and var["is_gene"].dtype.kind == "b":
+        return var["is_gene"].to_numpy(bool, na_value=True, copy=True)
+    is_control = np.array([bool(_CONTROL_NAME.match(str(name))) for name in var.index], bool)
+    is_other = np.zeros(len(var), bool)
+    for column in var.columns.intersection(_TYPE_COLUMNS):
+        codes, types = pd.factorize(var[column], use_na_sentinel=False)
+        is_control |= np.array([bool(_CONTROL_TYPE.search(str(name))) for name in types], bool)[codes]
+        is_other |= np.array([bool(_OTHER_ASSAY.search(str(name))) for name in types], bool)[codes]
+    is_gene = ~is_control & ~is_other
+    return is_gene if is_gene.any() else ~is_control
+
+
+def infer_measured(totals: np.ndarray) -> np.ndarray:
+    """Tell not measured from not detected, given the counts of each section (rows) and gene (columns).
+
+    Among the genes that a section should have seen often, biology leaves more that are scarce than that
+    are absent. A section where it is the other way round has another panel, which lacks its absent genes.
+    """
+    seen = totals > 0
+    depths = totals.sum(axis=1, keepdims=True)
+    expected = depths * totals.sum(axis=0) / np.maximum((seen * depths).sum(axis=0), 1)
+    should_see = expected > 25
+    absent = (should_see & ~seen).sum(axis=1)
+    scarce = (should_see & seen & (totals < expected / 10)).sum(axis=1)
+    has_own_panel = absent > scarce + np.minimum(4, 0.02 * should_see.sum(axis=1))
+    return seen | ~has_own_panel[:, None] | ~seen.any(axis=0)
