@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..core.compiled import kernel
-from ..core.threads import each
+from ..core.runtime import each
 
 #: Dense columns are centred a few at a time, so that no copy holds more numbers than this.
 _DENSE_ENTRIES = 2**21
