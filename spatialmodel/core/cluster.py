@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import time
 import uuid
 import warnings
 from collections.abc import Callable
@@ -10,7 +11,11 @@ from typing import Any
 
 import cloudpickle
 
-_PATIENCE = 5
+from .errors import InputError
+
+#: Seconds to wait on a cluster that has no worker. One that died is usually back within a few.
+WORKER_WAIT = 60
+_POLL = 1
 
 
 def computed(part: Any) -> Any:
@@ -55,14 +60,20 @@ def map_on_cluster(
 
 def _wait_for(future: Any, client: Any) -> None:
     """Wait on the future itself: dask's `wait` and `as_completed` use the default client, not its own."""
-    told = False
+    deadline = None
     while not future.done():
         with suppress(TimeoutError):
-            future.exception(timeout=_PATIENCE)
-        if not (told or future.done() or client.nthreads()):
-            # They may come back, as from a batch queue, and the work so far is then not lost.
-            logging.getLogger("spatialmodel").warning("The dask cluster has no workers. Waiting for one.")
-            told = True
+            future.exception(timeout=_POLL)
+        if future.done() or client.nthreads():
+            deadline = None
+        elif deadline is None:
+            deadline = time.monotonic() + WORKER_WAIT
+            message = f"The dask cluster has no workers. Waiting up to {WORKER_WAIT:g} seconds for one."
+            logging.getLogger("spatialmodel").warning(message)
+        elif time.monotonic() > deadline:
+            raise InputError(
+                f"The dask cluster had no workers for {WORKER_WAIT:g} seconds. Start some, and run again."
+            )
 
 
 def _key() -> str:

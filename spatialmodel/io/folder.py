@@ -1,11 +1,14 @@
 """An output folder that is replaced whole, and only if this package wrote it."""
 
+import glob
 import json
 import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from ..core.errors import InputError, listing
 from ..core.staging import staged
@@ -22,7 +25,8 @@ def output_folder(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> Ite
 
     Enter it before the long work: that is when `path` is checked. `path` may be new, empty or an
     earlier output. Files that the user added to an earlier output are kept. The working directory
-    and a mount point cannot be swapped whole, so there each file is swapped by itself.
+    and a mount point cannot be swapped whole, so there each file is swapped by itself. While the block
+    lasts, another run into `path` is refused.
 
     Parameters
     ----------
@@ -40,8 +44,43 @@ def output_folder(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> Ite
     for source in sources:
         if any(source.is_relative_to(target / name) for name in earlier):
             raise InputError(f"The output would replace the input {source}. Choose another folder.")
-    with (_replaced_whole if _can_be_swapped(target) else _replaced_by_parts)(target) as folder:
+    replaced = _replaced_whole if _can_be_swapped(target) else _replaced_by_parts
+    with _locked(target), replaced(target) as folder:
         yield folder
+
+
+def companion(target: Path, suffix: str) -> Path:
+    """A hidden path that belongs to an output folder and outlasts its replacement: beside it, if possible."""
+    if target.exists() and (os.path.ismount(target) or not os.access(target.parent, os.W_OK)):
+        return target / f"{MANIFEST}.{suffix}"
+    return target.with_name(f".{target.name}.{suffix}")
+
+
+@contextmanager
+def _locked(target: Path) -> Iterator[None]:
+    """Keep other runs out. The system drops the lock of a process that is killed."""
+    path = companion(target, "lock")
+    lock = FileLock(path)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"Another run is writing {target}. Wait for it, or choose another folder.") from None
+    except OSError as error:
+        raise InputError(f"Cannot write {target}: {error.strerror}.") from error
+    try:
+        _remove_abandoned(target)
+        yield
+    finally:
+        with suppress(OSError):
+            path.unlink()
+        lock.release()
+
+
+def _remove_abandoned(target: Path) -> None:
+    """Delete what killed runs left, unless it holds the only copy of an earlier output."""
+    for work in target.parent.glob(f"{glob.escape(target.name)}.partial-*"):
+        if (work / f"new{target.suffix}").is_dir() and not (work / "earlier").exists():
+            shutil.rmtree(work, ignore_errors=True)
 
 
 def _can_be_swapped(target: Path) -> bool:

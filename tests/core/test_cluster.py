@@ -118,7 +118,7 @@ def test_counts_that_were_persisted_on_the_cluster_are_read(client):
 
 
 def test_a_cluster_without_workers_says_so_and_goes_on_when_one_comes(caplog, monkeypatch):
-    monkeypatch.setattr("spatialmodel.core.cluster._PATIENCE", 0.05)
+    monkeypatch.setattr("spatialmodel.core.cluster._POLL", 0.05)
     with (
         LocalCluster(n_workers=0, threads_per_worker=1, **LOOPBACK) as cluster,
         Client(cluster, set_as_default=False) as client,
@@ -127,6 +127,17 @@ def test_a_cluster_without_workers_says_so_and_goes_on_when_one_comes(caplog, mo
         monkeypatch.setattr(logger, "filters", [lambda _: cluster.scale(1) or True])
         assert sm.Runtime.create(0, client=client).map(abs, [-1, 2]) == [1, 2]
     assert caplog.text.count("has no workers") == 1
+
+
+def test_the_wait_for_a_worker_ends(monkeypatch):
+    monkeypatch.setattr("spatialmodel.core.cluster._POLL", 0.05)
+    monkeypatch.setattr("spatialmodel.core.cluster.WORKER_WAIT", 0.2)
+    with (
+        LocalCluster(n_workers=0, **LOOPBACK) as cluster,
+        Client(cluster, set_as_default=False) as client,
+        pytest.raises(sm.InputError, match=r"no workers for 0\.2 seconds"),
+    ):
+        sm.Runtime.create(0, client=client).map(abs, [-1])
 
 
 def test_the_command_line_names_work_that_the_cluster_gave_up(client, tmp_path, monkeypatch, capsys):
