@@ -1,4 +1,9 @@
+from .backend import Backend as Backend
 from .gibbs import Gibbs as Gibbs
 from .likelihood import MaximumLikelihood as MaximumLikelihood
+from .likelihood import Separable as Separable
+from .reference import CountRegressions as CountRegressions
 from .reference import Statsmodels as Statsmodels
+from .variational import Optimum as Optimum
+from .variational import Variational as Variational
 from .variational import VariationalBayes as VariationalBayes

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, Protocol
 
 import numpy as np
+from array_api_compat import array_namespace
 from scipy import sparse
 
 Array = Any
@@ -26,18 +27,32 @@ class Backend(Protocol):
     A sparse matrix may hold float32. Its products are float64 all the same.
     """
 
-    def array(self, values: np.ndarray) -> Array: ...
+    def array(self, values: np.ndarray) -> Array:
+        """Send a dense array to the device."""
 
-    def matrix(self, values: sparse.csr_array) -> Matrix: ...
+    def matrix(self, values: sparse.csr_array) -> Matrix:
+        """Send a sparse matrix to the device."""
 
-    def numpy(self, values: Array) -> np.ndarray: ...
+    def numpy(self, values: Array) -> np.ndarray:
+        """Bring an array back, once the device has computed it."""
+
+
+def fetch(backend: Backend, *arrays: Array) -> list[np.ndarray]:
+    """Bring several small real arrays back in one transfer, since each transfer waits for the device."""
+    xp = array_namespace(*arrays)
+    joined = backend.numpy(xp.concat([xp.reshape(array, (-1,)) for array in arrays]))
+    ends = np.cumsum([np.prod(array.shape, dtype=int) for array in arrays])
+    return [
+        part.reshape(array.shape) for part, array in zip(np.split(joined, ends[:-1]), arrays, strict=True)
+    ]
 
 
 class _HostMatrix:
     """SciPy builds and checks a new object for each transpose, which costs more than a small product."""
 
     def __init__(self, values: sparse.csr_array) -> None:
-        self.values, self.T = values, values.T
+        self.values = values
+        self.T = values.T
 
     def __matmul__(self, other: np.ndarray, /) -> np.ndarray:
         return self.values @ other

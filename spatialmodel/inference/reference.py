@@ -12,7 +12,7 @@ from scipy.stats import nbinom
 
 from ..core.interfaces import Inference
 from ..core.runtime import Runtime
-from .likelihood import Separable, map_blocks
+from .likelihood import Block, Estimates, Problem, Separable, Shared, map_blocks
 
 
 class Estimate(NamedTuple):
@@ -30,10 +30,10 @@ Solver = Callable[[np.ndarray, np.ndarray, np.ndarray], Estimate]
 
 
 @runtime_checkable
-class CountRegressions(Separable, Protocol):
+class CountRegressions(Separable[Problem, Block, Shared, Estimates], Protocol):
     """A `Separable` model whose negative-binomial regressions another solver can take over."""
 
-    def maximize_with(self, solver: Solver, block: Any, shared: Any) -> Any:
+    def maximize_with(self, solver: Solver, block: Block, shared: Shared) -> Estimates:
         """Like `maximize`, with `solver` called for every regression that has a finite maximum."""
 
 
@@ -48,7 +48,9 @@ class Statsmodels(Inference):
     name: ClassVar[str] = "statsmodels"
     requires: ClassVar[Any] = CountRegressions
 
-    def run(self, model: CountRegressions, problem: Any, runtime: Runtime) -> list[Any]:
+    def run(
+        self, model: CountRegressions[Problem, Block, Shared, Estimates], problem: Problem, runtime: Runtime
+    ) -> list[Estimates]:
         # statsmodels sets warning filters when it is imported, and filters are not safe across threads.
         import statsmodels.genmod.api  # noqa: F401
 
@@ -65,10 +67,12 @@ def solve(counts: np.ndarray, design: np.ndarray, offset: np.ndarray) -> Estimat
         family = families.NegativeBinomial(alpha=dispersion)
         return GLM(counts, columns, family, offset=offset).fit(start, tol=1e-9, tol_criterion="params")
 
-    dispersion, settled = 0.1, False
+    dispersion = 0.1
+    settled = False
     fit = regress(design, dispersion)
     for _ in range(25):
-        previous, dispersion = dispersion, _dispersion(counts, fit.mu)
+        previous = dispersion
+        dispersion = _dispersion(counts, fit.mu)
         fit = regress(design, dispersion, fit.params)
         if settled := abs(dispersion - previous) < 1e-5 * (1 + dispersion):
             break

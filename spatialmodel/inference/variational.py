@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 
@@ -11,34 +11,41 @@ from ..core.interfaces import Inference
 from ..core.runtime import Runtime
 from .backend import Backend, Host
 
+#: The ELBO must be steady over this many updates.
 WINDOW = 3
+
+Problem = TypeVar("Problem", contravariant=True)
+State = TypeVar("State")
 
 
 @runtime_checkable
-class Variational(Protocol):
-    """What `VariationalBayes` needs from a model. The state is the model's own business."""
+class Variational(Protocol[Problem, State]):
+    """What `VariationalBayes` needs from a model. `Problem` is what the model's `prepare` returns."""
 
-    def initialize(self, problem: Any, backend: Backend, runtime: Runtime) -> Any:
+    def initialize(self, problem: Problem, backend: Backend, runtime: Runtime) -> State:
         """Return a first state. Large arrays go through `backend`; a model may ignore it and use NumPy."""
 
-    def update(self, problem: Any, state: Any) -> tuple[Any, float]:
+    def update(self, problem: Problem, state: State) -> tuple[State, float]:
         """Update every factor once. Return the new state and its ELBO.
 
         Convergence is judged relative to the ELBO's size, so measure it from a null model's.
         """
 
 
-class Optimum(NamedTuple):
-    """The last state, and the ELBO after each update."""
+class Optimum(NamedTuple, Generic[State]):
+    """What `VariationalBayes` hands to the model's `summarize`."""
 
-    state: Any
+    #: The last state.
+    state: State
+    #: The ELBO after each update.
     elbo: np.ndarray
+    #: False if the updates ran out before the ELBO settled.
     converged: bool
 
 
 @dataclass(frozen=True)
 class VariationalBayes(Inference):
-    """Updates a model that follows the `Variational` protocol until its ELBO settles.
+    """Updates a model that follows the `Variational` protocol until its ELBO settles. Gives an `Optimum`.
 
     Parameters
     ----------
@@ -62,7 +69,7 @@ class VariationalBayes(Inference):
         """Where the arrays live. An inference for another device overrides this."""
         return Host()
 
-    def run(self, model: Variational, problem: Any, runtime: Runtime) -> Optimum:
+    def run(self, model: Variational[Problem, State], problem: Problem, runtime: Runtime) -> Optimum[State]:
         trace: list[float] = []
         with runtime.progress("Variational Bayes") as bar:
             state = model.initialize(problem, self.backend(), runtime)
@@ -70,9 +77,8 @@ class VariationalBayes(Inference):
                 state, elbo = model.update(problem, state)
                 trace.append(elbo)
                 bar.update()
-                if len(trace) > WINDOW and np.ptp(trace[-1 - WINDOW :]) <= WINDOW * self.tolerance * abs(
-                    elbo
-                ):
+                movement = np.ptp(trace[-1 - WINDOW :]) / WINDOW
+                if len(trace) > WINDOW and movement <= self.tolerance * abs(elbo):
                     return Optimum(state, np.array(trace), True)
         runtime.note(f"The fit was still improving after {len(trace)} updates. Raise max_iterations.")
         return Optimum(state, np.array(trace), False)
