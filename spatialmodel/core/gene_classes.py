@@ -1,0 +1,34 @@
+"""Genes whose counts tell more about the preparation than the tissue, by their human or mouse names."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+
+_PATTERNS = {
+    # With the copies of mitochondrial genes in the nucleus, which take a share of their reads.
+    "mitochondrial": r"MT[-._:]|MT(CO[123]|ND[1-6]L?|ATP[68]|CYB)(P\d+)?$|MTRNR2L",
+    # With the loci that overlap unplaced copies of the 45S gene, and the signal recognition particle's RNA.
+    "ribosomal RNA": r"RNA?(5[-._]8|5|18|28|45)S|RN7S[LK]|FP(671120|236383)|GM42418$|GM26917$|AY036118$",
+    "ribosomal protein": r"RP[LS]\d+[AXYL]?\d?$|RPLP[012]$|RPSA$",
+    "nuclear RNA": r"MALAT1$|NEAT1$|MEG3$|MIAT$|KCNQ1OT1$|SNOR[AD]\d|RNU\d|MIR\d+$",
+}
+_PSEUDOGENE = re.compile(r"(.{3,}?)(P\d+|[-.]PS\d*)$")
+
+
+def technical_class(genes: Iterable[str]) -> np.ndarray:
+    """Name each gene's class, such as "mitochondrial" or "pseudogene". An ordinary gene gets "".
+
+    Pass all of a table's genes: a name such as FTH1P10 is a pseudogene's only if FTH1 is among them.
+    """
+    names = [str(gene).upper() for gene in genes]
+    known = set(names)
+
+    def classify(name: str) -> str:
+        for label, pattern in _PATTERNS.items():
+            if re.match(pattern, name):
+                return label
+        copy = _PSEUDOGENE.match(name)
+        return "pseudogene" if copy and copy[1] in known else ""
+
+    return np.array([classify(name) for name in names], dtype=object)
