@@ -22,6 +22,7 @@ from .core.registry import hookimpl as hookimpl
 from .core.registry import register as register
 from .core.runtime import Runtime as Runtime
 from .core.tissue import Tissue as Tissue
+from .histology import Encoder as Encoder
 from .histology import NucleiClassifier as NucleiClassifier
 from .io.nuclei import read_nuclei as read_nuclei
 from .io.reading import read as read

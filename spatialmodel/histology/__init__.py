@@ -1,19 +1,23 @@
-"""From an H&E image to classified nuclei."""
+"""From an H&E image to classified nuclei, to appearance, and to maps finer than the spots."""
 
 from ..core.registry import hookimpl
 from .annotated import AnnotatedTile, count_matches, read_tiles
 from .classifier import Nuclei, NucleiClassifier
+from .encoder import Encoder
 from .errors import ImageTooCoarse, Misaligned, UnknownScale
 from .morphology import Morphology
+from .texture import Texture
 from .tiling import find_nuclei
 
 __all__ = [
     "AnnotatedTile",
+    "Encoder",
     "ImageTooCoarse",
     "Misaligned",
     "Morphology",
     "Nuclei",
     "NucleiClassifier",
+    "Texture",
     "UnknownScale",
     "count_matches",
     "find_nuclei",
@@ -23,4 +27,4 @@ __all__ = [
 
 @hookimpl
 def spatialmodel_components() -> list[type]:
-    return [Morphology]
+    return [Morphology, Texture]

@@ -29,6 +29,15 @@ class Window(NamedTuple):
         left, top = max(self.left - margin, 0), max(self.top - margin, 0)
         return Window(left, top, min(self.right + margin, size[0]), min(self.bottom + margin, size[1]))
 
+    def within(self, other: Window) -> Window:
+        """The same rectangle, measured from the corner of another."""
+        return Window(*np.subtract(self, np.tile(other[:2], 2)).tolist())
+
+    @property
+    def slices(self) -> tuple[slice, slice]:
+        """Its rows and columns."""
+        return slice(self.top, self.bottom), slice(self.left, self.right)
+
 
 def windows(size: Sequence[int], step: int) -> list[Window]:
     """Cut an image of `size` (width, height) into squares."""

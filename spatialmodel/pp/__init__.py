@@ -1,7 +1,8 @@
 """Build the image profile."""
 
+from ._appearance import appearance
 from ._composition import composition
 from ._deconvolve import deconvolve
 from ._nuclei import nuclei
 
-__all__ = ["composition", "deconvolve", "nuclei"]
+__all__ = ["appearance", "composition", "deconvolve", "nuclei"]

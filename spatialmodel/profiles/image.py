@@ -25,6 +25,8 @@ class Composition(NamedTuple):
     classes: tuple[str, ...]
     #: Whether each location is one cell, of the type that its row marks.
     single_cells: bool = False
+    #: Whether the classes were deconvolved from the counts, and so are no evidence of their own.
+    from_counts: bool = False
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,9 @@ def checked_counts(value: Any, what: str, locations: pd.Index, tolerance: float 
 
 def _counted(tissue: Tissue, key: str) -> Composition:
     counts = checked_counts(tissue.obsm(key), f"obsm[{key!r}]", tissue.locations)
-    return Composition(counts, class_names(tissue.table, key))
+    # Only `sm.pp.deconvolve` writes proportions beside a composition.
+    from_counts = f"{key}_proportions" in tissue.table.obsm
+    return Composition(counts, class_names(tissue.table, key), from_counts=from_counts)
 
 
 def _cell_types(tissue: Tissue, column: str) -> Composition:
