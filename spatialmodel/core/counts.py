@@ -128,7 +128,7 @@ class Counts:
             return (members @ self.block(span)).tocoo()
 
         totals = np.zeros((n_groups, self.shape[1]))
-        for part in current_team().in_order(summed, self.spans):
+        for part in Runtime.current().threads(summed, self.spans):
             totals[part.row, part.col] += part.data
         return totals
 
