@@ -1,7 +1,7 @@
 """Read stored results as tidy tables."""
 
 from ._domain_fit import domain_candidates, domain_diagnostics, domains
-from ._domains import composition, domain_contacts, domain_sections, enrichment_probability
+from ._domains import composition, domain_contacts, domain_sections, domain_shapes, enrichment_probability
 from ._domains_zones import zone_richness, zones
 from ._enrichment import enrichment
 from ._markers import markers, rank_genes_groups
@@ -13,6 +13,7 @@ __all__ = [
     "domain_contacts",
     "domain_diagnostics",
     "domain_sections",
+    "domain_shapes",
     "domains",
     "enrichment",
     "enrichment_probability",

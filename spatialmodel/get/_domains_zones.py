@@ -1,25 +1,36 @@
+"""Tables of the interactive zones, for the domains as they are now."""
+
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..core import slots
+from ..core.runtime import Runtime
 from ..core.tissue import Tissue
-from ..spatial.layout import Layout
+from ..models.domains.edits import as_labelled
+from ..profiles.geospatial import Geospatial
 from ._domain_fit import stored_domains
 
 _LOST = "have lost their columns of obs"
 
 
 def zones(data: Any, *, key: str = "domain", table_key: str | None = None) -> pd.DataFrame:
-    """The interactive zones, largest first.
+    """List the interactive zones, the connected areas of mixed border, in the order of their numbers.
 
     Returns
     -------
     `zone` (as in `obs["domain_zone_id"]`), `n_locations`, and the `domains` that it joins: its two
     likeliest, and any other with a mean probability of 0.1.
+
+    Examples
+    --------
+    >>> data = sm.datasets.tissue(400, 40, n_domains=2)
+    >>> fit = sm.tl.domains(data, 2)
+    >>> list(sm.get.zones(data))
+    ['zone', 'n_locations', 'domains']
     """
-    estimates = stored_domains(data, key, table_key, "zone_id", _LOST).estimates
+    estimates = as_labelled(stored_domains(data, key, table_key, "zone_id", _LOST).estimates)
     probability = pd.DataFrame(estimates["probability"].to_pandas())
     groups = probability.groupby(slots.as_categorical(estimates["zone_id"]), observed=True)
     shares = groups.mean()
@@ -38,26 +49,46 @@ def zone_richness(data: Any, *, key: str = "domain", table_key: str | None = Non
     For each pair of domains that meet: `domain`, `other`, `n_zone`, `n_border`, the medians `genes_zone`
     and `genes_border`, and the `pvalue` of a rank-sum test. That test takes locations to be
     independent, so it only describes.
+
+    Examples
+    --------
+    >>> data = sm.datasets.tissue(400, 40, n_domains=2)
+    >>> fit = sm.tl.domains(data, 2)
+    >>> sm.get.zone_richness(data)[["domain", "other"]]
+      domain other
+    0      1     2
     """
     from scipy.stats import mannwhitneyu
 
     estimates, settings = stored_domains(data, key, table_key, "zone", _LOST)
-    fitted = estimates["confidence"].notnull().to_numpy()
     tissue = Tissue.of(
         data, table_key=table_key, layer=settings["layer"], section_key=settings["section_key"]
     )
-    tissue, estimates = tissue.subset(fitted), estimates.isel(location=fitted)
-    in_zone, ranked = estimates["zone"].to_numpy(), np.argsort(-estimates["probability"].to_numpy(), axis=1)
-    source, target = Layout.of(tissue.coordinates, tissue.sections.codes).graph.nonzero()
-    border = (ranked[source, 0] != ranked[target, 0]) & ~in_zone[source]
-    rows = np.r_[np.flatnonzero(in_zone), source[border]]
-    sides = np.sort([ranked[rows, 0], np.r_[ranked[in_zone, 1:2].ravel(), ranked[target[border], 0]]], axis=0)
-    members = pd.DataFrame({"row": rows, "domain": sides[0], "other": sides[1]}).drop_duplicates()
-    genes, names, table = tissue.counts.margins.location_detections, estimates["domain"].to_numpy(), []
-    for (first, second), pair in members.groupby(["domain", "other"])["row"]:
-        parts = [genes[pair[in_zone[pair] == inside]] for inside in (True, False)]
+    fitted = estimates["confidence"].notnull().to_numpy()
+    tissue = tissue.subset(fitted)
+    estimates = as_labelled(estimates).isel(location=fitted)
+    in_zone = estimates["zone"].to_numpy()
+    names = estimates["domain"].to_numpy()
+    genes = tissue.counts.margins.location_detections
+
+    members = _between(tissue, estimates["probability"].to_numpy(), in_zone)
+    table = []
+    for (first, second), rows in members.groupby(["domain", "other"])["row"]:
+        parts = [genes[rows[in_zone[rows] == inside]] for inside in (True, False)]
         medians = [np.median(part) if len(part) else np.nan for part in parts]
         pvalue = mannwhitneyu(*parts).pvalue if all(map(len, parts)) else np.nan
         table.append((names[first], names[second], *map(len, parts), *medians, pvalue))
     columns = ["domain", "other", "n_zone", "n_border", "genes_zone", "genes_border", "pvalue"]
     return pd.DataFrame(table, columns=columns)
+
+
+def _between(tissue: Tissue, probability: np.ndarray, in_zone: np.ndarray) -> pd.DataFrame:
+    """Each `row` in a zone or on a plain border, and the `domain` and `other` that it lies between."""
+    ranked = np.argsort(-probability, axis=1)
+    likeliest = ranked[:, 0]
+    source, target = Geospatial().extract(tissue, Runtime.current()).value.graph.nonzero()
+    border = (likeliest[source] != likeliest[target]) & ~in_zone[source]
+    rows = np.r_[np.flatnonzero(in_zone), source[border]]
+    across = np.r_[ranked[in_zone, 1:2].ravel(), likeliest[target[border]]]
+    sides = np.sort([likeliest[rows], across], axis=0)
+    return pd.DataFrame({"row": rows, "domain": sides[0], "other": sides[1]}).drop_duplicates()

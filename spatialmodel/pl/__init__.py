@@ -1,7 +1,8 @@
 """Plots. Each takes `ax`, and returns the axes: one `Axes`, or an array with one for each panel."""
 
-from ._domain_charts import candidates, composition, trace
+from ._domain_charts import candidates, trace
 from ._gene_charts import loadings, markers
+from ._label_charts import composition, domain_contacts, domain_shapes
 from ._maps import confidence, domains, genes, modules, spatial, zones
 from ._nuclei import nuclei
 
@@ -9,6 +10,8 @@ __all__ = [
     "candidates",
     "composition",
     "confidence",
+    "domain_contacts",
+    "domain_shapes",
     "domains",
     "genes",
     "loadings",

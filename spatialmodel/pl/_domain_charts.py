@@ -1,4 +1,4 @@
-"""Charts of a domains fit: composition, the choice of K and convergence."""
+"""Charts of a domains fit: the choice of K and convergence."""
 
 from typing import Any
 
@@ -7,33 +7,19 @@ import numpy as np
 from ..core.slots import stored
 from ..core.tissue import Tissue
 from ..display.colours import palette
-from ..display.labels import fitted_domains, labels_of
-from ._axes import Drawn, add_legend, axes_for, name_rows, returned, tidy
+from ._axes import Drawn, add_legend, axes_for, returned, tidy
 from ._results import estimates_with
 
 
-def composition(data: Any, *, key: str = "domain", table_key: str | None = None, ax: Any = None) -> Drawn:
-    """Show each cell type's share of each domain, with 95% credible intervals."""
-    tissue = Tissue.of(data, table_key=table_key)
-    estimates = estimates_with(tissue.table, key, "composition_mean", "Fit the domains with a composition.")
-    domains, colours = zip(*fitted_domains(labels_of(tissue, key), estimates).values(), strict=True)
-    cell_types, thickness = estimates["cell_type"].to_numpy().tolist(), 0.8 / len(domains)
-    (own,) = axes_for(ax, 1, (5.5, 1 + len(cell_types) * (0.2 + 0.1 * len(domains))))
-    for position, colour in enumerate(colours):
-        rows = np.arange(len(cell_types)) - 0.4 + (position + 0.5) * thickness
-        mean, lower, upper = (
-            estimates[f"composition_{name}"][position] for name in ("mean", "lower", "upper")
-        )
-        own.barh(rows, mean, thickness, color=colour)
-        own.hlines(rows, lower, upper, color="black", linewidth=1)
-    name_rows(own, cell_types)
-    add_legend(own, domains, colours, key)
-    tidy(own, xlabel="share of the domain's cells")
-    return own
-
-
 def candidates(data: Any, *, key: str = "domain", table_key: str | None = None, ax: Any = None) -> Drawn:
-    """Show the score, ICL and stability of each number of domains tried, in three panels."""
+    """Show the score, ICL and stability of each number of domains tried, in three panels.
+
+    Examples
+    --------
+    >>> data = sm.datasets.tissue(400, 40, n_domains=2)
+    >>> fit = sm.tl.domains(data, [2, 3])
+    >>> axes = sm.pl.candidates(data)
+    """
     from matplotlib.ticker import MaxNLocator
 
     table = Tissue.of(data, table_key=table_key).table
@@ -43,7 +29,8 @@ def candidates(data: Any, *, key: str = "domain", table_key: str | None = None, 
         "icl": "ICL (lower is better)",
         "stability": "agreement between starts",
     }
-    axes, (colour, ring) = axes_for(ax, len(titles), (3.2, 2.6)), palette(4)[::3]
+    axes = axes_for(ax, len(titles), (3.2, 2.6))
+    colour, ring = palette(4)[::3]
     for own, (name, title) in zip(axes, titles.items(), strict=True):
         values = estimates[f"candidate_{name}"]
         chosen = values[values["candidate"] == estimates.attrs["n_domains"]]
@@ -58,18 +45,22 @@ def candidates(data: Any, *, key: str = "domain", table_key: str | None = None, 
 
 
 def trace(data: Any, *, key: str = "domain", table_key: str | None = None, ax: Any = None) -> Drawn:
-    """Show convergence: each chain's log density for domains, or the ELBO for modules (`key="modules"`)."""
+    """Show convergence: each chain's log density for domains, or the ELBO for modules (`key="modules"`).
+
+    Examples
+    --------
+    >>> data = sm.datasets.tissue(400, 40, n_domains=2)
+    >>> fit = sm.tl.domains(data, 2)
+    >>> ax = sm.pl.trace(data)
+    """
     table = Tissue.of(data, table_key=table_key).table
     estimates = stored(table, key).estimates
     if "elbo" in estimates:
-        lines, labels = (
-            estimates["elbo"].to_numpy()[None],
-            {"xlabel": "iteration", "ylabel": "ELBO"},
-        )
+        lines = estimates["elbo"].to_numpy()[None]
+        labels = {"xlabel": "iteration", "ylabel": "ELBO"}
     else:
-        lines = estimates_with(table, key, "trace", "Only a fit of domains or modules has one.")[
-            "trace"
-        ].to_numpy()
+        estimates = estimates_with(table, key, "trace", "Only a fit of domains or modules has one.")
+        lines = estimates["trace"].to_numpy()
         labels = {"xlabel": "sweep after warm-up", "ylabel": "log density"}
     (own,) = axes_for(ax, 1, (5.5, 3))
     colours = palette(len(lines))

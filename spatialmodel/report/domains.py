@@ -36,7 +36,7 @@ def domains_part(tissue: Tissue, result: Stored, panels: Sequence[Panel]) -> dic
         "zone_share": float(estimates["zone"].to_numpy()[labels.codes >= 0].mean()),
         "n_zones": len(zones),
         "zones": zones.head(ZONES_SHOWN).to_dict("records"),
-        "fitted": fitted,
+        "fitted": {name: (name, colour) for name, colour in zip(labels.names, labels.colours, strict=True)},
         "composition": _composition(tissue, key) if "composition_mean" in estimates else None,
         "sections": _by_section(tissue, labels),
         "candidates": chart(partial(pl.candidates, tissue, key=key), (11, 2.6), 3)

@@ -75,3 +75,12 @@ def _from_spots(tissue: Tissue, section: str) -> Scale | None:
         source = f"the {pitch:g} µm between the spots of a Spatial Transcriptomics array"
         return Scale(pitch / spacing.pitch, source)
     return None
+
+
+def length_factors(tissue: Tissue) -> tuple[np.ndarray, str]:
+    """What to multiply each section's lengths by, and the unit: µm if every section's scale is known."""
+    scales = [microns_per_unit(tissue, name) for name in tissue.named_sections.categories]
+    lengths = [scale.microns for scale in scales if scale is not None]
+    if len(lengths) < len(scales):
+        return np.ones(len(scales)), "coordinate units"
+    return np.array(lengths), "µm"

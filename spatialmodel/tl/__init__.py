@@ -1,8 +1,19 @@
 """Fit a model and write its results into the table."""
 
 from ._domains import domains, image_weight_path
+from ._edits import merge_domains, rename_domains
 from ._markers import markers, pseudobulk
 from ._modules import modules, predict_modules
 from ._transfer import transfer
 
-__all__ = ["domains", "image_weight_path", "markers", "modules", "predict_modules", "pseudobulk", "transfer"]
+__all__ = [
+    "domains",
+    "image_weight_path",
+    "markers",
+    "merge_domains",
+    "modules",
+    "predict_modules",
+    "pseudobulk",
+    "rename_domains",
+    "transfer",
+]

@@ -83,8 +83,7 @@ def test_domains_keep_their_colours_in_a_subset_and_take_the_users(table):
 def test_composition_follows_renamed_and_merged_domains(table):
     table.obs["domain"] = pd.Categorical(table.obs["domain"].map({"1": "tumour", "2": "fat", "3": "tumour"}))
     colours = legend(sm.pl.domains(table))
-    expected = {"tumour (1)": colours["tumour"], "fat (2)": colours["fat"], "tumour (3)": colours["tumour"]}
-    assert legend(sm.pl.composition(table)) == expected
+    assert legend(sm.pl.composition(table)) == colours
 
 
 def test_sections_planes_and_slabs_get_a_panel_each():

@@ -200,7 +200,6 @@ def test_renamed_merged_and_subset_domains_are_reported_as_they_now_are(table, t
     )
     page = report(table[:300].copy(), tmp_path)
     assert "<b>stroma</b>" in page and "<b>tumour</b>" in page and "Domain 1" not in page
-    assert "stroma (1)" in page and "tumour (3)" in page
 
 
 def test_markers_of_earlier_domains_are_not_shown_as_the_present_ones(table, tmp_path, page):

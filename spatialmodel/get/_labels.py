@@ -1,0 +1,68 @@
+"""A column of labels as it is now, on the tissue that it divides."""
+
+import logging
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..core import slots
+from ..core.errors import InputError
+from ..core.runtime import Runtime
+from ..core.tissue import Tissue
+from ..display.labels import tissue_of
+from ..models.markers.groups import MAX_LEVELS, labelled, read_labels
+from ..profiles.geospatial import Geospatial
+from ..spatial.layout import Layout
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """The rows of a table that lie on tissue, and their labels."""
+
+    tissue: Tissue
+    key: str
+    #: Text categories that all occur. Blank labels are missing.
+    labels: pd.Categorical
+
+    @classmethod
+    def of(cls, data: Any, key: str, table_key: str | None, section_key: str | None) -> "Labelled":
+        """Unless given, sections are those of the stored fits."""
+        tissue = tissue_of(data, key, table_key, section_key)
+        if not tissue.in_tissue.all():
+            tissue = tissue.subset(tissue.in_tissue)
+        known = labelled(tissue, key)
+        if not known.any():
+            raise InputError(f"obs[{key!r}] gives no location a label.")
+        labels = read_labels(tissue, key, MAX_LEVELS)
+        labels = pd.Categorical.from_codes(np.where(known, labels.codes, -1), labels.categories)
+        return cls(tissue, key, labels.remove_unused_categories())
+
+    @property
+    def codes(self) -> np.ndarray:
+        return self.labels.codes.astype(np.int64)
+
+    @property
+    def names(self) -> pd.Index:
+        return pd.Index(self.labels.categories, dtype=object, name="domain")
+
+    @cached_property
+    def fitted_with(self) -> dict[str, Any]:
+        """The settings of the model that made the labels. Empty for the user's own."""
+        table = self.tissue.table
+        return slots.stored(table, self.key).settings["model"] if self.key in slots.stored_keys(table) else {}
+
+    @cached_property
+    def layout(self) -> Layout:
+        """With the graph that the fit was given, while the table has it."""
+        graph_key = self.fitted_with.get("graph_key")
+        profile = Geospatial(graph_key if graph_key in self.tissue.table.obsp else None)
+        return profile.extract(self.tissue, Runtime.current()).value
+
+
+def warn_stale(column: str, key: str) -> None:
+    logging.getLogger("spatialmodel").warning(
+        "obs[%r] has changed since the results %r were computed from it. Compute them again.", column, key
+    )

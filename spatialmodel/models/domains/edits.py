@@ -1,0 +1,80 @@
+"""Carries a fit's estimates over to domains that were renamed or merged."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ...core.slots import as_categorical, categorical
+from ...core.tissue import unique_names
+from .zones import CONFIDENT
+
+
+def as_labelled(estimates: xr.Dataset) -> xr.Dataset:
+    """Make stored estimates follow their column of `obs`, which the user may have edited by hand.
+
+    Each fitted domain takes the name that most of its locations have now.
+    """
+    if not {"value", "probability", "confidence"} <= set(estimates.variables):
+        return estimates
+    fitted = _fitted_labels(estimates)
+    pairs = pd.DataFrame({"fitted": fitted, "now": as_categorical(estimates["value"])})[fitted >= 0]
+    commonest = pairs.dropna().value_counts().loc[lambda sizes: sizes > 0].reset_index()
+    now = commonest.drop_duplicates("fitted").set_index("fitted")["now"].astype(object)
+    names = pd.Series(estimates["domain"].to_numpy(), dtype=object)
+    # A domain with no location left keeps its name, but must not join one that has taken that name.
+    gone = names.drop(now.index)
+    gone[:] = unique_names([*now.unique(), *gone])[now.nunique() :]
+    new_names = pd.concat([now, gone]).sort_index()
+    if new_names.tolist() == names.tolist():
+        return estimates
+    return _regrouped_domains(estimates, new_names.to_numpy(), fitted)
+
+
+def regrouped(estimates: xr.Dataset, new_names: Mapping[str, str]) -> xr.Dataset:
+    """Give domains new names. Those that then share a name become one."""
+    estimates = as_labelled(estimates)
+    labels = renamed(as_categorical(estimates["value"]), new_names)
+    estimates = estimates.assign(value=categorical("location", labels.codes, labels.categories))
+    names = np.array([new_names.get(name, name) for name in estimates["domain"].to_numpy()], object)
+    return _regrouped_domains(estimates, names, _fitted_labels(estimates))
+
+
+def renamed(labels: pd.Categorical, new_names: Mapping[str, str]) -> pd.Categorical:
+    """Rename some categories, and join those that then share a name. They keep their order."""
+    codes, names = pd.factorize(np.array([new_names.get(name, name) for name in labels.categories], object))
+    return pd.Categorical.from_codes(np.r_[codes, -1][labels.codes], pd.Index(names, dtype=object))
+
+
+def _fitted_labels(estimates: xr.Dataset) -> np.ndarray:
+    """Each location's column of `probability`, or -1. It is the one that its confidence was taken from."""
+    confidence = estimates["confidence"].to_numpy()
+    mismatch = np.abs(estimates["probability"].to_numpy() - confidence[:, None])
+    return np.where(np.isfinite(confidence), mismatch.argmin(axis=1), -1)
+
+
+def _regrouped_domains(estimates: xr.Dataset, names: np.ndarray, fitted: np.ndarray) -> xr.Dataset:
+    """`names` has each fitted domain's new name, and `fitted` each location's fitted domain."""
+    group, distinct = pd.factorize(names)
+    if len(distinct) == len(names):
+        return estimates.assign_coords(domain=distinct)
+    # What is known of a whole domain, such as its status, is taken from its largest part.
+    sizes = pd.Series(np.bincount(fitted[fitted >= 0], minlength=len(names)))
+    merged = estimates.isel(domain=sizes.groupby(group).idxmax().to_numpy()).assign_coords(domain=distinct)
+
+    probability = estimates["probability"].to_numpy()
+    probability = (probability @ np.eye(len(distinct), dtype=probability.dtype)[group]).clip(max=1)
+    confidence = np.where(fitted >= 0, probability[np.arange(len(fitted)), group[fitted]], np.nan)
+    merged["probability"] = ("location", "domain"), probability
+    merged["confidence"] = "location", confidence
+
+    # Doubt between two parts of one domain is doubt no longer, so their zones dissolve.
+    if "zone_probability" in merged:
+        gain = confidence - estimates["confidence"].to_numpy()
+        merged["zone_probability"] = (merged["zone_probability"] + gain).clip(max=1)
+    if "zone" in merged:
+        merged["zone"] = merged["zone"] & (merged.get("zone_probability", merged["confidence"]) < CONFIDENT)
+        if "zone_id" in merged:
+            merged["zone_id"] = merged["zone_id"].copy(data=np.where(merged["zone"], merged["zone_id"], -1))
+    return merged

@@ -1,0 +1,127 @@
+"""Rename and merge domains."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..core import slots
+from ..core.errors import InputError, listing
+from ..core.runtime import Runtime
+from ..core.tissue import Tissue
+from ..display.labels import labels_of, tissue_of
+from ..models.domains.edits import regrouped, renamed
+from ..models.domains.zones import number_zones
+from ..models.markers.groups import MAX_LEVELS, as_list, read_labels
+from ..profiles.geospatial import Geospatial
+
+
+def rename_domains(
+    data: Any, names: Mapping[Any, str], *, key: str = "domain", table_key: str | None = None
+) -> None:
+    """Give domains new names, in place. Domains that then share a name are merged.
+
+    A merged domain's probability is the sum of its parts', so confidence rises along their old border
+    and the zones there dissolve. Tests of the domains, such as markers, take the new names. After a merge
+    their tables are marked as stale, and they must be run again.
+
+    Parameters
+    ----------
+    data
+        A SpatialData or an AnnData.
+    names
+        The new name for each old one. The other domains keep theirs.
+    key
+        The results of `domains` or `transfer`, or any other `obs` column of labels.
+    table_key
+        As in `spatialmodel.fit`.
+
+    Returns
+    -------
+    Nothing. It rewrites `obs["domain"]`, `obsm["domain_probability"]`, `obs["domain_confidence"]`, the zones'
+    columns and `uns["domain"]`. Domains keep their colours, through `uns["domain_colors"]`.
+
+    Examples
+    --------
+    >>> data = sm.datasets.tissue(400, 40, n_domains=2)
+    >>> fit = sm.tl.domains(data, 2)
+    >>> sm.tl.rename_domains(data, {"1": "tumour", "2": "stroma"})
+    >>> list(data.obsm["domain_probability"])
+    ['tumour', 'stroma']
+    """
+    tissue = tissue_of(data, key, table_key, None)
+    table = tissue.table
+    labels = read_labels(tissue, key, MAX_LEVELS)
+    before = labels_of(tissue, key)
+    new_names = _checked(names, list(dict.fromkeys([*labels.categories, *before.names])))
+    merges = len({new_names.get(name, name) for name in before.names}) < len(before.names)
+    coloured = merges or f"{key}_colors" in table.uns
+
+    if key in slots.stored_keys(table):
+        estimates, settings = slots.stored(table, key)
+        if not {"probability", "confidence"} <= set(estimates.variables):
+            raise InputError(f"The results {key!r} are not domains, or have lost their probabilities.")
+        edited = regrouped(estimates, new_names)
+        if "zone_id" in edited and not edited["zone"].equals(estimates["zone"]):
+            edited["zone_id"] = _zone_numbers(tissue, edited["zone"].to_numpy())
+        axes = {"location": tissue.locations, "gene": tissue.genes}
+        ids = {dim: own.to_numpy(dtype=object) for dim, own in axes.items() if dim in edited.dims}
+        slots.write(tissue, key, edited.assign_coords(ids), settings)
+    else:
+        table.obs[tissue.obs(key).name] = renamed(labels, new_names)
+    if coloured:
+        colours = pd.Series(before.colours, [new_names.get(name, name) for name in before.names])
+        kept = colours.groupby(level=0).first().reindex(tissue.obs(key).cat.categories)
+        if kept.notna().all():
+            table.uns[f"{key}_colors"] = kept.tolist()
+
+
+def merge_domains(
+    data: Any,
+    domains: Sequence[Any],
+    name: str | None = None,
+    *,
+    key: str = "domain",
+    table_key: str | None = None,
+) -> None:
+    """Make one domain of several, in place. `rename_domains` says what follows, and what is written.
+
+    Parameters
+    ----------
+    domains
+        Two or more names.
+    name
+        The name of the whole; by default the parts' names, joined by `+`.
+
+    Examples
+    --------
+    >>> data = sm.datasets.tissue(400, 60, n_domains=3)
+    >>> fit = sm.tl.domains(data, 3)
+    >>> sm.tl.merge_domains(data, ["1", "3"])
+    >>> list(data.obs["domain"].cat.categories)
+    ['1+3', '2']
+    """
+    parts = list(dict.fromkeys(map(str, as_list(domains))))
+    if len(parts) < 2:
+        raise InputError(f"A merge needs a list of two domains or more, not {domains!r}.")
+    whole = "+".join(parts) if name is None else name
+    rename_domains(data, dict.fromkeys(parts, whole), key=key, table_key=table_key)
+
+
+def _checked(names: Mapping[Any, str], present: list[str]) -> dict[str, str]:
+    if not isinstance(names, Mapping):
+        raise InputError(f"names must be a mapping such as {{'1': 'tumour'}}, not a {type(names).__name__}.")
+    if unknown := [old for old in names if str(old) not in present]:
+        raise InputError(f"No domain is called {listing(unknown)}. There are {listing(present, most=30)}.")
+    if blank := [old for old, new in names.items() if pd.isna(new) or not str(new).strip()]:
+        raise InputError(f"The new name of {listing(blank)} is empty.")
+    return {str(old): str(new) for old, new in names.items()}
+
+
+def _zone_numbers(tissue: Tissue, in_zone: np.ndarray) -> xr.Variable:
+    runtime = Runtime.create()
+    with runtime.running():
+        numbers = number_zones(in_zone, Geospatial().extract(tissue, runtime).value.graph)
+    return slots.categorical("location", numbers, range(1, numbers.max() + 2))
