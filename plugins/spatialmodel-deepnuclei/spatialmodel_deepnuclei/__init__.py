@@ -1,12 +1,13 @@
-"""Finds and types nuclei with a network on a pretrained encoder."""
+"""Pretrained networks for H&E: a nuclei classifier, and any timm model as an encoder of appearance."""
 
 import spatialmodel as sm
 
 from .classifier import DeepNuclei
+from .encoder import TimmEncoder
 
-__all__ = ["DeepNuclei"]
+__all__ = ["DeepNuclei", "TimmEncoder"]
 
 
 @sm.hookimpl
 def spatialmodel_components() -> list[type]:
-    return [DeepNuclei]
+    return [DeepNuclei, TimmEncoder]
