@@ -25,7 +25,7 @@ def composition(
 ) -> pd.DataFrame:
     """Each domain's share of each cell type, with a 95% interval.
 
-    The interval comes from the spread between eight compact blocks of the domain, or between its
+    The interval comes from the spread between six compact blocks of the domain, or between its
     sections where there are more. So it is wide for a type that lies in patches.
 
     Parameters

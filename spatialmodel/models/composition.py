@@ -15,7 +15,7 @@ from scipy import stats
 from ..spatial.patches import summing
 
 #: Fewer and larger blocks see wider patterns, but estimate their own spread less well.
-BLOCKS = 8
+BLOCKS = 6
 
 
 class Shares(NamedTuple):

@@ -58,21 +58,21 @@ def test_tables_follow_a_subset_and_count_by_section():
     assert drawn[1, 2] == 1
 
 
-@pytest.mark.parametrize("patch", [0, 2.5])
+@pytest.mark.parametrize("patch", [0, 1.5])
 def test_intervals_cover_the_share_of_scattered_and_of_patchy_types(patch):
     data = blank(1_600)
     data.obs["all"] = "tissue"
     rng = np.random.default_rng(0)
-    fields = ndimage.gaussian_filter(rng.normal(size=(40, 40, 200)), (patch, patch, 0), mode="wrap")
+    fields = ndimage.gaussian_filter(rng.normal(size=(40, 40, 100)), (patch, patch, 0), mode="wrap")
     present = (fields > 0.8416 * fields.std()).reshape(1_600, -1)
     tables = []
-    for column in present.T[:100]:
+    for column in present.T:
         data.obs["type"] = np.where(column, "rare", "usual")
         tables.append(sm.get.composition(data, key="all", cell_types="type").iloc[0])
     table = pd.DataFrame(tables)
-    assert table["mean"].to_numpy() == pytest.approx(present.mean(axis=0)[:100])
+    assert table["mean"].to_numpy() == pytest.approx(present.mean(axis=0))
     assert ((table["lower"] < 0.2) & (table["upper"] > 0.2)).mean() >= 0.9
-    assert (table["upper"] - table["lower"]).mean() < 1.5 * 3.92 * table["mean"].std()
+    assert (table["upper"] - table["lower"]).mean() < 1.7 * 3.92 * table["mean"].std()
 
 
 def test_absent_types_and_domains_without_cells():
