@@ -1,5 +1,6 @@
 """Read stored results as tidy tables."""
 
+from ._cohorts import abundance, donor_values
 from ._domain_fit import domain_candidates, domain_diagnostics, domains
 from ._domains import composition, domain_contacts, domain_sections, domain_shapes, enrichment_probability
 from ._domains_zones import zone_richness, zones
@@ -8,6 +9,7 @@ from ._markers import markers, rank_genes_groups
 from ._modules import module_domains, module_genes, module_maps, module_overlap, modules, spatial_genes
 
 __all__ = [
+    "abundance",
     "composition",
     "domain_candidates",
     "domain_contacts",
@@ -15,6 +17,7 @@ __all__ = [
     "domain_sections",
     "domain_shapes",
     "domains",
+    "donor_values",
     "enrichment",
     "enrichment_probability",
     "markers",

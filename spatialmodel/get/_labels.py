@@ -62,7 +62,7 @@ class Labelled:
         return profile.extract(self.tissue, Runtime.current()).value
 
 
-def warn_stale(column: str, key: str) -> None:
+def warn_stale(key: str) -> None:
     logging.getLogger("spatialmodel").warning(
-        "obs[%r] has changed since the results %r were computed from it. Compute them again.", column, key
+        "The table was edited or subset after the results %r were computed. Compute them again.", key
     )

@@ -1,5 +1,6 @@
 """Plots. Each takes `ax`, and returns the axes: one `Axes`, or an array with one for each panel."""
 
+from ._cohort_charts import abundance, pseudobulk
 from ._domain_charts import candidates, trace
 from ._gene_charts import loadings, markers
 from ._label_charts import composition, domain_contacts, domain_shapes
@@ -7,6 +8,7 @@ from ._maps import confidence, domains, genes, modules, spatial, zones
 from ._nuclei import nuclei
 
 __all__ = [
+    "abundance",
     "candidates",
     "composition",
     "confidence",
@@ -18,6 +20,7 @@ __all__ = [
     "markers",
     "modules",
     "nuclei",
+    "pseudobulk",
     "spatial",
     "trace",
     "zones",

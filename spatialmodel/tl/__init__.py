@@ -1,12 +1,16 @@
 """Fit a model and write its results into the table."""
 
+from ._cohorts import abundance, compare_contacts, compare_levels, pseudobulk
 from ._domains import domains, image_weight_path
 from ._edits import merge_domains, rename_domains
-from ._markers import markers, pseudobulk
+from ._markers import markers
 from ._modules import modules, predict_modules
 from ._transfer import transfer
 
 __all__ = [
+    "abundance",
+    "compare_contacts",
+    "compare_levels",
     "domains",
     "image_weight_path",
     "markers",

@@ -7,7 +7,7 @@ from ..core.interfaces import Inference
 from ..core.runtime import Seed
 from ..core.slots import require_key
 from ..core.tissue import Tissue
-from ..models.markers import NegativeBinomialGLM, PseudobulkGLM
+from ..models.markers import NegativeBinomialGLM
 
 
 def markers(
@@ -78,54 +78,5 @@ def markers(
     tissue = Tissue.of(data, table_key=table_key, layer=layer, section_key=section_key)
     require_key(key_added, tissue.table)
     fit = fitting.fit(tissue, model, inference, n_jobs=n_jobs, client=client, rng=rng)
-    fit.annotate(tissue, key_added)
-    return fit
-
-
-def pseudobulk(
-    data: Any,
-    condition: str,
-    donor: str,
-    groupby: str = "domain",
-    *,
-    reference: str | None = None,
-    covariates: Sequence[str] = (),
-    table_key: str | None = None,
-    layer: str | None = None,
-    section_key: str | None = None,
-    key_added: str = "pseudobulk",
-    n_jobs: int | None = None,
-    client: Any = None,
-    rng: Seed = 0,
-) -> Fit:
-    """Test a condition's effect on every gene within each group, with the donor as the unit.
-
-    Counts are summed by group, condition and donor, so more sections of one donor add depth and no
-    replicates. Donors seen in both conditions are compared with themselves.
-
-    Parameters
-    ----------
-    data
-        A SpatialData or an AnnData.
-    condition, donor, groupby
-        `obs` columns. Each condition needs two donors or more.
-    reference
-        The condition that the others are compared with; the first by default.
-    covariates
-        `obs` columns to adjust for, constant within a donor and condition.
-    key_added
-        Where to write.
-    table_key, layer, section_key, n_jobs, client, rng
-        As in `spatialmodel.fit`.
-
-    Returns
-    -------
-    The fit. The slots are those of `markers`, without Moran's I: read them with
-    `get.markers(data, key="pseudobulk")`, where `reference` names the two conditions.
-    """
-    model = PseudobulkGLM(condition, donor, groupby, reference, covariates)
-    tissue = Tissue.of(data, table_key=table_key, layer=layer, section_key=section_key)
-    require_key(key_added, tissue.table)
-    fit = fitting.fit(tissue, model, n_jobs=n_jobs, client=client, rng=rng)
     fit.annotate(tissue, key_added)
     return fit

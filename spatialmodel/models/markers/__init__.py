@@ -1,16 +1,25 @@
 """Marker genes: negative-binomial regressions whose p-values hold on tissue."""
 
 from ...core.registry import hookimpl
-from .donors import Donors
+from .abundance import DonorMeasurements, DonorRegression
 from .groups import Groups
 from .model import NegativeBinomialGLM
 from .origin import LabelOrigin
-from .pseudobulk import PseudobulkGLM
+from .pseudobulk import Donors, PseudobulkGLM
 from .size_factors import SizedCounts
 
-__all__ = ["NegativeBinomialGLM", "PseudobulkGLM"]
+__all__ = ["DonorRegression", "NegativeBinomialGLM", "PseudobulkGLM"]
 
 
 @hookimpl
 def spatialmodel_components() -> list[type]:
-    return [NegativeBinomialGLM, PseudobulkGLM, SizedCounts, Groups, LabelOrigin, Donors]
+    return [
+        NegativeBinomialGLM,
+        PseudobulkGLM,
+        SizedCounts,
+        Groups,
+        LabelOrigin,
+        Donors,
+        DonorRegression,
+        DonorMeasurements,
+    ]

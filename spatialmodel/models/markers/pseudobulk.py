@@ -1,4 +1,4 @@
-"""Tests a condition's effect within each group, with the donor as the unit."""
+"""Tests a condition's effect on every gene within each group, with the donor as the unit."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,30 +6,63 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 import xarray as xr
 
-from ...core.errors import InputError
-from ...core.interfaces import DataProfile, Model
+from ...core.interfaces import DataProfile, Model, View
+from ...core.limits import require_memory
 from ...core.runtime import Runtime
+from ...core.tissue import Tissue
+from ...core.tissue_genes import infer_measured
+from ...spatial.patches import summing
 from . import table
-from .design import design_matrix, independent_columns
-from .donors import Donors, Samples
+from .donors import MIN_DONORS, Comparison, Samples, compare, explain, read_samples
+from .groups import labelled, reference_code
 from .quasi import quasi_tests
 from .table import Status
 
 _NULL = "Within the group, the gene's mean over donors is the same in the condition and in the reference."
-_MIN_DONORS = 2
 _FIELDS = ("effect", "se", "reach", "statistic", "pvalue", "dispersion")
+_MIN_COUNTS = 10
 
 
-class Comparison(NamedTuple):
-    """One condition against the reference within one group. There is no `design` if it cannot be tested."""
+class Pseudobulk(NamedTuple):
+    """The samples, and three arrays of samples × genes."""
 
-    names: tuple[str, str]
-    samples: np.ndarray
-    inside: np.ndarray
-    design: np.ndarray | None
-    status: Status
+    samples: Samples
+    counts: np.ndarray
+    #: The number of locations that have a count.
+    detections: np.ndarray
+    #: Whether all of the sample's sections measured the gene.
+    measured: np.ndarray
+    genes: pd.Index
+    is_gene: np.ndarray
+
+
+@dataclass(frozen=True)
+class Donors(DataProfile):
+    """Each donor's summed counts, as a `Pseudobulk`. `tl.pseudobulk` explains the settings."""
+
+    name: ClassVar[str] = "donors"
+    condition: str = "condition"
+    donor: str = "donor"
+    groupby: str = "domain"
+    covariates: Sequence[str] = ()
+    weights: str | None = None
+
+    def usable(self, tissue: Tissue) -> np.ndarray:
+        known = [labelled(tissue, column) for column in (self.groupby, self.condition, self.donor)]
+        return np.all(known, axis=0) & (tissue.counts.margins.location_totals > 0)
+
+    def extract(self, tissue: Tissue, runtime: Runtime, learnt: xr.Dataset | None = None) -> View[Pseudobulk]:
+        samples = read_samples(
+            tissue, self.condition, self.donor, self.groupby, self.covariates, self.weights
+        )
+        counts, detections = _sums(tissue, samples.member, len(samples.table))
+        if self.weights is not None:  # Summed rows no longer show which locations had a count.
+            detections[:] = np.nan
+        measured = _measured(tissue, samples, counts)
+        return View(Pseudobulk(samples, counts, detections, measured, tissue.genes, tissue.is_gene))
 
 
 @dataclass(frozen=True)
@@ -46,92 +79,103 @@ class PseudobulkGLM(Model):
     groupby: str = "domain"
     reference: str | None = None
     covariates: Sequence[str] = ()
+    weights: str | None = None
 
     def profiles(self) -> Mapping[str, DataProfile]:
-        return {"samples": Donors(self.condition, self.donor, self.groupby, self.reference, self.covariates)}
+        return {"samples": Donors(self.condition, self.donor, self.groupby, self.covariates, self.weights)}
 
-    def prepare(self, views: Mapping[str, Any], runtime: Runtime) -> tuple[list[Comparison], Samples]:
-        samples: Samples = views["samples"]
+    def prepare(self, views: Mapping[str, Any], runtime: Runtime) -> tuple[list[Comparison], Pseudobulk]:
+        bulk: Pseudobulk = views["samples"]
+        listed = bulk.samples.table
+        conditions = listed["condition"].cat.categories
+        base = 0 if self.reference is None else reference_code(listed["condition"].array, self.reference)
         comparisons = [
-            _comparison(samples, group, condition, runtime)
-            for group in samples.table["group"].cat.categories
-            for condition in samples.table["condition"].cat.categories.drop(samples.reference)
+            compare(bulk.samples, group, condition, conditions[base], np.ones(len(listed), bool))
+            for group in listed["group"].cat.categories
+            for condition in conditions.delete(base)
         ]
-        reasons = {
-            Status.SMALL_GROUP: f"each condition needs {_MIN_DONORS} donors, and each covariate one more",
-            Status.CONFOUNDED: "the condition's effect cannot be told from those of the covariates",
-        }
-        if all(each.design is None for each in comparisons):
-            raise InputError(f"No group can be tested: {reasons[comparisons[0].status]}.")
-        for each in comparisons:
-            if each.design is None:
-                runtime.note(f"{each.names[1]} was not tested in {each.names[0]!r}: {reasons[each.status]}.")
-        return comparisons, samples
+        explain(comparisons, bulk.samples, runtime)
+        if n_partial := np.count_nonzero(~bulk.measured.all(axis=0)):
+            runtime.note(
+                f"{n_partial:,} genes are missing from some donors' panels. Each was tested on the donors "
+                "that measured it, where there are enough."
+            )
+        return comparisons, bulk
 
-    def split(self, problem: tuple[list[Comparison], Samples]) -> tuple[list[list[Comparison]], Samples]:
+    def split(
+        self, problem: tuple[list[Comparison], Pseudobulk]
+    ) -> tuple[list[list[Comparison]], Pseudobulk]:
         return [problem[0]], problem[1]
 
-    def maximize(self, block: Comparison, shared: Samples) -> dict[str, np.ndarray]:
-        counts = shared.counts[block.samples]
-        fit = {name: np.zeros(counts.shape[1]) for name in _FIELDS}
-        fit["status"] = np.full(counts.shape[1], block.status)
+    def maximize(self, block: Comparison, shared: Pseudobulk) -> dict[str, np.ndarray]:
+        fit = {name: np.zeros(len(shared.genes)) for name in _FIELDS}
+        fit["status"] = np.full(len(shared.genes), block.status)
         if block.design is not None:
-            fit["status"] = _status(counts, block.inside)
-            if (genes := table.tested(fit["status"])).any():
-                for name, values in quasi_tests(counts[:, genes], block.design, counts.sum(axis=1)).items():
-                    fit[name][genes] = values
-        n_locations = shared.table["n_locations"].to_numpy()
+            panels, panel = np.unique(shared.measured[block.samples], axis=1, return_inverse=True)
+            for number, has_panel in enumerate(panels.T):
+                genes = panel.ravel() == number
+                for name, values in _test_panel(block, shared, block.samples[has_panel]).items():
+                    fit[name][genes] = values[genes]
+        fit["status"][~shared.is_gene] = Status.NOT_A_GENE
+        n_locations = shared.samples.table["n_locations"].to_numpy()
         for name, rows in ("inside", block.samples[block.inside]), ("outside", block.samples[~block.inside]):
-            fit[f"share_{name}"] = shared.detections[rows].sum(axis=0) / (n_locations[rows].sum() or np.nan)
+            looked_at = n_locations[rows] @ shared.measured[rows]
+            detected = (shared.detections[rows] * shared.measured[rows]).sum(axis=0)
+            fit[f"share_{name}"] = detected / np.where(looked_at > 0, looked_at, np.nan)
         return fit
 
     def summarize(
-        self, problem: tuple[list[Comparison], Samples], result: list[dict[str, np.ndarray]]
+        self, problem: tuple[list[Comparison], Pseudobulk], result: list[dict[str, np.ndarray]]
     ) -> Mapping[str, xr.Dataset]:
-        comparisons, samples = problem
+        comparisons, bulk = problem
         fits = {name: np.column_stack([fit[name] for fit in result]) for name in result[0]}
-        return {
-            "estimates": table.estimates(
-                samples.genes, [each.names for each in comparisons], samples.labels, _NULL, **fits
-            )
-        }
+        names = [(each.group, f"{each.condition} vs {each.reference}") for each in comparisons]
+        return {"estimates": table.estimates(bulk.genes, names, bulk.samples.labels, _NULL, **fits)}
 
 
-def _comparison(samples: Samples, group: str, condition: str, runtime: Runtime) -> Comparison:
-    names, listed = (group, f"{condition} vs {samples.reference}"), samples.table
-    rows = np.flatnonzero(
-        (listed["group"] == group) & listed["condition"].isin([condition, samples.reference])
-    )
-    inside, donor = (listed["condition"] == condition).to_numpy()[rows], listed["donor"].iloc[rows]
-    # A donor seen in both conditions is its own control. The set with more replicates is used.
-    paired = donor.duplicated(keep=False).to_numpy()
-    if 0 < paired.sum() < len(paired):
-        runtime.note("Only some donors have both conditions. Each test uses either those or the others.")
-    if _replicates(inside[paired]) >= _replicates(inside[~paired]):
-        rows, inside, donor = rows[paired], inside[paired], donor[paired]
-        covariates = pd.concat([donor.cat.remove_unused_categories(), samples.covariates.iloc[rows]], axis=1)
-    else:
-        rows, inside = rows[~paired], inside[~paired]
-        covariates = samples.covariates.iloc[rows]
-    if _replicates(inside) < _MIN_DONORS:
-        return Comparison(names, rows, inside, None, Status.SMALL_GROUP)
-    design = np.column_stack([design_matrix(covariates), inside])
-    kept = independent_columns(design)
-    if not kept[-1] or kept.sum() == len(rows):
-        return Comparison(names, rows, inside, None, Status.SMALL_GROUP if kept[-1] else Status.CONFOUNDED)
-    return Comparison(names, rows, inside, design[:, kept], Status.OK)
-
-
-def _replicates(inside: np.ndarray) -> int:
-    """The number of samples in the rarer condition."""
-    return int(np.bincount(inside, minlength=2).min())
+def _test_panel(whole: Comparison, bulk: Pseudobulk, rows: np.ndarray) -> dict[str, np.ndarray]:
+    """Test the genes that all of these samples measured. They alone set the size factors."""
+    usable = np.isin(np.arange(len(bulk.counts)), rows)
+    usable &= bulk.counts[:, bulk.measured[rows].all(axis=0)].any(axis=1)
+    comparison = compare(bulk.samples, whole.group, whole.condition, whole.reference, usable)
+    if comparison.design is None:
+        return {"status": np.full(len(bulk.genes), Status.NOT_MEASURED)}
+    counts = bulk.counts[comparison.samples] * bulk.measured[rows].all(axis=0)
+    fit = {name: np.zeros(len(bulk.genes)) for name in _FIELDS}
+    status = _status(counts, comparison.inside)
+    if (genes := table.tested(status)).any():
+        for name, values in quasi_tests(counts[:, genes], comparison.design, counts.sum(axis=1)).items():
+            fit[name][genes] = values
+    return {**fit, "status": status}
 
 
 def _status(counts: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    scarce = (np.count_nonzero(counts, axis=0) < MIN_DONORS) | (counts.sum(axis=0) < _MIN_COUNTS)
     rules = {
         Status.NO_COUNTS: ~counts.any(axis=0),
-        Status.TOO_SPARSE: (np.count_nonzero(counts, axis=0) < _MIN_DONORS) | (counts.sum(axis=0) < 10),
+        Status.TOO_SPARSE: scarce,
         Status.ONLY_INSIDE: ~counts[~inside].any(axis=0),
         Status.ONLY_OUTSIDE: ~counts[inside].any(axis=0),
     }
     return np.select(list(rules.values()), list(rules), Status.OK)
+
+
+def _sums(tissue: Tissue, sample: np.ndarray, n_samples: int) -> np.ndarray:
+    require_memory(32.0 * n_samples * len(tissue.genes), f"Summing {n_samples:,} samples")
+    sums = np.zeros((2, n_samples, len(tissue.genes)))
+    for span, block in tissue.counts.blocks():
+        present, member = np.unique(sample[span], return_inverse=True)
+        members = sp.csr_array((np.ones(len(member)), (member, np.arange(len(member)))))
+        sums[0, present] += (members @ block).toarray()
+        sums[1, present] += (members @ block.sign()).toarray()
+    return sums
+
+
+def _measured(tissue: Tissue, samples: Samples, counts: np.ndarray) -> np.ndarray:
+    """Samples × genes. Where the table names no sections, each donor and condition is taken for one."""
+    sections = tissue.named_sections
+    if len(sections.categories) == 1:
+        section = samples.table.groupby(["condition", "donor"], observed=True).ngroup().to_numpy()
+        return infer_measured(summing(section) @ counts)[section]
+    holds = summing(samples.member) @ summing(sections.codes).T
+    return holds @ ~tissue.measured == 0

@@ -15,7 +15,8 @@ _MIN_DISPERSION = 1e-6
 def quasi_tests(counts: np.ndarray, design: np.ndarray, totals: np.ndarray) -> dict[str, np.ndarray]:
     """Test the last column of `design`. `counts` is samples × genes, and `totals` the samples' depths."""
     sizes = _size_factors(counts, design[:, :-1], totals)
-    counts, residual_freedom = counts.T, len(design) - design.shape[1]
+    counts = counts.T
+    residual_freedom = len(design) - design.shape[1]
     # Half a count for each side, by depth, keeps every effect finite.
     inside = design[:, -1] > 0
     padded = counts + 0.5 * sizes / np.where(inside, sizes[inside].sum(), sizes[~inside].sum())
@@ -30,11 +31,14 @@ def quasi_tests(counts: np.ndarray, design: np.ndarray, totals: np.ndarray) -> d
     scale, freedom = _moderate(
         np.maximum(deviance / residual_freedom, 1e-6), residual_freedom, means.mean(axis=1)
     )
-    se, statistic = np.sqrt(scale * variance), np.sign(effect) * np.sqrt(np.maximum(gain, 0) / scale)
+    se = np.sqrt(scale * variance)
+    statistic = np.sign(effect) * np.sqrt(np.maximum(gain, 0) / scale)
+    # The interval leaves out zero exactly when the test rejects it.
+    spread = np.divide(effect, statistic, out=se.copy(), where=np.abs(statistic) > 0.01)
     return {
         "effect": effect,
         "se": se,
-        "reach": se * stats.t.isf(0.025, freedom),
+        "reach": spread * stats.t.isf(0.025, freedom),
         "statistic": statistic,
         "pvalue": 2 * stats.t.sf(np.abs(statistic), freedom),
         "dispersion": np.maximum(scale * alpha + (scale - 1) / means.mean(axis=1), 0),
@@ -64,7 +68,8 @@ def _regress(
         information = (weights @ products).reshape(len(counts), design.shape[1], -1)
         working = np.log(means / sizes) + np.minimum(counts / means - 1, 20)
         coefficients = np.linalg.solve(information, ((weights * working) @ design)[..., None])[..., 0]
-        previous, means = means, sizes * np.exp(coefficients @ design.T)
+        previous = means
+        means = sizes * np.exp(coefficients @ design.T)
         if np.allclose(means, previous, rtol=1e-6, atol=0):
             break
     return coefficients[:, -1], means, np.linalg.inv(information)[:, -1, -1]

@@ -26,6 +26,8 @@ class Status(IntEnum):
     SMALL_GROUP = 6
     CONFOUNDED = 7
     NOT_CONVERGED = 8
+    NOT_A_GENE = 9
+    NOT_MEASURED = 10
 
 
 def tested(status: np.ndarray) -> np.ndarray:

@@ -1,0 +1,109 @@
+"""Tables of the tests between donors."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..core import slots
+from ..core.errors import InputError
+from ..core.tissue import Tissue
+from ..models.markers.abundance import checksum
+from ._labels import warn_stale
+from ._markers import _renaming
+
+
+def abundance(data: Any, *, key: str = "abundance", table_key: str | None = None) -> pd.DataFrame:
+    """List the tests of `tl.abundance`, or by their `key` those of `tl.compare_levels` or `compare_contacts`.
+
+    Returns
+    -------
+    A row for each `group` and each `condition` against its `reference`, after a column `within` if
+    the tests were made within domains:
+
+    `log2_fold_change`, `lower`, `upper`
+        The ratio of the mean shares, with its 95% interval. Levels have a `difference` instead.
+    `pvalue`, `padj`
+        Whether the group itself changed; adjusted over the whole table by Benjamini-Hochberg.
+    `pvalue_share`
+        Whether its share changed, if only by making room for another. The interval belongs to this test.
+    `status`
+        "ok", or why there is no test: "absent", "constant", "too few donors" or "confounded".
+    `n_condition`, `n_reference`
+        The donors on either side.
+
+    Groups that were renamed since have their new names. `attrs["stale"]` is true after any other change.
+
+    Examples
+    --------
+    >>> data = sm.datasets.cohort()
+    >>> fit = sm.tl.abundance(data, "condition", "donor", "true_domain")
+    >>> sm.get.abundance(data)["status"].tolist()
+    ['ok', 'ok', 'ok', 'ok']
+    """
+    estimates, settings = _donor_tests(data, key, table_key)
+    columns = ["within", "group", "condition", "reference", "effect", "lower", "upper", "pvalue", "padj"]
+    columns += ["pvalue_share", "status", "n_condition", "n_reference"]
+    table = pd.DataFrame({name: estimates[name].to_numpy() for name in columns if name in estimates})
+    table["status"] = np.asarray(slots.as_categorical(estimates["status"]))
+    effect = "difference" if settings["model"]["measure"] == "levels" else "log2_fold_change"
+    return _finished(table.rename(columns={"effect": effect}), slots.Stored(estimates, settings))
+
+
+def donor_values(data: Any, *, key: str = "abundance", table_key: str | None = None) -> pd.DataFrame:
+    """List what the tests of `abundance` compared: one value for each donor, condition and group.
+
+    Returns
+    -------
+    `within` (if any), `donor`, `condition`, `group`, the share or mean level as `value`, and the `size`
+    that it rests on, in locations, cells or contacts.
+
+    Examples
+    --------
+    >>> data = sm.datasets.cohort()
+    >>> fit = sm.tl.abundance(data, "condition", "donor", "true_domain")
+    >>> sm.get.donor_values(data).groupby("donor")["value"].sum().round(6).unique().tolist()
+    [1.0]
+    """
+    estimates, settings = _donor_tests(data, key, table_key)
+    names = {f"sample_{name}": name for name in ("within", "donor", "condition")}
+    names |= {"measured": "group", "by_donor": "value", "sizes": "size"}
+    table = estimates[["by_donor", "sizes"]].to_dataframe().reset_index()[list(names)].rename(columns=names)
+    table["condition"] = pd.Categorical(table["condition"], estimates.attrs["conditions"])
+    if settings["model"]["measure"] == "contacts":
+        table = table[table["within"] != table["group"]].reset_index(drop=True)
+    return _finished(table, slots.Stored(estimates, settings))
+
+
+def _finished(table: pd.DataFrame, result: slots.Stored) -> pd.DataFrame:
+    model = result.settings["model"]
+    if model["within"] is None:
+        table = table.drop(columns="within")
+    table.attrs.update(stale=result.estimates.attrs["stale"], measure=model["measure"])
+    return table
+
+
+def _donor_tests(data: Any, key: str, table_key: str | None) -> slots.Stored:
+    """Read stored tests, under the names that their groups have now."""
+    tissue = Tissue.of(data, table_key=table_key)
+    estimates, settings = slots.stored(tissue.table, key)
+    if slots.kind_in(settings) != "abundance":
+        raise InputError(f"The results called {key!r} are not those of sm.tl.abundance or its like.")
+    model = settings["model"]
+    groups = _renaming(estimates, tissue, model["groupby"])
+    domains = groups if model["measure"] == "contacts" else {}
+    if "within_labels" in estimates:
+        domains = _renaming(estimates.assign(labels=estimates["within_labels"]), tissue, model["within"])
+    now = checksum(tissue, model["groupby"], model["measure"])
+    if groups is None or domains is None or not np.isclose(now, estimates.attrs["checksum"], rtol=1e-9):
+        warn_stale(key)
+        return slots.Stored(estimates.assign_attrs(stale=True), settings)
+    for coord, names in (
+        ("group", groups),
+        ("measured", groups),
+        ("within", domains),
+        ("sample_within", domains),
+    ):
+        present = np.array([names.get(name, name) for name in estimates[coord].to_numpy().tolist()], object)
+        estimates = estimates.assign_coords({coord: (estimates[coord].dims, present)})
+    return slots.Stored(estimates.assign_attrs(stale=False), settings)

@@ -1,0 +1,239 @@
+"""Tests a condition's effect on what the tissue is made of, with the donor as the unit."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+import xarray as xr
+from scipy import stats
+
+from ...core.errors import InputError, require_choice
+from ...core.interfaces import DataProfile, Model, View
+from ...core.runtime import Runtime
+from ...core.slots import categorical
+from ...core.tissue import Tissue
+from ...profiles.geospatial import Geospatial
+from ...profiles.image import Image
+from ...spatial.patches import summing
+from .between_donors import compare_levels, compare_shares
+from .donors import Comparison, Samples, compare, explain, read_samples
+from .groups import MAX_LEVELS, labelled, read_labels, reference_code
+from .table import Status
+
+Measure = Literal["shares", "contacts", "levels"]
+#: A donor with fewer cells, contacts or locations in a domain says nothing about that domain.
+MIN_SIZE = 5
+_STATUSES = {
+    Status.OK: "ok",
+    Status.NO_COUNTS: "absent",
+    Status.CONSTANT: "constant",
+    Status.SMALL_GROUP: "too few donors",
+    Status.CONFOUNDED: "confounded",
+}
+
+
+class Measurements(NamedTuple):
+    """What was counted or averaged in each sample."""
+
+    samples: Samples
+    #: Samples × names: counts, or mean levels.
+    values: np.ndarray
+    names: list[str]
+    #: How many cells, contacts or locations each sample's values rest on.
+    sizes: np.ndarray
+    #: The labels that were counted, if they are a column of `obs`.
+    labels: pd.Categorical | None
+    checksum: float
+
+
+@dataclass(frozen=True)
+class DonorMeasurements(DataProfile):
+    """Each donor's counts of labels, counts of contacts or mean levels, as `Measurements`."""
+
+    name: ClassVar[str] = "donor_measurements"
+    condition: str = "condition"
+    donor: str = "donor"
+    measure: Measure = "shares"
+    groupby: str = "domain"
+    within: str | None = None
+    covariates: Sequence[str] = ()
+    weights: str | None = None
+    graph_key: str | None = None
+
+    def usable(self, tissue: Tissue) -> np.ndarray:
+        columns = [self.condition, self.donor, *filter(None, [self.within])]
+        known = np.all([labelled(tissue, column) for column in columns], axis=0)
+        if self.measure == "levels":
+            return known & np.isfinite(_levels(tissue, self.groupby)).all(axis=1).to_numpy()
+        return known if self._counts_classes(tissue) else known & labelled(tissue, self.groupby)
+
+    def extract(
+        self, tissue: Tissue, runtime: Runtime, learnt: xr.Dataset | None = None
+    ) -> View[Measurements]:
+        samples = read_samples(tissue, self.condition, self.donor, self.within, self.covariates, self.weights)
+        by_sample = summing(samples.member).astype(np.float64)
+        mark = checksum(tissue, self.groupby, self.measure)
+        if self.measure == "levels":
+            levels = _levels(tissue, self.groupby)
+            sizes = samples.table["n_locations"].to_numpy()
+            means = (by_sample * samples.weights) @ levels.to_numpy() / sizes.clip(1e-300)[:, None]
+            return View(Measurements(samples, means, list(levels), sizes, None, mark))
+        if self._counts_classes(tissue):
+            cells = Image(self.groupby).extract(tissue, runtime).value
+            counts = by_sample @ cells.counts
+            return View(Measurements(samples, counts, list(cells.classes), counts.sum(axis=1), None, mark))
+
+        labels = read_labels(tissue, self.groupby, MAX_LEVELS)
+        seen = summing(labels.codes).T
+        if self.measure == "contacts":
+            seen = Geospatial(self.graph_key).extract(tissue, runtime).value.graph @ seen
+        counts = ((by_sample * samples.weights) @ seen).toarray()
+        if self.measure == "contacts":  # A domain's own locations are no part of its border.
+            counts[np.arange(len(counts)), samples.table["group"].cat.codes] = 0
+        return View(Measurements(samples, counts, list(labels.categories), counts.sum(axis=1), labels, mark))
+
+    def _counts_classes(self, tissue: Tissue) -> bool:
+        return self.groupby in tissue.table.obsm and self.groupby not in tissue.table.obs
+
+
+@dataclass(frozen=True)
+class DonorRegression(Model):
+    """A regression of one number for each donor on its condition. `tl.abundance` explains the settings.
+
+    `measure` is `"shares"` for `tl.abundance`, `"contacts"` for `tl.compare_contacts`, where `within` must
+    equal `groupby`, and `"levels"` for `tl.compare_levels`, where `groupby` names the levels.
+    """
+
+    name: ClassVar[str] = "donor_regression"
+    result_kind: ClassVar[str] = "abundance"
+    default_inference: ClassVar[Any] = "maximum_likelihood"
+    default_key: ClassVar[str] = "abundance"
+
+    condition: str = "condition"
+    donor: str = "donor"
+    measure: Measure = "shares"
+    groupby: str = "domain"
+    within: str | None = None
+    reference: str | None = None
+    covariates: Sequence[str] = ()
+    weights: str | None = None
+    graph_key: str | None = None
+
+    def __post_init__(self) -> None:
+        require_choice("measure", self.measure, ("shares", "contacts", "levels"))
+        if (self.within == self.groupby) != (self.measure == "contacts"):
+            raise InputError("within must name another column than groupby, and for contacts the same one.")
+
+    def profiles(self) -> Mapping[str, DataProfile]:
+        settings = {name: value for name, value in vars(self).items() if name != "reference"}
+        return {"measurements": DonorMeasurements(**settings)}
+
+    def prepare(self, views: Mapping[str, Any], runtime: Runtime) -> tuple[list[Comparison], Measurements]:
+        measured: Measurements = views["measurements"]
+        listed = measured.samples.table
+        conditions = listed["condition"].cat.categories
+        pairs = list(combinations(conditions, 2))
+        if self.reference is not None:
+            base = reference_code(listed["condition"].array, self.reference)
+            pairs = [(conditions[base], condition) for condition in conditions.delete(base)]
+        comparisons = [
+            compare(measured.samples, group, condition, reference, measured.sizes >= MIN_SIZE)
+            for group in listed["group"].cat.categories
+            for reference, condition in pairs
+        ]
+        explain(comparisons, measured.samples, runtime)
+        return comparisons, measured
+
+    def split(
+        self, problem: tuple[list[Comparison], Measurements]
+    ) -> tuple[list[list[Comparison]], Measurements]:
+        return [problem[0]], problem[1]
+
+    def maximize(self, block: Comparison, shared: Measurements) -> pd.DataFrame:
+        values = shared.values[block.samples]
+        tests = pd.DataFrame(
+            {
+                "within": block.group,
+                "group": shared.names,
+                "condition": block.condition,
+                "reference": block.reference,
+                "n_condition": np.count_nonzero(block.inside),
+                "n_reference": np.count_nonzero(~block.inside),
+                "status": int(block.status),
+            }
+        )
+        if block.design is None:
+            return tests
+        shown = self._shown(values)
+        rules = [~shown.any(axis=0), np.ptp(shown, axis=0) == 0]
+        tests["status"] = np.select(rules, [Status.NO_COUNTS, Status.CONSTANT], Status.OK)
+        test = compare_levels if self.measure == "levels" else compare_shares
+        return tests.join(pd.DataFrame(test(values, block.design))[tests["status"] == Status.OK])
+
+    def summarize(
+        self, problem: tuple[list[Comparison], Measurements], result: list[pd.DataFrame]
+    ) -> Mapping[str, xr.Dataset]:
+        measured = problem[1]
+        tests = pd.concat(result, ignore_index=True)
+        if self.measure == "contacts":
+            tests = tests[tests["within"] != tests["group"]]
+        pvalues = tests["pvalue"].dropna()
+        tests = tests.assign(padj=pd.Series(stats.false_discovery_control(pvalues), pvalues.index))
+
+        names = ["within", "group", "condition", "reference"]
+        coords: dict[str, Any] = {name: ("test", tests[name].to_numpy(object)) for name in names}
+        estimates = {name: xr.Variable("test", tests[name].to_numpy()) for name in tests.columns.drop(names)}
+        status = pd.Index(list(_STATUSES)).get_indexer(tests["status"])
+        estimates["status"] = categorical("test", status, _STATUSES.values())
+
+        kept = measured.sizes >= MIN_SIZE
+        listed = measured.samples.table[kept].rename(columns={"group": "within"})
+        coords |= {f"sample_{name}": ("sample", listed[name].to_numpy(object)) for name in listed.columns[:3]}
+        coords["measured"] = np.array(measured.names, object)
+        estimates["by_donor"] = xr.Variable(("sample", "measured"), self._shown(measured.values[kept]))
+        estimates["sizes"] = xr.Variable("sample", measured.sizes[kept])
+        # The labels as tested show later whether the table has been edited since.
+        tested = {"labels": measured.labels}
+        if self.within not in (None, self.groupby):
+            tested["within_labels"] = measured.samples.labels
+        for name, labels in tested.items():
+            if labels is not None:
+                estimates[name] = categorical("location", labels.codes, labels.categories)
+        attrs = {
+            "conditions": list(listed["condition"].cat.categories),
+            "checksum": measured.checksum,
+        }
+        return {"estimates": xr.Dataset(estimates, coords, attrs)}
+
+    def _shown(self, values: np.ndarray) -> np.ndarray:
+        return values if self.measure == "levels" else values / values.sum(axis=1, keepdims=True)
+
+
+def checksum(tissue: Tissue, groupby: str, measure: str) -> float:
+    """A number that changes when the table is subset, or when the numbers that were compared are replaced."""
+    table = tissue.table
+    if groupby in table.obs:
+        numbers = table.obs[groupby] if measure == "levels" else 0
+    else:
+        numbers = table.obsm.get(groupby, 0)
+        numbers = numbers.data if sp.issparse(numbers) else numbers
+    return table.n_obs + float(np.nansum(np.abs(np.asarray(numbers, np.float64))))
+
+
+def _levels(tissue: Tissue, key: str) -> pd.DataFrame:
+    """Locations × levels, from an entry of `obsm` or a column of `obs`."""
+    in_obsm = key in tissue.table.obsm or key not in tissue.table.obs
+    values = tissue.obsm(key) if in_obsm else tissue.obs(key)
+    if isinstance(getattr(values, "dtype", None), pd.CategoricalDtype):
+        raise InputError(f"obs[{key!r}] holds labels, not levels. Compare their shares with sm.tl.abundance.")
+    try:
+        levels = pd.DataFrame(values).astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The levels {key!r} must be numbers: {error}.") from None
+    if levels.shape[1] == 0:
+        raise InputError(f"obsm[{key!r}] has no column to compare.")
+    return levels.set_axis([str(name) for name in levels], axis=1)

@@ -1,0 +1,147 @@
+"""Charts with one point for each donor."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from .. import get
+from ..core import slots
+from ..core.errors import InputError, listing
+from ..core.runtime import Runtime
+from ..core.tissue import Tissue, match_genes
+from ..display.colours import MISSING, palette
+from ..models.markers.groups import as_list
+from ..models.markers.pseudobulk import Donors
+from ._axes import Drawn, axes_for, plain, returned, tidy
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_UNITS = {"shares": "share", "contacts": "share of the border", "levels": "mean level"}
+_MOST_PANELS = 12
+
+
+def abundance(
+    data: Any,
+    groups: str | Sequence[str] | None = None,
+    *,
+    within: str | Sequence[str] | None = None,
+    key: str = "abundance",
+    ncols: int = 4,
+    table_key: str | None = None,
+    ax: Any = None,
+) -> Drawn:
+    """Show each donor's share or level by condition, with a panel for each group and its smallest adjusted p.
+
+    A bar marks a condition's mean, and lines join the points of one donor.
+
+    Parameters
+    ----------
+    groups, within
+        Draw only these groups, and only within these domains. Without either, the twelve panels with the
+        smallest p-values are drawn.
+    key
+        The results of `tl.abundance`, `tl.compare_levels` or `tl.compare_contacts`.
+
+    Examples
+    --------
+    >>> data = sm.datasets.cohort()
+    >>> fit = sm.tl.abundance(data, "condition", "donor", "true_domain")
+    >>> len(sm.pl.abundance(data))
+    4
+    """
+    tests = get.abundance(data, key=key, table_key=table_key)
+    values = get.donor_values(data, key=key, table_key=table_key)
+    panel = [column for column in ("within", "group") if column in tests]
+    for column, wanted in ("group", groups), ("within", within):
+        if wanted is not None:
+            tests = _only(tests, column, wanted)
+    best = tests.groupby(panel, sort=False, as_index=False)[["pvalue", "padj"]].min()
+    if groups is None and within is None:
+        best = best.sort_values("pvalue", kind="stable").head(_MOST_PANELS).sort_index()
+    axes = axes_for(ax, len(best), (_width(values), 2.6), ncols)
+    joint = " beside " if tests.attrs["measure"] == "contacts" else " in "
+    for own, (_, row) in zip(axes, best.iterrows(), strict=True):
+        _draw_donors(own, values[(values[panel] == row[panel]).all(axis=1)])
+        title = _title(joint.join(row[panel[::-1]]), row["padj"])
+        tidy(own, title=title, ylabel=_UNITS[tests.attrs["measure"]])
+    return returned(axes)
+
+
+def pseudobulk(
+    data: Any,
+    genes: str | Sequence[str],
+    group: str,
+    *,
+    key: str = "pseudobulk",
+    ncols: int = 4,
+    table_key: str | None = None,
+    ax: Any = None,
+) -> Drawn:
+    """Show each donor's counts per 10,000 in one group of `tl.pseudobulk`, with a panel for each gene.
+
+    Examples
+    --------
+    >>> data = sm.datasets.cohort()
+    >>> fit = sm.tl.pseudobulk(data, "condition", "donor", "true_domain")
+    >>> ax = sm.pl.pseudobulk(data, "gene0", "domain 1")
+    """
+    settings = slots.stored(Tissue.of(data, table_key=table_key).table, key).settings
+    if slots.kind_in(settings) != "pseudobulk":
+        raise InputError(f"The results called {key!r} are not those of sm.tl.pseudobulk.")
+    padj = get.markers(data, group, key=key, table_key=table_key).groupby("gene")["padj"].min()
+    tissue = Tissue.of(
+        data, table_key=table_key, layer=settings["layer"], section_key=settings["section_key"]
+    )
+    names = np.array(as_list(genes), object)
+    positions = match_genes(names, tissue.genes)
+    if (positions < 0).any():
+        raise InputError(f"No gene is called {listing(names[positions < 0])}.")
+    profile = Donors(*(settings["model"][name] for name in ("condition", "donor", "groupby")))
+    bulk = profile.extract(tissue.subset(tissue.in_tissue & profile.usable(tissue)), Runtime.current()).value
+    samples = bulk.samples.table
+    totals = bulk.counts[:, bulk.measured.all(axis=0)].sum(axis=1).clip(1)
+    axes = axes_for(ax, len(names), (_width(samples), 2.6), ncols)
+    for own, position in zip(axes, positions, strict=True):
+        values = samples.assign(value=1e4 * bulk.counts[:, position] / totals)
+        _draw_donors(own, values[(samples["group"] == str(group)) & bulk.measured[:, position]])
+        gene = tissue.table.var_names[position]
+        tidy(own, title=_title(f"{gene} in {group}", padj[gene]), ylabel="counts per 10,000")
+    return returned(axes)
+
+
+def _only(tests: pd.DataFrame, column: str, wanted: str | Sequence[str]) -> pd.DataFrame:
+    names = [str(name) for name in as_list(wanted)]
+    present = list(dict.fromkeys(tests.get(column, [])))
+    if unknown := [name for name in names if name not in present]:
+        raise InputError(f"The tests have no {column} {listing(unknown)}. They have {listing(present, 30)}.")
+    return tests[tests[column].isin(names)]
+
+
+def _width(values: pd.DataFrame) -> float:
+    return 1.3 + 0.55 * len(values["condition"].cat.categories)
+
+
+def _title(name: str, padj: float) -> str:
+    return f"{name}\n" + ("not tested" if np.isnan(padj) else f"adjusted p = {padj:.2g}")
+
+
+def _draw_donors(ax: Axes, values: pd.DataFrame) -> None:
+    """`values` has `donor`, `condition` and `value`."""
+    conditions = values["condition"].cat.categories
+    place = values["condition"].cat.codes
+    by_condition = values.groupby(place)["value"]
+    x = place + 0.4 * ((by_condition.cumcount() + 0.5) / by_condition.transform("size") - 0.5)
+    for _, own in values.assign(x=x).sort_values("x").groupby("donor", observed=True):
+        if len(own) > 1:
+            ax.plot(own["x"], own["value"], color=MISSING, linewidth=1, zorder=0)
+    ax.scatter(x, values["value"], s=22, c=np.array(palette(len(conditions)))[place], clip_on=False)
+    means = by_condition.mean()
+    ax.hlines(means, means.index - 0.3, means.index + 0.3, color="black", linewidth=1.2)
+    ax.set_xticks(range(len(conditions)), [plain(name) for name in conditions], rotation=25, ha="right")
+    ax.set_xlim(-0.6, len(conditions) - 0.4)
+    ax.title.set_fontsize("medium")
