@@ -5,7 +5,7 @@ from ._domain_fit import domain_candidates, domain_diagnostics, domains
 from ._domains import composition, domain_contacts, domain_sections, domain_shapes, enrichment_probability
 from ._domains_zones import zone_richness, zones
 from ._enrichment import enrichment
-from ._markers import markers, rank_genes_groups
+from ._markers import leading_genes, markers, rank_genes_groups
 from ._modules import module_domains, module_genes, module_maps, module_overlap, modules, spatial_genes
 
 __all__ = [
@@ -20,6 +20,7 @@ __all__ = [
     "donor_values",
     "enrichment",
     "enrichment_probability",
+    "leading_genes",
     "markers",
     "module_domains",
     "module_genes",

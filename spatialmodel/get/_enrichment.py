@@ -55,6 +55,14 @@ def enrichment(
     -------
     `group` (or module), `gene_set`, `overlap`, `set_size`, `n_hits`, `fold_enrichment`, `pvalue`, `padj`
     (Benjamini-Hochberg within the group) and the overlap's `genes`, by group and rising p-value.
+
+    Examples
+    --------
+    >>> data = sm.datasets.tissue(400, 120, n_domains=3)
+    >>> fit = sm.tl.markers(data, "true_domain")
+    >>> first = sm.get.leading_genes(data)["gene"][:5]
+    >>> int(sm.get.enrichment(data, {"first": first})["overlap"].iloc[0])
+    5
     """
     from ..io.gmt import read_gmt
 
@@ -67,13 +75,16 @@ def enrichment(
     genes = tested.index.to_series().groupby(tested.index.str.casefold()).first()
     tested, hits = (frame.groupby(frame.index.str.casefold()).any() for frame in (tested, hits))
     sets = gene_sets if isinstance(gene_sets, Mapping) else read_gmt(gene_sets)
-    members, names = _membership(sets, genes), np.array(list(sets), object)
+    members = _membership(sets, genes)
+    names = np.array(list(sets), object)
 
     tables = []
     for group in tested:
-        background, hit = tested[group].to_numpy(), hits[group].to_numpy()
+        background = tested[group].to_numpy()
+        hit = hits[group].to_numpy()
         kept = np.flatnonzero(members @ background >= min_size)
-        size, overlap = (members @ background)[kept], (members @ hit)[kept]
+        size = (members @ background)[kept]
+        overlap = (members @ hit)[kept]
         pvalue = stats.hypergeom.sf(overlap - 1, background.sum(), size, hit.sum())
         found = members[kept][:, hit].tolil().rows
         table = {
@@ -96,9 +107,11 @@ def _hits(tissue: Tissue, key: str, alpha: float) -> tuple[pd.DataFrame, pd.Data
     estimates = stored(tissue.table, key).estimates
     if "padj" in estimates:
         estimates = marker_tests(tissue, key, None).estimates
-        evidence, hits = estimates["padj"], (estimates["padj"] < alpha) & (estimates["log2_fold_change"] > 0)
+        evidence = estimates["padj"]
+        hits = (estimates["padj"] < alpha) & (estimates["log2_fold_change"] > 0)
     elif "pip" in estimates:
-        evidence, hits = estimates["pip"], (estimates["pip"] > 0.5) & (estimates["loading"] > 0)
+        evidence = estimates["pip"]
+        hits = (estimates["pip"] > 0.5) & (estimates["loading"] > 0)
     else:
         raise InputError(f"The results called {key!r} are neither markers nor modules.")
     return evidence.notnull().to_pandas(), hits.to_pandas()
@@ -111,10 +124,8 @@ def _membership(sets: Mapping[str, Iterable[str]], genes: pd.Series) -> sp.csr_a
         for each in sets.values()
     ]
     listed = [gene for each in folded for gene in each]
-    row, column = (
-        np.repeat(np.arange(len(sets)), list(map(len, folded)) or 0),
-        genes.index.get_indexer(listed),
-    )
+    row = np.repeat(np.arange(len(sets)), list(map(len, folded)) or 0)
+    column = genes.index.get_indexer(listed)
     if not (known := column >= 0).any():
         raise InputError(
             f"No gene of the gene sets ({listing(listed, 3)}) is in the table ({listing(genes, 3)}). "

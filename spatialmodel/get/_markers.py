@@ -6,15 +6,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..core.errors import InputError, listing
-from ..core.slots import Stored, as_categorical, stored
+from ..core.errors import InputError, listing, require_integer
+from ..core.slots import Stored, as_categorical, kind_of, stored, stored_keys
 from ..core.tissue import Tissue
 from ..models.markers.groups import read_labels
 
 _COLUMNS = (
     *("gene", "group", "log2_fold_change", "se", "pvalue", "padj", "dispersion", "status"),
-    *("lower", "upper", "statistic", "share_inside", "share_outside", "morans_i", "reference"),
+    *("lower", "upper", "statistic", "share_inside", "share_outside", "morans_i", "reference", "gene_ids"),
 )
+#: A raised gene is a marker below this adjusted p-value.
+_ALPHA = 0.05
 
 
 def markers(
@@ -34,18 +36,29 @@ def markers(
     `gene`, `group`, `log2_fold_change`, its `se`, `pvalue`, `padj` (Benjamini-Hochberg within the group),
     `dispersion` (1/θ) and `status`; then the 95% interval (`lower`, `upper`), a signed `statistic` that
     still ranks where p underflows, the share of locations with a count (`share_inside`, `share_outside`),
-    `morans_i` and the `reference`. `attrs["null"]` says which null hypothesis was tested. Groups that
-    were renamed since have their new names; `attrs["stale"]` is true if the labels changed in any other way.
+    `morans_i`, the `reference` and, if `var` has `gene_ids`, that column. `attrs["null"]` says which null
+    hypothesis was tested. Groups that were renamed since have their new names; `attrs["stale"]` is true if
+    the labels changed in any other way.
+
+    Examples
+    --------
+    >>> data = sm.datasets.tissue(400, 120, n_domains=3)
+    >>> fit = sm.tl.markers(data, "true_domain")
+    >>> list(sm.get.markers(data).columns[:3])
+    ['gene', 'group', 'log2_fold_change']
     """
-    estimates = marker_tests(data, key, table_key).estimates
+    tissue = Tissue.of(data, table_key=table_key)
+    estimates = with_gene_ids(marker_tests(tissue, key, None).estimates, tissue)
     if group is not None:
-        wanted, names = np.atleast_1d(group).astype(str), estimates["group"].to_numpy()
+        wanted = np.atleast_1d(group).astype(str)
+        names = estimates["group"].to_numpy()
         if len(unknown := np.setdiff1d(wanted, names)):
             raise InputError(
                 f"No group is called {listing(unknown)}. There are {listing(pd.unique(names), 30)}."
             )
         estimates = estimates.isel(contrast=np.isin(names, wanted))
-    order, table = _ranking(estimates), {}
+    order = _ranking(estimates)
+    table = {}
     for name in (name for name in _COLUMNS if name in estimates.variables):
         spread = estimates[name].variable.set_dims({"contrast": order.shape[0], "gene": order.shape[1]})
         ranked = xr.DataArray(np.take_along_axis(spread.to_numpy(), order, axis=1), attrs=spread.attrs)
@@ -55,6 +68,67 @@ def markers(
     return frame
 
 
+def leading_genes(
+    data: Any, n_genes: int = 5, *, key: str = "markers", table_key: str | None = None
+) -> pd.DataFrame:
+    """Name each group by its most raised genes, whether or not they are significant.
+
+    Genes are ranked by p-value. A small or mixed domain may have no marker, and its candidates still
+    suggest what it is.
+
+    Parameters
+    ----------
+    n_genes
+        The most genes for a group.
+    key
+        The `key_added` of the tests.
+
+    Returns
+    -------
+    The rows of `get.markers`, with a column `evidence`: "marker" where `padj` is below 0.05, and
+    "candidate" elsewhere.
+
+    Examples
+    --------
+    >>> data = sm.datasets.tissue(400, 120, n_domains=3)
+    >>> fit = sm.tl.markers(data, "true_domain")
+    >>> sm.get.leading_genes(data, 1)["evidence"].tolist()
+    ['marker', 'marker', 'marker']
+    """
+    require_integer("n_genes", n_genes, 1)
+    tests = markers(data, key=key, table_key=table_key)
+    raised = tests[tests["statistic"] > 0]
+    contrast = raised.groupby(["group", "reference"], sort=False).ngroup()
+    leading = raised.iloc[np.lexsort((raised["pvalue"], contrast))]
+    leading = leading.groupby(["group", "reference"]).head(n_genes).reset_index(drop=True)
+    return leading.assign(evidence=np.where(leading["padj"] < _ALPHA, "marker", "candidate"))
+
+
+def gene_lists(tissue: Tissue, groupby: str, n_genes: int = 5) -> pd.DataFrame:
+    """By group of `groupby`, its leading `markers` and `candidates` as text. Empty without current tests."""
+    lists = pd.DataFrame({"markers": [], "candidates": []}, dtype=object)
+    for key in reversed(stored_keys(tissue.table)):
+        if kind_of(tissue.table, key) != "markers":
+            continue
+        estimates, settings = stored(tissue.table, key)
+        is_relevant = settings["model"]["groupby"] == groupby and (estimates["reference"] == "rest").all()
+        if is_relevant and "statistic" in estimates and _renaming(estimates, tissue, groupby) is not None:
+            leading = leading_genes(tissue, n_genes, key=key)
+            text = leading.groupby(["group", "evidence"])["gene"].agg(", ".join).unstack(fill_value="")
+            text = text.reindex(columns=["marker", "candidate"], fill_value="").set_axis(
+                lists.columns, axis=1
+            )
+            lists = lists.combine_first(text)
+    return lists
+
+
+def with_gene_ids(estimates: xr.Dataset, tissue: Tissue) -> xr.Dataset:
+    """Add the table's ids, which tell repeated symbols apart."""
+    if "gene_ids" not in tissue.table.var:
+        return estimates
+    return estimates.assign(gene_ids=("gene", tissue.table.var["gene_ids"].to_numpy(dtype=object)))
+
+
 def rank_genes_groups(data: Any, *, key: str = "markers", table_key: str | None = None) -> dict[str, Any]:
     """Lay the tests out as scanpy's `rank_genes_groups` does.
 
@@ -62,9 +136,16 @@ def rank_genes_groups(data: Any, *, key: str = "markers", table_key: str | None 
     -------
     A dictionary to store as `adata.uns["rank_genes_groups"]`, for `scanpy.pl.rank_genes_groups*`.
     A gene without a test comes last, with a score of 0 and a p-value of 1.
+
+    Examples
+    --------
+    >>> data = sm.datasets.tissue(400, 120, n_domains=3)
+    >>> fit = sm.tl.markers(data, "true_domain")
+    >>> data.uns["rank_genes_groups"] = sm.get.rank_genes_groups(data)
     """
     estimates, settings = marker_tests(data, key, table_key)
-    order, names = _ranking(estimates), estimates["contrast"].to_numpy().tolist()
+    order = _ranking(estimates)
+    names = estimates["contrast"].to_numpy().tolist()
     references = pd.unique(estimates["reference"].to_numpy())
     parameters = {
         "groupby": settings["model"]["groupby"],

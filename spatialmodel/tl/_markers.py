@@ -23,6 +23,7 @@ def markers(
     zones: bool = False,
     section_effects: bool = True,
     labels: Literal["auto", "fitted", "given"] = "auto",
+    graph_key: str | None = None,
     table_key: str | None = None,
     layer: str | None = None,
     section_key: str | None = None,
@@ -32,6 +33,9 @@ def markers(
     rng: Seed = 0,
 ) -> Fit:
     """Test every gene in every group, by a negative-binomial regression of the raw counts.
+
+    The standard errors come from each gene's own spatial spectrum. For labels that were fitted to these
+    counts, each statistic is shrunk by the gene's pull on them. P-values are adjusted within each group.
 
     Parameters
     ----------
@@ -43,7 +47,9 @@ def markers(
         `"spatial"` allows for each gene's spatial correlation, and for labels that were fitted to these
         counts. `"independent"` is iIMPACT's Wald test, which allows for neither and equals `MASS::glm.nb`.
     size_factors
-        `"total"`, `"upper_quartile"`, `"median_ratio"`, or an `obs` column.
+        `"total"`, `"upper_quartile"`, `"median_ratio"`, or an `obs` column. In a table of 100 genes or
+        fewer, spatial errors take the total from before it was cut if `obs` has one, and otherwise measure
+        effects against the median gene.
     covariates
         `obs` columns to adjust for. Numbers enter linearly, and anything else as a factor.
     inference
@@ -60,6 +66,8 @@ def markers(
         Whether the labels were `"fitted"` to these counts or `"given"` from elsewhere. `"auto"` recognises
         those of `tl.domains`, also when renamed, merged or copied. Say `"fitted"` for another tool's
         clusters.
+    graph_key
+        An `obsp` entry to use as the neighbour graph, for Moran's I and the check of fitted labels.
     key_added
         Where to write.
     table_key, layer, section_key, n_jobs, client, rng
@@ -69,11 +77,27 @@ def markers(
     -------
     The fit. `get.markers` reads the results as one table, from `varm["markers_*"]` (genes × contrasts:
     `log2_fold_change`, `se`, `lower`, `upper`, `statistic`, `pvalue`, `padj`, `dispersion`, `share_inside`,
-    `share_outside`, `status`), `var["markers_morans_i"]`, `obs["markers_labels"]` (the labels as tested)
-    and `uns["markers"]`.
+    `share_outside`, `status`), `var["markers_morans_i"]`, `obs["markers_labels"]` (the labels as tested),
+    `obs["markers_depth"]` (the size factors) and `uns["markers"]`.
+
+    Examples
+    --------
+    >>> data = sm.datasets.tissue(400, 120, n_domains=3)
+    >>> fit = sm.tl.markers(data, "true_domain")
+    >>> bool((sm.get.markers(data)["padj"] < 0.05).any())
+    True
     """
     model = NegativeBinomialGLM(
-        groupby, errors, size_factors, covariates, groups, reference, zones, section_effects, labels
+        groupby,
+        errors,
+        size_factors,
+        covariates,
+        groups,
+        reference,
+        zones,
+        section_effects,
+        labels,
+        graph_key,
     )
     tissue = Tissue.of(data, table_key=table_key, layer=layer, section_key=section_key)
     require_key(key_added, tissue.table)

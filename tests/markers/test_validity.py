@@ -1,5 +1,7 @@
 """P-values under spatial correlation and under labels fitted to the same counts."""
 
+from dataclasses import replace
+
 import anndata
 import numpy as np
 import pandas as pd
@@ -39,7 +41,7 @@ def test_smooth_null_genes_are_not_called(simulate, table, scale, most):
 
 
 def test_pooled_leaves_keep_the_level(simulate, table, monkeypatch):
-    monkeypatch.setattr(spatial, "_LEAVES", 256)
+    monkeypatch.setattr(spatial, "DEFAULTS", replace(spatial.DEFAULTS, max_patches=256))
     assert 0.01 < (table(simulate(400, 48, scale=2))["pvalue"] < 0.05).mean() < 0.08
 
 

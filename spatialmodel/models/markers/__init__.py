@@ -6,9 +6,10 @@ from .groups import Groups
 from .model import NegativeBinomialGLM
 from .origin import LabelOrigin
 from .pseudobulk import Donors, PseudobulkGLM
+from .sections import combine_sections
 from .size_factors import SizedCounts
 
-__all__ = ["DonorRegression", "NegativeBinomialGLM", "PseudobulkGLM"]
+__all__ = ["DonorRegression", "NegativeBinomialGLM", "PseudobulkGLM", "combine_sections"]
 
 
 @hookimpl

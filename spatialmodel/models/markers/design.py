@@ -8,9 +8,6 @@ import pandas as pd
 from .groups import Contrast
 from .regression import Grid, Regression
 
-#: A side with fewer locations is not tested.
-MIN_LOCATIONS = 3
-
 
 class Design(NamedTuple):
     """Each location's group and stratum. The locations of a stratum have the same covariates."""
@@ -34,7 +31,8 @@ class Design(NamedTuple):
     def sides(self, contrast: Contrast) -> np.ndarray:
         """1 for the group inside, 0 for those outside, and -1 for the others."""
         side = np.full(self.group.max() + 1, -1, np.int8)
-        side[list(contrast.outside)], side[contrast.inside] = 0, 1
+        side[list(contrast.outside)] = 0
+        side[contrast.inside] = 1
         return side
 
     def regression(self, side: np.ndarray) -> Regression | None:
@@ -52,7 +50,9 @@ class Design(NamedTuple):
 
     def _cells(self, level: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Cross `level` and strata. Return each location's cell, and each cell's level and covariates."""
-        cell, used, n_strata = np.full(len(level), -1), level >= 0, len(self.covariates)
+        cell = np.full(len(level), -1)
+        used = level >= 0
+        n_strata = len(self.covariates)
         cell[used], codes = pd.factorize(
             level[used].astype(np.int64) * n_strata + self.stratum[used], sort=True
         )

@@ -7,14 +7,14 @@ import scipy.sparse as sp
 
 from ...core.compiled import kernel
 from ...inference.reference import Solver
-from ...spatial.moran import moran
-from .design import MIN_LOCATIONS
+from .defaults import DEFAULTS
 from .regression import Regression
 from .solver import Pooled, Solution, pool_if_small, solve
 from .spatial import Geometry, spatial_errors
+from .support import Partition, autocorrelation
 from .table import Status, tested
 
-#: By name, genes × contrasts; `morans_i`, `smooth_share` and `spread` have genes only.
+#: By name, genes × contrasts; some have genes only, and some a third axis.
 Fits = dict[str, np.ndarray]
 #: What a test without an estimate holds, to keep the later arithmetic finite. It is not reported.
 _PLACEHOLDERS = {"effect": 0.0, "variance": 1.0, "deviance": 0.0, "dispersion": 0.0}
@@ -43,15 +43,16 @@ class Shared(NamedTuple):
     groups: np.ndarray
     group_sides: np.ndarray
     sizes: np.ndarray
+    sections: np.ndarray
     graph: sp.csr_array
     geometry: Geometry | None
+    #: Only for labels that were fitted to these counts.
+    partition: Partition | None
 
 
 def fit_block(counts: sp.csc_array, shared: Shared, solver: Solver | None = None) -> Fits:
     """Fit every gene of a block. A `solver` replaces each estimate that has a finite maximum."""
-    detections = np.zeros((counts.shape[1], shared.group_sides.shape[1]), np.int64)
-    moments = np.zeros((2, counts.shape[1]))
-    _describe(counts.indptr, counts.indices, counts.data, shared.groups, shared.sizes, detections, moments)
+    detections, coverage, spread = describe(counts, shared.groups, shared.sections, shared.sizes)
     pooled = pool_if_small(counts, shared.full)
     columns = [
         _compare(counts, pooled, comparison, (sides == [[1], [0]]) @ detections.T, shared.sizes, solver)
@@ -63,16 +64,38 @@ def fit_block(counts: sp.csc_array, shared: Shared, solver: Solver | None = None
     fits["ratio"] = np.divide(
         fits["effect"] ** 2, fits["deviance"], out=fits["variance"].copy(), where=fits["deviance"] > 1e-2
     )
-    logs = np.log1p(counts.data / shared.sizes[counts.indices])
-    normalised = sp.csc_array((logs, counts.indices, counts.indptr), shape=counts.shape)
-    fits["morans_i"] = moran(normalised, shared.graph).statistic
+    fits |= autocorrelation(counts, shared.sizes, shared.graph, shared.sections, shared.partition)
     if shared.geometry is not None:
         full = solve(pooled or counts, shared.full, test=False)
-        fits |= spatial_errors(counts, full, fits["effect"], fits["ratio"], shared.geometry)._asdict()
-        # The standard deviation of (count − size · mean) / √size. The sizes' mean is 1.
-        mean, square = moments / counts.shape[0]
-        fits["spread"] = np.sqrt(np.maximum(square - mean**2, 0))
+        parts = (1,) if shared.partition is None else (0.5, 1)
+        errors = spatial_errors(counts, full, fits["effect"], fits["ratio"], shared.geometry, coverage, parts)
+        fits |= errors._asdict() | {"spread": spread}
     return fits
+
+
+class Description(NamedTuple):
+    """By gene."""
+
+    #: The number of locations with a count, in each group.
+    detections: np.ndarray
+    #: The share of the locations that lie in sections with a count; 1 if there are none.
+    coverage: np.ndarray
+    #: The standard deviation of (count − size · mean) / √size.
+    spread: np.ndarray
+
+
+def describe(
+    counts: sp.csc_array, groups: np.ndarray, sections: np.ndarray, sizes: np.ndarray
+) -> Description:
+    """Read a block of genes once. The sizes' mean is 1."""
+    n, n_genes = counts.shape
+    detections = np.zeros((n_genes, groups.max() + 1), np.int64)
+    seen = np.zeros((n_genes, sections.max() + 1), bool)
+    moments = np.zeros((2, n_genes))
+    _describe(counts.indptr, counts.indices, counts.data, groups, sections, sizes, detections, seen, moments)
+    mean, square = moments / n
+    coverage = np.where(seen.any(axis=1), seen @ np.bincount(sections) / n, 1)
+    return Description(detections, coverage, np.sqrt(np.maximum(square - mean**2, 0)))
 
 
 @kernel
@@ -81,19 +104,24 @@ def _describe(
     rows: np.ndarray,
     values: np.ndarray,
     groups: np.ndarray,
+    sections: np.ndarray,
     sizes: np.ndarray,
     detections: np.ndarray,
+    seen: np.ndarray,
     moments: np.ndarray,
 ) -> None:
-    """Fill in each gene's detections by group, and its sums of count and of count² / size."""
+    """Fill in each gene's detections by group, its sections, and its sums of count and of count² / size."""
     for gene in range(len(detections)):
         total = square = 0.0
         for entry in range(starts[gene], starts[gene + 1]):
-            i, value = rows[entry], np.float64(values[entry])
+            i = rows[entry]
+            value = np.float64(values[entry])
+            seen[gene, sections[i]] = True
             detections[gene, groups[i]] += 1
             total += value
             square += value * value / sizes[i]
-        moments[0, gene], moments[1, gene] = total, square
+        moments[0, gene] = total
+        moments[1, gene] = square
 
 
 def _compare(
@@ -106,7 +134,8 @@ def _compare(
 ) -> Fits:
     """`pooled` is by the rows of the full model. `detections` has each gene's, inside and outside."""
     inside, outside = detections
-    fit, status = {}, np.full(counts.shape[1], comparison.status)
+    fit = {}
+    status = np.full(counts.shape[1], comparison.status)
     if comparison.regression is not None:
         merged = None
         if pooled and comparison.merging is not None:
@@ -137,7 +166,7 @@ def _status(counts: sp.csc_array, comparison: Comparison, solution: Solution, se
     status[np.isinf(solution.variance)] = Status.CONFOUNDED
     status[np.isnan(solution.variance)] = Status.NOT_CONVERGED
     status[constant] = Status.CONSTANT
-    status[seen < MIN_LOCATIONS] = Status.TOO_SPARSE
+    status[seen < DEFAULTS.min_locations] = Status.TOO_SPARSE
     status[seen == 0] = Status.NO_COUNTS
     return status
 
@@ -151,7 +180,8 @@ def _solve_again(
     status: np.ndarray,
 ) -> None:
     used = regression.cell >= 0
-    design, offset = regression.design[regression.cell[used]], np.log(sizes[used])
+    design = regression.design[regression.cell[used]]
+    offset = np.log(sizes[used])
     for gene in np.flatnonzero(status == Status.OK):
         estimate = solver(counts[:, [gene]].toarray()[used, 0].astype(float), design, offset)
         for name in _PLACEHOLDERS:

@@ -34,7 +34,7 @@ class Grouping(NamedTuple):
     codes: np.ndarray
     contrasts: list[Contrast]
     covariates: pd.DataFrame
-    #: A number in [0, 1) that depends on the location's id alone, to break ties whatever the rows' order.
+    #: From `tie_breakers`.
     ties: np.ndarray
 
 
@@ -67,8 +67,7 @@ class Groups(DataProfile):
         covariates = read_covariates(tissue, self.covariates)
         if self.section_effects:
             covariates[len(covariates.columns)] = tissue.named_sections
-        ties = pd.util.hash_array(tissue.locations.to_numpy(dtype=object), categorize=False) / 2.0**64
-        return View(Grouping(labels, codes.astype(np.int32), contrasts, covariates, ties))
+        return View(Grouping(labels, codes.astype(np.int32), contrasts, covariates, tie_breakers(tissue)))
 
     def _domains(self, labels: pd.Categorical) -> tuple[np.ndarray, list[Contrast]]:
         names = list(labels.categories)
@@ -82,7 +81,8 @@ class Groups(DataProfile):
 
     def _zones(self, tissue: Tissue, labels: pd.Categorical) -> tuple[np.ndarray, list[Contrast]]:
         """Make a group of each pair of domains that share a zone, and take it out of both."""
-        names, codes = list(labels.categories), labels.codes.astype(np.int64)
+        names = list(labels.categories)
+        codes = labels.codes.astype(np.int64)
         other = _runner_up(np.asarray(tissue.obsm(f"{self.groupby}_probability"), float), codes)
         in_zone = tissue.obs(f"{self.groupby}_zone").isin([True]).to_numpy() & (other != codes)
         if not in_zone.any():
@@ -107,6 +107,11 @@ def _runner_up(probability: np.ndarray, codes: np.ndarray) -> np.ndarray:
     merged = probability @ ((votes == votes.max(axis=1, keepdims=True)) & (votes > 0))
     merged[np.arange(len(codes)), codes] = 1e-12
     return merged.argmax(axis=1)
+
+
+def tie_breakers(tissue: Tissue) -> np.ndarray:
+    """A number in [0, 1) that depends on the location's id alone, to break ties whatever the rows' order."""
+    return pd.util.hash_array(tissue.locations.to_numpy(dtype=object), categorize=False) / 2.0**64
 
 
 def as_list(names: object) -> list:
@@ -150,7 +155,8 @@ def read_covariates(tissue: Tissue, columns: Sequence[str]) -> pd.DataFrame:
             frame[position] = tissue.obs(column).to_numpy(float, na_value=np.nan)
             missing = ~np.isfinite(frame[position].to_numpy())
         else:
-            frame[position], missing = read_labels(tissue, column, MAX_LEVELS), ~labelled(tissue, column)
+            frame[position] = read_labels(tissue, column, MAX_LEVELS)
+            missing = ~labelled(tissue, column)
         if missing.any():
             raise InputError(f"The covariate {column!r} is missing at {listing(tissue.locations[missing])}.")
     return frame

@@ -1,6 +1,6 @@
 """Tests every gene in every group by a negative-binomial regression."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
@@ -18,13 +18,15 @@ from ...inference.reference import Solver
 from ...profiles.geospatial import Geospatial
 from . import spatial, table
 from .blocks import gene_batches
-from .design import MIN_LOCATIONS, Design, influence
+from .defaults import DEFAULTS
+from .design import Design, influence
 from .genes import Comparison, Fits, Shared, fit_block
 from .groups import Contrast, Grouping, Groups
 from .origin import LabelOrigin
 from .regression import Regression
-from .size_factors import Sized, SizedCounts
-from .statistics import statistics
+from .size_factors import Sized, SizedCounts, balanced
+from .statistics import independent_tests, kept_after_fitting, spatial_tests
+from .support import Partition, support
 from .table import Status
 
 _NULLS = {
@@ -54,10 +56,10 @@ class Problem(NamedTuple):
     data: Sized
     grouping: Grouping
     shared: Shared
-    graph: sp.csr_array
-    #: A key of `_NULLS`, and the genes that the labels were fitted to.
-    null: str
+    #: The genes that the labels were fitted to.
     fitted: np.ndarray
+    #: Tells the user something about the results.
+    note: Callable[[str], None]
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,7 @@ class NegativeBinomialGLM(Model):
     zones: bool = False
     section_effects: bool = True
     labels: str = "auto"
+    graph_key: str | None = None
 
     def __post_init__(self) -> None:
         require_choice("errors", self.errors, ("spatial", "independent"))
@@ -91,16 +94,19 @@ class NegativeBinomialGLM(Model):
             "groups": Groups(
                 self.groupby, self.groups, self.reference, self.zones, self.covariates, self.section_effects
             ),
-            "layout": Geospatial() if self.errors == "spatial" else _LayoutIfAny(),
-            "counts": SizedCounts(self.size_factors),
+            "layout": (Geospatial if self.errors == "spatial" else _LayoutIfAny)(self.graph_key),
+            "counts": SizedCounts(self.size_factors, not self.section_effects, self.errors == "spatial"),
             "fitted": LabelOrigin(self.groupby),
         }
 
     def prepare(self, views: Mapping[str, Any], runtime: Runtime) -> Problem:
-        data, grouping, layout = views["counts"], views["groups"], views["layout"]
+        data = views["counts"]
+        grouping = views["groups"]
+        layout = views["layout"]
         n, n_genes = data.counts.shape
         n_contrasts = len(grouping.contrasts)
-        design = Design.of(grouping.codes, grouping.covariates, data.sizes)
+        sizes = balanced(data, grouping.codes, runtime)
+        design = Design.of(grouping.codes, grouping.covariates, sizes)
         needed = (n_contrasts + 2) * (32.0 * n + 300.0 * n_genes + 2 * design.covariates.nbytes)
         require_memory(needed, f"Testing {n_contrasts} contrasts")
         # Measured here, once, since both jobs below need the spacing.
@@ -123,10 +129,14 @@ class NegativeBinomialGLM(Model):
             if comparison.regression is None:
                 runtime.note(_why_untested(contrast, comparison.status))
         fitted = views["fitted"] if self.labels == "auto" else np.full(n_genes, self.labels == "fitted")
-        null = "independent" if geometry is None else "fitted" if fitted.any() else "given"
+        partition = None
+        if geometry is not None and fitted.any():
+            partition = Partition.of(geometry.piece, data.sections, graph)
         sides = np.array([design.sides(contrast) for contrast in grouping.contrasts])
-        shared = Shared(comparisons, full, grouping.codes, sides, data.sizes, graph, geometry)
-        return Problem(data, grouping, shared, graph, null, fitted)
+        shared = Shared(
+            comparisons, full, grouping.codes, sides, sizes, data.sections, graph, geometry, partition
+        )
+        return Problem(data, grouping, shared, fitted, runtime.note)
 
     def split(self, problem: Problem) -> tuple[Iterator[list[sp.csc_array]], Shared]:
         return gene_batches(problem.data.counts), problem.shared
@@ -139,24 +149,63 @@ class NegativeBinomialGLM(Model):
 
     def summarize(self, problem: Problem, result: list[Fits]) -> Mapping[str, xr.Dataset]:
         fits = {name: np.concatenate([block[name] for block in result]) for name in result[0]}
+        data = problem.data
+        fits["status"] = data.with_exclusions(fits["status"], self.section_effects)
+        null, tests = _tests(fits, problem)
+        comparisons = problem.shared.comparisons
         estimates = table.estimates(
-            problem.data.genes,
+            data.genes,
             [(contrast.group, contrast.reference) for contrast in problem.grouping.contrasts],
             problem.grouping.labels,
-            _NULLS[problem.null],
-            **statistics(fits, problem.shared, problem.graph, problem.data.counts, problem.fitted),
-            **{
-                name: fits[name]
-                for name in ("status", "effect", "dispersion", "share_inside", "share_outside")
-            },
+            _NULLS[null],
+            status=fits["status"],
+            effect=fits["effect"],
+            dispersion=fits["dispersion"],
+            share_inside=fits["share_inside"] / _measured_share(data, comparisons, side=1),
+            share_outside=fits["share_outside"] / _measured_share(data, comparisons, side=0),
+            **tests,
         )
-        return {"estimates": estimates.assign(morans_i=("gene", fits["morans_i"]))}
+        estimates["morans_i"] = "gene", fits["morans_i"]
+        estimates["depth"] = "location", data.depth
+        estimates["n_inside"] = "contrast", [comparison.n_inside for comparison in comparisons]
+        estimates["n_outside"] = "contrast", [comparison.n_outside for comparison in comparisons]
+        return {"estimates": estimates}
+
+
+def _tests(fits: Fits, problem: Problem) -> tuple[str, Fits]:
+    """The key of the null hypothesis in `_NULLS`, and the tests of it."""
+    shared = problem.shared
+    counts = problem.data.counts
+    if shared.geometry is None:
+        return "independent", independent_tests(fits)
+    if shared.partition is None:
+        return "given", spatial_tests(fits, 1.0)
+    found = support(fits, shared.partition, counts, shared.sizes, problem.grouping.ties)
+    if found.is_lacking:
+        problem.note(
+            "Neighbouring locations are no more alike than distant ones, so the groups seem to have been "
+            "fitted to noise, and no gene is called a marker."
+        )
+    return "fitted", spatial_tests(fits, kept_after_fitting(fits, shared, counts, problem.fitted, found))
+
+
+def _measured_share(data: Sized, comparisons: list[Comparison], side: int) -> np.ndarray | float:
+    """Genes × contrasts: the share of one side's locations whose section measured the gene. NaN for none."""
+    if data.measured.all():
+        return 1.0
+    n_sections = len(data.measured)
+    sizes = np.array(
+        [np.bincount(data.sections[own.side == side], minlength=n_sections) for own in comparisons]
+    )
+    measured = data.measured.T @ sizes.T
+    return np.where(measured > 0, measured, np.nan) / sizes.sum(axis=1)
 
 
 def _comparison(design: Design, full: Regression, contrast: Contrast) -> Comparison:
     side = design.sides(contrast)[design.group]
-    n_inside, n_outside = int(np.sum(side == 1)), int(np.sum(side == 0))
-    if min(n_inside, n_outside) < MIN_LOCATIONS:
+    n_inside = int(np.sum(side == 1))
+    n_outside = int(np.sum(side == 0))
+    if min(n_inside, n_outside) < DEFAULTS.min_locations:
         return Comparison(side, n_inside, n_outside, None, Status.SMALL_GROUP)
     if (regression := design.regression(side)) is None:
         return Comparison(side, n_inside, n_outside, None, Status.CONFOUNDED)
@@ -171,7 +220,7 @@ def _why_untested(contrast: Contrast, status: Status) -> str:
             "Leave them out (section_effects=False), or compare donors with sm.tl.pseudobulk."
         )
     if contrast.outside:
-        return f"{untested}: each side needs {MIN_LOCATIONS} locations or more."
+        return f"{untested}: each side needs {DEFAULTS.min_locations} locations or more."
     return "There is only one group, so no gene was tested."
 
 

@@ -1,4 +1,4 @@
-"""Finds out whether a column of labels was fitted to the table's own counts."""
+"""Finds out whether a column of `obs` was fitted to the table's own counts."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,26 +12,46 @@ from ...core import slots
 from ...core.interfaces import DataProfile, View
 from ...core.runtime import Runtime
 from ...core.tissue import Tissue
-
-#: A column is a copy of fitted labels when they predict it this well, after renaming and merging.
-_AGREEMENT = 0.99
+from .defaults import DEFAULTS
 
 
 @dataclass(frozen=True)
 class LabelOrigin(DataProfile):
-    """Marks the genes whose counts shaped the labels in `groupby`, by the fits that the table stores."""
+    """Marks the genes whose counts shaped the column `groupby`, by the fits that the table stores."""
 
     name: ClassVar[str] = "label_origin"
     groupby: str = "domain"
 
     def extract(self, tissue: Tissue, runtime: Runtime, learnt: xr.Dataset | None = None) -> View[np.ndarray]:
-        keys = [key for key in slots.stored_keys(tissue.table) if key in tissue.table.obs]
-        labels, genes = tissue.obs(self.groupby), np.zeros(len(tissue.genes), bool)
-        for key in [self.groupby] if self.groupby in keys else keys:
-            if key == self.groupby or any(_predicts(each, labels) for each in _versions(tissue, key)):
-                result = slots.stored(tissue.table, key)
-                genes |= _genes_read(tissue.table, result) | _genes_deconvolved(tissue.table, result)
-        return View(genes)
+        return View(_genes_behind(tissue, self.groupby))
+
+
+def _genes_behind(tissue: Tissue, column: str) -> np.ndarray:
+    table = tissue.table
+    genes = np.zeros(len(tissue.genes), bool)
+    keys = [key for key in slots.stored_keys(table) if key in table.obs]
+    if column in keys:
+        sources = [column]
+    else:
+        values = tissue.obs(column)
+        sources = [key for key in keys if _is_copy(tissue, key, values)]
+    for key in sources:
+        result = slots.stored(table, key)
+        genes |= _genes_read(table, result) | _genes_deconvolved(table, result)
+        labels = result.settings["model"].get("groupby")
+        if slots.kind_in(result.settings) == "distance" and labels != column and labels in table.obs:
+            genes |= _genes_behind(tissue, labels)
+    return genes
+
+
+def _is_copy(tissue: Tissue, key: str, column: pd.Series) -> bool:
+    """Whether `column` is a fit's labels, renamed or merged, or a fit's numbers on another scale."""
+    fitted = tissue.obs(key)
+    if not pd.api.types.is_float_dtype(fitted):
+        return any(_predicts(version, column) for version in _versions(tissue, key))
+    if not pd.api.types.is_float_dtype(column) or min(fitted.nunique(), column.nunique()) < 2:
+        return False
+    return abs(fitted.corr(column, method="spearman")) > DEFAULTS.copy_agreement
 
 
 def _versions(tissue: Tissue, key: str) -> Iterator[pd.Series]:
@@ -67,5 +87,6 @@ def _predicts(fitted: pd.Series, labels: pd.Series) -> bool:
     wrong = together.sum() - together.groupby(level="fitted").max().sum()
     # Measured against guessing the commonest label, so that a rare group is no copy of everything.
     return bool(
-        len(together) and wrong <= (1 - _AGREEMENT) * (len(pairs) - np.bincount(pairs["label"]).max())
+        len(together)
+        and wrong <= (1 - DEFAULTS.copy_agreement) * (len(pairs) - np.bincount(pairs["label"]).max())
     )

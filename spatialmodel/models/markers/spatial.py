@@ -6,7 +6,7 @@ No patch crosses a group's border, so the groups' own differences stay out of it
 predicts a spectrum and a p-value for every contrast; the p-values are averaged by posterior probability.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -15,24 +15,22 @@ import scipy.sparse as sp
 from scipy.special import ndtri_exp
 
 from ...core.runtime import each
+from .defaults import DEFAULTS
 from .patches import Patches
 from .regression import Regression
 from .solver import Solution
 from .spectrum import band_sums, log_tails
 
-#: A section is cut into about this many patches at most. Correlation within one joins the nugget.
-_LEAVES = 4_096
-_SCALES = 8
-#: No band counts for more degrees of freedom: the candidates are too coarse to follow it more closely.
-_MAX_FREEDOM = 500
+#: The p-value is worked out at this many standard errors too, which is near the end of the 95% interval.
+_NEAR_CRITICAL = 2.1
 
 
 class Geometry(NamedTuple):
     """What all genes share."""
 
     patches: Patches
-    #: Each location's pair of section and group.
-    root: np.ndarray
+    #: Each location's piece: its pair of section and group, and the root of a tree of patches.
+    piece: np.ndarray
     #: The model with every group; each location's cell and size factor; and patches × its rows.
     regression: Regression
     cell: np.ndarray
@@ -53,11 +51,39 @@ class SpatialErrors(NamedTuple):
 
     nugget: np.ndarray
     field: np.ndarray
-    #: The normal deviate that has the test's p-value, and that of an effect half as large.
-    deviate: np.ndarray
-    halfway: np.ndarray
+    #: The test's `Deviates`.
+    trial_effects: np.ndarray
+    trial_deviates: np.ndarray
     #: The share of the gene's residual variance that is smooth.
     smooth_share: np.ndarray
+
+
+class Deviates(NamedTuple):
+    """The normal deviate that has a test's p-value, as a function of the effect's size.
+
+    It is known at a few sizes, on the last axis, and linear between them. The function is concave, so these
+    chords err on the safe side. Tests and intervals both read it, and so they always agree.
+    """
+
+    effects: np.ndarray
+    deviates: np.ndarray
+
+    def of(self, effect: np.ndarray) -> np.ndarray:
+        return _interpolate(effect, self.effects, self.deviates)
+
+    def effect_at(self, deviate: float) -> np.ndarray:
+        return _interpolate(np.full(self.effects.shape[:-1], deviate), self.deviates, self.effects)
+
+
+def _interpolate(x: np.ndarray, xs: np.ndarray, ys: np.ndarray) -> np.ndarray:
+    """Follow rising points from the origin on, and past the last one the line from the origin through it."""
+    y = x * ys[..., -1] / np.maximum(xs[..., -1], 1e-100)
+    for k in reversed(range(xs.shape[-1])):
+        x0 = xs[..., k - 1] if k else 0
+        y0 = ys[..., k - 1] if k else 0
+        slope = (ys[..., k] - y0) / np.maximum(xs[..., k] - x0, 1e-100)
+        y = np.where(x <= xs[..., k], y0 + (x - x0) * slope, y)
+    return y
 
 
 def geometry(
@@ -70,10 +96,10 @@ def geometry(
     influences: Iterable[np.ndarray],
 ) -> Geometry:
     """Work out what each candidate predicts. `points` are in pitches; `ties`, in [0, 1), break symmetries."""
-    n_groups, per_section = groups.max() + 1, np.bincount(sections)
+    n_groups = groups.max() + 1
     roots, root = np.unique(sections.astype(np.int64) * n_groups + groups, return_inverse=True)
     section = roots // n_groups
-    leaf_size = np.maximum(1, per_section // _LEAVES)
+    leaf_size = np.maximum(1, np.bincount(sections) // DEFAULTS.max_patches)
     weights = precision_weights(sizes)
     patches = Patches.of(points, root, weights * (1 + 0.1 * ties), leaf_size[section])
     n_locations = patches.totals(np.ones(len(points)))
@@ -82,12 +108,13 @@ def geometry(
     finest = 0.7 * np.sqrt(leaf_size.min())
     # Much longer scales hardly show within a group, and are what tells large domains apart.
     radius = _radius(points, sections)
-    scales = np.geomspace(finest, max(0.4 * radius, min(radius, 8), 4 * finest), _SCALES)
+    scales = np.geomspace(finest, max(0.4 * radius, min(radius, 8), 4 * finest), DEFAULTS.n_scales)
     root_pairs = np.argwhere(np.triu(section[:, None] == section, 1))
     cut = np.flatnonzero(patches.child >= 0)
     band = np.zeros(len(n_locations), np.int64)
     band[cut] = np.unique(np.floor(np.log2(n_locations[cut] + 0.5)), return_inverse=True)[1]
-    spectra, variances = [], []
+    spectra = []
+    variances = []
     for within, between in each(lambda scale: patches.kernel_sums(totals, scale, root_pairs), scales):
         response = _response(cut, patches.child[cut], within[:, 0], totals[:, 0], n_locations)
         spectra.append(
@@ -110,10 +137,24 @@ def precision_weights(sizes: np.ndarray) -> np.ndarray:
 
 
 def spatial_errors(
-    counts: sp.csc_array, full: Solution, effect: np.ndarray, variance: np.ndarray, shape: Geometry
+    counts: sp.csc_array,
+    full: Solution,
+    effect: np.ndarray,
+    variance: np.ndarray,
+    shape: Geometry,
+    coverage: np.ndarray,
+    parts: Sequence[float],
+    *,
+    intervals: bool = True,
 ) -> SpatialErrors:
-    """Take the fit of `shape.regression`, and the effects with their independent variances."""
-    rows, patches, regression = shape.leaf_rows, shape.patches, shape.regression
+    """Take the fit of `shape.regression`, and the effects with their independent variances.
+
+    `coverage` is each gene's share of the locations that lie in sections where it is seen: only their fields
+    average out. The p-value is exact at these `parts` of the effect and, with `intervals`, near 0.05.
+    """
+    rows = shape.leaf_rows
+    patches = shape.patches
+    regression = shape.regression
     sums = np.zeros((3, counts.shape[1], shape.spectra.shape[1]))
     band_sums(
         (counts.indptr, counts.indices, counts.data),
@@ -124,8 +165,10 @@ def spatial_errors(
         sums,
     )
     squares, first, second = sums + 1e-150
-    energy, freedom, precision = squares / first, first**2 / second, second.sum(axis=1) / first.sum(axis=1)
-    freedom /= 1 + freedom / _MAX_FREEDOM
+    energy = squares / first
+    freedom = first**2 / second
+    precision = coverage * second.sum(axis=1) / first.sum(axis=1)
+    freedom /= 1 + freedom / DEFAULTS.max_band_freedom
     total = freedom.sum(axis=1, keepdims=True)
     # The nugget is integrated out under a prior that is flat in its logarithm.
     nuggets = np.maximum((freedom * energy) @ (1 / shape.spectra.T) / np.maximum(total, 1e-9), 1e-12)
@@ -135,17 +178,16 @@ def spatial_errors(
 
     field = (posterior * nuggets) @ shape.variances / precision[:, None]
     nugget = (posterior * nuggets).sum(axis=1, keepdims=True)
-    log_p, candidates = np.empty((2, *effect.shape)), (posterior, nuggets, shape.variances)
-    for part, out in zip((1, 0.5), log_p, strict=True):
-        log_tails(candidates, (precision, total.ravel()), part * effect, variance, out)
-    deviate, halfway = -ndtri_exp(log_p)
-    return SpatialErrors(
-        np.maximum(nugget, 1 - field / variance),  # Never more certain than with independent errors.
-        field,
-        deviate,
-        halfway,
-        posterior @ (shape.amplitude / (1 + shape.amplitude)),
-    )
+    nugget = np.maximum(nugget, 1 - field / variance)  # Never more certain than with independent errors.
+    sizes = [part * np.abs(effect) for part in parts]
+    if intervals:
+        sizes.append(_NEAR_CRITICAL * np.sqrt(nugget * variance + field))
+    trials = np.sort(np.stack(sizes, axis=-1))
+    log_p = np.empty(trials.shape)
+    log_tails((posterior, nuggets, shape.variances), (precision, total.ravel()), trials, variance, log_p)
+    deviates = np.maximum.accumulate(np.maximum(-ndtri_exp(log_p), 0), axis=-1)
+    smooth_share = posterior @ (shape.amplitude / (1 + shape.amplitude))
+    return SpatialErrors(nugget, field, trials, deviates, smooth_share)
 
 
 def _radius(points: np.ndarray, sections: np.ndarray) -> float:
@@ -172,8 +214,10 @@ def _candidates() -> tuple[np.ndarray, np.ndarray]:
     The prior is split between no field, one scale, two scales, and a power law that ends at some scale.
     Within each, the scales and the logarithms of the peaks are uniform.
     """
-    unit, index = np.eye(_SCALES), np.arange(_SCALES)
-    fine, coarse = np.geomspace(0.5, 8192, 22), np.geomspace(0.5, 2048, 7)
+    unit = np.eye(DEFAULTS.n_scales)
+    index = np.arange(DEFAULTS.n_scales)
+    fine = np.geomspace(0.5, 8192, 22)
+    coarse = np.geomspace(0.5, 2048, 7)
     one = [peak * unit[a] for a in index for peak in fine]
     two = [
         short * unit[a] + ratio * short * unit[b]
@@ -188,6 +232,6 @@ def _candidates() -> tuple[np.ndarray, np.ndarray]:
         for growth in (1.4, 2.0, 3.0)
         for peak in fine
     ]
-    families = [([np.zeros(_SCALES)], 0.8), (one, 0.1), (two, 0.04), (tails, 0.06)]
+    families = list(zip([[np.zeros(len(index))], one, two, tails], DEFAULTS.covariance_prior, strict=True))
     prior = np.concatenate([np.full(len(members), share / len(members)) for members, share in families])
     return np.vstack([members for members, _ in families]), np.log(prior)

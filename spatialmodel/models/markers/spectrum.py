@@ -17,11 +17,15 @@ def band_sums(counts: Any, leaf_rows: Any, tree: Any, layout: Any, fit: Any, sum
     d is the standardised difference between the halves' residuals, and w the patch's mean μ / (1 + αμ).
     With that weight, patches where a gene is absent do not dilute its spectrum.
     """
-    (indptr, indices, data), (row_start, row_index, row_weight) = counts, leaf_rows
-    (child, leaf, n_locations, band), (design, cell, sizes, row_cell, row_size) = tree, layout
+    indptr, indices, data = counts
+    row_start, row_index, row_weight = leaf_rows
+    child, leaf, n_locations, band = tree
+    design, cell, sizes, row_cell, row_size = layout
     coefficients, dispersion = fit
-    observed, expected = np.empty(len(child)), np.empty(len(child))
-    rate, by_row = np.empty(len(design)), np.empty(len(row_cell))
+    observed = np.empty(len(child))
+    expected = np.empty(len(child))
+    rate = np.empty(len(design))
+    by_row = np.empty(len(row_cell))
     for gene in range(len(dispersion)):
         for each in range(len(design)):
             eta = 0.0
@@ -32,7 +36,8 @@ def band_sums(counts: Any, leaf_rows: Any, tree: Any, layout: Any, fit: Any, sum
             mean = rate[row_cell[row]] * row_size[row]
             by_row[row] = mean / (1 + dispersion[gene] * mean)
         for patch in range(len(child)):
-            observed[patch], total = 0, 1e-100
+            observed[patch] = 0
+            total = 1e-100
             for k in range(row_start[patch], row_start[patch + 1]):
                 total += row_weight[k] * by_row[row_index[k]]
             expected[patch] = total
@@ -40,9 +45,11 @@ def band_sums(counts: Any, leaf_rows: Any, tree: Any, layout: Any, fit: Any, sum
             i = indices[k]
             observed[leaf[i]] += data[k] / (1 + dispersion[gene] * rate[cell[i]] * sizes[i])
         for patch in range(len(child) - 1, -1, -1):
-            a, b = child[patch], child[patch] + 1
+            a = child[patch]
+            b = a + 1
             if a >= 0:
-                observed[patch], expected[patch] = observed[a] + observed[b], expected[a] + expected[b]
+                observed[patch] = observed[a] + observed[b]
+                expected[patch] = expected[a] + expected[b]
                 gap = observed[a] * expected[b] - observed[b] * expected[a]
                 precision = expected[patch] / n_locations[patch]
                 sums[0, gene, band[patch]] += gap * gap / (expected[a] * expected[b] * n_locations[patch])
@@ -54,21 +61,25 @@ def band_sums(counts: Any, leaf_rows: Any, tree: Any, layout: Any, fit: Any, sum
 def log_tails(
     candidates: Any, genes: Any, effect: np.ndarray, independent: np.ndarray, log_p: np.ndarray
 ) -> None:
-    """Fill in the log of each effect's one-sided tail probability, averaged over the plausible candidates."""
-    (posterior, nuggets, variances), (precision, freedom) = candidates, genes
+    """Fill in the log of each effect's one-sided tail probability, averaged over the plausible candidates.
+
+    `effect` is genes × contrasts × sizes to try.
+    """
+    posterior, nuggets, variances = candidates
+    precision, freedom = genes
     for gene in range(len(effect)):
         nu = max(freedom[gene], 1.0)
+        plausible = np.flatnonzero(posterior[gene] > _PLAUSIBLE)
         for k in range(effect.shape[1]):
-            tail, mass, least = 0.0, 0.0, np.inf
-            for each in range(len(variances)):
-                if posterior[gene, each] > _PLAUSIBLE:
-                    variance = nuggets[gene, each] * (
-                        independent[gene, k] + variances[each, k] / precision[gene]
-                    )
-                    square = effect[gene, k] * effect[gene, k] / max(variance, independent[gene, k])
+            for trial in range(effect.shape[2]):
+                tail = mass = 0.0
+                least = np.inf
+                for each in plausible:
+                    relative = independent[gene, k] + variances[each, k] / precision[gene]
+                    variance = max(nuggets[gene, each] * relative, independent[gene, k])
                     # Wallace's normal deviate of a Student t, since the nugget is estimated too.
-                    square = (nu - 0.5) * np.log(1 + square / nu)
+                    square = (nu - 0.5) * np.log(1 + effect[gene, k, trial] ** 2 / (variance * nu))
                     tail += posterior[gene, each] * math.erfc(np.sqrt(square / 2)) / 2
                     mass += posterior[gene, each]
                     least = min(least, square)
-            log_p[gene, k] = np.log(tail / mass) if tail > 0 else -least / 2
+                log_p[gene, k, trial] = np.log(tail / mass) if tail > 0 else -least / 2

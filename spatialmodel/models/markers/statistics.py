@@ -1,65 +1,70 @@
 """From the fits of all genes to their test statistics."""
 
 import numpy as np
-import scipy.sparse as sp
 from scipy.stats import norm
 
 from ...core.counts import Counts
 from ...core.runtime import each
 from .genes import Fits, Shared
-from .selection import Genes, shrinkage
-from .table import Status, tested
+from .selection import Evidence, kept_share, supplied_by_borders
+from .spatial import Deviates
+from .support import Support
+from .table import CRITICAL, Status, tested
 
 
-def statistics(fits: Fits, shared: Shared, graph: sp.csr_array, counts: Counts, fitted: np.ndarray) -> Fits:
-    """Return each effect's standard error, statistic, p-value and the reach of its 95% interval.
-
-    `fitted` marks the genes that the labels were fitted to.
-    """
-    effect, wald, ratio = fits["effect"], fits["variance"], fits["ratio"]
-    if shared.geometry is None:
-        se = np.sqrt(wald)
-        statistic = deviate = effect / np.sqrt(np.where(fits["status"] == Status.OK, wald, ratio))
-    else:
-        statistic = effect / np.sqrt(fits["nugget"] * ratio + fits["field"])
-        kept, chosen = np.ones(effect.shape), fitted[:, None] & tested(fits["status"])
-        if chosen.any():
-            z = np.maximum(np.abs(statistic), fits["deviate"])
-            kept = _kept(fits, z, chosen, shared, graph, counts, shared.geometry.root)
-        se, statistic = np.sqrt(fits["nugget"] * wald + fits["field"]) / kept, kept * statistic
-        # The deviate is concave in the effect, so these chords err on the safe side.
-        upper_half = np.maximum(2 * kept - 1, 0)
-        deviate = upper_half * fits["deviate"] + 2 * (kept - upper_half) * fits["halfway"]
+def independent_tests(fits: Fits) -> Fits:
+    """Wald's tests, or the likelihood ratio's where one side has no counts."""
+    scale = np.sqrt(np.where(fits["status"] == Status.OK, fits["variance"], fits["ratio"]))
+    statistic = fits["effect"] / scale
     return {
-        "se": se,
-        "reach": norm.isf(0.025) * se,
+        "se": np.sqrt(fits["variance"]),
+        "reach": CRITICAL * scale,
         "statistic": statistic,
-        "pvalue": 2 * norm.sf(np.abs(deviate)),
+        "pvalue": 2 * norm.sf(np.abs(statistic)),
     }
 
 
-def _kept(
-    fits: Fits,
-    z: np.ndarray,
-    chosen: np.ndarray,
-    shared: Shared,
-    graph: sp.csr_array,
-    counts: Counts,
-    root: np.ndarray,
+def spatial_tests(fits: Fits, kept: np.ndarray | float) -> Fits:
+    """Test the share `kept` of each effect. Its interval holds the values that the test would not reject."""
+    deviates = Deviates(fits["trial_effects"], fits["trial_deviates"])
+    return {
+        "se": np.sqrt(fits["nugget"] * fits["variance"] + fits["field"]) / kept,
+        "reach": deviates.effect_at(CRITICAL) / kept,
+        "statistic": kept * _spatial_z(fits),
+        "pvalue": 2 * norm.sf(deviates.of(kept * np.abs(fits["effect"]))),
+    }
+
+
+def kept_after_fitting(
+    fits: Fits, shared: Shared, counts: Counts, fitted: np.ndarray, support: Support
 ) -> np.ndarray:
-    """The part of each statistic that the fitting of the labels does not explain."""
-    kept = np.ones(z.shape)
-    strength = chosen * np.sign(fits["effect"]) * np.sqrt(np.abs(fits["deviance"]))
+    """Genes × contrasts: the share of each statistic that the fitting of the labels does not explain.
+
+    `fitted` marks the genes that the labels were fitted to.
+    """
+    assert shared.geometry is not None
+    piece = shared.geometry.piece
+    done = tested(fits["status"])
+    read = done & fitted[:, None]
+    strength = read * np.sign(fits["effect"]) * np.sqrt(np.abs(fits["deviance"]))
     weights = strength / np.maximum(np.linalg.norm(strength, axis=0) * fits["spread"][:, None], 1e-9)
     scores = np.concatenate(each(lambda span: counts.block(span) @ weights, counts.spans))
+    z = _spatial_z(fits)
     inflation = fits["nugget"] + fits["field"] / fits["ratio"]
+    kept = np.ones(z.shape)
 
-    def shrink(k: int) -> None:
-        columns = z[:, k], fits["deviance"][:, k], inflation[:, k], fits["smooth_share"]
-        genes = Genes(*(values[chosen[:, k]] for values in (*columns, counts.margins.gene_totals)))
-        rate = np.bincount(root, scores[:, k]) / np.bincount(root, shared.sizes)
-        residual = (scores[:, k] - rate[root] * shared.sizes) / np.sqrt(shared.sizes)
-        kept[chosen[:, k], k] = shrinkage(genes, shared.comparisons[k].side, residual, graph)
+    def measure(k: int) -> None:
+        columns = z[:, k], fits["deviance"][:, k], inflation[:, k], fits["smooth_share"], fitted
+        genes = Evidence(*(values[done[:, k]] for values in columns))
+        rate = np.bincount(piece, scores[:, k]) / np.bincount(piece, shared.sizes)
+        residual = (scores[:, k] - rate[piece] * shared.sizes) / np.sqrt(shared.sizes)
+        side = shared.comparisons[k].side
+        supplied = supplied_by_borders(genes, side, residual, shared.graph, support.rivals)
+        kept[done[:, k], k] = kept_share(genes, supplied, int(np.count_nonzero(side >= 0)))
 
-    each(shrink, np.flatnonzero(chosen.any(axis=0)))
-    return kept
+    each(measure, np.flatnonzero(read.any(axis=0)))
+    return np.minimum(kept, support.kept[:, None])
+
+
+def _spatial_z(fits: Fits) -> np.ndarray:
+    return fits["effect"] / np.sqrt(fits["nugget"] * fits["ratio"] + fits["field"])

@@ -12,6 +12,8 @@ from ...core.slots import categorical
 from ...core.tissue import unique_names
 
 _DIMS = ("gene", "contrast")
+#: The normal deviate of p = 0.05, and so of a 95% interval.
+CRITICAL = float(stats.norm.isf(0.025))
 
 
 class Status(IntEnum):
@@ -28,6 +30,9 @@ class Status(IntEnum):
     NOT_CONVERGED = 8
     NOT_A_GENE = 9
     NOT_MEASURED = 10
+
+
+STATUS_NAMES = [status.name.lower().replace("_", " ") for status in Status]
 
 
 def tested(status: np.ndarray) -> np.ndarray:
@@ -55,7 +60,8 @@ def estimates(
     `contrasts` names each one's group and reference, and `reach` is half of a 95% interval. P-values
     are adjusted within a contrast.
     """
-    done, padj = tested(status), np.full(status.shape, np.nan)
+    done = tested(status)
+    padj = np.full(status.shape, np.nan)
     for k in np.flatnonzero(done.any(axis=0)):
         padj[done[:, k], k] = stats.false_discovery_control(pvalue[done[:, k], k])
     results = {
@@ -71,7 +77,7 @@ def estimates(
     variables = {name: xr.Variable(_DIMS, np.where(done, values, np.nan)) for name, values in results.items()}
     variables["share_inside"] = xr.Variable(_DIMS, share_inside)
     variables["share_outside"] = xr.Variable(_DIMS, share_outside)
-    variables["status"] = categorical(_DIMS, status, [item.name.lower().replace("_", " ") for item in Status])
+    variables["status"] = categorical(_DIMS, status, STATUS_NAMES)
     variables["labels"] = categorical("location", labels.codes, labels.categories)
 
     groups, references = (np.array(names, object) for names in zip(*contrasts, strict=True))

@@ -1,0 +1,42 @@
+"""The constants of the tests of markers and trends. Those of numerical methods stay beside their code."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class MarkerDefaults:
+    """What shapes the results of `tl.markers` and `tl.trends`, beyond their arguments."""
+
+    #: A side with fewer locations, or a gene seen at fewer, has too little to estimate a mean and a spread.
+    min_locations: int = 3
+    #: In a table with no more genes, a few markers can make up most of a location's total.
+    few_genes: int = 100
+
+    #: A section is cut into about this many patches at most. Correlation within one joins the nugget.
+    max_patches: int = 4_096
+    #: The kernels' length scales, which then lie within a factor of two of each other.
+    n_scales: int = 8
+    #: No band of the spectrum counts for more degrees of freedom: the candidates are too coarse for that.
+    max_band_freedom: int = 500
+    #: The prior weights of no field, one scale, two scales and a power law. The first keeps the power of
+    #: genes that have no field.
+    covariance_prior: tuple[float, float, float, float] = (0.8, 0.1, 0.04, 0.06)
+
+    #: A column is a copy of fitted labels when they predict it this well, after renaming and merging.
+    copy_agreement: float = 0.99
+    #: A cut through one normal population gains 2.5 times the variance that it leaves, times its entropy.
+    noise_gain: float = 2.5
+    #: A fit that can choose among several smooth fields gains more. Chosen on tissue without domains.
+    field_gain: float = 4.0
+    #: The pull falls as this power of the share of the evidence that fitting could supply. Chosen likewise.
+    pull_power: int = 3
+    #: Autocorrelation counts from this many standard errors on: summed over genes, and of one among many.
+    joint_threshold: float = 3.0
+    single_threshold: float = 5.0
+    #: Groups may imply this much more autocorrelation than the counts have, since both are estimates.
+    implied_slack: float = 1.5
+    #: Groups without any support keep this share of their statistics, which then still rank the genes.
+    least_kept: float = 0.02
+
+
+DEFAULTS = MarkerDefaults()
