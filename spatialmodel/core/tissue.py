@@ -343,7 +343,7 @@ class Tissue:
     def images(self, section: str | None = None) -> list[Picture]:
         """Every resolution of every image that can be placed on a section, finest first."""
         pictures = self._scanpy_images(section)
-        for name in self.names("images"):
+        for name in elements.photographs(self.data):
             with suppress(InputError):
                 if (affine := self.affine(name, section)) is not None:
                     levels = elements.levels(self.data[name])

@@ -1,5 +1,6 @@
 """SpatialData's elements as arrays: centres, pyramid levels and 3 × 3 affine matrices on (x, y, 1)."""
 
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,15 @@ class Picture(NamedTuple):
     pixels: Any
     #: From (x, y, 1) in these pixels to the table's coordinates.
     affine: np.ndarray
+
+
+def photographs(data: Any) -> list[str]:
+    """The names of the images, but for the maps that `sm.tl.upsample` and its transfer drew."""
+    return [
+        name
+        for name, image in getattr(data, "images", {}).items()
+        if not (re.search(r"_(upsampled|predicted)(_|$)", name) and levels(image)[0][0].dtype == np.float32)
+    ]
 
 
 def apply_affine(affine: np.ndarray, points: np.ndarray) -> np.ndarray:

@@ -70,7 +70,7 @@ def point_panels(sdata: Any, key: str, image: bool | str) -> list[tuple[Panel, p
         points, own = elements.as_points(sdata[name]), elements.systems(sdata[name])
         pictures = [
             Picture(other, pixels, affine @ step)
-            for other in (sdata.images if image else ())
+            for other in (elements.photographs(sdata) if image else ())
             if (affine := elements.between(elements.systems(sdata[other]), own, other)) is not None
             for pixels, step in elements.levels(sdata[other])
         ]

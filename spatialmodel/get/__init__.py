@@ -7,6 +7,7 @@ from ._domains_zones import zone_richness, zones
 from ._enrichment import enrichment
 from ._markers import leading_genes, markers, rank_genes_groups
 from ._modules import module_domains, module_genes, module_maps, module_overlap, modules, spatial_genes
+from ._upsampled import upsampled
 
 __all__ = [
     "abundance",
@@ -29,6 +30,7 @@ __all__ = [
     "modules",
     "rank_genes_groups",
     "spatial_genes",
+    "upsampled",
     "zone_richness",
     "zones",
 ]

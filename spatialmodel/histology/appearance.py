@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from PIL import Image
 from scipy import ndimage
 from scipy.spatial import KDTree
 
@@ -26,7 +27,9 @@ _TILE, _FEWEST_SQUARES = 768, 16
 _FURTHEST = 5.0
 # In 8-bit levels. An image whose usual pixel is darker than this is fluorescence.
 _DARK_FIELD = 60
-_THUMBNAIL = 512
+# An image whose brightest pixels are darker than this is all tissue.
+_DARKEST_GLASS = 220
+_THUMBNAIL = 1_024
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,16 @@ class Grid:
         column, row = points.astype(int).T
         far[row, column] = False
         return ndimage.distance_transform_edt(far) <= reach
+
+    def tissue(self) -> np.ndarray:
+        """Mark the squares that are stained, and the small gaps between them."""
+        lowest = self.thumbnail.min(axis=2) if self.slide.black_is_fill else 255 - self.thumbnail.max(axis=2)
+        glass = max(np.quantile(lowest, 0.99), _DARKEST_GLASS)
+        stained = Image.fromarray(ndimage.uniform_filter((lowest < 0.85 * glass).astype(np.float32), 3))
+        squares = np.asarray(stained.resize(self.shape[::-1], Image.Resampling.BILINEAR)) > 0.4
+        if not squares.any():
+            raise InputError("The image shows no tissue.")
+        return squares
 
     def read(self, squares: Window) -> np.ndarray:
         """The pixels of a window of squares."""
@@ -132,7 +145,7 @@ def averaging(points: np.ndarray, squares: np.ndarray, radius: float) -> sp.csr_
     return sp.csr_array((weights.astype(np.float32), (pairs["i"], pairs["j"])), (len(points), len(middles)))
 
 
-def standardised(features: np.ndarray, reference: np.ndarray) -> np.ndarray:
+def standardised(features: np.ndarray, reference: np.ndarray | slice) -> np.ndarray:
     """Scale each feature, in place, by its spread in the marked rows. That undoes a slide's own staining."""
     usual = features[reference]
     mean = usual.mean(axis=0, dtype=np.float64)

@@ -1,11 +1,12 @@
 """The interface of everything that describes how tissue looks."""
 
 from abc import abstractmethod
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from ..core.component import Component
+from ..core.registry import resolve
 
 #: The side of the squares that an encoder describes, in µm: about one cell.
 SQUARE = 16.0
@@ -30,3 +31,10 @@ class Encoder(Component):
         `tile` is height × width × 3, uint8 RGB. The method may be called from several threads at once,
         or in another process.
         """
+
+
+def resolve_encoder(encoder: Any) -> Encoder:
+    """An instance, a registered name or settings. A name like "owner/model" is the deep plugin's to load."""
+    if isinstance(encoder, str) and "/" in encoder:
+        encoder = {"name": "timm", "model": encoder}
+    return resolve(encoder, Encoder)

@@ -55,7 +55,7 @@ def section_scans(
     """
     if microns_per_pixel is not None:
         require_scale(microns_per_pixel)
-    scans, known = {}, set(tissue.names("images"))
+    scans, known = {}, set(elements.photographs(tissue.data))
     for section in tissue.sections.categories:
         pictures = tissue.images(section)
         known |= {picture.name for picture in pictures}

@@ -13,6 +13,7 @@ from ..core.runtime import Runtime, Seed
 from ..io.nuclei import as_classes
 from .classifier import Nuclei, NucleiClassifier
 from .errors import ImageTooCoarse
+from .scans import Scan, require_scale
 from .slide import Slide, Window, windows
 from .survey import CELL, Survey, survey
 
@@ -70,13 +71,13 @@ def find_nuclei(
         )
     pixels = image[None] if image.ndim == 2 else image.transpose(2, 0, 1)
     runtime = Runtime.create(rng, n_jobs, client)
-    return scan([([pixels], microns_per_pixel)], classifier, tile_size, runtime)[0]
+    scan = Scan("image", [pixels], microns_per_pixel, np.eye(3))
+    return find_in_scans([scan], resolve(classifier, NucleiClassifier), tile_size, runtime)[0]
 
 
 def require_resolution(microns_per_pixel: Any) -> None:
     """Refuse a scale that is no size, or one at which nuclei cannot be seen."""
-    if not isinstance(microns_per_pixel, int | float | np.number) or not 0.05 <= microns_per_pixel < np.inf:
-        raise InputError(f"microns_per_pixel must be a number of at least 0.05, not {microns_per_pixel!r}.")
+    require_scale(microns_per_pixel)
     if microns_per_pixel > COARSEST * 1.001:
         raise ImageTooCoarse(
             f"The image is too coarse to show nuclei: a pixel is {microns_per_pixel:.3g} µm, and at most "
@@ -84,21 +85,17 @@ def require_resolution(microns_per_pixel: Any) -> None:
         )
 
 
-def scan(
-    images: Sequence[tuple[Sequence[Any], float]], classifier: Any, tile_size: int, runtime: Runtime
+def find_in_scans(
+    scans: Sequence[Scan], chosen: NucleiClassifier, tile_size: int, runtime: Runtime
 ) -> list[pd.DataFrame]:
-    """Find the nuclei of several images, each given as its levels, finest first, and its µm per pixel.
-
-    They are finished together, so that a class means the same on all.
-    """
-    chosen: NucleiClassifier = resolve(classifier, NucleiClassifier)
+    """Find the nuclei of several images, finished together so that a class means the same on all."""
     require_integer("tile_size", tile_size, _ALIGNMENT, 16_384)
-    for _, microns_per_pixel in images:
-        require_resolution(microns_per_pixel)
+    for scan in scans:
+        require_resolution(scan.microns_per_pixel)
     with runtime.running():
-        parts = [_scan_one(levels, scale, chosen, tile_size, runtime) for levels, scale in images]
+        parts = [_find_in(scan, chosen, tile_size, runtime) for scan in scans]
         # `finish` may drop nuclei. Laying the images side by side keeps each one's owner known.
-        starts = np.cumsum([0, *(levels[0].shape[2] + 1 for levels, _ in images)])
+        starts = np.cumsum([0, *(scan.levels[0].shape[2] + 1 for scan in scans)])
         pooled = _joined([part._replace(x=part.x + x) for part, x in zip(parts, starts, strict=False)])
         if len(pooled.x):
             pooled = _checked(chosen.finish(pooled, runtime.rng), chosen)
@@ -106,27 +103,17 @@ def scan(
     owner = np.searchsorted(starts[1:-1], pooled.x, side="right")
     return [
         frame[owner == i].assign(x=pooled.x[owner == i] - starts[i]).reset_index(drop=True)
-        for i in range(len(images))
+        for i in range(len(scans))
     ]
 
 
-def _scan_one(
-    levels: Sequence[Any],
-    microns_per_pixel: float,
-    classifier: NucleiClassifier,
-    tile_size: int,
-    runtime: Runtime,
-) -> Nuclei:
-    full_size = np.array(levels[0].shape[:0:-1])
-    scales = [microns_per_pixel * full_size[0] / level.shape[2] for level in levels]
-
-    def coarsest_within(scale: float) -> int:
-        return max((i for i, own in enumerate(scales) if own <= 1.01 * scale), default=0)
-
-    overview, wanted = coarsest_within(CELL / 2), classifier.resolution(microns_per_pixel)
-    tissue = survey(levels[overview], scales[overview], runtime)
-    width, height = np.maximum(1, np.round(full_size * microns_per_pixel / wanted)).astype(int).tolist()
-    slide = Slide(levels[coarsest_within(wanted)], (width, height), tissue.white, tissue.bright_field)
+def _find_in(scan: Scan, classifier: NucleiClassifier, tile_size: int, runtime: Runtime) -> Nuclei:
+    full_size = np.array(scan.levels[0].shape[:0:-1])
+    overview = scan.level_for(CELL / 2)
+    tissue = survey(overview, scan.microns_per_pixel * full_size[0] / overview.shape[2], runtime)
+    wanted = classifier.resolution(scan.microns_per_pixel)
+    width, height = np.maximum(1, np.round(full_size * scan.microns_per_pixel / wanted)).astype(int).tolist()
+    slide = Slide(scan.level_for(wanted), (width, height), tissue.white, tissue.bright_field)
     step = tile_size // _ALIGNMENT * _ALIGNMENT
     cores = [
         _trimmed(core, slide, tissue) for core in windows(slide.size, step) if tissue.share(core, slide.size)

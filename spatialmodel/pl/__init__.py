@@ -6,6 +6,7 @@ from ._gene_charts import loadings, markers
 from ._label_charts import composition, domain_contacts, domain_shapes
 from ._maps import confidence, domains, genes, modules, spatial, zones
 from ._nuclei import nuclei
+from ._upsampled import upsampled
 
 __all__ = [
     "abundance",
@@ -23,5 +24,6 @@ __all__ = [
     "pseudobulk",
     "spatial",
     "trace",
+    "upsampled",
     "zones",
 ]

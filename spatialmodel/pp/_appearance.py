@@ -8,12 +8,11 @@ import numpy as np
 
 from ..core.component import describe
 from ..core.errors import InputError, listing
-from ..core.registry import resolve
 from ..core.runtime import Runtime, Seed
 from ..core.slots import require_key
 from ..core.tissue import Tissue
 from ..histology.appearance import Grid, averaging, encode, side_for, standardised
-from ..histology.encoder import SQUARE, Encoder
+from ..histology.encoder import SQUARE, Encoder, resolve_encoder
 from ..histology.errors import Misaligned
 from ..histology.scans import section_scans
 from ..spatial.graph import measure_spacing
@@ -42,7 +41,8 @@ def appearance(
     data
         A SpatialData with an image, or an AnnData with scanpy's `uns["spatial"]`.
     encoder
-        An `Encoder` or its name. The built-in one measures stain and texture.
+        An `Encoder` or its name. The built-in one measures stain and texture. With the deep plugin, any timm
+        model will do, such as "timm/resnet18.a1_in1k".
     microns_per_pixel
         The size of the image's finest pixels. By default it follows from the spacing of the locations.
     image
@@ -65,7 +65,7 @@ def appearance(
     (100, 72)
     """
     runtime = Runtime.create(rng, n_jobs, client)
-    chosen: Encoder = resolve(encoder, Encoder)
+    chosen = resolve_encoder(encoder)
     tissue = Tissue.of(data, table_key=table_key, section_key=section_key)
     _require_free(key_added, tissue.table)
     scans = section_scans(tissue, image, microns_per_pixel, runtime, guess=True)

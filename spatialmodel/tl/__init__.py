@@ -6,6 +6,7 @@ from ._edits import merge_domains, rename_domains
 from ._markers import markers
 from ._modules import modules, predict_modules
 from ._transfer import transfer
+from ._upsample import upsample
 
 __all__ = [
     "abundance",
@@ -20,4 +21,5 @@ __all__ = [
     "pseudobulk",
     "rename_domains",
     "transfer",
+    "upsample",
 ]

@@ -3,15 +3,17 @@ from typing import Any
 
 from ..core import fitting
 from ..core.fit import Fit
-from ..core.runtime import Seed
+from ..core.runtime import Runtime, Seed
 from ..core.slots import require_key
 from ..core.tissue import Tissue
+from ._upsample import UPSAMPLING, predict_from_image
 
 
 def transfer(
     data: Any,
     fit: Fit | str | os.PathLike[str],
     *,
+    microns_per_pixel: float | None = None,
     table_key: str | None = None,
     layer: str | None = None,
     section_key: str | None = None,
@@ -24,12 +26,18 @@ def transfer(
 
     Genes are aligned by name. A fit made with `use_rep` needs the same embedding in `data`.
 
+    A fit from `upsample` reads only the image, so `data` needs no counts and no table. For "modules", it
+    writes `images["modules_predicted"]`, and its means over any spots in `obsm["modules_predicted"]`.
+    Labels such as "domain" go to `obs["domain_predicted"]` and `labels["domain_predicted_labels"]`.
+
     Parameters
     ----------
     data
         A SpatialData or an AnnData.
     fit
         A `Fit`, or the path of a saved one.
+    microns_per_pixel
+        For a fit from `upsample`, as in `sm.pp.appearance`.
     key_added
         Where to write; by default the key under which `fit` was written.
     table_key, layer, section_key, n_jobs, client, rng
@@ -40,6 +48,10 @@ def transfer(
     The fit of the new section. The table gets the same slots, labels and module names as the first one.
     """
     source = fit if isinstance(fit, Fit) else Fit.load(fit)
+    if source.settings.get("kind") == UPSAMPLING:
+        runtime = Runtime.create(rng, n_jobs, client)
+        keys = {"table_key": table_key, "section_key": section_key, "key_added": key_added}
+        return predict_from_image(data, source, runtime, microns_per_pixel, **keys)
     key = key_added or source.settings["key"]
     tissue = Tissue.of(data, table_key=table_key, layer=layer, section_key=section_key)
     require_key(key, tissue.table)

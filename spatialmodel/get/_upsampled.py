@@ -1,0 +1,49 @@
+"""How far to trust maps that were drawn from the image."""
+
+from typing import Any
+
+import pandas as pd
+
+from ..core.errors import InputError, listing
+from ..core.slots import kind_of, stored, stored_keys
+from ..core.tissue import Tissue
+
+
+def upsampled(data: Any, key: str | None = None, *, table_key: str | None = None) -> pd.DataFrame:
+    """Say how well the image predicts each map of `sm.tl.upsample`.
+
+    Parameters
+    ----------
+    data
+        A SpatialData or its table.
+    key
+        What was upsampled, such as "modules". It is needed only if there are several.
+    table_key
+        As in `sm.fit`.
+
+    Returns
+    -------
+    A row for each `map`:
+
+    `status`
+        "image detail", or "interpolation only" for a map that shows nothing finer than its spots.
+    `r_held_out`
+        The correlation of spots held out in blocks with their prediction from the image alone.
+    `log_bayes_factor`
+        The evidence that the image adds to interpolation. Detail needs more than 4.
+    `r2_interpolation`, `r2_with_image`
+        The share of the variance explained when each spot is left out in turn.
+
+    Examples
+    --------
+    >>> sdata = sm.datasets.slide(sm.datasets.tissue(100, 20), microns_per_pixel=2)
+    >>> fit = sm.tl.upsample(sdata, "true_modules")
+    >>> sm.get.upsampled(sdata)["status"].tolist()  # These modules leave no trace in the image.
+    ['interpolation only', 'interpolation only']
+    """
+    table = Tissue.of(data, table_key=table_key).table
+    known = [name for name in stored_keys(table) if kind_of(table, name) == "upsampling"]
+    found = [name for name in known if key is None or name in (key, f"{key}_upsampled")]
+    if len(found) != 1:
+        raise InputError(f"Run sm.tl.upsample, or choose one of its results with key: {listing(known)}.")
+    return stored(table, found[0]).estimates.drop_dims("section").to_dataframe().reset_index()

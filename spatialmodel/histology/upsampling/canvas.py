@@ -1,0 +1,102 @@
+"""The part of a slide on which maps are drawn, and the smoothing that they need there."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+from scipy import ndimage
+from scipy.signal import fftconvolve
+from scipy.sparse.linalg import splu
+from scipy.spatial import KDTree
+
+from ...core.runtime import Runtime
+from ..appearance import Grid, averaging, centres, encode, standardised
+from ..encoder import Encoder
+from .defaults import DEFAULTS
+
+
+@dataclass(frozen=True)
+class Spots:
+    """The spots of one section, in squares."""
+
+    #: Their rows in the table.
+    rows: np.ndarray
+    points: np.ndarray
+    pitch: float
+    radius: float
+
+
+@dataclass(frozen=True)
+class Canvas:
+    """Some squares of a slide, and what they look like."""
+
+    grid: Grid
+    #: Rows × columns: the squares that are drawn on.
+    squares: np.ndarray
+    #: Those squares × features, standardised.
+    features: np.ndarray
+    #: None on a slide with no table.
+    spots: Spots | None
+
+    @classmethod
+    def of(cls, grid: Grid, spots: Spots | None, encoder: Encoder, runtime: Runtime) -> "Canvas":
+        """Cover the spots and what lies between them, or else all tissue."""
+        if spots is None:
+            squares = grid.tissue()
+        else:
+            squares = grid.near(spots.points, max(DEFAULTS.reach * spots.pitch, spots.radius + 1.5))
+        features = standardised(encode(grid, squares, encoder, runtime), slice(None))
+        return cls(grid, squares, features, spots)
+
+    @cached_property
+    def over_spots(self) -> sp.csr_array:
+        """Spots × squares: the weights of the mean over each spot."""
+        assert self.spots is not None
+        return averaging(self.spots.points, self.squares, self.spots.radius)
+
+    def blurred(self, values: np.ndarray, sigma: float) -> np.ndarray:
+        """Smooth squares × maps with a Gaussian."""
+        impulse = np.pad([[1.0]], int(3 * sigma) + 1)
+        return self._filtered(values, ndimage.gaussian_filter(impulse, sigma))
+
+    def surroundings(self, values: np.ndarray, radius: float) -> np.ndarray:
+        """Average squares × maps over a disc around each square."""
+        offsets = np.arange(-int(radius) - 1, int(radius) + 2)
+        return self._filtered(values, (radius + 0.5 - np.hypot(offsets[:, None], offsets)).clip(0, 1))
+
+    def interpolated(self, values: np.ndarray, known: np.ndarray) -> np.ndarray:
+        """Smooth maps whose mean over each known spot is its value."""
+        assert self.spots is not None
+        width = DEFAULTS.spread * self.spots.pitch
+        spots = KDTree(self.spots.points[known])
+        distance, nearest = spots.query(centres(self.squares), list(range(1, min(16, spots.n) + 1)))
+        weights = np.exp(-(distance**2 - distance[:, :1] ** 2) / (2 * width**2))
+        weights /= weights.sum(axis=1, keepdims=True)
+        starts = np.arange(len(weights) + 1) * weights.shape[1]
+        spread = sp.csr_array((weights.ravel(), nearest.ravel(), starts), (len(weights), spots.n))
+        means = self.over_spots[np.flatnonzero(known)] @ spread
+        # Least squares, since spots that coincide cannot each keep their own value.
+        normal = sp.csc_array(means.T @ means + 1e-4 * sp.eye_array(spots.n))
+        return spread @ (values + splu(normal).solve(means.T @ (values - means @ values)))
+
+    def raster(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Maps × rows × columns with NaN outside, and the matrix from there to the image's pixels."""
+        (top, left), box = np.argwhere(self.squares).min(axis=0), self._box
+        pixels = np.full((values.shape[1], *box.shape), np.nan, np.float32)
+        pixels[:, box] = values.T
+        return pixels, self.grid.to_pixels @ [[1, 0, left], [0, 1, top], [0, 0, 1]]
+
+    @cached_property
+    def _box(self) -> np.ndarray:
+        return self.squares[ndimage.find_objects(self.squares.astype(np.int8))[0]]
+
+    def _filtered(self, values: np.ndarray, kernel: np.ndarray) -> np.ndarray:
+        """A weighted mean over the drawn squares only, so that glass does not bleed in."""
+        box, image = self._box, np.zeros(self._box.shape)
+        total = fftconvolve(box.astype(np.float64), kernel, mode="same")[box]
+        filtered = np.empty(values.shape, np.float32)
+        for column in range(values.shape[1]):
+            image[box] = values[:, column]
+            filtered[:, column] = fftconvolve(image, kernel, mode="same")[box] / total
+        return filtered

@@ -1,0 +1,39 @@
+"""The constants of upsampling."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Defaults:
+    """Lengths are in distances between spots, unless they say squares."""
+
+    #: Random rectifiers of a square's features. With them, a mean over a spot still tells a mixture of two
+    #: tissues from one that lies between them.
+    n_rectifiers: int = 256
+    #: The leading directions of the spots' features that are kept. It bounds the time for large encoders.
+    n_directions: int = 384
+    #: The radius of a square's surroundings.
+    context: float = 1.0
+    #: Maps reach this far from a spot: a little past the corners between the spots of a square array.
+    reach: float = 0.8
+    #: In squares. One square alone holds a nucleus or misses it by chance.
+    blur: float = 0.8
+    #: The width of the kernel that spreads what the image leaves unexplained. Wider ones overshoot.
+    spread: float = 0.5
+    #: The image may carry a map this share of its range past the spots' values, since a spot is a mixture.
+    overshoot: float = 0.25
+    #: Spots are correlated within blocks of at most this many, which keeps the time linear.
+    block: int = 400
+    #: The ranges, and the shares of noise, over which the spatial process is averaged.
+    ranges: tuple[float, ...] = (1.5, 4.0)
+    noise_shares: tuple[float, ...] = (0.02, 0.2, 0.5, 0.8, 0.95)
+    #: The same for the variance that the image explains, as a multiple of the rest.
+    image_variances: tuple[float, ...] = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
+    #: The log Bayes factor that detail needs. Among some twenty maps, chance seldom gives one of 50 to 1.
+    least_evidence: float = 4.0
+    #: Blocks that are held out hold at most this many spots, and are dealt into so many folds.
+    held_out_block: int = 32
+    n_folds: int = 5
+
+
+DEFAULTS = Defaults()

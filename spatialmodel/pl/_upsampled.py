@@ -1,0 +1,130 @@
+"""Maps finer than the spots, beside the image that they came from."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..core import tissue_elements as elements
+from ..core.errors import InputError, listing
+from ..core.slots import stored, stored_keys
+from ..core.tissue import Tissue
+from ..display.colours import as_bytes, palette
+from ..display.labels import labels_of
+from ..display.panels import Panel
+from ..histology.upsampling.learning import INTERPOLATED
+from ._axes import Drawn, add_legend, axes_for, plain, returned
+from ._draw import set_stage, value_layer
+
+
+def upsampled(
+    sdata: Any,
+    key: str = "modules",
+    maps: str | Sequence[str] | None = None,
+    *,
+    section: str | None = None,
+    image: bool = True,
+    cmap: Any = "viridis",
+    ncols: int = 4,
+    ax: Any = None,
+) -> Drawn:
+    """Draw the rasters from `sm.tl.upsample`, or from its transfer. Titles say how far to trust each.
+
+    Parameters
+    ----------
+    sdata
+        A SpatialData. It needs no table.
+    key
+        What was upsampled, such as "modules" or "domain", or a raster's name, such as "modules_predicted".
+    maps
+        The maps to draw. By default all, and for labels one map of the labels.
+    section
+        The section to draw, if there are several. By default the first.
+    image
+        Whether the first panel shows the image.
+    cmap, ncols, ax
+        As in `spatial`.
+
+    Examples
+    --------
+    >>> sdata = sm.datasets.slide(sm.datasets.tissue(100, 20), microns_per_pixel=2)
+    >>> fit = sm.tl.upsample(sdata, "true_domain")
+    >>> len(sm.pl.upsampled(sdata, "true_domain"))
+    2
+    """
+    result, end = _find(sdata, key, section)
+    raster = sdata.images[result + end]
+    pixels, names = raster.to_numpy(), [str(name) for name in raster["c"].to_numpy()]
+    as_labels = maps is None and f"{result}_labels{end}" in sdata.labels
+    wanted = names if maps is None else np.atleast_1d(np.asarray(maps, str)).tolist()
+    if unknown := [name for name in wanted if name not in names]:
+        raise InputError(f"No map is called {listing(unknown)}. There are {listing(names, most=30)}.")
+    bounds = np.array([[0, 0], pixels.shape[:0:-1]], float)
+    pictures = _pictures(sdata, result + end) if image else []
+    axes = axes_for(ax, bool(pictures) + (1 if as_labels else len(wanted)), (4.6, 4), ncols)
+    for position, own in enumerate(axes):
+        shown = [] if position else pictures
+        set_stage([own], Panel("", "", np.arange(2), bounds, np.eye(3), shown), bounds)
+    extent = (0, bounds[1, 0], bounds[1, 1], 0)
+    remarks = _remarks(sdata, result)
+    if as_labels:
+        colours = _colours(sdata, result, names)
+        lookup = np.vstack([np.zeros((1, 4), np.uint8), as_bytes(colours)])
+        axes[-1].imshow(lookup[sdata.labels[f"{result}_labels{end}"].to_numpy()], extent=extent)
+        smooth = [INTERPOLATED in remarks.get(name, "") for name in names]
+        legend = [
+            f"{name} ({INTERPOLATED})" if mark else name for name, mark in zip(names, smooth, strict=True)
+        ]
+        add_legend(axes[-1], legend, colours)
+        axes[-1].set_title(plain(result + end))
+        return returned(axes)
+    for own, name in zip(axes[bool(pictures) :], wanted, strict=True):
+        values = pixels[names.index(name)]
+        low, high = np.nanquantile(values, [0.01, 0.99])
+        own.imshow(values, cmap=cmap, vmin=low, vmax=high, extent=extent)
+        own.set_title(plain(name + remarks.get(name, "")))
+        value_layer(name, values, cmap, (low, high)).add_key(own)
+    return returned(axes)
+
+
+def _find(sdata: Any, key: str, section: str | None) -> tuple[str, str]:
+    """The name of the result, and what a section adds to it."""
+    rasters = [name for name in getattr(sdata, "images", ()) if name not in elements.photographs(sdata)]
+    for result in (f"{key}_upsampled", f"{key}_predicted", key):
+        ends = [name.removeprefix(result) for name in rasters if f"{name}_".startswith(f"{result}_")]
+        if ends := [end for end in ends if section is None or end == f"_{section}"]:
+            return result, ends[0]
+    raise InputError(f"There is no raster of {key!r}. Run sm.tl.upsample. There are: {listing(rasters)}.")
+
+
+def _pictures(sdata: Any, raster: str) -> list[elements.Picture]:
+    """The levels of the first image under a raster, placed on its pixels."""
+    own = elements.systems(sdata.images[raster])
+    for name in elements.photographs(sdata):
+        if (affine := elements.between(elements.systems(sdata.images[name]), own, name)) is not None:
+            levels = elements.levels(sdata.images[name])
+            return [elements.Picture(name, pixels, affine @ step) for pixels, step in levels]
+    return []
+
+
+def _remarks(sdata: Any, result: str) -> dict[str, str]:
+    for table in sdata.tables.values():
+        if result in stored_keys(table):
+            scores = stored(table, result).estimates
+            status = (
+                scores["status"].to_numpy() if "status" in scores else ["predicted"] * scores.sizes["map"]
+            )
+            rows = zip(scores["map"].to_numpy(), status, scores["r_held_out"].to_numpy(), strict=True)
+            return {name: f"\n{word}, held-out r = {r:.2f}" for name, word, r in rows}
+    return {}
+
+
+def _colours(sdata: Any, result: str, names: list[str]) -> list[str]:
+    """The colours that the same labels have at the spots."""
+    for table in sdata.tables.values():
+        column = stored(table, result).settings["model"]["of"] if result in stored_keys(table) else None
+        if column in table.obs:
+            labels = labels_of(Tissue.of(table), column)
+            if set(names) <= set(labels.names):
+                return [labels.colours[list(labels.names).index(name)] for name in names]
+    return list(palette(len(names)))

@@ -1,0 +1,182 @@
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
+from scipy.special import logsumexp
+from scipy.stats import multivariate_normal
+from sklearn.metrics import adjusted_rand_score
+from spatialdata import SpatialData
+from spatialdata.transformations import get_transformation
+
+import spatialmodel as sm
+from spatialmodel.histology.upsampling.defaults import DEFAULTS
+from spatialmodel.histology.upsampling.regression import beside_interpolation, compact_blocks
+
+
+def patchwork(seed, microns_per_pixel=2):
+    """Three kinds of tissue in patches about as wide as a spot, and a function that gives the true kind."""
+    table = sm.datasets.tissue(200, 20, rng=seed)
+    spots = table.obsm["spatial"]
+    noise = np.random.default_rng(seed).normal(size=(3, 500, 500))
+    kinds = ndimage.gaussian_filter(noise, (0, 10, 10)).argmax(axis=0)
+
+    def truth(points):
+        return kinds[tuple((points[:, ::-1] // 4).astype(int).T)]
+
+    nuclei = sm.datasets.nuclei(table, 45, rng=seed)
+    points = nuclei[["x", "y"]].to_numpy()
+    nuclei["nucleus_class"] = nuclei["nucleus_class"].cat.categories[truth(points)]
+    inside = KDTree(points).query_ball_point(spots, 27.5)
+    shares = np.array([np.eye(3)[truth(points[rows])].mean(axis=0) for rows in inside])
+    table.obs["kind"] = pd.Categorical.from_codes(shares.argmax(axis=1), ["T/NK", "b", "c"])
+    maps = {"seen": shares[:, 0], "unseen": table.obsm["true_modules"][:, 0]}
+    table.obsm["modules"] = pd.DataFrame(maps, table.obs_names)
+    data = sm.datasets.slide(table, 45, microns_per_pixel, rng=seed)
+    pixels = sm.datasets.he_image(nuclei, microns_per_pixel, rng=seed)
+    data["image"].data = data["image"].data * 0 + pixels.transpose(2, 0, 1)
+    return data, truth
+
+
+def drawn(raster):
+    """The centres of a raster's drawn pixels in µm, and their values."""
+    pixels = raster.to_numpy().reshape(-1, *raster.shape[-2:])
+    inside = np.isfinite(pixels[0]) & (pixels[0] != 0)
+    move = get_transformation(raster).to_affine_matrix(("x", "y"), ("x", "y"))
+    return (np.argwhere(inside)[:, ::-1] + 0.5) @ move[:2, :2].T + move[:2, 2], pixels[:, inside].T
+
+
+@pytest.fixture(scope="module")
+def learnt():
+    data, truth = patchwork(0)
+    return data, truth, {key: sm.tl.upsample(data, key) for key in ("modules", "kind")}
+
+
+def test_labels_follow_structure_finer_than_the_spots(learnt):
+    data, truth, _ = learnt
+    points, labels = drawn(data["kind_upsampled_labels"])
+    nearest = KDTree(data["table"].obsm["spatial"]).query(points)[1]
+    at_spots = adjusted_rand_score(truth(points), data["table"].obs["kind"].cat.codes.to_numpy()[nearest])
+    assert adjusted_rand_score(truth(points), labels[:, 0]) > at_spots + 0.15
+    assert np.mean(labels[:, 0] - 1 == truth(points)) > 0.7
+
+
+def test_a_spot_keeps_its_value(learnt):
+    data, _, _ = learnt
+    points, values = drawn(data["modules_upsampled"])
+    inside = KDTree(points).query_ball_point(data["table"].obsm["spatial"], 27.5)
+    means, wanted = np.array([values[rows].mean(axis=0) for rows in inside]), data["table"].obsm["modules"]
+    assert ((means - wanted).std() < 0.08 * wanted.std()).all()
+
+
+def test_a_map_that_the_image_does_not_show_gets_none_of_its_detail(learnt):
+    data, _, _ = learnt
+    scores = sm.get.upsampled(data, "modules").set_index("map")
+    assert scores["status"].to_dict() == {"seen": "image detail", "unseen": "interpolation only"}
+    assert scores.loc["seen", "r_held_out"] > 0.8 > 0.3 > scores.loc["unseen", "r_held_out"]
+    turned, _ = patchwork(0)
+    turned["image"].data = turned["image"].data[:, ::-1, ::-1]
+    sm.tl.upsample(turned)
+    assert set(sm.get.upsampled(turned)["status"]) == {"interpolation only"}
+    np.testing.assert_allclose(turned["modules_upsampled"][1], data["modules_upsampled"][1], atol=1e-5)
+
+
+def test_a_saved_fit_predicts_another_slide_from_its_image(learnt, tmp_path):
+    _, _, fits = learnt
+    other, truth = patchwork(1, microns_per_pixel=1)
+    fits["modules"].save(tmp_path / "fit")
+    table = other["table"]
+    table.X = None
+    sm.tl.transfer(other, tmp_path / "fit")
+    sm.tl.transfer(other, fits["kind"])
+    assert table.obsm["modules_predicted"]["seen"].corr(table.obsm["modules"]["seen"]) > 0.8
+    assert np.mean(table.obs["kind_predicted"] == table.obs["kind"]) > 0.7
+
+    bare = SpatialData(images={"image": other["image"]})
+    sm.tl.transfer(bare, fits["kind"], microns_per_pixel=1)
+    points, labels = drawn(bare["kind_predicted_labels"])
+    assert len(points) == pytest.approx(len(drawn(other["kind_predicted_labels"])[0]), rel=0.15)
+    assert np.mean(labels[:, 0] - 1 == truth(points)) > 0.65
+    assert len(sm.pl.upsampled(bare, "kind")) == 2
+    plt.close("all")
+    with pytest.raises(sm.histology.ImageTooCoarse, match="learnt at 2"):
+        sm.tl.transfer(bare, fits["kind"], microns_per_pixel=8)
+
+
+def test_the_maps_are_saved_and_never_taken_for_the_slide(learnt, tmp_path):
+    data, _, _ = learnt
+    sm.write(data, tmp_path / "store.zarr")
+    back = sm.read(tmp_path / "store.zarr")
+    np.testing.assert_array_equal(back["kind_upsampled"], data["kind_upsampled"])
+    assert list(back["kind_upsampled"]["c"].to_numpy()) == ["T/NK", "b", "c"]
+    pd.testing.assert_frame_equal(sm.get.upsampled(back, "kind"), sm.get.upsampled(data, "kind"))
+    assert [picture.name for picture in sm.Tissue.of(back).images()] == ["image"]
+    titles = [ax.get_title() for ax in sm.pl.upsampled(back, "modules")]
+    plt.close("all")
+    assert "image detail" in titles[1]
+    assert "interpolation only" in titles[2]
+
+
+def test_genes_missing_values_and_the_order_of_rows(learnt):
+    data, _ = patchwork(0)
+    table = data["table"][::-1].copy()
+    data["table"] = table
+    sm.tl.upsample(data, n_jobs=1)
+    np.testing.assert_allclose(data["modules_upsampled"], learnt[0]["modules_upsampled"], atol=0.02)
+    table.obs.loc[table.obs_names[:30], "kind"] = np.nan
+    sm.tl.upsample(data, "kind")
+    assert np.nanmax(np.abs(data["kind_upsampled"])) < 2
+    sm.tl.upsample(data, ["gene3", "GENE1"])
+    assert sm.get.upsampled(data, "genes")["map"].tolist() == ["gene3", "gene1"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"key": "domains"}, "Run sm.tl.modules or sm.tl.domains"),
+        ({"key": ["nothing"]}, "no gene 'nothing'"),
+        ({"microns_per_pixel": 0.3}, "Upsampling is for spots"),
+        ({"encoder": "nothing"}, "No encoder is called"),
+    ],
+)
+def test_bad_input_is_refused(learnt, arguments, message):
+    with pytest.raises(sm.InputError, match=message):
+        sm.tl.upsample(learnt[0], **arguments)
+
+
+def test_the_regression_matches_dense_gaussian_processes():
+    random = np.random.default_rng(0)
+    points, features = random.uniform(0, 6, (30, 2)), random.normal(size=(30, 4)) / 2
+    values = features @ random.normal(size=(4, 1)) + random.normal(size=(30, 1))
+    blocks = compact_blocks(points, np.arange(30), 20)
+    same_block = np.equal.outer(*[np.isin(np.arange(30), blocks[0])] * 2)
+    y, found = values[:, 0], beside_interpolation(features, values, points, blocks)
+    evidences = []
+    for variances, regression in zip([(0,), DEFAULTS.image_variances], found, strict=True):
+        evidence, errors, weights = [], [], []
+        for length in DEFAULTS.ranges:
+            scaled = np.sqrt(3) * cdist(points, points) / length
+            for noise in DEFAULTS.noise_shares:
+                space = (1 - noise) * (1 + scaled) * np.exp(-scaled) * same_block + noise * np.eye(30)
+                for variance in variances:
+                    both = space + variance * features @ features.T
+                    scale = y @ np.linalg.solve(both, y) / 30
+                    evidence.append(multivariate_normal.logpdf(y, cov=scale * both))
+                    errors.append(y[0] - both[0, 1:] @ np.linalg.solve(both[1:, 1:], y[1:]))
+                    weights.append(variance * features.T @ np.linalg.solve(both, y))
+        shares = np.exp(evidence - logsumexp(evidence))
+        assert regression.left_out[0, 0] == pytest.approx(shares @ errors)
+        np.testing.assert_allclose(regression.weights[:, 0], shares @ weights, atol=1e-9)
+        evidences.append(logsumexp(evidence) - np.log(len(evidence)))
+    assert found[1].evidence - found[0].evidence == pytest.approx(evidences[1] - evidences[0])
+
+
+@given(st.integers(1, 200), st.integers(1, 50))
+def test_blocks_hold_each_spot_once(n, most):
+    blocks = compact_blocks(np.random.default_rng(n).integers(0, 5, (n, 2)), np.arange(n), most)
+    assert sorted(np.concatenate(blocks)) == list(range(n))
+    assert 0 < min(map(len, blocks)) <= max(map(len, blocks)) <= most
