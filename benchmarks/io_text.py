@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from spatialmodel.io.count_tables import read_count_table
+from spatialmodel.io.count_text import read_counts
 
 N_LOCATIONS, N_GENES = 2_000, 15_000
 
@@ -30,7 +30,7 @@ def main() -> None:
         path = Path(folder, "counts.tsv")
         write_counts(path)
         readers = {
-            "spatialmodel": lambda: read_count_table(path, None),
+            "spatialmodel": lambda: read_counts(path, None),
             "pandas": lambda: pd.read_csv(path, sep="\t"),
         }
         costs = {}

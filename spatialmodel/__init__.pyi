@@ -25,6 +25,7 @@ from .core.tissue import Tissue as Tissue
 from .histology import Encoder as Encoder
 from .histology import NucleiClassifier as NucleiClassifier
 from .io.nuclei import read_nuclei as read_nuclei
+from .io.reader import Reader as Reader
 from .io.reading import read as read
 from .io.writing import write as write
 from .models.domains import LabelPrior as LabelPrior

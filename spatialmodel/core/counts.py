@@ -18,6 +18,19 @@ BLOCK_ROWS = 16_384
 DENSE_CELLS = 2**23  # the most that is read at once from dense storage
 
 
+class MissingCounts(InputError):
+    """The counts have NaN."""
+
+
+class Gaps(NamedTuple):
+    """Where NaN stands for a gene that a whole section did not measure."""
+
+    #: The section of each row of the source.
+    sections: np.ndarray
+    #: Sections × genes.
+    genes: np.ndarray
+
+
 class Margins(NamedTuple):
     location_totals: np.ndarray
     location_detections: np.ndarray
@@ -37,6 +50,7 @@ class Counts:
     rows: np.ndarray | None = None
     #: The columns that count (None: all). The others keep their place, and read as zeros.
     used: np.ndarray | None = None
+    gaps: Gaps | None = None
 
     @classmethod
     def of(cls, matrix: Any, rows: np.ndarray | None = None) -> "Counts":
@@ -80,6 +94,10 @@ class Counts:
             raise InputError("The matrix of counts is damaged: it has entries outside its columns.")
         if self.used is not None:
             block.data[~self.used[block.indices]] = 0
+        if self.gaps is not None:
+            sections = self.gaps.sections[span if self.rows is None else self.rows[span]]
+            in_gap = self.gaps.genes[np.repeat(sections, np.diff(block.indptr)), block.indices]
+            block.data[in_gap] = np.where(np.nan_to_num(block.data[in_gap]) == 0, 0, np.nan)
         block.sum_duplicates()
         block.eliminate_zeros()
         block.indices = block.indices.astype(np.int32, copy=False)
@@ -117,6 +135,12 @@ class Counts:
         used = columns if self.used is None else columns & self.used
         is_same = used.all() if self.used is None else np.array_equal(used, self.used)
         return self if is_same else replace(self, used=used)
+
+    def without_gaps(self, sections: np.ndarray) -> "Counts":
+        """Read as zeros the genes that are NaN throughout a section. `sections` codes the source's rows."""
+        firsts = np.unique(sections, return_index=True)[1]
+        genes = np.vstack([np.isnan(_read_rows(self.source, row, row + 1).toarray()) for row in firsts])
+        return replace(self, gaps=Gaps(sections, genes & ~genes.all(axis=0)))
 
     def totals_by(self, groups: np.ndarray, n_groups: int) -> np.ndarray:
         """Groups × genes: the sums over the locations with each code."""
@@ -234,8 +258,11 @@ def _read_scattered(source: Any, rows: np.ndarray) -> sp.csr_array:
 
 def _require_counts(values: np.ndarray) -> None:
     if not np.isfinite(values).all():
-        raise InputError("The counts have NaN or infinite values.")
+        raise MissingCounts("The counts have NaN or infinite values.")
     if (values < 0).any():
         raise InputError("The counts have negative values, as scaled data do.")
     if (values != np.rint(values)).any():
-        raise InputError("The counts are not whole numbers: they look normalised.")
+        raise InputError(
+            "The counts are not whole numbers: they look normalised. If they were only corrected for "
+            "ambient RNA, round them (table.X = numpy.rint(table.X)) or give the counts from before."
+        )

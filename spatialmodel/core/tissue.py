@@ -11,15 +11,18 @@ import numpy as np
 import pandas as pd
 
 from . import tissue_elements as elements
-from .counts import Counts, looks_like_counts
+from .counts import Counts, MissingCounts, looks_like_counts
 from .errors import InputError, listing
 from .limits import MAX_GENES, MAX_LOCATIONS
+from .tissue_axes import find_axes, is_array_position, on_hexagons
 from .tissue_elements import Picture
+from .tissue_fields import field_codes, laid_out, slide_positions
 from .tissue_genes import MEASURED_KEY, find_genes, infer_measured
-from .tissue_sections import require_one_section
+from .tissue_sections import are_stacked, libraries_in_barcodes, require_fields_apart, require_one_section
 
 _ONE_SECTION = "section"
-_FIELD_COLUMNS = ("fov", "FOV", "fov_name", "field_of_view")
+_RAW = "raw"
+_RAW_PLACE = "raw (layer='raw', or --layer raw)"
 _LOCATED = ("points", "shapes", "labels")
 
 
@@ -109,12 +112,15 @@ class Tissue:
 
     def subset(self, mask: np.ndarray) -> "Tissue":
         """The same tissue on fewer rows, without copying the table or checking its counts again."""
-        tissue = replace(self, rows=self._take(np.arange(self.table.n_obs))[mask], whole=self.whole or self)
+        tissue = replace(
+            self, rows=self.own_rows(np.arange(self.table.n_obs))[mask], whole=self.whole or self
+        )
         if "counts" in vars(self):
             vars(tissue)["counts"] = self.counts.subset(mask)
         return tissue
 
-    def _take(self, values: Any) -> Any:
+    def own_rows(self, values: Any) -> Any:
+        """This tissue's rows of something that has one for each row of the table."""
         if self.rows is None:
             return values
         return values.iloc[self.rows] if hasattr(values, "iloc") else values[self.rows]
@@ -127,18 +133,18 @@ class Tissue:
             raise InputError(
                 f"obs has no column {column!r}. It has {listing(self.table.obs.columns, most=20)}."
             )
-        return self._take(self.table.obs[column])
+        return self.own_rows(self.table.obs[column])
 
     def obsm(self, key: str) -> Any:
         """One entry of `obsm`: an array, a sparse matrix or a DataFrame."""
         if key not in self.table.obsm:
             raise InputError(f"obsm has no entry {key!r}. It has {listing(self.table.obsm, most=20)}.")
-        return self._take(self.table.obsm[key])
+        return self.own_rows(self.table.obsm[key])
 
     @cached_property
     def locations(self) -> pd.Index:
         """A unique id for each location."""
-        return self._take(unique_names(self.table.obs_names))
+        return self.own_rows(unique_names(self.table.obs_names))
 
     @cached_property
     def genes(self) -> pd.Index:
@@ -159,7 +165,7 @@ class Tissue:
         parts, measured = (self.whole or self)._panels
         sections = self.named_sections
         holds = np.zeros((len(sections.categories), len(measured)), bool)
-        holds[sections.codes, self._take(parts)] = True
+        holds[sections.codes, self.own_rows(parts)] = True
         return np.stack([measured[own].all(axis=0) for own in holds])
 
     @cached_property
@@ -178,19 +184,22 @@ class Tissue:
         sections = self.named_sections
         if len(sections.categories) == 1 or self.table.n_vars == 0:
             return np.zeros(len(self), np.int8), np.ones((1, self.table.n_vars), bool)
+        if self.counts.gaps is not None:
+            return sections.codes, ~self.counts.gaps.genes
         return sections.codes, infer_measured(self.counts.totals_by(sections.codes, len(sections.categories)))
 
     @cached_property
     def fields(self) -> np.ndarray | None:
         """A code from 0 for each location's field of view, never shared between sections. None if unknown."""
-        column = next((name for name in _FIELD_COLUMNS if name in self.table.obs), None)
-        if column is None:
+        if self._fields is None:
             return None
-        codes, names = pd.factorize(self.obs(column), sort=True, use_na_sentinel=False)
-        if len(names) == 1:
-            return None
-        in_section = self.named_sections.codes.astype(np.int64) * len(names) + codes
+        in_section = self.named_sections.codes.astype(np.int64) * (self._fields.max() + 1) + self._fields
         return pd.factorize(in_section, sort=True)[0].astype(np.int32)
+
+    @cached_property
+    def _fields(self) -> np.ndarray | None:
+        codes = field_codes(self.table.obs, ["library_id", self.section_key or "library_id"])
+        return None if codes is None else self.own_rows(codes)
 
     @cached_property
     def in_tissue(self) -> np.ndarray:
@@ -202,8 +211,11 @@ class Tissue:
 
     @cached_property
     def coordinates(self) -> np.ndarray:
-        """Locations × 2 or 3, float64: `obsm["spatial"]`, or else the centres of the annotated elements."""
-        coordinates = self._stored_coordinates() if "spatial" in self.table.obsm else self._centres()
+        """Locations × 2 or 3, float64: `obsm["spatial"]`, or else the centres of the annotated elements.
+
+        If those are positions within each field of view, the table's positions on the slide take their place.
+        """
+        coordinates = self._on_slide
         missing = ~np.isfinite(coordinates).all(axis=1)
         if missing.any():
             raise InputError(
@@ -213,18 +225,63 @@ class Tissue:
             return np.ascontiguousarray(coordinates[:, :2])
         return coordinates
 
+    @cached_property
+    def _on_slide(self) -> np.ndarray:
+        if self.whole is not None and self._fields is not None:
+            return self.own_rows(self.whole._on_slide)
+        stored = self._stored_coordinates() if "spatial" in self.table.obsm else self._centres()
+        if self._fields is None:
+            return stored
+        others = [self.own_rows(positions) for positions in slide_positions(self.table)]
+        if (moves := self._field_moves) and "spatial" in self.table.obsm:
+            others.append(stored.copy())
+            for name, move in moves.items():
+                rows = self.regions == name
+                others[-1][rows, :2] = elements.apply_affine(move, stored[rows, :2])
+        return laid_out([stored, *others], self._fields) if others else stored
+
+    @cached_property
+    def _regions_are_fields(self) -> bool:
+        if self.regions is None or self._fields is None:
+            return False
+        n_pairs = len(
+            pd.unique(self.regions.codes.astype(np.int64) * (self._fields.max() + 1) + self._fields)
+        )
+        return n_pairs == len(self.regions.categories) == len(pd.unique(self._fields))
+
+    @cached_property
+    def _field_moves(self) -> dict[str, np.ndarray]:
+        """From each field's element to a coordinate system that all share, if the regions are fields."""
+        if self.regions is None or not self._regions_are_fields:
+            return {}
+        if any(self._region(name) is None for name in self.regions.categories):
+            return {}
+        systems = {name: elements.systems(self._region(name)) for name in self.regions.categories}
+        shared = sorted(
+            set.intersection(*map(set, systems.values())), key=lambda name: (name != "global", name)
+        )
+        return {name: own[shared[0]] for name, own in systems.items()} if shared else {}
+
     def _stored_coordinates(self) -> np.ndarray:
         stored = self.obsm("spatial")
-        if isinstance(stored, pd.DataFrame) and {"x", "y"} <= set(stored.columns):
-            stored = stored[[axis for axis in "xyz" if axis in stored]]
+        axes = next(iter(find_axes(stored.columns)), None) if isinstance(stored, pd.DataFrame) else None
+        stored = stored if axes is None else stored[axes]
         if stored.ndim != 2 or stored.shape[1] not in (2, 3):
             raise InputError(f"obsm['spatial'] must have two or three columns, not the shape {stored.shape}.")
         try:
             if isinstance(stored, pd.DataFrame):
                 stored = stored.to_numpy(np.float64, na_value=np.nan)
-            return np.array(stored, dtype=np.float64, order="C")
+            coordinates = np.array(stored, dtype=np.float64, order="C")
         except (TypeError, ValueError) as error:
             raise InputError(f"obsm['spatial'] must hold numbers: {error}.") from error
+        if axes is not None and is_array_position(axes):
+            return on_hexagons(coordinates)
+        if {"array_col", "array_row"} <= set(self.table.obs.columns):
+            on_array = self.own_rows(self.table.obs[["array_col", "array_row"]]).to_numpy()
+            for order in ([0, 1], [1, 0]):
+                if np.array_equal(coordinates, on_array[:, order]):
+                    return np.ascontiguousarray(on_hexagons(coordinates[:, order])[:, order])
+        return coordinates
 
     def _centres(self) -> np.ndarray:
         if self.regions is None or any(self._region(name) is None for name in self.regions.categories):
@@ -248,8 +305,11 @@ class Tissue:
         if self.section_key is not None:
             return _as_sections(self.obs(self.section_key))
         found = [_as_sections(self.obs("library_id"))] if "library_id" in self.table.obs else []
-        found += [] if self.regions is None else [self.regions]
+        if self.regions is not None and not self._fields_adjoin(found):
+            found.append(self.regions)
         found = [labels for labels in found if len(labels.categories) > 1]
+        if not found and (numbers := libraries_in_barcodes(self.table.obs_names)) is not None:
+            return _as_sections(self.own_rows(numbers))
         if not found:
             return pd.Categorical.from_codes(np.zeros(len(self), np.int8), pd.Index([_ONE_SECTION]))
         codes, pairs = pd.MultiIndex.from_arrays(found).factorize(sort=True)
@@ -258,13 +318,24 @@ class Tissue:
             return finest
         return pd.Categorical.from_codes(codes, unique_names(["-".join(pair) for pair in pairs]))
 
+    def _fields_adjoin(self, libraries: list[pd.Categorical]) -> bool:
+        """Whether the regions are only fields of view that lie side by side, and so are not sections."""
+        if self._fields is None or not self._regions_are_fields:
+            return False
+        slides = pd.Series(self._fields).groupby(libraries[0].codes if libraries else np.zeros(len(self)))
+        return not any(
+            are_stacked(self.coordinates[rows], self._fields[rows]) for rows in slides.indices.values()
+        )
+
     @cached_property
     def sections(self) -> pd.Categorical:
         """Each location's section, with text categories that all occur. Unnamed overlaps are refused."""
         sections = self.named_sections
-        if self.section_key is None:
-            in_table = pd.Series(self._take(np.arange(self.table.n_obs)))
-            for rows in in_table.groupby(sections.codes).indices.values():
+        in_table = pd.Series(self.own_rows(np.arange(self.table.n_obs)))
+        for rows in in_table.groupby(sections.codes).indices.values():
+            if self._fields is not None:
+                require_fields_apart(self.coordinates[rows], self._fields[rows])
+            if self.section_key is None:
                 require_one_section(self.coordinates[rows], self.table.obs, in_table.to_numpy()[rows])
         return sections
 
@@ -279,22 +350,38 @@ class Tissue:
         return self.counts if self.is_gene.all() else self._checked(np.ones_like(self.is_gene))
 
     def _checked(self, columns: np.ndarray) -> Counts:
-        if self.layer is not None and self.layer not in self.table.layers:
-            raise InputError(f"The table has no layer {self.layer!r}. It has {listing(self.table.layers)}.")
+        matrix = self._matrix()
         try:
-            matrix = self.table.X if self.layer is None else self.table.layers[self.layer]
             counts = Counts.of(matrix, self.rows).only(columns)
-            _ = counts.margins
+            try:
+                _ = counts.margins
+            except MissingCounts:
+                # Joining dense tables fills the genes that a section lacks with NaN.
+                counts = counts.without_gaps((self.whole or self).named_sections.codes)
+                _ = counts.margins
         except InputError as error:
             raise InputError(f"{error}{self._where_counts_are()}") from None
         return counts
+
+    def _matrix(self) -> Any:
+        if self.layer is None or self.layer in self.table.layers:
+            return self.table.X if self.layer is None else self.table.layers[self.layer]
+        if self.layer != _RAW or self.table.raw is None:
+            raise InputError(f"The table has no layer {self.layer!r}. It has {listing(self.table.layers)}.")
+        stored = unique_names(self.table.raw.var_names)
+        if stored.equals(self.genes):
+            return self.table.raw.X
+        if ((columns := stored.get_indexer(self.genes)) < 0).any():
+            raise InputError(f"The table's raw lacks the genes {listing(self.genes[columns < 0])}.")
+        return Counts.of(self.table.raw.X).select(genes=columns)
 
     def _where_counts_are(self) -> str:
         matrices = {f"layer={name!r}": layer for name, layer in self.table.layers.items() if name is not None}
         matrices["X (layer=None)"] = self.table.X
         if self.table.raw is not None:
-            matrices["raw (table.raw.to_adata())"] = self.table.raw.X
-        matrices.pop("X (layer=None)" if self.layer is None else f"layer={self.layer!r}")
+            matrices[_RAW_PLACE] = self.table.raw.X
+        used = "X (layer=None)" if self.layer is None else f"layer={self.layer!r}"
+        matrices.pop(used if used in matrices else _RAW_PLACE)
         places = [place for place, matrix in matrices.items() if looks_like_counts(matrix)]
         return f" Counts are in {' or '.join(places)}." if places else ""
 
@@ -397,8 +484,10 @@ class Tissue:
         """From an annotated element's own frame to the table's coordinates."""
         if region not in self._region_affines:
             if "spatial" in self.table.obsm:
-                stored = self._stored_coordinates()[self.regions == region, :2]
+                stored = self._on_slide[self.regions == region, :2]
                 affine = elements.fitted_affine(self._own_centres(region)[:, :2], stored, region)
+            elif region in self._field_moves:
+                affine = self._field_moves[region]
             else:
                 own = list(elements.systems(self._region(region)).values())
                 affine = own[0] if len(own) == 1 else np.eye(3)

@@ -8,14 +8,17 @@ import pandas as pd
 GENE_EXPRESSION = "Gene Expression"
 #: Where `sm.read` records what each of several inputs measured: `varm`, genes × sections.
 MEASURED_KEY = "measured"
+#: More genes than the largest panels have, and fewer than a shallow section detects.
+WHOLE_TRANSCRIPTOME = 7_000
 
-# The names that the makers give their controls: CosMx, MERSCOPE, Xenium, and spike-ins.
+# The controls of CosMx, MERSCOPE and Xenium, spike-ins, and ids that were read along with the counts.
 _CONTROL_NAME = re.compile(
-    r"(NegPrb|NegProbe|Negative|FalseCode|SystemControl|Blank)[-_. ]?\d+$"
+    r"(NegPrb|NegProbe|Negative|FalseCode|SystemControl|Blank(_[a-z]+)?)[-_. ]?\d+$"
     r"|(NegControl(Probe|Codeword)|(Unassigned|Deprecated)Codeword|antisense|Intergenic.Region)[-_.]"
-    r"|ERCC[-_.]\d{5}$",
+    r"|(ERCC[-_.]\d{5}|fov|cell_id)$",
     re.IGNORECASE,
 )
+_ANTIBODY_NAME = re.compile(r".*[-_. ]TotalSeq|ADT[-_]", re.IGNORECASE)
 _TYPE_COLUMNS = ("feature_types", "feature_type")
 _CONTROL_TYPE = re.compile(r"negative|control|codeword|blank|false.?code", re.IGNORECASE)
 _OTHER_ASSAY = re.compile(r"antibody|antigen|\badt\b|protein(?!.coding)|capture|peaks|custom", re.IGNORECASE)
@@ -26,14 +29,16 @@ def find_genes(var: pd.DataFrame) -> np.ndarray:
 
     In a table that holds only antibodies, those take the place of genes. `var["is_gene"]` overrules this.
     """
-    if "is_gene" in var and var["is_gene"].dtype.kind == "b":
+    if "is_gene" in var and var["is_gene"].dtype.kind == "b" and var["is_gene"].any():
         return var["is_gene"].to_numpy(bool, na_value=True, copy=True)
     is_control = np.array([bool(_CONTROL_NAME.match(str(name))) for name in var.index], bool)
-    is_other = np.zeros(len(var), bool)
+    is_other = np.array([bool(_ANTIBODY_NAME.match(str(name))) for name in var.index], bool)
     for column in var.columns.intersection(_TYPE_COLUMNS):
         codes, types = pd.factorize(var[column], use_na_sentinel=False)
         is_control |= np.array([bool(_CONTROL_TYPE.search(str(name))) for name in types], bool)[codes]
         is_other |= np.array([bool(_OTHER_ASSAY.search(str(name))) for name in types], bool)[codes]
+        if GENE_EXPRESSION in list(types):
+            is_other |= (var[column].notna() & (var[column] != GENE_EXPRESSION)).to_numpy(bool)
     is_gene = ~is_control & ~is_other
     return is_gene if is_gene.any() else ~is_control
 
@@ -50,5 +55,7 @@ def infer_measured(totals: np.ndarray) -> np.ndarray:
     should_see = expected > 25
     absent = (should_see & ~seen).sum(axis=1)
     scarce = (should_see & seen & (totals < expected / 10)).sum(axis=1)
-    has_own_panel = absent > scarce + np.minimum(4, 0.02 * should_see.sum(axis=1))
+    # Between tumours, up to 0.9 genes of a whole transcriptome were absent for each that was scarce.
+    allowance = np.where(seen.sum(axis=1) >= WHOLE_TRANSCRIPTOME, 2, 1)
+    has_own_panel = absent > allowance * scarce + np.minimum(4, 0.02 * should_see.sum(axis=1))
     return seen | ~has_own_panel[:, None] | ~seen.any(axis=0)

@@ -8,8 +8,9 @@ import pandas as pd
 from anndata import AnnData
 from scipy.spatial import KDTree
 
+from ..core.errors import InputError
 from ..core.tissue import Tissue
-from ..core.tissue_elements import Picture
+from ..core.tissue_elements import Picture, apply_affine
 from .names import element_names, storable
 
 REGION_KEY, INSTANCE_KEY = "location_element", "location_index"
@@ -29,7 +30,7 @@ def scenes_of(tissue: Tissue) -> dict[str, Scene]:
     scenes = {}
     for section in tissue.named_sections.categories:
         finest = {picture.name: picture for picture in reversed(tissue.images(section))}
-        has_nuclei = not {"nuclei", f"nuclei_{section}"}.isdisjoint(tissue.names("points"))
+        has_nuclei = tissue.element("nuclei", section) in tissue.names("points")
         diameter = tissue.library(section).get("scalefactors", {}).get("spot_diameter_fullres")
         scenes[section] = Scene(
             list(finest.values()),
@@ -39,17 +40,38 @@ def scenes_of(tissue: Tissue) -> dict[str, Scene]:
     return scenes
 
 
-def assemble(table: AnnData, scenes: dict[str, Scene]) -> Any:
-    """Wrap `table`, whose sections are the keys of `scenes`. Each section gets a coordinate system."""
+def require_on_image(coordinates: np.ndarray, picture: Picture) -> None:
+    """Refuse an image on which hardly any location falls."""
+    at = apply_affine(np.linalg.inv(picture.affine), coordinates[:, :2])
+    height, width = picture.pixels.shape[1:]
+    if (inside := ((at >= 0) & (at <= [width, height])).all(axis=1).mean()) < 0.1:
+        raise InputError(
+            f"Only {inside:.0%} of the locations fall on the image: they reach {at[:, 0].max():,.0f} × "
+            f"{at[:, 1].max():,.0f} and it is {width:,} × {height:,} pixels. If the image is downscaled, "
+            "give image_scale (--image-scale)."
+        )
+
+
+def assemble(table: AnnData, scenes: dict[str, Scene], *, named: bool = False) -> Any:
+    """Wrap `table`, whose sections are the keys of `scenes`. Each section gets a coordinate system.
+
+    With `named`, even a section that is alone gives its name to its elements.
+    """
     from spatialdata import SpatialData
     from spatialdata.models import TableModel
 
     tissue = Tissue.of(table)
-    sections, coordinates = tissue.named_sections, tissue.coordinates
-    names, several = element_names(sections.categories), len(sections.categories) > 1
-    sdata, regions = SpatialData(), []
+    sections = tissue.named_sections
+    if len(sections.categories) == 1:
+        sections = sections.rename_categories(list(scenes))
+    coordinates = tissue.coordinates
+    names = element_names(sections.categories)
+    several = len(names) > 1 or named
+    sdata = SpatialData()
+    regions = []
     for code, (section, name) in enumerate(zip(sections.categories, names, strict=True)):
-        suffix, system = (f"_{name}", name) if several else ("", "global")
+        suffix = f"_{name}" if several else ""
+        system = name if several else "global"
         rows = np.flatnonzero(sections.codes == code)
         regions.append(f"locations{suffix}")
         sdata.shapes[regions[-1]] = _circles(coordinates[rows, :2], rows, scenes[section].diameter, system)
@@ -60,7 +82,7 @@ def assemble(table: AnnData, scenes: dict[str, Scene]) -> Any:
     table.uns.pop("spatialdata_attrs", None)
     table.obs[REGION_KEY] = pd.Categorical.from_codes(sections.codes, pd.Index(regions))
     table.obs[INSTANCE_KEY] = np.arange(table.n_obs)
-    region = regions if several else regions[0]
+    region = regions if len(regions) > 1 else regions[0]
     sdata.tables["table"] = TableModel.parse(table, region, REGION_KEY, INSTANCE_KEY)
     return sdata
 

@@ -1,4 +1,4 @@
-"""Notice a zarr table that was copied in part: zarr reads a missing chunk file as zeros.
+"""Notice a zarr table or image that was copied in part: zarr reads a missing chunk file as zeros.
 
 Zarr also leaves out a chunk that holds only zeros. So a missing file is a loss only where the array's
 record of its chunks says so, or where zeros are impossible.
@@ -19,13 +19,13 @@ _COUNTS = re.compile(r"(X|raw/X|layers/[^/]+)/(data|indices|indptr)")
 
 
 def record_chunks(store: Path, table: Any) -> None:
-    """Note in each array of a table just written how many chunk files it has."""
+    """Note in each array of a group just written how many chunk files it has."""
     for _, array in _arrays(table):
         array.attrs[_RECORD] = int(_present(store, array).sum())
 
 
 def require_chunks(store: Path, table: Any) -> None:
-    """Refuse a stored table that has lost chunk files."""
+    """Refuse a stored table, or group of rasters, that has lost chunk files."""
     for name, array in _arrays(table):
         present = _present(store, array)
         if present.all():

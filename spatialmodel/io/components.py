@@ -1,8 +1,9 @@
 """Lists the built-in readers for the registry."""
 
 from ..core.registry import hookimpl
+from . import readers
 
 
 @hookimpl
 def spatialmodel_components() -> list[type]:
-    return []
+    return [getattr(readers, name) for name in readers.__all__]

@@ -1,23 +1,26 @@
-"""Tables of locations, and their join to a table of counts."""
+"""Tables of locations, which give a table of counts its coordinates and annotations."""
 
-import re
+from __future__ import annotations
+
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from anndata import AnnData
 
 from ..core.errors import InputError, listing
-from .files import PathLike
-from .numbers import is_number
+from ..core.tissue_axes import find_axes, is_array_position, on_hexagons
+from .files import PathLike, read_head, reading, unpacked
+from .ids import PART_NAME, Key, coordinates_in, is_id_name, is_row_numbers, join, keys_of
+from .numbers import is_number, parse_numbers
 from .text import TextTable, read_table
 
-ID_NAME = re.compile(
-    r"|X|V1|Unnamed: 0|\.\.\.1|"  # what R and pandas call a column without a name
-    r"(barcode|spot|cell|location|sample|bead|gene|row|index|name|id)s?(.?(id|name)s?)?",
-    re.IGNORECASE,
-)
+if TYPE_CHECKING:
+    from anndata import AnnData
+
 POSITIONS_HEADER = (
     "barcode",
     "in_tissue",
@@ -26,143 +29,158 @@ POSITIONS_HEADER = (
     "pxl_row_in_fullres",
     "pxl_col_in_fullres",
 )
-AXES = (
-    ("x", "y"),
-    ("pxl_col_in_fullres", "pxl_row_in_fullres"),
-    ("imagecol", "imagerow"),
-    *(
-        (form.format("x"), form.format("y"))
-        for form in ("{}_centroid", "centroid_{}", "center_{}", "pixel_{}")
-    ),
-    *((form.format("x"), form.format("y")) for form in ("{}_coord", "coord_{}", "{}_um", "sdim{}")),
-    ("array_col", "array_row"),
-    ("col", "row"),
-)
 _CELL_TYPE = ("cell_type", "type", "cell_class", "nucleus_class", "class")
-_NUMBER = r"(-?\d+(?:\.\d+)?(?:e[+-]?\d+)?)"
-
-
-def coordinates_in(ids: pd.Index) -> np.ndarray | None:
-    """Read ids like 17.907x4.967, also with the X that R puts before a column's name."""
-    parts = ids.str.extract(rf"^X?{_NUMBER}x{_NUMBER}$")
-    return None if parts.isna().any(axis=None) else parts.to_numpy(np.float64)
-
-
-def is_row_numbers(ids: pd.Index) -> bool:
-    """Whether ids merely count the rows, from 0 or from 1."""
-    return any(list(ids) == [str(start + row) for row in range(len(ids))] for start in (0, 1))
+_POSITION = "x and y"
+_SAMPLE = 1_000
 
 
 @dataclass(frozen=True)
 class Locations:
-    """A table of locations: its coordinates, and the names of its other columns."""
+    """A table of locations, and the pairs of its columns that are coordinates, best first."""
 
     table: TextTable
-    coordinates: np.ndarray
-    others: list[str]
+    axes: list[list[str]]
 
-    def match(self, ids: pd.Index) -> np.ndarray:
-        """Find each id's row, or -1."""
-        return self._best_match(ids)[1]
+    def __len__(self) -> int:
+        return len(self.table.frame)
 
-    def attach(self, table: AnnData, *, has_ids: bool = True) -> None:
-        """Give `table` its coordinates and the other columns: by id, or by row where a file has no ids."""
-        column, rows = self._best_match(table.obs_names) if has_ids else (None, np.full(table.n_obs, -1))
-        if column is None:
-            column = self._id_column()
-            rows = self._by_position(table, column, has_ids)
-        if (rows < 0).any():
+    def keys_for(self, ids: pd.Index) -> list[Key]:
+        """The table's keys. To ids like 10x13 it also answers with its positions."""
+        return self.keys + (self._position_keys if coordinates_in(ids[:1]) is not None else [])
+
+    @cached_property
+    def keys(self) -> list[Key]:
+        """The columns, alone or in pairs, that name the rows."""
+        frame = self.table.frame
+        taken = {self.table.find(*_CELL_TYPE), *(name for axes in self.axes for name in axes)}
+        return keys_of(
+            [
+                (name, _as_text(frame[name]))
+                for name in self._columns
+                if name not in taken
+                and (is_id_name(name) or PART_NAME.fullmatch(name) or frame[name][:_SAMPLE].is_unique)
+            ]
+        )
+
+    def attach(self, table: AnnData, keys: Sequence[Key] | None = None, *, partly: bool = False) -> None:
+        """Give `table` its coordinates and the other columns.
+
+        `keys` name its rows; by default its `obs_names` do. With `partly`, rows may lack coordinates.
+        """
+        keys = keys_of([("", pd.Index(table.obs_names, dtype=object))]) if keys is None else keys
+        rows, key = join(keys, self.keys_for(table.obs_names), (table.n_obs, len(self)), str(self.table.path))
+        if (rows < 0).any() and not partly:
             raise InputError(
                 f"{self.table.path} has no coordinates for {listing(table.obs_names[rows < 0])}."
             )
-        if column is not None and not (has_ids and is_row_numbers(self._ids(column))):
-            table.obs_names = self._ids(column)[rows]
-        table.obsm["spatial"] = self.coordinates[rows]
-        for name in self.others:
-            if name not in (column, ""):
-                table.obs[name] = self._values(name)[rows]
-        if (types := self.table.find(*_CELL_TYPE)) in table.obs:
-            table.obs["cell_type"] = self._labels(str(types))[rows]
+        axes, coordinates = self._coordinates(table.obs_names, rows, is_by_row=key is None)
+        table.obsm["spatial"] = coordinates
+        is_column = key is not None and key.title in self._columns
+        if key is not None and is_column and key.ids.is_unique and (rows >= 0).all():
+            is_named = any(own.is_binding for own in keys)
+            # The locations have the true spelling of ids that R rewrote in the counts' header.
+            if not (is_named and is_row_numbers(key.ids)):
+                table.obs_names = key.ids[rows]
+        left_out = {"", key.title if key else "", *([] if is_array_position(axes) else axes)}
+        columns = {name: self._values(name)[rows] for name in self._columns if name not in left_out}
+        if (types := self.table.find(*_CELL_TYPE)) in columns:
+            columns["cell_type"] = _as_labels(self.table.frame[types])[rows]
+        own = table.obs.drop(columns=list(columns), errors="ignore")
+        table.obs = pd.concat([own, pd.DataFrame(columns, table.obs_names)], axis=1)
+        if types in columns:
             table.obsm["composition"] = pd.get_dummies(table.obs["cell_type"], dtype=np.float32)
 
-    def _ids(self, column: str) -> pd.Index:
-        return pd.Index(self.table.frame[column].to_numpy(), dtype=object)
+    @cached_property
+    def _columns(self) -> list[str]:
+        columns = self.table.frame.columns
+        return list(columns[~columns.duplicated(keep=False)])
 
-    def _id_column(self) -> str | None:
-        """The column that looks like ids. Row numbers count only if there is nothing better."""
-        unique = [
-            name for name in self.others if self._ids(name).is_unique and name != self.table.find(*_CELL_TYPE)
-        ]
-        found = [
-            name for name in unique if ID_NAME.fullmatch(name) or not any(map(is_number, self._ids(name)))
-        ]
-        return min(found, key=lambda name: is_row_numbers(self._ids(name)), default=None)
+    @cached_property
+    def _position_keys(self) -> list[Key]:
+        keys = []
+        for axes in self.axes:
+            positions = self.table.numbers(*axes[:2])
+            for values in (positions, positions.round(), positions.round()[:, ::-1]):
+                ids = pd.Index([f"{x:.15g}x{y:.15g}" for x, y in values], dtype=object)
+                keys.append(Key(_POSITION, ids, is_binding=False))
+        return keys
 
-    def _best_match(self, ids: pd.Index) -> tuple[str | None, np.ndarray]:
-        best: tuple[str | None, np.ndarray] = None, np.full(len(ids), -1)
-        for column in sorted(self.others, key=lambda name: not ID_NAME.fullmatch(name)):
-            own = self._ids(column)
-            if list(own) == list(ids):
-                return column, np.arange(len(ids))
-            if not ID_NAME.fullmatch(column) and not own.is_unique:
-                continue
-            # R rewrites a header's AAAC-1 as AAAC.1, and its 10x12 as X10x12.
-            in_r = own.str.replace(r"[^\w.]", ".", regex=True).str.replace(r"^(?=[\d_])", "X", regex=True)
-            for spelling in (own, in_r):
-                if spelling.isin(ids).sum() > max(
-                    (best[1] >= 0).sum(), 0 if ID_NAME.fullmatch(column) else len(ids) / 2
-                ):
-                    self._require_unique(spelling, ids)
-                    best = column, spelling.get_indexer(ids)
-        return best
+    def _coordinates(self, ids: pd.Index, rows: np.ndarray, *, is_by_row: bool) -> tuple[list[str], Any]:
+        """Choose the columns of coordinates, and read them in the order of the counts."""
+        axes = self.axes[0]
+        coordinates = self.table.numbers(*axes)[rows]
+        if (in_ids := coordinates_in(ids)) is not None:
+            if is_by_row:
+                self._require_same_layout(ids, in_ids, coordinates)
+            # Where x and y only repeat the ids' place on the array, the other pair is the image's.
+            finer = [other for other in self.axes[1:] if not is_array_position(other)]
+            if finer and np.allclose(coordinates[:, :2], in_ids, atol=0.5):
+                axes = finer[0]
+                coordinates = self.table.numbers(*axes)[rows]
+        if is_array_position(axes):
+            coordinates = on_hexagons(coordinates)
+        coordinates[rows < 0] = np.nan
+        return axes, coordinates
 
-    def _require_unique(self, own: pd.Index, ids: pd.Index) -> None:
-        for names in (own, ids):
-            if not names.is_unique:
-                repeated = listing(names[names.duplicated()].unique())
-                raise InputError(f"Cannot join {self.table.path} to the counts: the ids {repeated} repeat.")
-
-    def _by_position(self, table: AnnData, column: str | None, has_ids: bool) -> np.ndarray:
-        named = has_ids and not is_row_numbers(table.obs_names)
-        if named and column is not None and not is_row_numbers(self._ids(column)):
+    def _require_same_layout(self, ids: pd.Index, in_ids: np.ndarray, coordinates: np.ndarray) -> None:
+        """Ids that are positions show whether a join by row is right."""
+        known = np.isfinite(coordinates).all(axis=1)
+        design = np.column_stack([in_ids, np.ones(len(in_ids))])[known]
+        misses = coordinates[known] - design @ np.linalg.lstsq(design, coordinates[known])[0]
+        if np.sum(misses**2) > 0.01 * len(design) * coordinates[known].var(axis=0).sum():
             raise InputError(
-                f"The ids in {self.table.path} ({listing(self._ids(column), 2)}) are not those of the "
-                f"counts ({listing(table.obs_names, 2)})."
+                f"The counts' ids ({listing(ids, 2)}) are positions that the columns {listing(self.axes[0])} "
+                f"of {self.table.path} do not have, and its rows are in another order. Add a column of ids."
             )
-        if table.n_obs != len(self.coordinates):
-            raise InputError(
-                f"{self.table.path} has {len(self.coordinates):,} locations and the counts have "
-                f"{table.n_obs:,}, with no ids to join them by."
-            )
-        return np.arange(table.n_obs)
 
-    def _labels(self, column: str) -> pd.Categorical:
-        return pd.Categorical(self.table.frame[column].mask(self.table.frame[column].isin(["", "NA"])))
+    def _values(self, name: str) -> Any:
+        column = self.table.frame[name]
+        return column.to_numpy() if column.dtype.kind in "biuf" else typed(column, self.table.delimiter)
 
-    def _values(self, column: str) -> Any:
-        labels = self._labels(column)
-        if not all(is_number(cell) and not re.match(r"0\d", cell) for cell in labels.categories):
-            return labels
-        try:
-            return pd.to_numeric(self.table.numbers(column)[:, 0], downcast="integer")
-        except InputError:  # An unclear number in a column that may never be used stays text.
-            return labels
+
+def typed(column: pd.Series, delimiter: str) -> Any:
+    """A column of text as numbers, or else as labels. Numbers like 007, or with 16 digits, are labels."""
+    labels = _as_labels(column)
+    cells = labels.categories
+    if not len(cells) or not is_number(cells[0]) or cells.str.match(r"0\d|\d{16}").any():
+        return labels
+    try:
+        values = parse_numbers(cells.tolist(), delimiter, str)
+    except InputError:  # An unclear number in a column that may never be used stays text.
+        return labels
+    return pd.to_numeric(np.append(values, np.nan)[labels.codes], downcast="integer")
+
+
+def _as_labels(column: pd.Series) -> pd.Categorical:
+    cells = _as_text(column)
+    return pd.Categorical(cells.where(~cells.isin(["", "NA"])))
+
+
+def _as_text(column: pd.Series) -> pd.Index:
+    return pd.Index(column.astype("string").to_numpy(object, na_value=""), dtype=object)
 
 
 def read_locations(path: PathLike) -> Locations:
-    """Read a table with x and y, and maybe ids, z, cell types and more."""
-    table = read_table(path, default_header=POSITIONS_HEADER)
+    """Read a text or Parquet table with x and y, and maybe ids, z, cell types and more."""
+    if read_head(path, 4) == b"PAR1":
+        table = _read_parquet(path)
+    else:
+        table = read_table(path, default_header=POSITIONS_HEADER, dtype="string[pyarrow]")
     # R calls a column of row names X when it reads a table and saves it again.
     if list(table.frame.columns[:1]) == ["X"] and "x" in table.frame:
         table.frame.columns = pd.Index(["", *table.frame.columns[1:]])
-    axes = _axes(table)
-    columns = table.frame.columns
-    others = [name for name in columns[~columns.duplicated(keep=False)] if name not in axes]
-    return Locations(table, table.numbers(*axes), others)
+    if not (axes := find_axes(table.frame.columns)):
+        raise InputError(f"{table.path} needs columns called x and y. It has {listing(table.frame.columns)}.")
+    table.find(*axes[0][:1])  # Refuses a name that several columns have.
+    return Locations(table, axes)
 
 
-def _axes(table: TextTable) -> list[str]:
-    for x_name, y_name in AXES:
-        if (x := table.find(x_name)) and (y := table.find(y_name)):
-            return [x, y, z] if x_name == "x" and (z := table.find("z")) else [x, y]
-    raise InputError(f"{table.path} needs columns called x and y. It has {listing(table.frame.columns)}.")
+def _read_parquet(path: PathLike) -> TextTable:
+    with reading(path, "a Parquet table") as found:
+        frame = pd.read_parquet(unpacked(found))
+        if not isinstance(frame.index, pd.RangeIndex):
+            frame = frame.reset_index()
+        # Early Xenium files hold their ids as bytes.
+        for name in frame.columns[[isinstance(cell, bytes) for cell in frame.iloc[0]]]:
+            frame[name] = frame[name].str.decode("utf-8")
+    return TextTable(Path(path), frame.rename(columns=str), ",")

@@ -1,6 +1,8 @@
 """Join several inputs into one table of sections."""
 
+from contextlib import suppress
 from functools import reduce
+from typing import Any
 
 import anndata
 import numpy as np
@@ -9,64 +11,148 @@ from anndata import AnnData
 
 from ..core.errors import InputError, listing
 from ..core.tissue import Tissue, match_genes
+from ..core.tissue_genes import MEASURED_KEY, WHOLE_TRANSCRIPTOME, find_genes, infer_measured
+from ..spatial.units import microns_per_unit
 from .assembly import INSTANCE_KEY, REGION_KEY, Scene
-from .names import element_names, logger, shallow_copy
+from .names import element_names, logger
 
 _LEAST_SHARED = 0.1
 
 
 def merge(inputs: dict[str, tuple[Tissue, dict[str, Scene]]]) -> tuple[AnnData, dict[str, Scene]]:
-    """Stack the tables on the genes that all have, with each section's name in `obs["library_id"]`."""
-    positions = _shared_genes({name: tissue.genes for name, (tissue, _) in inputs.items()})
-    first = next(iter(inputs.values()))[0].table
-    genes = next(iter(positions.values()))
-    has_in_tissue = any("in_tissue" in tissue.table.obs for tissue, _ in inputs.values())
+    """Stack the tables on every gene that any has.
+
+    `obs["library_id"]` names each row's section, and `varm["measured"]` the genes that each section measured.
+    """
+    tissues = {name: tissue for name, (tissue, _) in inputs.items()}
     labels = [
         name if len(own) == 1 else f"{name}-{inner}" for name, (_, own) in inputs.items() for inner in own
     ]
-    free_names = iter(element_names(labels))
-    tables: list[AnnData] = []
-    scenes: dict[str, Scene] = {}
-    for name, (tissue, own) in inputs.items():
-        sections = {inner: next(free_names) for inner in own}
-        scenes |= {sections[inner]: scene for inner, scene in own.items()}
-        table = shallow_copy(tissue.table)
-        table.raw = None
-        table.obs = table.obs.drop(columns=[REGION_KEY, INSTANCE_KEY], errors="ignore")
-        table.obs["library_id"] = np.asarray(tissue.named_sections.rename_categories(sections))
-        if has_in_tissue:
-            table.obs["in_tissue"] = tissue.in_tissue.astype(np.int8)
-        table.obsm["spatial"] = tissue.coordinates
-        table.uns = {key: table.uns[key] for key in ("spot_diameter", "microns_per_unit") if key in table.uns}
-        table.var = pd.DataFrame(index=pd.RangeIndex(table.n_vars).astype(str))
-        table = table[:, positions[name]].copy()
-        table.var_names = pd.RangeIndex(len(genes)).astype(str)
-        tables.append(table)
+    sections = element_names(labels)
+    scenes = dict(zip(sections, (scene for _, own in inputs.values() for scene in own.values()), strict=True))
+    var, columns = _all_genes(tissues)
+    has_in_tissue = any("in_tissue" in tissue.table.obs for tissue in tissues.values())
+    free_names = iter(sections)
+    tables = []
+    scales = {}
+    for tissue in tissues.values():
+        renaming = {inner: next(free_names) for inner in tissue.named_sections.categories}
+        scales |= {
+            new: scale.microns for old, new in renaming.items() if (scale := microns_per_unit(tissue, old))
+        }
+        tables.append(_annotations(tissue, renaming, has_in_tissue))
     _align_compositions(tables)
     if len({table.obsm["spatial"].shape[1] for table in tables}) > 1:
         raise InputError("Some inputs have two coordinates and others three.")
     merged = anndata.concat(tables, uns_merge="same")
-    merged.var = first.var.iloc[genes].copy()
-    merged.obs["library_id"] = pd.Categorical(merged.obs["library_id"], list(scenes))
+    matrices = _stacked_counts(tissues, columns, len(var))
+    merged = AnnData(
+        matrices.X, merged.obs, var, merged.uns, obsm=dict(merged.obsm), layers=_layers(matrices)
+    )
+    merged.obs["library_id"] = pd.Categorical(merged.obs["library_id"], sections)
     if not merged.obs_names.is_unique:
         merged.obs_names = [f"{id_}-{section}" for id_, section in merged.obs["library_id"].items()]
+    merged.varm[MEASURED_KEY] = pd.DataFrame(
+        _measured(tissues, columns, find_genes(var)).T, var.index, sections
+    )
+    if scales:
+        is_common = len(scales) == len(sections) and len(set(scales.values())) == 1
+        merged.uns["microns_per_unit"] = scales[sections[0]] if is_common else scales
     return merged, scenes
 
 
-def _shared_genes(genes: dict[str, pd.Index]) -> dict[str, np.ndarray]:
-    """Where each input has the genes that all measured. An unmeasured gene is not a count of zero."""
-    wanted = next(iter(genes.values()))
-    positions = {name: match_genes(wanted, own) for name, own in genes.items()}
-    shared = reduce(np.logical_and, (found >= 0 for found in positions.values()))
-    sizes = ", ".join(f"{name} has {len(own):,}" for name, own in genes.items())
-    if shared.sum() < _LEAST_SHARED * min(map(len, genes.values())):
-        examples = " and ".join(listing(own, 2) for own in genes.values())
-        raise InputError(
-            f"The inputs share only {shared.sum():,} genes ({sizes}). Their names are {examples}."
+def _annotations(tissue: Tissue, sections: dict[str, str], has_in_tissue: bool) -> AnnData:
+    """An input's table without its genes."""
+    own = tissue.table
+    obs = own.obs.drop(columns=[REGION_KEY, INSTANCE_KEY], errors="ignore")
+    obs["library_id"] = np.asarray(tissue.named_sections.rename_categories(sections))
+    if has_in_tissue:
+        obs["in_tissue"] = tissue.in_tissue.astype(np.int8)
+    uns = {"spot_diameter": own.uns["spot_diameter"]} if "spot_diameter" in own.uns else {}
+    return AnnData(obs=obs, obsm={**own.obsm, "spatial": tissue.coordinates}, uns=uns)
+
+
+def _all_genes(tissues: dict[str, Tissue]) -> tuple[pd.DataFrame, dict[str, np.ndarray]]:
+    """Every input's genes, in the order of their first mention, and where each input's own stand."""
+    first = next(iter(tissues.values()))
+    known = first.genes[:0]
+    parts = []
+    columns = {}
+    for name, tissue in tissues.items():
+        positions = match_genes(tissue.genes, known) if len(known) else np.full(len(tissue.genes), -1)
+        is_new = positions < 0
+        positions[is_new] = len(known) + np.arange(is_new.sum())
+        known = pd.Index([*known, *tissue.genes[is_new]], dtype=object)
+        parts.append(tissue.table.var.assign(is_gene=tissue.is_gene)[is_new])
+        columns[name] = positions
+    var = pd.concat([part for part in parts if len(part)] or parts[:1], join="inner")
+    _require_overlap(tissues, columns)
+    return (var.drop(columns="is_gene") if var["is_gene"].all() else var), columns
+
+
+def _require_overlap(tissues: dict[str, Tissue], columns: dict[str, np.ndarray]) -> None:
+    genes = {name: columns[name][tissue.is_gene] for name, tissue in tissues.items()}
+    n_shared = len(reduce(np.intersect1d, genes.values()))
+    if n_shared < _LEAST_SHARED * min(map(len, genes.values())):
+        sizes = ", ".join(f"{name} has {len(own):,}" for name, own in genes.items())
+        examples = " and ".join(listing(tissue.genes, 2) for tissue in tissues.values())
+        raise InputError(f"The inputs share only {n_shared:,} genes ({sizes}). Their names are {examples}.")
+
+
+def _layers(table: AnnData) -> dict[str, Any]:
+    return {name: layer for name, layer in table.layers.items() if name is not None}
+
+
+def _stacked_counts(tissues: dict[str, Tissue], columns: dict[str, np.ndarray], n_genes: int) -> AnnData:
+    """X and the layers that every input has, with zeros where an input lacks a gene."""
+    shared = set.intersection(*(set(_layers(tissue.table)) for tissue in tissues.values()))
+    parts = []
+    for name, tissue in tissues.items():
+        layers = {layer: tissue.table.layers[layer] for layer in shared}
+        parts.append(
+            AnnData(
+                tissue.table.X,
+                var=pd.DataFrame(index=columns[name].astype(str)),
+                layers=layers,
+                obs=tissue.table.obs[[]],
+            )
         )
-    if shared.sum() < max(map(len, genes.values())):
-        logger.warning("Kept the %s genes that every input has (%s).", f"{shared.sum():,}", sizes)
-    return {name: found[shared] for name, found in positions.items()}
+    stacked = anndata.concat(parts, join="outer", fill_value=0, index_unique="-")
+    order = stacked.var_names.get_indexer(np.arange(n_genes).astype(str))
+    return stacked if (np.diff(order) > 0).all() else stacked[:, order].copy()
+
+
+def _measured(tissues: dict[str, Tissue], columns: dict[str, np.ndarray], is_gene: np.ndarray) -> np.ndarray:
+    """Sections × genes. A panel measured the genes that it lists, and a whole transcriptome the others too.
+
+    The exception is a whole transcriptome whose counts show that it lacks genes, as a set of probes does.
+    """
+    n_genes = len(is_gene)
+    sizes = [len(tissue.named_sections.categories) for tissue in tissues.values()]
+    rows = dict(zip(tissues, np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1]), strict=True))
+    listed = np.zeros((sum(sizes), n_genes), bool)
+    measured = listed.copy()
+    for name, tissue in tissues.items():
+        listed[np.ix_(rows[name], columns[name])] = True
+        measured[np.ix_(rows[name], columns[name])] = True
+        with suppress(InputError):  # A fit on an embedding needs no counts.
+            measured[np.ix_(rows[name], columns[name])] = tissue.measured
+    is_wide = np.repeat([tissue.is_gene.sum() >= WHOLE_TRANSCRIPTOME for tissue in tissues.values()], sizes)
+    if not listed[is_wide].all():
+        totals = np.zeros(listed.shape)
+        with suppress(InputError):
+            for name, tissue in tissues.items():
+                own = tissue.counts.totals_by(tissue.named_sections.codes, len(rows[name]))
+                totals[np.ix_(rows[name], columns[name])] = own
+            measured |= is_wide[:, None] & ~listed & is_gene & infer_measured(totals)
+    if not (everywhere := measured.all(axis=0)[is_gene]).all():
+        logger.warning(
+            "Only %s of the %s genes were measured in every section. varm['measured'] says which, and the "
+            "others' zeros are not taken for counts.",
+            f"{everywhere.sum():,}",
+            f"{is_gene.sum():,}",
+        )
+    return measured
 
 
 def _align_compositions(tables: list[AnnData]) -> None:

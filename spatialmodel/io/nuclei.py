@@ -10,7 +10,7 @@ import pandas as pd
 
 from spatialmodel.core.errors import InputError, listing
 from spatialmodel.io.files import PathLike, read_head, read_json, reading
-from spatialmodel.io.nuclei_json import nuclei_in_json
+from spatialmodel.io.nuclei_json import nuclei_in_json, without_outlines
 from spatialmodel.io.text import TextTable, read_table
 
 UNCLASSIFIED = "unclassified"
@@ -37,7 +37,7 @@ def read_nuclei(
 ) -> pd.DataFrame:
     """Read nuclei from a table, HoVer-Net's JSON, or QuPath's or CellViT's GeoJSON.
 
-    The format is recognised from the content, and the file may be compressed.
+    The format is recognised from the content, and the file may be compressed or zipped.
 
     Parameters
     ----------
@@ -60,7 +60,7 @@ def read_nuclei(
         if class_column is not None or microns_per_pixel is not None:
             raise InputError(f"{path} is JSON. class_column and microns_per_pixel are for tables only.")
         with reading(path, "HoVer-Net's JSON, or QuPath's or CellViT's GeoJSON"):
-            points, classes = nuclei_in_json(read_json(path), path)
+            points, classes = nuclei_in_json(read_json(path, reduce=without_outlines), path)
     else:
         points, classes = _nuclei_in_table(read_table(path), class_column, microns_per_pixel)
     return pd.DataFrame({"x": points[:, 0], "y": points[:, 1], "nucleus_class": as_classes(classes)})

@@ -15,8 +15,21 @@ _WIDEST_NUCLEUS = 200
 _DETECTIONS = ("cell", "detection", "PathCellObject", "PathDetectionObject")
 
 
+def without_outlines(record: dict[str, Any]) -> Any:
+    """Shrink one JSON object to what is needed of it. Outlines are most of a file."""
+    if "centroid" in record and "geometry" not in record:
+        return {"centroid": record["centroid"], "type": record.get("type")}
+    if "coordinates" in record and "type" in record:
+        from shapely.geometry import shape
+
+        return shape(record)
+    if "classification" in record or "objectType" in record:
+        record.pop("measurements", None)
+    return record
+
+
 def nuclei_in_json(content: Any, path: PathLike) -> tuple[np.ndarray, list[Any]]:
-    """Return the nuclei × 2 centres, and each one's class or None."""
+    """Return the nuclei × 2 centres, and each one's class or None. `content` is `without_outlines`."""
     if isinstance(content, list):
         found = list(_in_features(content, path))
     elif content.get("type") in ("FeatureCollection", "Feature"):
@@ -32,7 +45,10 @@ def nuclei_in_json(content: Any, path: PathLike) -> tuple[np.ndarray, list[Any]]
 def _in_records(content: dict[str, Any], path: PathLike) -> Iterator[tuple[Any, Any]]:
     """HoVer-Net keeps its nuclei by id, under "nuc" or at the top. CellViT lists them under "cells"."""
     records = content.get("nuc", content.get("cells", content))
-    names = content.get("type_map", {})
+    # CellViT's versions write this from number to name, or from name to number.
+    names = {str(key): value for key, value in content.get("type_map", {}).items()}
+    names |= {str(number): name for name, number in names.items() if isinstance(number, int)}
+    names = {number: name for number, name in names.items() if isinstance(name, str)}
     for record in records.values() if isinstance(records, dict) else records:
         if not isinstance(record, dict) or "centroid" not in record:
             raise InputError(f"{path} is JSON, but neither GeoJSON nor HoVer-Net's nuclei with a centroid.")
@@ -41,20 +57,19 @@ def _in_records(content: dict[str, Any], path: PathLike) -> Iterator[tuple[Any, 
 
 def _in_features(features: list[Any], path: PathLike) -> Iterator[tuple[Any, Any]]:
     from shapely import bounds, centroid, get_parts
-    from shapely.geometry import shape
 
     if not all(isinstance(feature, dict) and "geometry" in feature for feature in features):
         raise InputError(f"{path} is JSON, but not a list of GeoJSON features.")
     detections = [feature for feature in features if _is_detection(feature)]
     for feature in detections:
-        centre = shape(feature.get("nucleusGeometry") or feature["geometry"]).centroid
+        centre = (feature.get("nucleusGeometry") or feature["geometry"]).centroid
         yield (centre.x, centre.y), _class_of(feature)
     if detections or not features:
         return
     # CellViT makes one annotation of all the nuclei in a class, and people outline nuclei as annotations.
     n_found = 0
     for feature in features:
-        parts = get_parts(shape(feature["geometry"])) if feature["geometry"] else np.empty(0, object)
+        parts = get_parts(feature["geometry"]) if feature["geometry"] else np.empty(0, object)
         widths = np.ptp(bounds(parts).reshape(-1, 2, 2), axis=1).max(axis=1)
         for centre in centroid(parts[widths <= _WIDEST_NUCLEUS]):
             n_found += 1

@@ -46,7 +46,8 @@ def parse_numbers(
         except ValueError:
             pass  # A blank, or a spelling that the slower way below knows or names.
     usual, other = ",." if delimiter == ";" else ".,"
-    first, second = _parse(cells, usual), _parse(cells, other)
+    first = _parse(cells, usual)
+    second = _parse(cells, other)
     if isinstance(first, int):
         if isinstance(second, int):
             at = max(first, second)

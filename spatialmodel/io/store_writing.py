@@ -42,8 +42,8 @@ def replace_store(sdata: Any, target: Path, *, update: bool) -> None:
     formats = _zarr_2_formats() if update and not (target / "zarr.json").exists() else None
     with staged(target) as new, refusals(target):
         sdata.write(new, consolidate_metadata=False, update_sdata_path=False, sdata_formats=formats)
-        for table in stores.stored_tables(new, "r+").values():
-            record_chunks(new, table)
+        for group in [*stores.stored_tables(new, "r+").values(), *stores.stored_rasters(new, "r+")]:
+            record_chunks(new, group)
         attributes = _attributes(new)
         if update:
             earlier = _attributes(target)

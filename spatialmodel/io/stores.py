@@ -15,6 +15,7 @@ from anndata import AnnData
 from ..core.counts import BLOCK_ROWS, DENSE_CELLS, sparse_step
 from ..core.limits import free_memory
 from .chunks import require_chunks
+from .files import is_zarr, unpacked
 
 SPATIAL_KINDS = ("images", "labels", "points", "shapes")
 
@@ -37,11 +38,6 @@ def quiet_libraries() -> Iterator[None]:
         yield
 
 
-def is_zarr(path: Path) -> bool:
-    """Whether `path` is a zarr group of either version."""
-    return (path / "zarr.json").is_file() or (path / ".zgroup").is_file()
-
-
 def is_spatialdata(path: Path) -> bool:
     """Whether `path` is a SpatialData store. Early ones have elements and no attribute to say so."""
     if not is_zarr(path):
@@ -57,9 +53,11 @@ def is_table(group: Any) -> bool:
 
 def read_h5ad(path: Path, backed: bool | None) -> AnnData:
     """Read an h5ad file. `backed` None leaves the counts on disk only if they are too large."""
-    with h5py.File(path) as file:
+    with h5py.File(unpacked(path)) as file:
         if not is_table(file):
             raise ValueError("it holds neither an AnnData nor a 10x matrix")
+        if path.suffix == ".gz":
+            return anndata.io.read_elem(file)
         return lazy_table(file) if _stays_on_disk([file], backed) else anndata.read_h5ad(path)
 
 
@@ -74,7 +72,7 @@ def read_zarr(path: Path, backed: bool | None) -> Any:
     if not is_spatialdata(path):
         raise ValueError("the store holds neither a SpatialData nor an AnnData")
     tables = stored_tables(path)
-    for group in tables.values():
+    for group in [*tables.values(), *stored_rasters(path)]:
         require_chunks(path, group)
     if not _stays_on_disk(list(tables.values()), backed):
         return spatialdata.read_zarr(path)
@@ -91,6 +89,12 @@ def stored_tables(path: Path, mode: Literal["r", "r+"] = "r") -> dict[str, Any]:
     """The groups of a SpatialData store's tables, by name."""
     root: Any = zarr.open_group(path, mode=mode)
     return dict(root["tables"].groups()) if "tables" in root else {}
+
+
+def stored_rasters(path: Path, mode: Literal["r", "r+"] = "r") -> list[Any]:
+    """The groups of a SpatialData store's images and labels."""
+    root: Any = zarr.open_group(path, mode=mode)
+    return [root[kind] for kind in ("images", "labels") if kind in root]
 
 
 def lazy_table(group: Any) -> AnnData:

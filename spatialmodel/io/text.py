@@ -1,30 +1,31 @@
 """Delimited text in any dialect, as R, pandas and spreadsheets save it."""
 
 import csv
+import io
 import math
-import re
 import statistics
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from xopen import xopen
 
 from ..core.errors import InputError
-from .files import PathLike, read_head, reading
+from ..core.tissue_axes import plain_name
+from .files import PathLike, open_bytes, read_head, reading
 from .numbers import is_number, parse_numbers
 
 MAX_LINE_CHARACTERS = 2**27
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SAMPLE_LINES = 100
 _SAMPLE_CHARACTERS = 200_000
+_CHUNK_CELLS = 2**21
 
 Row = tuple[int, list[str]]  # the line's number and its fields
 
@@ -36,11 +37,14 @@ class Rows:
     header: list[str]
     delimiter: str
     body: Iterator[Row]
+    #: The number of the header's line, and of the empty columns left of the table.
+    header_line: int
+    margin: int
 
 
 @dataclass(frozen=True)
 class TextTable:
-    """A whole table as text. `frame` is indexed by line number; an unnamed column is called ""."""
+    """A whole table as text, or in Parquet's types. It is indexed by line, and an unnamed column is ""."""
 
     path: Path
     frame: pd.DataFrame
@@ -49,7 +53,7 @@ class TextTable:
     def find(self, *names: str) -> str | None:
         """Return the column for the first name that has one, ignoring case and punctuation."""
         for name in names:
-            matches = [str(c) for c in self.frame.columns if _simplify(c) == _simplify(name)]
+            matches = [str(c) for c in self.frame.columns if plain_name(c) == plain_name(name)]
             if matches.count(name) == 1:
                 return name
             if len(matches) > 1:
@@ -60,7 +64,10 @@ class TextTable:
 
     def numbers(self, *columns: str) -> NDArray[np.float64]:
         """Return the columns as a (rows, columns) array, with NaN for blanks and NA."""
-        cells = self.frame[list(columns)].to_numpy(dtype=object)
+        chosen = self.frame[list(columns)]
+        if all(dtype.kind in "biuf" for dtype in chosen.dtypes):
+            return chosen.to_numpy(np.float64, na_value=np.nan)
+        cells = chosen.astype(str).to_numpy(dtype=object)
 
         def place(position: int) -> str:
             row, column = divmod(position, len(columns))
@@ -69,27 +76,37 @@ class TextTable:
         return parse_numbers(cells.ravel().tolist(), self.delimiter, place).reshape(cells.shape)
 
 
-def read_table(path: PathLike, *, default_header: Sequence[str] = ()) -> TextTable:
+def read_table(path: PathLike, *, default_header: Sequence[str] = (), dtype: Any = object) -> TextTable:
     """Read a table as text, so that ids like 007 and names like NA are kept.
 
     `default_header` names the columns of a file of that width which has no header.
     """
     with open_rows(path) as rows:
-        header, lines, cells = rows.header, [], []
+        header = rows.header
+        body = rows.body
         if len(header) == len(default_header) and all(map(is_number, header[1:])):
-            lines, cells, header = [1], [header], list(default_header)
-        for line, fields in rows.body:
-            lines.append(line)
-            cells.append([field.strip() for field in fields])
-    frame = pd.DataFrame(cells, index=lines, columns=header, dtype=object)
+            body = chain([(rows.header_line, header)], body)
+            header = list(default_header)
+        parts = []
+        while chunk := dict(islice(body, _CHUNK_CELLS // len(header) + 1)):
+            cells = [[field.strip() for field in fields] for fields in chunk.values()]
+            parts.append(pd.DataFrame(cells, list(chunk), header, dtype=dtype))
+    frame = pd.concat(parts) if parts else pd.DataFrame(columns=header, dtype=dtype)
     return TextTable(Path(path), frame, rows.delimiter)
 
 
 @contextmanager
+def open_text(path: PathLike, what: str) -> Iterator[IO[str]]:
+    """Open a text file, which may be compressed. `what` names its kind in messages."""
+    with reading(path, what) as found, open_bytes(found) as stream:
+        yield io.TextIOWrapper(stream, _encoding(found))
+
+
+@contextmanager
 def open_lines(path: PathLike, what: str) -> Iterator[Iterator[str]]:
-    """Yield the lines of a text file, which may be compressed. `what` names its kind in messages."""
-    with reading(path, what) as found, xopen(found, encoding=_encoding(found), threads=0) as text:
-        yield _lines(text, found)
+    """Yield the lines of a text file, in one normal form."""
+    with open_text(path, what) as text:
+        yield _lines(text, Path(path))
 
 
 @contextmanager
@@ -101,11 +118,7 @@ def open_rows(path: PathLike) -> Iterator[Rows]:
         delimiter = _delimiter(sample, found)
         header_line, header, margin = _header(list(_split(sample, delimiter)), found)
         body = (row for row in _split(chain(sample, lines), delimiter, found) if row[0] > header_line)
-        yield Rows(header, delimiter, _checked(body, header, margin, found))
-
-
-def _simplify(name: str) -> str:
-    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).lower()).replace("\u03bc", "u")
+        yield Rows(header, delimiter, _checked(body, header, margin, found), header_line, margin)
 
 
 def _encoding(path: Path) -> str:
@@ -127,7 +140,8 @@ def _lines(text: IO[str], path: Path) -> Iterator[str]:
 
 
 def _sample(lines: Iterator[str]) -> list[str]:
-    sample, filled, size = [], 0, 0
+    sample = []
+    filled = size = 0
     for line in lines:
         sample.append(line)
         filled += bool(line.strip(",;\t| \n"))
@@ -176,7 +190,8 @@ def _header(sample: list[Row], path: Path) -> tuple[int, list[str], int]:
     # Of several rows above the numbers, such as names and units, the header is the most varied.
     above = [i for i in wide if i < first_numbers] or [first_numbers]
     at = max(reversed(above), key=lambda i: len(set(rows[i][1]) - {""}))
-    line, names = rows[at][0], rows[at][1][: _width(rows[at][1])]
+    line = rows[at][0]
+    names = rows[at][1][: _width(rows[at][1])]
     body = [fields for _, fields in rows[at + 1 :]]
     if body and statistics.median_high(map(_width, body)) == len(names) + 1:
         ids_come_last = len(rows[at][1]) == len(body[0]) and not is_number(body[0][-1] or "0")

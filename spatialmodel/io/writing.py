@@ -13,6 +13,7 @@ from ..core.tissue import Tissue, choose_table
 from . import stores
 from .assembly import assemble, scenes_of
 from .files import PathLike
+from .h5ad_writing import write_h5ad
 from .names import storable, without_slashes
 from .numbers import is_number
 from .store_writing import refusals, reopen_counts, reopen_elements, replace_store, write_mode
@@ -99,7 +100,7 @@ def _write_h5ad(tissue: Tissue, target: Path) -> None:
         table.obsm["spatial"] = tissue.coordinates
     existed = target.exists()
     with staged(target) as temporary, refusals(target):
-        table.write_h5ad(temporary)
+        write_h5ad(table, temporary)
         stores.read_h5ad(temporary, backed=True)
     if existed:
         with h5py.File(target) as file:

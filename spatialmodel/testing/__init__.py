@@ -3,6 +3,7 @@
 from ._framework import check_inference, check_model, check_profile
 from ._nuclei import check_nuclei_classifier
 from ._priors import check_kernel, check_label_prior, check_loading_prior
+from ._readers import check_reader
 
 __all__ = [
     "check_inference",
@@ -12,4 +13,5 @@ __all__ = [
     "check_model",
     "check_nuclei_classifier",
     "check_profile",
+    "check_reader",
 ]

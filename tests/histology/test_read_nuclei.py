@@ -136,3 +136,10 @@ def test_what_was_written_is_read(tmp_path_factory, rows, delimiter):
         sep=delimiter, float_format="%.4f"
     )
     assert read(tmp_path_factory.mktemp("table"), content) == [list(row) for row in rows]
+
+
+@pytest.mark.parametrize("names", [{"Neoplastic": 1, "Dead": 2}, {"1": "Neoplastic", "2": "Dead"}])
+def test_cellvits_names_of_types_run_either_way(tmp_path, names):
+    cells = [{"centroid": [kind, 5], "contour": [[0, 0], [1, 1]], "type": kind} for kind in (1, 2)]
+    content = json.dumps({"type_map": names, "cells": cells})
+    assert read(tmp_path, content) == [[1, 5, "Neoplastic"], [2, 5, "Dead"]]

@@ -46,3 +46,12 @@ def test_in_our_own_store_dense_counts_and_labels_are_covered_too(table, tmp_pat
     table.X, table.obs["blank"], table.obs["score"] = table.X.toarray(), 0, 1.5
     sm.write(table, tmp_path / "a.zarr")
     assert_each_loss_is_noticed(tmp_path / "a.zarr", ["tables/table/X", "tables/table/obs/score"])
+
+
+def test_so_are_its_images_also_after_its_table_is_rewritten(sdata, tmp_path):
+    sm.write(sdata, tmp_path / "a.zarr")
+    sm.io.write_table(sm.read(tmp_path / "a.zarr"))
+    chunk = next(path for path in (tmp_path / "a.zarr/images/slide").rglob("[0-9]*") if path.is_file())
+    chunk.unlink()
+    with pytest.raises(sm.InputError, match="incomplete: images/slide"):
+        sm.read(tmp_path / "a.zarr")

@@ -11,11 +11,9 @@ import zlib
 from types import SimpleNamespace
 
 import anndata
-import h5py
 import numpy as np
 import pandas as pd
 import pytest
-import scipy.io
 import tifffile
 from PIL import Image
 
@@ -27,42 +25,6 @@ from spatialmodel.io.stores import quiet_libraries
 
 PIXELS = np.random.default_rng(0).integers(0, 255, (40, 50, 3), np.uint8)
 SCALES = {"spot_diameter_fullres": 6.0, "tissue_hires_scalef": 0.5, "tissue_lowres_scalef": 0.1}
-
-
-def write_matrix(table, path, kinds="Gene Expression"):
-    kinds = np.broadcast_to(kinds, table.n_vars)
-    if path.suffix != ".h5":
-        path.mkdir(parents=True)
-        with gzip.open(path / "matrix.mtx.gz", "wb") as stream:
-            scipy.io.mmwrite(stream, table.X.T.astype(int))
-        features = pd.DataFrame({"id": range(table.n_vars), "name": table.var_names, "kind": kinds})
-        features.to_csv(path / "features.tsv.gz", sep="\t", header=False, index=False)
-        table.obs[[]].to_csv(path / "barcodes.tsv.gz", header=False)
-        return
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with h5py.File(path, "w") as file:
-        for name in ("data", "indices", "indptr"):
-            file[f"matrix/{name}"] = getattr(table.X, name).astype(np.uint32)
-        file["matrix/shape"] = table.shape[::-1]
-        texts = {"barcodes": table.obs_names, "features/feature_type": kinds}
-        for name, text in (
-            texts | {"features/id": table.var_names, "features/name": table.var_names}
-        ).items():
-            file[f"matrix/{name}"] = np.array(list(text), "S")
-
-
-def write_visium(table, folder, positions="tissue_positions.csv", matrix="filtered_feature_bc_matrix.h5"):
-    write_matrix(table, folder / matrix)
-    (folder / "spatial").mkdir()
-    x, y = table.obsm["spatial"].T
-    columns = {"barcode": table.obs_names, "in_tissue": 1, "array_row": y // 10, "array_col": x // 10 * 2}
-    frame = pd.DataFrame(columns | {"pxl_row_in_fullres": y, "pxl_col_in_fullres": x})[::-1]
-    if positions.endswith("parquet"):
-        frame.to_parquet(folder / "spatial" / positions)
-    else:
-        frame.to_csv(folder / "spatial" / positions, index=False, header="list" not in positions)
-    (folder / "spatial/scalefactors_json.json").write_text(json.dumps(SCALES))
-    Image.fromarray(PIXELS).save(folder / "spatial/tissue_hires_image.png")
 
 
 def assert_same(sdata, table):
@@ -82,7 +44,7 @@ def assert_same(sdata, table):
         ("outs/binned_outputs/square_016um", "tissue_positions.parquet", "filtered_feature_bc_matrix.h5"),
     ],
 )
-def test_space_ranger(table, tmp_path, inner, positions, matrix):
+def test_space_ranger(table, tmp_path, inner, positions, matrix, write_visium):
     write_visium(table, tmp_path / inner, positions, matrix)
     sdata = sm.read(tmp_path)
     assert_same(sdata, table)
@@ -93,7 +55,7 @@ def test_space_ranger(table, tmp_path, inner, positions, matrix):
     assert sdata["table"].uns["microns_per_unit"] == pytest.approx(10)
 
 
-def test_visium_hd_offers_its_bin_sizes(table, tmp_path):
+def test_visium_hd_offers_its_bin_sizes(table, tmp_path, write_visium):
     for size, n in [(2, 20), (8, 12), (16, 7)]:
         write_visium(table[:n], tmp_path / f"binned_outputs/square_{size:03}um", "tissue_positions.parquet")
     assert [sm.read(tmp_path, bin_size=size)["table"].n_obs for size in (2, None, 16)] == [20, 12, 7]
@@ -117,7 +79,7 @@ def test_real_space_ranger_folders(shared, name, shape, barcode, xy):
 
 
 @pytest.mark.parametrize("cells", ["cells.parquet", "cells.csv.gz"])
-def test_xenium_drops_controls_and_places_its_stain(table, tmp_path, cells):
+def test_xenium_marks_controls_and_places_its_stain(table, tmp_path, cells, write_matrix):
     write_matrix(
         table, tmp_path / "cell_feature_matrix.h5", ["Gene Expression"] * 5 + ["Negative Control Probe"]
     )
@@ -128,7 +90,9 @@ def test_xenium_drops_controls_and_places_its_stain(table, tmp_path, cells):
     (tmp_path / "a_he_imagealignment.csv").write_text("0,4,8\n4,0,0\n0,0,1\n")
     tifffile.imwrite(tmp_path / "a_he_image.ome.tif", PIXELS, tile=(16, 16), photometric="rgb")
     sdata = sm.read(tmp_path)
-    assert_same(sdata, table[:, :5])
+    assert list(sdata["table"].var["is_gene"]) == [True] * 5 + [False]
+    np.testing.assert_array_equal(sdata["table"].X.toarray(), table.X.toarray())
+    np.testing.assert_array_equal(Tissue.of(sdata).coordinates, table.obsm["spatial"])
     np.testing.assert_allclose(Tissue.of(sdata).affine("image"), [[0, 1, 2], [1, 0, 0], [0, 0, 1]])
 
 
@@ -179,17 +143,19 @@ def test_an_image_and_nuclei_are_placed(table, tmp_path, extras, name):
 
 
 @pytest.mark.parametrize("backed", [False, True])
-def test_several_inputs_are_sections_on_their_shared_genes(table, tmp_path, extras, caplog, backed):
+def test_several_inputs_are_sections_that_record_their_panels(table, tmp_path, extras, caplog, backed):
     other = table[:15, [4, 1, 0, 3]].copy()
     other.var_names = other.var_names.str.lower()
     paths = [tmp_path / "one.h5ad", tmp_path / "two.zarr"]
     sm.write(table, paths[0])
     sm.write(other, paths[1])
     sdata = sm.read(paths, nuclei=[None, extras["nuclei"]], image=[extras["image"], None], backed=backed)
-    tissue, shared = Tissue.of(sdata), table.X[:, [0, 1, 3, 4]].toarray()
-    assert "Kept the 4 genes that every input has (one has 6, two has 4)" in caplog.text
-    assert list(tissue.genes) == ["HLA-A", "MARCH1", "g3", "g4"]
-    np.testing.assert_array_equal(tissue.counts.select().toarray(), np.vstack([shared, shared[:15]]))
+    tissue, dense = Tissue.of(sdata), table.X.toarray()
+    assert "Only 4 of the 6 genes were measured in every section" in caplog.text
+    assert list(tissue.genes) == list(table.var_names)
+    assert tissue.measured.tolist() == [[True] * 6, [True, True, False, True, True, False]]
+    expected = np.vstack([dense, dense[:15] * tissue.measured[1]])
+    np.testing.assert_array_equal(tissue.counts.select().toarray(), expected)
     assert list(tissue.sections) == ["one"] * 20 + ["two"] * 15
     assert list(tissue.table.obs_names[[0, 20]]) == ["s0-one", "s0-two"]
     assert (len(tissue.images("one")), len(tissue.images("two")), len(tissue.points("nuclei", "two"))) == (
@@ -212,19 +178,20 @@ def test_what_several_inputs_do_not_share_is_reported(table, tmp_path, caplog):
         sm.read(paths)
 
 
-def test_sections_are_named_by_the_part_of_their_paths_that_differs(table, tmp_path):
+def test_sections_are_named_by_the_part_of_their_paths_that_differs(table, tmp_path, write_visium):
     write_visium(table, tmp_path / "patient 1/outs")
     shutil.copytree(tmp_path / "patient 1", tmp_path / "patient 2")
     sdata = sm.read([tmp_path / "patient 1/outs", tmp_path / "patient 2/outs"])
     assert set(sdata.images) == {"hires_patient_1", "hires_patient_2"}
 
 
-def test_wrong_paths_and_truncated_files_give_one_line(table, tmp_path):
+def test_wrong_paths_and_truncated_files_give_one_line(table, tmp_path, write_visium):
     sm.write(table, tmp_path / "a.h5ad")
     write_visium(table, tmp_path / "visium")
     for path in (tmp_path / "a.h5ad", tmp_path / "visium/filtered_feature_bc_matrix.h5"):
         path.write_bytes(path.read_bytes()[:3_000])
-    cases = {"a.h5ad": "truncated", "visium": "truncated", "none": "does not exist", ".": "not a zarr store"}
+    cases = {"a.h5ad": "truncated", "visium": "truncated", "none": "does not exist", "empty": "not a zarr"}
+    (tmp_path / "empty").mkdir()
     for name, cause in cases.items():
         with pytest.raises(sm.InputError, match=rf"^[^\n]*{cause}[^\n]*$"):
             sm.read(tmp_path / name)
@@ -251,7 +218,7 @@ def test_images_keep_their_pixels(tmp_path, name, pixels):
     ],
 )
 def test_tiff_layouts_give_the_same_pixels(tmp_path, monkeypatch, layout):
-    monkeypatch.setattr("spatialmodel.io.images._CHUNK", 20)
+    monkeypatch.setattr("spatialmodel.io.tiff._CHUNK", 20)
     tifffile.imwrite(tmp_path / "a.tif", PIXELS.transpose(2, 0, 1), **layout)
     np.testing.assert_array_equal(read_image(tmp_path / "a.tif"), PIXELS.transpose(2, 0, 1))
 
@@ -294,7 +261,7 @@ def test_oversized_files_are_refused_under_a_memory_cap(tmp_path):
     )
     tifffile.imwrite(tmp_path / "huge.tif", shape=(30_000, 30_000), dtype=np.uint8, rowsperstrip=30_000)
     with (tmp_path / "huge.json").open("wb") as stream:
-        stream.truncate(2**30)
+        stream.truncate(2**35)
     (tmp_path / "deep.json").write_text("[" * 200_000 + "]" * 200_000)
     (tmp_path / "packed.json").write_bytes(gzip.compress(b" " * 2**22) * 512)
     causes = {
@@ -302,7 +269,7 @@ def test_oversized_files_are_refused_under_a_memory_cap(tmp_path):
         "huge.tif": "900,000,000 pixels, past the limit",
         "huge.json": "past the limit",
         "deep.json": "nested too deeply",
-        "packed.json": "past the limit",
+        "packed.json": "memory",
     }
     command = [sys.executable, "-c", CAPPED, *causes]
     said = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout

@@ -95,3 +95,10 @@ def test_no_real_section_is_taken_for_several_and_pairs_are(shared):
     cells = [real[f"merfish_hypothalamus_{depth}"].obsm["spatial"] for depth in ("04", "14")]
     with pytest.raises(sm.InputError, match=r"obs\['bregma'\]"):
         _ = Tissue.of(stacked(*(xy - xy.mean(axis=0) for xy in cells), bregma=[-0.04, -0.14])).sections
+
+
+@pytest.mark.parametrize("column", ["animal", "Patient ID", "genotype"])
+def test_overlaid_animals_are_refused_by_their_column(column):
+    first, second = np.random.default_rng(0).uniform(0, 30, (2, 900, 2))
+    with pytest.raises(sm.InputError, match=rf"obs\['{column}'\] overlap"):
+        _ = Tissue.of(stacked(first, second, **{column: [1, 2]})).sections

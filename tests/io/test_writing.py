@@ -286,3 +286,30 @@ def test_a_users_file_in_a_subfolder_of_an_output_is_kept(tmp_path, monkeypatch,
     assert set(contents(tmp_path / "fits")) == {"modules", "my domains", "my modules"}
     fill(tmp_path, "new")
     assert set(contents(tmp_path / "fits")) == {"my domains", "my modules"}
+
+
+FULL_DISK = """
+import resource, signal, sys
+import anndata, numpy
+from spatialmodel import InputError
+from spatialmodel.io.writing import write
+
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+for limit in (1_000, 100_000, 800_000):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
+    try:
+        write(anndata.AnnData(numpy.ones((1_000, 100))), sys.argv[1])
+    except InputError as error:
+        print(error)
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no limit on a file's size")
+def test_an_h5ad_file_that_outgrows_its_room_gives_one_line(table, tmp_path):
+    sm.write(table, path := tmp_path / "a.h5ad")
+    ended = subprocess.run(
+        [sys.executable, "-B", "-c", FULL_DISK, path], capture_output=True, text=True, check=False
+    )
+    assert (ended.returncode, ended.stderr) == (0, "")
+    assert ended.stdout == f"Cannot write {path}: File too large.\n" * 3
+    assert sm.read(path)["table"].shape == table.shape

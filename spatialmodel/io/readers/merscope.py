@@ -1,0 +1,50 @@
+"""The output of MERSCOPE, and of the Vizgen Post-processing Tool."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
+
+from ..count_text import read_counts
+from ..files import PathLike
+from ..locations import read_locations
+from ..reader import Reader
+from ..samples import Sample, samples_at
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+
+_COUNTS = [r"cell_by_gene\.(csv|tsv|txt)"]
+
+
+@dataclass(frozen=True)
+class Merscope(Reader):
+    """MERSCOPE's cells, in micrometres. Each region of an experiment is a section.
+
+    Parameters
+    ----------
+    locations
+        The cells' table. By default the `cell_metadata.csv` beside the counts.
+    """
+
+    name: ClassVar[str] = "merscope"
+    locations: PathLike | None = None
+
+    def find(self, path: Path) -> Mapping[str, Path]:
+        found = samples_at(path, _COUNTS)
+        # Beside the instrument's own cells, a file such as cellpose_cell_by_gene.csv has them once more.
+        return {"": found[""]} if "" in found else found
+
+    def read(self, path: Path) -> AnnData:
+        sample = Sample.of(path, _COUNTS)
+        cells = self.locations or sample.require("cell_metadata.csv", r"cell_metadata\.(csv|tsv|txt)")
+        places = read_locations(cells)
+        table = read_counts(path, places)
+        if "fov" in table.obs and table.obs["fov"].isna().all():  # since cells may span fields
+            del table.obs["fov"]
+        if self.locations is None or places.axes[0] == ["center_x", "center_y"]:
+            table.uns["microns_per_unit"] = 1.0
+        return table
