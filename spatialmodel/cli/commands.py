@@ -7,6 +7,7 @@ import click
 
 from . import options
 from .settings import Settings
+from .view import view
 
 
 class InOrder(click.Group):
@@ -115,6 +116,9 @@ def transfer(**given: Any) -> None:
 def report(**given: Any) -> None:
     """Write the report and tables for results stored in INPUT."""
     _analyse([], jobs=None, scheduler=None, **given)
+
+
+commands.add_command(view)
 
 
 @commands.command()

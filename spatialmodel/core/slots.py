@@ -82,6 +82,11 @@ def kind_in(settings: Mapping[str, Any]) -> str:
     return str(settings.get("kind") or _FORMAT_1_KINDS.get(name, name))
 
 
+def slot_name(key: str, variable: str) -> str:
+    """The name that an estimate by location or by gene has in its slot."""
+    return key if variable == "value" else f"{key}_{variable}"
+
+
 def write(tissue: Tissue, key: str, estimates: xr.Dataset, settings: Mapping[str, Any]) -> None:
     """Replace the results under `key`. All that can fail comes before the first change."""
     require_key(key, tissue.table)
@@ -91,7 +96,7 @@ def write(tissue: Tissue, key: str, estimates: xr.Dataset, settings: Mapping[str
     for name, variable in aligned.data_vars.items():
         variable = variable.transpose("location", "gene", ..., missing_dims="ignore")
         slot = _SLOTS.get((str(variable.dims[0]), variable.ndim), "uns") if variable.ndim else "uns"
-        stored_name = str(name) if slot == "uns" else key if name == "value" else f"{key}_{name}"
+        stored_name = str(name) if slot == "uns" else slot_name(key, str(name))
         values[slot, stored_name] = _pack(variable, slot, table)
         layout[str(name)] = {
             "slot": slot,

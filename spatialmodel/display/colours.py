@@ -14,11 +14,17 @@ PALETTE = (
     *("#553355", "#332288", "#aaee99", "#aa5533", "#9988ff", "#ccaa55", "#774444", "#992288"),
     *("#00eeff", "#77bb77", "#aa3311", "#77ddaa", "#aa5588", "#5544aa", "#aaaacc", "#770022"),
 )
-MISSING, ZONE = "#d0d0d0", "#1a1a1a"
-SEQUENTIAL, DIVERGING = "viridis", "RdBu_r"
+MISSING = "#d0d0d0"
+ZONE = "#1a1a1a"
+SEQUENTIAL = "viridis"
+DIVERGING = "RdBu_r"
+# From pale to dark, so that the few locations with a count of a sparse gene stand out from the rest.
+EXPRESSION = "YlGnBu"
 # Doubt is rare and seldom far below a half, so it gets the bright end of a short scale.
-CONFIDENCE, CONFIDENCE_RANGE = "viridis_r", (0.5, 1.0)
-RAISED, LOWERED = "#b2182b", "#2166ac"
+CONFIDENCE = "viridis_r"
+CONFIDENCE_RANGE = (0.5, 1.0)
+RAISED = "#b2182b"
+LOWERED = "#2166ac"
 
 
 def palette(n: int) -> list[str]:
@@ -50,3 +56,10 @@ def symmetric_limit(values: np.ndarray) -> float:
     """The end of a diverging scale: a few extreme locations must not wash out the rest."""
     sizes = np.abs(values[np.isfinite(values)])
     return float(np.quantile(sizes, 0.995) or sizes.max() or 1) if sizes.size else 1.0
+
+
+def ramp(cmap: str) -> list[str]:
+    """Colours along a scale, from low to high."""
+    import matplotlib as mpl
+
+    return [mpl.colors.to_hex(colour) for colour in mpl.colormaps[cmap](np.linspace(0, 1, 17))]

@@ -1,30 +1,30 @@
-"""Gathers the parts of the report and fills in its template."""
+"""Gathers the parts of the report, and fills in its template."""
 
 import json
 import os
-from collections.abc import Iterable
-from functools import partial
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
-import jinja2
+import pandas as pd
 
-from .. import pl
-from ..core import slots
-from ..core.errors import InputError
+from ..core.runtime import Runtime
 from ..core.staging import staged
-from ..display.labels import tissue_of
-from ..display.panels import panels_of
-from .checks import data_checks, fit_checks
-from .domains import domains_part
-from .genes import markers_part, modules_part
-from .pictures import chart
-
-# Each kind of result: its usual key, and the estimates by which it is known under any key.
-_KINDS = {
-    "domains": ("domain", {"value", "confidence", "zone", "zone_id", "probability"}),
-    "markers": ("markers", {"statistic", "padj", "status"}),
-    "modules": ("modules", {"value", "loading", "pip", "spatial_share"}),
-}
+from ..display.colours import EXPRESSION, MISSING, palette, ramp
+from ..display.expression import UNIT
+from .cohort import Shares
+from .diagnostics import Diagnostics
+from .domains import Domains
+from .findings import Verdict, judged
+from .markers import Tests
+from .methods import methods
+from .modules import Modules
+from .other_models import OtherResult
+from .plan import IN_A_FILE, SERVED, Plan
+from .rendering import render
+from .results import Results
+from .sections import Loader, drawn
+from .sheets import Sheet, Summary, sheets_of
 
 
 def write(
@@ -35,11 +35,13 @@ def write(
     title: str | None = None,
     notes: Iterable[str] = (),
     settings: str | None = None,
-) -> None:
-    """Write the table's domains, markers and modules as one HTML file that works offline.
+    sections: Mapping[str, Loader] | None = None,
+    client: Any = None,
+) -> Verdict:
+    """Write every result in the table as one HTML file: a viewer of the tissue that works offline.
 
-    Any of the three may be absent. Of several results of one kind, the one under the default key is
-    shown, or else the first key in alphabetical order; the page names the others.
+    Results are found by their recorded kind. Those of a plugin's model are shown as maps and tables. The
+    table is not changed.
 
     Parameters
     ----------
@@ -52,68 +54,129 @@ def write(
     title
         The page's heading.
     notes
-        Remarks on the data, in plain words, to list among the checks.
+        Remarks on the data, in plain words, to list in the verdict.
     settings
         The text of the run's settings file, to show under the methods.
+    sections
+        For a cohort that does not fit in memory: for each section's name, a function that opens it with its
+        results. They are drawn one at a time, and `data` may then be a sample of their locations.
+    client
+        A `dask.distributed.Client` on which to open and draw those `sections`.
+
+    Returns
+    -------
+    The `verdict` that the page opens with.
+
+    Examples
+    --------
+    >>> section = sm.datasets.tissue(200, 40, n_domains=2, fold_change=5)
+    >>> _ = sm.tl.domains(section, 2)
+    >>> verdict = sm.report.write(section, "report.html", title="Case 12")
     """
-    with staged(path) as temporary:
-        context = _context(data, table_key, [notes] if isinstance(notes, str) else notes)
-        page = _environment().get_template("page.html")
-        text = page.render(context, title=title or "Spatial analysis", settings=settings)
-        temporary.write_text(text, encoding="utf-8")
+    with staged(path) as temporary, Runtime.create().running():
+        page = Page.of(
+            Results.of(data, table_key), notes, table_key=table_key, loaders=sections, client=client
+        )
+        with temporary.open("w", encoding="utf-8") as file:
+            file.writelines(page.html(title, settings))
+    return page.verdict
 
 
-def _context(data: Any, table_key: str | None, notes: Iterable[str]) -> dict[str, Any]:
-    tissue = tissue_of(data, "domain", table_key, None)
-    everything = {key: slots.stored(tissue.table, key) for key in sorted(slots.stored_keys(tissue.table))}
-    results = {}
-    for kind, (usual, estimates) in _KINDS.items():
-        keys = [key for key, result in everything.items() if estimates <= set(result.estimates)]
-        if keys:
-            results[kind] = everything[usual if usual in keys else keys[0]]
-    if not results:
-        raise InputError("The table has no results to report. Run sm.tl.domains, markers or modules first.")
-    panels = panels_of(tissue) if results.keys() - {"markers"} else []
-    shown = {result.settings["key"]: result for result in results.values()}
-    traced = [key for key, result in shown.items() if {"trace", "elbo"} & set(result.estimates)]
-    return {
-        "n_locations": len(tissue),
-        "n_genes": tissue.table.n_vars,
-        "n_sections": len(tissue.named_sections.categories),
-        "n_panels": len(panels),
-        "length": partial(_length, microns=tissue.table.uns.get("microns_per_unit")),
-        "results": results,
-        "domains": domains_part(tissue, results["domains"], panels) if "domains" in results else None,
-        "markers": markers_part(tissue, results["markers"]) if "markers" in results else None,
-        "modules": modules_part(tissue, results["modules"], panels) if "modules" in results else None,
-        "data_checks": data_checks(tissue, results, panels, notes),
-        "fit_checks": fit_checks(results),
-        "traces": {key: chart(partial(pl.trace, tissue, key=key)) for key in traced},
-        "not_shown": [key for key in everything if key not in shown],
-        "recorded": json.dumps(
-            {key: result.settings for key, result in shown.items()}, indent=2, ensure_ascii=False
-        ),
-    }
+@dataclass(frozen=True)
+class Page:
+    """Everything that the template shows. A `served` page asks for its sheets' assets as it needs them."""
 
+    results: Results
+    verdict: Verdict
+    plan: Plan
+    sheets: list[Summary]
+    #: What makes the assets of a served page.
+    sources: list[Sheet]
+    tests: list[Tests]
+    modules: Modules | None
+    others: list[OtherResult]
+    served: bool
 
-def _length(value: float, microns: float | None) -> str:
-    """Two significant digits, in micrometres where the coordinates' unit is known."""
-    value, unit = (value, "units") if microns is None else (value * microns, "µm")
-    return f"{float(f'{value:.2g}'):,.10g} {unit}"
+    @classmethod
+    def of(
+        cls,
+        results: Results,
+        notes: Iterable[str] = (),
+        *,
+        table_key: str | None = None,
+        loaders: Mapping[str, Loader] | None = None,
+        client: Any = None,
+        served: bool = False,
+    ) -> "Page":
+        budget = SERVED if served else IN_A_FILE
+        tested = [*results.keys("markers"), *results.keys("pseudobulk")]
+        most_rows = budget.tests / max(1, len(tested) + len(results.keys(None)))
+        tests = [Tests.of(results, key, most_rows) for key in tested]
+        others = [OtherResult.of(results, key, most_rows) for key in results.keys(None)]
+        modules = None if (key := results.first("modules")) is None else Modules.of(results, key)
 
+        genes = results.tissue.genes
+        named = [gene for part in tests for gene in part.leading["gene"].cat.codes]
+        further = [gene for part in tests for gene in part.further]
+        if modules is not None:
+            named += genes.get_indexer(modules.leading).tolist()
+            further += genes.get_indexer(modules.further).tolist()
+        n_sections = len(loaders or results.tissue.named_sections.categories)
+        n_locations = float("inf") if loaders else len(results.tissue)
+        plan = Plan.of(results, named, further, budget, n_sections, n_locations, table_key)
+        sources = [] if loaders else sheets_of(results.tissue, plan)
+        sheets = drawn(loaders, plan, client) if loaders else [sheet.summary(not served) for sheet in sources]
+        return cls(results, judged(results, notes), plan, sheets, sources, tests, modules, others, served)
 
-def _environment() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("spatialmodel.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.filters |= {
-        "thousands": lambda n: f"{n:,}",
-        "counted": lambda n, noun: f"{n:,} {noun}{'' if n == 1 else 's'}",
-        "percent": lambda share, digits=0: f"{share:.{digits}%}",
-    }
-    return environment
+    def html(self, title: str | None, settings: str | None) -> Iterator[str]:
+        results = self.results
+        markers = next((part for part in self.tests if part.key in results.keys("markers")), None)
+        key = results.first("domains")
+        of_domains = markers if markers is not None and markers.of_domains else None
+        recorded = {key: result.settings for key, result in results.stored.items()}
+        context = {
+            "title": title or "Spatial analysis",
+            "settings": settings,
+            "recorded": json.dumps(recorded, indent=2, ensure_ascii=False),
+            "results": results,
+            "verdict": self.verdict,
+            "n_sections": pd.Series([sheet.section for sheet in self.sheets]).nunique(),
+            "n_locations": sum(sheet.n_locations for sheet in self.sheets),
+            "n_genes": int(results.tissue.is_gene.sum()),
+            "layers": self.plan.layers,
+            "domains": None if key is None else Domains.of(results, key, self.sheets, of_domains),
+            "markers": markers,
+            "tests": self.tests,
+            "modules": self.modules,
+            "shares": Shares.of(results, self.sheets),
+            "others": self.others,
+            "diagnostics": Diagnostics.of(results),
+            "methods": methods(results, self.sheets),
+        }
+        assets = {
+            f"{number}/{name}": content
+            for number, sheet in enumerate(self.sheets)
+            for name, content in sheet.assets.items()
+        }
+        return render(context, self._manifest(), assets)
+
+    def _manifest(self) -> dict[str, Any]:
+        """What `scripts/page.js` hands to the other scripts."""
+        plan = self.plan
+        classes = sorted({name for sheet in self.sheets for name in sheet.description["nuclei"] or ()})
+        return {
+            "nuclei": {"names": classes, "colours": palette(len(classes))},
+            "served": self.served,
+            "locations": sum(sheet.n_locations for sheet in self.sheets),
+            "missing": MISSING,
+            "sheets": [sheet.description for sheet in self.sheets],
+            "layers": [layer.describe() for layer in plan.layers],
+            "moduleKey": self.modules and self.modules.key,
+            "genes": {
+                "names": self.results.tissue.genes[plan.genes.order].tolist(),
+                "mapped": plan.genes.n_mapped,
+                "perBlock": plan.genes.per_block,
+                "unit": UNIT,
+                "colours": ramp(EXPRESSION),
+            },
+        }

@@ -1,0 +1,58 @@
+"""The figures behind the verdict, for readers who know the methods."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from .. import get
+from ..display.colours import palette
+from .charts import Series, chart
+from .results import Results
+from .tables import Table
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """Charts by their captions, and tables by their titles."""
+
+    charts: dict[str, dict[str, Any]]
+    tables: dict[str, Table]
+
+    @classmethod
+    def of(cls, results: Results) -> "Diagnostics":
+        charts: dict[str, dict[str, Any]] = {}
+        tables = {}
+        if (key := results.first("domains")) is not None:
+            estimates = results.stored[key].estimates
+            charts |= _domain_charts(estimates)
+            if "candidate_score" in estimates:
+                tried = get.domain_candidates(results.tissue, key=key)
+                tables["Score and ICL of each number of domains"] = Table.plain("candidates", tried)
+            if "r_hat" in estimates:
+                chains = get.domain_diagnostics(results.tissue, key=key)
+                tables["R-hat and effective sample size"] = Table.plain("chains", chains)
+        if (key := results.first("modules")) is not None and "elbo" in results.stored[key].estimates:
+            elbo = results.stored[key].estimates["elbo"].to_numpy()
+            line = Series(1 + np.arange(len(elbo)), elbo, palette(1)[0])
+            charts["The modules' trace should level off."] = chart([line], "iteration", "ELBO")
+        return cls(charts, tables)
+
+
+def _domain_charts(estimates: xr.Dataset) -> Iterator[tuple[str, dict[str, Any]]]:
+    if "candidate_score" in estimates:
+        tried = estimates["candidate"].to_numpy()
+        score = estimates["candidate_score"].to_numpy()
+        chosen = tried == estimates.attrs["n_domains"]
+        colour, ring = palette(4)[::3]
+        marks = [Series(tried, score, colour), Series(tried[chosen], score[chosen], ring, "rings")]
+        yield "The ringed number of domains was chosen.", chart(marks, "number of domains", "score")
+    if "trace" in estimates and estimates["trace"].size:
+        traces = np.atleast_2d(estimates["trace"].to_numpy())
+        lines = [
+            Series(1 + np.arange(len(trace)), trace, colour)
+            for trace, colour in zip(traces, palette(len(traces)), strict=True)
+        ]
+        yield "The domains' traces should overlap, with no trend.", chart(lines, "sweep", "log density")

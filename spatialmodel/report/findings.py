@@ -1,0 +1,176 @@
+"""The verdict: how far the results can be trusted, in a biologist's words."""
+
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from .results import Results
+
+# The usual bounds for chains that agree and have enough independent draws.
+MOST_R_HAT = 1.1
+LEAST_ESS = 50
+MOST_ZONE_SHARE = 0.5
+
+#: What each status of a domain or module says about it. Any other is quoted as it is.
+_STATUSES = {
+    "too small": "too few locations to describe",
+    "uncertain": "most locations could as well belong to another domain",
+    "unstable": "another analysis of the same tissue would draw this differently",
+}
+
+
+class Finding(NamedTuple):
+    """A "result", a "doubt" about one, or a "note" on the data."""
+
+    level: Literal["result", "doubt", "note"]
+    text: str
+    #: The domains or modules that it is about, which the text follows.
+    kind: Literal["domain", "module"] | None = None
+    names: tuple[str, ...] = ()
+
+    @property
+    def subject(self) -> str:
+        """What comes before the names."""
+        return f"{self.kind}{'s' if len(self.names) > 1 else ''}".capitalize()
+
+    def __str__(self) -> str:
+        return f"{self.subject} {', '.join(self.names)}: {self.text}" if self.names else self.text
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What was found and what is doubtful. `print` shows it as the report does."""
+
+    findings: tuple[Finding, ...]
+
+    @property
+    def doubts(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.level == "doubt"]
+
+    @property
+    def headline(self) -> str:
+        if n := len(self.doubts):
+            return f"{n} {'reason' if n == 1 else 'reasons'} for caution."
+        if any(finding.level == "note" for finding in self.findings):
+            return "Read the notes before you rely on these results."
+        return "No check casts doubt on these results."
+
+    def __str__(self) -> str:
+        marks = {"result": "", "doubt": "Caution: ", "note": "Note: "}
+        lines = [
+            textwrap.fill(
+                f"{marks[finding.level]}{finding}", 110, initial_indent="- ", subsequent_indent="  "
+            )
+            for finding in self.findings
+        ]
+        return "\n".join([self.headline, *lines])
+
+
+def verdict(data: Any, *, table_key: str | None = None, notes: Iterable[str] = ()) -> Verdict:
+    """Say in plain words what was found, why this many domains, and what is doubtful or technical.
+
+    It gathers the statuses of the domains and modules, the fits' convergence and their notes. The report
+    opens with it, and `spatialmodel run` prints it. Nothing is written.
+
+    Parameters
+    ----------
+    data
+        A SpatialData or an AnnData with results.
+    table_key
+        The table of a SpatialData that has several.
+    notes
+        Further remarks on the data.
+
+    Examples
+    --------
+    >>> section = sm.datasets.tissue(200, 40, n_domains=2, fold_change=5)
+    >>> _ = sm.tl.domains(section, 2)
+    >>> print(sm.report.verdict(section).findings[0])
+    2 domains, as asked for...
+    """
+    return judged(Results.of(data, table_key), notes)
+
+
+def judged(results: Results, notes: Iterable[str]) -> Verdict:
+    findings: list[Finding] = []
+    if (key := results.first("domains")) is not None:
+        findings.append(Finding("result", _why_this_many(results, key)))
+        findings += _by_status("domain", results.domains)
+        findings += _domain_doubts(results.stored[key].estimates)
+    if (key := results.first("modules")) is not None:
+        findings += _module_findings(results, key)
+    findings += [Finding("note", note) for note in _notes(results, notes)]
+    order = ["result", "doubt", "note"]
+    return Verdict(tuple(sorted(findings, key=lambda finding: order.index(finding.level))))
+
+
+def _why_this_many(results: Results, key: str) -> str:
+    estimates, settings = results.stored[key]
+    n = len(results.domains)
+    count = "The tissue is one domain" if n == 1 else f"{n} domains"
+    if settings.get("transferred"):
+        return f"{count}, learnt on other tissue and applied to this."
+    if n != estimates.attrs["n_domains"]:
+        return (
+            f"{count}, of the {estimates.attrs['n_domains']} that were fitted: the labels were edited since."
+        )
+    if "candidate_score" not in estimates:
+        return f"{count}, as asked for. The data did not choose this number."
+    scores = estimates["candidate_score"].to_series().sort_values(ascending=False, kind="stable")
+    tried = f"of the numbers tried, {scores.index.min()} to {scores.index.max()}"
+    if n == 1:
+        return f"{count}: {tried}, no division describes it better than one of noise would."
+    why = f"{count}: {tried}, fewer would merge tissue that differs, and more would mostly divide noise."
+    others = [number for number in scores.index if number != n]
+    return f"{why} The next best number is {others[0]}." if others else why
+
+
+def _by_status(kind: Literal["domain", "module"], table: pd.DataFrame) -> Iterator[Finding]:
+    if "status" not in table:
+        return
+    for status, names in table[table["status"] != "ok"].groupby("status", sort=False, observed=True)[kind]:
+        yield Finding("doubt", f"{meaning(str(status))}.", kind, tuple(names))
+
+
+def meaning(status: str) -> str:
+    """A status in plain words."""
+    return _STATUSES.get(status, status)
+
+
+def _domain_doubts(estimates: xr.Dataset) -> Iterator[Finding]:
+    if "r_hat" in estimates and np.isfinite(estimates["r_hat"]).any():
+        if estimates["r_hat"].max() > MOST_R_HAT:
+            text = "Repeated runs of the fit differ on what some domains are like. Longer runs may help."
+            yield Finding("doubt", text)
+        elif estimates["ess"].min() < LEAST_ESS:
+            yield Finding(
+                "doubt", "The fit explored its options slowly, so the domains' intervals are rough."
+            )
+    if (share := float(estimates["zone"].mean())) > MOST_ZONE_SHARE:
+        text = f"{share:.0%} of the locations lie where domains mix. The data may not support this many."
+        yield Finding("doubt", text)
+
+
+def _module_findings(results: Results, key: str) -> Iterator[Finding]:
+    if n := len(results.modules):
+        yield Finding("result", f"{n} gene {'module' if n == 1 else 'modules'}.")
+    else:
+        text = "No module was found: no group of genes varies together in space more than noise would."
+        yield Finding("result", text)
+    yield from _by_status("module", results.modules)
+    if not results.stored[key].estimates.get("converged", True):
+        yield Finding("doubt", "The modules were still changing when their fit stopped.")
+
+
+def _notes(results: Results, given: Iterable[str]) -> list[str]:
+    """What the readers and the fits noticed about the data, each said once."""
+    notes = [given] if isinstance(given, str) else list(given)
+    if isinstance(counting := results.tissue.table.uns.get("composition"), Mapping):
+        notes += list(counting.get("notes", ()))
+    notes += [note for result in results.stored.values() for note in result.settings.get("notes", ())]
+    return list(dict.fromkeys(map(str, notes)))

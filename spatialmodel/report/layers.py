@@ -1,0 +1,162 @@
+"""What the map can show besides genes: where each layer's values lie in a table, and their colours."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from ..core import slots
+from ..display.colours import (
+    CONFIDENCE,
+    CONFIDENCE_RANGE,
+    DIVERGING,
+    SEQUENTIAL,
+    ZONE,
+    label_colours,
+    ramp,
+    symmetric_limit,
+)
+from .results import Results
+
+#: The most columns of one estimate that become layers.
+MOST_COLUMNS = 100
+_CLEAR = "#e8ecf1"
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A column of `obs`, or of a frame in `obsm`. It has either `names`, for labels, or `limits`."""
+
+    id: str
+    title: str
+    group: str
+    slot: str
+    column: int | None = None
+    names: Sequence[str] = ()
+    limits: tuple[float, float] | None = None
+    #: A colour for each name, or those of the scale from its low end to its high one.
+    colours: Sequence[str] = ()
+    #: Fine layers keep every location for as long as they can; coarse ones share the genes' budget.
+    places: Literal["fine", "coarse"] = "coarse"
+    caption: str = ""
+
+    def read(self, table: Any, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """The values of some rows. Labels are positions in `names`, with -1 for none."""
+        values = _column(table, self.slot, self.column).iloc[rows]
+        if self.limits is not None:
+            return values.to_numpy(np.float64, na_value=np.nan)
+        if pd.api.types.is_bool_dtype(values):
+            return values.to_numpy(np.int32, na_value=-1)
+        labels = pd.Categorical(values)
+        return np.append(pd.Index(self.names).get_indexer(labels.categories.astype(str)), -1)[labels.codes]
+
+    def describe(self) -> dict[str, Any]:
+        hidden = ("slot", "column")
+        return {name: value for name, value in vars(self).items() if name not in hidden}
+
+
+def layers_of(results: Results) -> list[Layer]:
+    """The layers of every result."""
+    layers: list[Layer] = []
+    for key in results.stored:
+        if key == results.first("domains"):
+            layers += _domain_layers(results, key)
+        elif results.kind(key) == "modules":
+            layers += _module_layers(results, key)
+        elif results.kind(key) == "domains":
+            layers += _layers_by_dimensions(results, key, ["value", "confidence"])
+        elif results.kind(key) is None:
+            layers += _layers_by_dimensions(results, key, list(map(str, results.stored[key].estimates)))
+    return layers
+
+
+def module_layer_id(key: str, module: str) -> str:
+    return f"{key}:{module}"
+
+
+def _domain_layers(results: Results, key: str) -> Iterator[Layer]:
+    assert results.labels is not None
+    _, names, colours = results.labels
+    common: dict[str, Any] = {"group": "Domains", "places": "fine"}
+    yield Layer(
+        "domains",
+        "Domains",
+        slot=key,
+        names=names,
+        colours=colours,
+        caption="Each location colours the area nearest to it.",
+        **common,
+    )
+    yield Layer(
+        "confidence",
+        "Confidence",
+        slot=f"{key}_confidence",
+        limits=CONFIDENCE_RANGE,
+        colours=ramp(CONFIDENCE),
+        caption="The probability that a location belongs to its domain.",
+        **common,
+    )
+    yield Layer(
+        "zones",
+        "Interactive zones",
+        slot=f"{key}_zone",
+        names=["clear", "zone"],
+        colours=[_CLEAR, ZONE],
+        caption="Where domains mix. The numbers are those in the list of zones.",
+        **common,
+    )
+
+
+def _module_layers(results: Results, key: str) -> Iterator[Layer]:
+    maps = results.stored[key].estimates["value"]
+    group = "Modules" if key == results.first("modules") else key
+    for column, name in enumerate(maps["module"].to_numpy().tolist()):
+        limit = symmetric_limit(_sample(maps.to_numpy()[:, column]))
+        scale: dict[str, Any] = {"limits": (-limit, limit), "colours": ramp(DIVERGING)}
+        yield Layer(module_layer_id(key, name), name, group, key, column, **scale)
+
+
+def _layers_by_dimensions(results: Results, key: str, names: list[str]) -> Iterator[Layer]:
+    """A layer for each estimate by location, or for each of its columns."""
+    table = results.tissue.table
+    for name in names:
+        estimate = results.stored[key].estimates[name]
+        if "location" not in estimate.dims:
+            continue
+        slot = slots.slot_name(key, name)
+        if estimate.ndim == 1:
+            yield _by_type(table, Layer(f"{key}:{name}", slot, key, slot, places="fine"))
+            continue
+        for column, label in enumerate(estimate[estimate.dims[1]].to_numpy()[:MOST_COLUMNS]):
+            yield _by_type(table, Layer(f"{key}:{name}:{label}", f"{slot}: {label}", key, slot, column))
+
+
+def _by_type(table: Any, layer: Layer) -> Layer:
+    """Give a layer the names or the scale that suits its values."""
+    values = _column(table, layer.slot, layer.column)
+    changes: dict[str, Any]
+    if pd.api.types.is_bool_dtype(values):
+        changes = {"names": ["no", "yes"], "colours": [_CLEAR, ZONE]}
+    elif pd.api.types.is_numeric_dtype(values):
+        numbers = _sample(values.to_numpy(np.float64, na_value=np.nan))
+        low, high = np.quantile(numbers, [0.005, 0.995]).tolist() if len(numbers) else (0, 1)
+        limit = max(-low, high)
+        changes = {"limits": (-limit, limit), "colours": ramp(DIVERGING)}
+        if not low < 0 < high:
+            changes = {"limits": (low, high if high > low else low + 1), "colours": ramp(SEQUENTIAL)}
+    else:
+        names = pd.Categorical(values).categories.astype(str).tolist()
+        changes = {"names": names, "colours": label_colours(table, layer.slot, names)}
+    return Layer(**vars(layer) | changes)
+
+
+def _column(table: Any, slot: str, column: int | None) -> pd.Series:
+    return table.obs[slot] if column is None else pd.DataFrame(table.obsm[slot]).iloc[:, column]
+
+
+def _sample(values: np.ndarray) -> np.ndarray:
+    """Enough finite values to set a scale by."""
+    values = values[:: 1 + len(values) // 100_000]
+    return values[np.isfinite(values)]

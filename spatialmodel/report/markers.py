@@ -1,0 +1,111 @@
+"""The report's part on tests of genes: markers, and comparisons between donors."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..core.slots import as_categorical
+from ..get._markers import marker_tests
+from .results import Results
+from .tables import Column, Table
+
+ALPHA = 0.05
+#: How many of a group's leading genes are listed, and how many more get a map if there is room.
+N_LEADING = 10
+_N_FURTHER = 200
+_NUMBERS = ("padj", "log2_fold_change", "lower", "upper", "share_inside", "share_outside")
+_CHANGES = ["raised", "lowered", "not significant"]
+
+
+@dataclass(frozen=True)
+class Tests:
+    """One stored table of tests."""
+
+    key: str
+    null: str
+    #: Whether the labels have changed since the tests.
+    stale: bool
+    #: Whether the groups are the report's domains.
+    of_domains: bool
+    table: Table
+    #: Each group's best raised genes, with `is_marker` false for those that are only candidates.
+    leading: pd.DataFrame
+    #: Positions of genes, by their best rank in any group.
+    further: np.ndarray
+    n_markers: int
+
+    @classmethod
+    def of(cls, results: Results, key: str, most_rows: float) -> "Tests":
+        estimates, settings = marker_tests(results.tissue, key, None)
+        frame = _ranked(estimates, results.tissue.genes)
+        stale = bool(estimates.attrs["stale"])
+        are_plain = not stale and bool((estimates["reference"] == "rest").all())
+        of_domains = are_plain and settings["model"]["groupby"] == results.first("domains")
+        raised = frame[frame["log2_fold_change"] > 0]
+        leading = raised[raised["rank"] < N_LEADING].sort_values(["group", "rank"])
+        further = raised.loc[raised["rank"] < _N_FURTHER, "gene"].cat.codes.to_numpy()
+        n_markers = raised.loc[raised["change"] == "raised", "gene"].nunique()
+        shown = frame if len(frame) <= most_rows else _strongest(frame, int(most_rows))
+        table = Table(
+            f"tests-{key}",
+            shown.drop(columns=["rank", "strength"]),
+            [column for column in _columns(of_domains) if column.name in frame],
+            {"group": "All groups", "change": "Any change"},
+            len(frame) - len(shown),
+        )
+        leading = leading.assign(is_marker=leading["change"] == "raised")
+        return cls(key, estimates.attrs["null"], stale, of_domains, table, leading, further, n_markers)
+
+
+def _columns(of_domains: bool) -> list[Column]:
+    return [
+        Column("gene", "Gene", "gene"),
+        Column("group", "Domain" if of_domains else "Group", "domain" if of_domains else "text"),
+        Column("padj", "Adjusted p", "pvalue"),
+        Column("change", "Change", "change"),
+        Column("log2_fold_change", "Log₂ fold change", "number"),
+        Column("lower", "95% from", "number"),
+        Column("upper", "to", "number"),
+        Column("share_inside", "Detected inside", "percent"),
+        Column("share_outside", "Detected outside", "percent"),
+    ]
+
+
+def _ranked(estimates: xr.Dataset, genes: pd.Index) -> pd.DataFrame:
+    """Every group's best gene, then every group's second, and so on."""
+    order = np.argsort(-estimates["statistic"].to_numpy(), axis=0, kind="stable")
+
+    def ranked(name: str) -> np.ndarray:
+        return np.take_along_axis(estimates[name].to_numpy(), order, axis=0).ravel()
+
+    groups = estimates["group"].to_numpy()
+    references = estimates["reference"].to_numpy()
+    names = np.where(references == "rest", groups, groups + " vs " + references)
+    contrasts, distinct = pd.factorize(names)
+    frame = pd.DataFrame(
+        {
+            "gene": pd.Categorical.from_codes(order.ravel(), genes),
+            "group": pd.Categorical.from_codes(np.tile(contrasts, len(order)), distinct),
+            "rank": np.repeat(np.arange(len(order)), len(names)),
+            "strength": np.abs(ranked("statistic")),
+            **{name: ranked(name) for name in _NUMBERS if name in estimates},
+        }
+    )
+    statuses = [f"not tested: {name}" for name in as_categorical(estimates["status"][:1]).categories]
+    change = np.where(frame["padj"] < ALPHA, frame["log2_fold_change"] < 0, _CHANGES.index("not significant"))
+    change = np.where(frame["padj"].isna(), len(_CHANGES) + ranked("status"), change)
+    changes = pd.Categorical.from_codes(change, pd.Index([*_CHANGES, *statuses]))
+    frame.insert(2, "change", changes.remove_unused_categories())
+    return frame
+
+
+def _strongest(frame: pd.DataFrame, most_rows: int) -> pd.DataFrame:
+    """Keep whole genes, so that a search finds all of a gene's tests or is told that there was no room."""
+    n_genes = math.floor(most_rows * frame["gene"].nunique() / len(frame))
+    best = frame.groupby("gene", observed=True).agg(rank=("rank", "min"), strength=("strength", "max"))
+    best["is_leading"] = best["rank"] < N_LEADING
+    kept = best.sort_values(["is_leading", "strength"], ascending=False, kind="stable").index[:n_genes]
+    return frame[frame["gene"].isin(kept)]

@@ -1,0 +1,175 @@
+"""A paragraph on every step that ran, from what the results recorded."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from .results import Results
+from .sheets import Summary
+
+_LAYOUTS = {
+    "hexagonal": "on a hexagonal lattice",
+    "square": "on a square lattice",
+    "irregular": "irregularly",
+}
+
+
+def methods(results: Results, sheets: Sequence[Summary]) -> list[str]:
+    """A paragraph for the data, and one for each result."""
+    n_sections = len({sheet.section for sheet in sheets})
+    paragraphs = [_data(results, sheets, n_sections), _image(results, sheets)]
+    for kind, describe in _DESCRIPTIONS.items():
+        paragraphs += [describe(results, key, n_sections) for key in results.keys(kind)]
+    return [text for sentences in paragraphs if (text := " ".join(sentences))]
+
+
+def _data(results: Results, sheets: Sequence[Summary], n_sections: int) -> Iterator[str]:
+    settings = [result.settings for result in results.stored.values()]
+    versions = " and ".join(dict.fromkeys(own["package_version"] for own in settings))
+    layouts = " or ".join(sorted({_LAYOUTS[sheet.lattice] for sheet in sheets}))
+    where = f" in {n_sections} sections" if n_sections > 1 else ""
+    n_locations = sum(sheet.n_locations for sheet in sheets)
+    yield f"{n_locations:,} locations{where}, lying {layouts}, were analysed with spatialmodel {versions}."
+    if n_others := int((~results.tissue.is_gene).sum()):
+        yield f"{n_others:,} control probes or antibodies were left out."
+    seeds = {own["seed"] for own in settings}
+    if len(seeds) == 1 and None not in seeds:
+        yield f"The random seed was {seeds.pop()}."
+
+
+def _image(results: Results, sheets: Sequence[Summary]) -> Iterator[str]:
+    table = results.tissue.table
+    counting = table.uns.get("composition")
+    if isinstance(counting, Mapping) and "classes" in counting:
+        classes = _listed(list(counting["classes"]))
+        if "composition_proportions" in table.obsm:
+            yield f"Cell types ({classes}) were estimated from the counts by latent Dirichlet allocation."
+        else:
+            yield f"Nuclei of the classes {classes} were counted at each location."
+    appearance = table.uns.get("appearance")
+    if isinstance(appearance, Mapping) and "encoder" in appearance:
+        encoder = _named(json.loads(appearance["encoder"]))
+        yield f"The image around each location was described by the {encoder} encoder."
+
+
+def _domains(results: Results, key: str, n_sections: int) -> Iterator[str]:
+    estimates, settings = results.stored[key]
+    model, learnt = settings["model"], estimates.attrs
+    yield (
+        f"Domains{_under(key, 'domain')} {_how_made(settings)} a Bayesian mixture model under a Markov random "
+        f"field, after iIMPACT (Jiang et al. 2024){_in_preset(model)}."
+    )
+    if n_sections > 1 and not settings.get("transferred"):
+        yield "The sections were fitted jointly, with shared labels and no neighbours across sections."
+    if learnt.get("from_counts"):
+        yield (
+            "Counts were normalised by each location's total and log-transformed, and reduced to "
+            f"{learnt['n_components']} components."
+        )
+    elif model.get("use_rep"):
+        yield f"Expression entered as the embedding “{model['use_rep']}”."
+    if learnt.get("pooling"):
+        yield f"They were averaged over neighbours (pooling {learnt['pooling']:.2g})."
+    if model.get("grid"):
+        yield f"Cells were binned into squares of {results.length(model['grid'])}."
+    if learnt.get("image_weight"):
+        yield f"Cell composition entered with a weight of {learnt['image_weight']:.2g}."
+    if "candidate_score" in estimates:
+        tried = estimates["candidate"].to_numpy()
+        yield (
+            f"The number of domains, {learnt['n_domains']}, was chosen among {tried.min()} to {tried.max()} by "
+            "its gain in fit over the gain that dividing noise gives."
+        )
+    elif not settings.get("transferred"):
+        yield f"The number of domains was set to {learnt['n_domains']}."
+    strength = f", with a strength of {learnt['strength']:.2g}" if "strength" in learnt else ""
+    yield f"The label prior was {_named(model.get('prior'))}{strength}."
+    if {"chain", "draw"} <= set(estimates.sizes):
+        yield f"The posterior was sampled by {estimates.sizes['chain']} chains of {estimates.sizes['draw']} draws."
+
+
+def _markers(results: Results, key: str, n_sections: int) -> Iterator[str]:
+    model = results.stored[key].settings["model"]
+    errors = f"{model['errors']} errors and " if "errors" in model else ""
+    yield (
+        f"Genes{_under(key, 'markers')} were tested between the groups of “{model['groupby']}” by "
+        f"negative-binomial regression on the raw counts, after iIMPACT (Jiang et al. 2024), with {errors}"
+        f"{_named(model.get('size_factors'))} size factors{_adjusting(model)}."
+    )
+    if n_sections > 1 and model.get("section_effects"):
+        yield "Each section had its own baseline."
+    yield "P-values were adjusted within each group by the Benjamini-Hochberg method."
+
+
+def _pseudobulk(results: Results, key: str, n_sections: int) -> Iterator[str]:
+    model = results.stored[key].settings["model"]
+    yield (
+        f"Counts were summed by “{model['donor']}” within each group of “{model['groupby']}”, and compared by "
+        f"“{model['condition']}” in a negative-binomial regression with donors as the replicates"
+        f"{_adjusting(model)}. P-values were adjusted by the Benjamini-Hochberg method."
+    )
+
+
+def _modules(results: Results, key: str, n_sections: int) -> Iterator[str]:
+    estimates, settings = results.stored[key]
+    model = settings["model"]
+    yield (
+        f"Modules{_under(key, 'modules')} {_how_made(settings)} variational spatial factorization, after STModule "
+        f"(Wang et al. 2025){_in_preset(model)}, with a {_named(model.get('kernel'))} kernel and a "
+        f"{_named(model.get('prior'))} prior on the loadings."
+    )
+    n_genes = int(estimates["loading"].notnull().any("module").sum())
+    scaling = (
+        "counts per 10,000" if model.get("preset") else "Pearson residuals of counts normalised for depth"
+    )
+    yield f"They describe {scaling}{f', for {n_genes:,} genes' if n_genes else ''}."
+    if n_sections > 1 and not settings.get("transferred"):
+        yield "The sections were fitted jointly, with shared loadings."
+    limit = (
+        "the data chose their number"
+        if model["n_modules"] == "auto"
+        else f"the limit was {model['n_modules']}"
+    )
+    yield f"The fit kept {estimates.sizes['module']}; {limit}."
+    yield "A gene belongs to a module where its inclusion probability exceeds 0.5."
+
+
+def _other(results: Results, key: str, n_sections: int) -> Iterator[str]:
+    settings = results.stored[key].settings
+    engine = f", run by {_named(settings['inference'])}" if settings.get("inference") else ""
+    yield f"The result “{key}” comes from the model {_named(settings['model'])}{engine}."
+
+
+_DESCRIPTIONS = {
+    "domains": _domains,
+    "markers": _markers,
+    "pseudobulk": _pseudobulk,
+    "modules": _modules,
+    None: _other,
+}
+
+
+def _named(component: Any) -> str:
+    name = component["name"] if isinstance(component, Mapping) else component
+    return f"“{str(name).replace('_', ' ')}”"
+
+
+def _listed(names: Sequence[Any]) -> str:
+    *first, last = map(str, names)
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def _under(key: str, usual: str) -> str:
+    return "" if key == usual else f" (“{key}”)"
+
+
+def _how_made(settings: Mapping[str, Any]) -> str:
+    return "were transferred from other tissue, fitted by" if settings.get("transferred") else "were found by"
+
+
+def _in_preset(model: Mapping[str, Any]) -> str:
+    return ", in its published setting" if model.get("preset") else ""
+
+
+def _adjusting(model: Mapping[str, Any]) -> str:
+    return f", adjusting for {_listed(model['covariates'])}" if model.get("covariates") else ""

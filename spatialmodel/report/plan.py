@@ -1,0 +1,74 @@
+"""What every sheet of a report holds, decided once so that sections can be drawn one at a time."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .gene_maps import GeneMaps
+from .layers import Layer, layers_of
+from .results import Results
+
+
+@dataclass(frozen=True)
+class Budget:
+    """The most that a page holds, over all its sections."""
+
+    #: Image pixels. Nuclei can be told apart on a 90-megapixel scan at this size, which takes about 7 MB.
+    pixels: float = 18e6
+    #: Places for domains and confidence, at about three bytes each.
+    places: float = 1.5e6
+    nuclei: float = 400_000
+    #: Values of modules and of the genes that the page names, at up to a byte each.
+    values: float = 14e6
+    #: Up to this many values, further genes are added.
+    spare_values: float = 10e6
+    #: Rows of a table of tests, at about 15 bytes each.
+    tests: float = 400_000
+
+
+IN_A_FILE = Budget()
+SERVED = Budget(*[math.inf] * 6)
+# The page inflates a whole block of genes to show one of them.
+_VALUES_PER_BLOCK = 500_000
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The layers and genes to draw, and each section's share of the budget."""
+
+    layers: list[Layer]
+    genes: GeneMaps
+    domain_key: str | None
+    table_key: str | None
+    layer: str | None
+    pixels: float
+    fine: float
+    coarse: float
+    nuclei: float
+
+    @classmethod
+    def of(
+        cls,
+        results: Results,
+        named_genes: Sequence[int],
+        further_genes: Sequence[int],
+        budget: Budget,
+        n_sections: int,
+        n_locations: float,
+        table_key: str | None,
+    ) -> "Plan":
+        """Make room for the genes that the page names, and fill what is spare with the `further_genes`."""
+        layers = layers_of(results)
+        n_named = len(set(named_genes))
+        n_maps = n_named + sum(layer.places == "coarse" for layer in layers)
+        coarse = min(budget.values / max(n_maps, 1), budget.places)
+        n_genes, per_block = results.tissue.table.n_vars, 1
+        if math.isfinite(coarse):
+            n_places = min(coarse, n_locations)
+            n_genes = max(n_named, int(budget.spare_values / n_places))
+            per_block = max(1, int(_VALUES_PER_BLOCK / n_places), n_genes * n_sections // 2_000)
+        genes = GeneMaps.of(results.tissue, [*named_genes, *further_genes], n_genes, per_block)
+        n_fine = max(1, sum(layer.places == "fine" for layer in layers) / 4)
+        shares = (budget.pixels, budget.places / n_fine, coarse, budget.nuclei)
+        keys = (results.first("domains"), table_key, results.tissue.layer)
+        return cls(layers, genes, *keys, *(share / n_sections for share in shares))

@@ -1,0 +1,65 @@
+"""Turns the report's parts into HTML, with its scripts and assets inside."""
+
+import base64
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+
+from .findings import meaning
+from .packing import data_uri, media_type
+from .tables import Table
+
+
+def render(context: dict[str, Any], manifest: dict[str, Any], assets: Mapping[str, bytes]) -> Iterator[str]:
+    """Yield the page in pieces."""
+    tables: dict[str, bytes] = {}
+
+    def stored(table: Table) -> dict[str, Any]:
+        """Keep a table's bytes for the end of the page, and describe it where it stands."""
+        description, tables[f"table/{table.id}"] = table.packed()
+        return description
+
+    def embedded() -> Iterator[tuple[str, str]]:
+        for name, content in (tables | dict(assets)).items():
+            yield name, data_uri(content, media_type(name))
+
+    import_map = json.dumps({"imports": _scripts()})
+    digest = base64.b64encode(hashlib.sha256(import_map.encode()).digest()).decode()
+    template = _environment().get_template("page.html")
+    return template.generate(
+        context,
+        manifest=manifest,
+        import_map=import_map,
+        import_map_hash=f"sha256-{digest}",
+        entry=data_uri(b'import "report/main.js";', "text/javascript"),
+        stored=stored,
+        embedded=embedded,
+    )
+
+
+def _scripts() -> dict[str, str]:
+    """Each module under the name that the others import it by. So one file holds them, with no bundler."""
+    scripts = sorted(files("spatialmodel.report").joinpath("scripts").iterdir(), key=lambda file: file.name)
+    return {f"report/{file.name}": data_uri(file.read_bytes(), "text/javascript") for file in scripts}
+
+
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("spatialmodel.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    environment.filters |= {
+        "thousands": lambda n: f"{n:,}",
+        "counted": lambda n, noun: f"{n:,} {noun}{'' if n == 1 else 's'}",
+        "percent": lambda share, digits=0: f"{share:.{digits}%}",
+        "meaning": meaning,
+    }
+    return environment

@@ -1,0 +1,100 @@
+"""Finds a table's results by their recorded kind."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from .. import get
+from ..core import slots
+from ..core.errors import InputError
+from ..core.fit import Fit
+from ..core.slots import Stored
+from ..core.tissue import Tissue
+from ..display.labels import Labels, labels_of, tissue_of
+from ..spatial.units import microns_per_unit
+
+#: The kinds that have a part of their own, and the estimates that it needs. A result of any other kind, or
+#: one whose slots were deleted, is shown by its dimensions alone.
+_NEEDED = {
+    "domains": {"value", "confidence", "zone", "zone_id", "probability"},
+    "markers": {"statistic", "padj", "status"},
+    "pseudobulk": {"statistic", "padj", "status"},
+    "modules": {"value", "loading", "pip", "spatial_share"},
+}
+_USUAL_KEYS = ("domain", "markers", "modules")
+
+
+@dataclass(frozen=True)
+class Results:
+    """A tissue and everything stored in its table, with the usual keys first."""
+
+    tissue: Tissue
+    stored: dict[str, Stored]
+
+    @classmethod
+    def of(cls, data: Any, table_key: str | None) -> "Results":
+        tissue = tissue_of(data, "domain", table_key, None)
+        keys = sorted(slots.stored_keys(tissue.table), key=lambda key: (key not in _USUAL_KEYS, key))
+        if not keys:
+            raise InputError(
+                "The table has no results to report. Run sm.tl.domains, markers or modules first."
+            )
+        stored = {key: slots.stored(tissue.table, key) for key in keys}
+        layers = (result.settings.get("layer") for result in stored.values())
+        layer = next((name for name in layers if name is not None and name in tissue.table.layers), None)
+        return cls(tissue if layer == tissue.layer else replace(tissue, layer=layer), stored)
+
+    def kind(self, key: str) -> str | None:
+        """The kind of a result, or None if the report has no part for it."""
+        estimates, settings = self.stored[key]
+        kind = slots.kind_in(settings)
+        return kind if kind in _NEEDED and _NEEDED[kind] <= set(estimates) else None
+
+    def keys(self, kind: str | None) -> list[str]:
+        return [key for key in self.stored if self.kind(key) == kind]
+
+    def first(self, kind: str) -> str | None:
+        """The key of the result that stands for its kind."""
+        return next(iter(self.keys(kind)), None)
+
+    @cached_property
+    def labels(self) -> Labels | None:
+        """The domains as the table now has them."""
+        key = self.first("domains")
+        return None if key is None else labels_of(self.tissue, key)
+
+    @cached_property
+    def domains(self) -> pd.DataFrame:
+        """`get.domains`, for those that have locations."""
+        table = get.domains(self.tissue, key=self.keys("domains")[0])
+        return table[table["n_locations"] > 0]
+
+    @cached_property
+    def modules(self) -> pd.DataFrame:
+        return get.modules(self.tissue, key=self.keys("modules")[0])
+
+    @cached_property
+    def module_genes(self) -> pd.DataFrame:
+        """`get.module_genes`, with the names that tell repeated symbols apart."""
+        estimates, settings = self.stored[self.keys("modules")[0]]
+        named = estimates.drop_dims("location").assign_coords(gene=self.tissue.genes.to_numpy(object))
+        return get.module_genes(Fit(xr.DataTree.from_dict({"estimates": named}), settings))
+
+    @cached_property
+    def microns(self) -> float | None:
+        """The length of a unit of the coordinates, if all sections share one."""
+        scale = microns_per_unit(self.tissue)
+        return scale.microns if scale else None
+
+    def length(self, value: float) -> str:
+        """A length in the coordinates' units, in words."""
+        return length(value, self.microns)
+
+
+def length(value: float, microns: float | None) -> str:
+    """Two significant digits, in micrometres where the coordinates' unit is known."""
+    rounded = float(f"{value * (microns or 1):.2g}")
+    return f"{rounded:,.10g} {'µm' if microns else 'units'}"

@@ -1,0 +1,62 @@
+// A click on a gene, module, domain, zone or section, anywhere on the page, shows it on the tissue.
+
+import { byId } from "report/dom.js";
+import { geneLayerId, moduleLayerId } from "report/layers.js";
+import { currentView } from "report/map.js";
+import { state, update } from "report/state.js";
+import { tables } from "report/tables.js";
+
+const ON_THE_MAP = {
+  gene: (gene) => update({ layer: geneLayerId(gene), focus: null }),
+  module: (module) => update({ layer: moduleLayerId(module), focus: null }),
+  layer: (layer) => update({ layer, focus: null }),
+  sheet: (sheet) => update({ sheet: Number(sheet), camera: null }),
+  zone: (place) => showZone(JSON.parse(place)),
+  domain: (domain) => {
+    const layer = state.layer === "outlines" ? "outlines" : "domains";
+    update({ layer, focus: state.layer === layer && state.focus === domain ? null : domain });
+  },
+};
+
+function showZone({ sheet, x, y, extent }) {
+  update({ sheet, layer: "zones", focus: null, tags: true });
+  const { width, height, plane } = currentView();
+  const [{ unit, pitch }] = plane.sheets;
+  const side = (1.3 * extent + 12 * pitch) * unit;
+  update({ camera: { x: x * unit, y: y * unit, zoom: Math.max(Math.min(width, height) / side / plane.fit, 1) } });
+}
+
+/** Filter a table. With `enter`, also go there, so that Tab moves on to its rows. */
+function lookUp(table, choices, enter) {
+  table?.choose({ search: "", menus: {}, significant: false, ...choices });
+  if (!table || !enter) return;
+  table.root.scrollIntoView();
+  table.find("table").focus({ preventScroll: true });
+}
+
+function follow(event) {
+  const link = event.target.closest(
+    "[data-gene], [data-module], [data-layer], [data-sheet], [data-zone], [data-domain], [data-members]",
+  );
+  if (!link) return;
+  const { gene, members } = link.dataset;
+  if (members !== undefined) return lookUp(tables.get("module-genes"), { menus: { module: members } }, true);
+  const kind = Object.keys(ON_THE_MAP).find((name) => name in link.dataset);
+  ON_THE_MAP[kind](link.dataset[kind]);
+  // A gene's chip also finds its tests. A reader who uses the keyboard wants to go on there.
+  const isChip = kind === "gene" && !link.closest("[data-table]");
+  const tests = [...tables.values()].find(({ root }) => root.closest("#markers")) ?? tables.get("module-genes");
+  const byKeyboard = event.detail === 0;
+  if (isChip) lookUp(tests, { search: gene }, byKeyboard);
+  if (!(isChip && byKeyboard)) reveal();
+}
+
+/** On a narrow screen the map does not stay in view. */
+function reveal() {
+  const { top, bottom, height } = byId("stage").getBoundingClientRect();
+  if (Math.min(bottom, innerHeight) - Math.max(top, 0) < height / 2) byId("map").scrollIntoView({ block: "nearest" });
+}
+
+export function setUpLinks() {
+  document.addEventListener("click", follow);
+}

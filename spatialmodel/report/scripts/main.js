@@ -1,0 +1,17 @@
+// Starts the page: the map first, since readers look there first.
+
+import { setUpControls } from "report/controls.js";
+import { setUpLinks } from "report/links.js";
+import { setUpMap } from "report/map.js";
+import { setUpNames } from "report/names.js";
+import { setUpTables } from "report/tables.js";
+import { setUpThumbnails } from "report/thumbnails.js";
+
+setUpControls();
+setUpNames();
+setUpLinks();
+await setUpMap();
+await setUpTables();
+performance.mark("usable");
+await setUpThumbnails();
+document.body.classList.add("ready");

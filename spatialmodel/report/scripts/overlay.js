@@ -1,0 +1,67 @@
+// Colours the chosen layer for one view.
+
+import { geneLimits, labelColours, packed, valueColours } from "report/colours.js";
+import { domains, layerOf } from "report/layers.js";
+import { frameOf, shownSheets } from "report/layout.js";
+import { page } from "report/page.js";
+import { filled, locate, outlined } from "report/raster.js";
+import { mapOf } from "report/sheets.js";
+import { state } from "report/state.js";
+
+// Past this, a server would take too long to read a gene in the sections that are not shown.
+const MOST_SERVED_LOCATIONS = 2_000_000;
+
+/** The ends of a layer's scale, which all sections share. Null for labels. */
+async function limitsOf(layer) {
+  if (!layer.isGene) return layer.limits ?? null;
+  const sheets = page.served && page.locations > MOST_SERVED_LOCATIONS ? shownSheets() : [...page.sheets.keys()];
+  return geneLimits(await Promise.all(sheets.map((sheet) => mapOf(sheet, layer))));
+}
+
+/** For each sheet in view: its `frame`, and canvases of the layer (`fill`) and of the domains' outlines (`lines`). */
+export async function overlayOf(view) {
+  const layer = layerOf(state.layer);
+  const { focus } = state;
+  const onlyLines = layer.id === "outlines";
+  const withLines = domains && (state.outlines || onlyLines);
+  const limits = await limitsOf(layer);
+
+  async function draw(sheet, frame) {
+    const map = onlyLines ? null : await mapOf(sheet.number, layer);
+    const borders = withLines ? await mapOf(sheet.number, domains) : null;
+    const piece = { frame };
+    const nearest = map && locate(map.places, frame);
+    if (map) {
+      const colours = limits ? valueColours(layer, map.values, limits) : labelColours(layer, focus);
+      piece.fill = filled(nearest, map.codes, colours, frame);
+    }
+    if (borders) {
+      const own = borders.places === map?.places ? nearest : locate(borders.places, frame);
+      const colours = labelColours(domains, onlyLines ? focus : null);
+      if (!onlyLines) colours.fill(packed("#1a1a1a", 0.8));
+      const thickness = Math.max(Math.round(view.ratio * (onlyLines ? 2 : 0.5)), 1);
+      piece.lines = outlined(own, borders.codes, colours, frame, thickness, sheet.isLattice && onlyLines);
+    }
+    return piece;
+  }
+
+  const framed = view.sheets.map((sheet) => [sheet, frameOf(view, sheet)]).filter(([, frame]) => frame);
+  const pieces = await Promise.all(framed.map(([sheet, frame]) => draw(sheet, frame)));
+  return { view, layer, limits, pieces, sheet: state.sheet };
+}
+
+/** Draw an overlay on a `view`, stretched if the camera has moved since it was made. */
+export function drawOverlay(context, view, overlay) {
+  const factor = view.scale / overlay.view.scale;
+  context.save();
+  context.translate(view.left - factor * overlay.view.left, view.top - factor * overlay.view.top);
+  context.scale(factor, factor);
+  for (const { frame, fill, lines } of overlay.pieces) {
+    // Nuclei are small enough to leave the image in view.
+    context.globalAlpha = overlay.layer.id === "nuclei" ? Math.min(state.opacity / 50, 1) : state.opacity / 100;
+    if (fill) context.drawImage(fill, frame.x, frame.y);
+    context.globalAlpha = 1;
+    if (lines) context.drawImage(lines, frame.x, frame.y);
+  }
+  context.restore();
+}

@@ -1,0 +1,75 @@
+// Turns places into pixels. Each pixel shows its nearest place, so a map is exact at any zoom, and a million
+// cells cost little more than a thousand spots.
+
+import { newCanvas } from "report/dom.js";
+
+const NOWHERE = -1;
+
+/**
+ * For each pixel of a `frame`, the number of its place. In the frame, the sheet's corner lies at (`left`, `top`)
+ * and one of its units is `scale` pixels.
+ */
+export function locate(places, { width, height, left, top, scale }) {
+  const { x, y, areDots } = places;
+  const nearest = new Int32Array(width * height).fill(NOWHERE);
+  const distances = new Float32Array(width * height).fill(Infinity);
+  const step = places.step * scale;
+  const radius = Math.max(places.reach * scale, areDots ? 1.2 : 0.75);
+  // Large dots are rings, so that the nucleus shows.
+  const hollow = areDots && radius > 5 ? (radius - 2) ** 2 : -1;
+  for (let place = 0; place < x.length; place++) {
+    const centreX = left + x[place] * step - 0.5;
+    const centreY = top + y[place] * step - 0.5;
+    const lastRow = Math.min(Math.floor(centreY + radius), height - 1);
+    for (let row = Math.max(Math.ceil(centreY - radius), 0); row <= lastRow; row++) {
+      const rise = (row - centreY) * (row - centreY);
+      const half = Math.sqrt(radius * radius - rise);
+      const lastColumn = Math.min(Math.floor(centreX + half), width - 1);
+      for (let column = Math.max(Math.ceil(centreX - half), 0); column <= lastColumn; column++) {
+        const distance = rise + (column - centreX) * (column - centreX);
+        const pixel = row * width + column;
+        if (distance < distances[pixel] && distance > hollow) {
+          distances[pixel] = distance;
+          nearest[pixel] = place;
+        }
+      }
+    }
+  }
+  return nearest;
+}
+
+export function filled(nearest, codes, colours, frame) {
+  const pixels = new Uint32Array(nearest.length);
+  for (let pixel = 0; pixel < nearest.length; pixel++) {
+    if (nearest[pixel] !== NOWHERE) pixels[pixel] = colours[codes[nearest[pixel]]];
+  }
+  return asCanvas(pixels, frame);
+}
+
+/** The rim of each label, `thickness` pixels deep. Between cells, the tissue's edge is too ragged to draw. */
+export function outlined(nearest, codes, colours, frame, thickness, withEdge) {
+  const { width, height } = frame;
+  const pixels = new Uint32Array(nearest.length);
+  const compare = (one, other) => {
+    const here = nearest[one];
+    const there = nearest[other];
+    if (here === there) return;
+    const isEdge = here === NOWHERE || there === NOWHERE;
+    if (isEdge ? !withEdge : codes[here] === codes[there]) return;
+    if (here !== NOWHERE) pixels[one] = colours[codes[here]];
+    if (there !== NOWHERE) pixels[other] = colours[codes[there]];
+  };
+  for (let row = 0; row < height - thickness; row++) {
+    for (let pixel = row * width; pixel < (row + 1) * width - thickness; pixel++) {
+      compare(pixel, pixel + thickness);
+      compare(pixel, pixel + thickness * width);
+    }
+  }
+  return asCanvas(pixels, frame);
+}
+
+function asCanvas(pixels, { width, height }) {
+  const canvas = newCanvas(width, height);
+  canvas.getContext("2d").putImageData(new ImageData(new Uint8ClampedArray(pixels.buffer), width, height), 0, 0);
+  return canvas;
+}

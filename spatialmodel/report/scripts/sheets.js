@@ -1,0 +1,53 @@
+// Loads a layer's values on a sheet: one section, or one plane of it.
+
+import { codedMap, fromPlanes, inflated, remembered } from "report/assets.js";
+import { page } from "report/page.js";
+
+const keptPlaces = remembered(4 * page.sheets.length);
+const keptMaps = remembered(20 + 6 * page.sheets.length);
+
+/** The `places`, a code for each (0 is none) and, for numbers, the `values` of the codes. Null if the sheet lacks it. */
+export async function mapOf(sheet, layer) {
+  const isAbsent = !layer.asset || (layer.places === "nuclei" && !page.sheets[sheet].nuclei);
+  if (isAbsent) return null;
+  const places = await keptPlaces(`${sheet}/${layer.places}`, () => placesOf(sheet, layer.places));
+  const name = `${sheet}/${layer.asset}`;
+  if (layer.names.length) return { places, codes: await keptMaps(name, () => labelsOf(sheet, layer)) };
+  return { places, ...codedMap(await keptMaps(name, () => inflated(name)), layer.position, places.x.length) };
+}
+
+async function placesOf(sheet, kind) {
+  const bytes = await inflated(`${sheet}/places-${kind}`);
+  const [step, reach] = new Float64Array(bytes.buffer, 0, 2);
+  const moves = fromPlanes(bytes.subarray(16), Uint16Array);
+  const x = moves.subarray(0, moves.length / 2);
+  const y = moves.subarray(moves.length / 2);
+  for (let i = 1; i < x.length; i++) {
+    x[i] += x[i - 1];
+    y[i] += y[i - 1];
+  }
+  return { x, y, step, reach, areDots: kind === "nuclei" };
+}
+
+async function labelsOf(sheet, layer) {
+  const codes = fromPlanes(await inflated(`${sheet}/${layer.asset}`), Uint16Array);
+  if (layer.places !== "nuclei") return codes;
+  // Each sheet numbers its own classes of nuclei.
+  const shared = [0, ...page.sheets[sheet].nuclei.map((name) => 1 + layer.names.indexOf(name))];
+  return codes.map((code) => shared[code]);
+}
+
+/** The code of the place nearest to a point of the sheet, or null if none reaches it. */
+export function codeAt({ places, codes }, pointX, pointY) {
+  const { x, y, step, reach } = places;
+  let least = (reach / step) ** 2;
+  let found = null;
+  for (let i = 0; i < x.length; i++) {
+    const distance = (x[i] - pointX / step) ** 2 + (y[i] - pointY / step) ** 2;
+    if (distance < least) {
+      least = distance;
+      found = codes[i];
+    }
+  }
+  return found;
+}

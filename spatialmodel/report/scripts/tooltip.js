@@ -1,0 +1,60 @@
+// Tells the values of the location under the pointer, or under a finger's tap.
+
+import { pointOf } from "report/camera.js";
+import { byId } from "report/dom.js";
+import { number, percent } from "report/format.js";
+import { domains, layerOf, showsDomains } from "report/layers.js";
+import { codeAt, mapOf } from "report/sheets.js";
+import { nameOf, state, watch } from "report/state.js";
+
+async function lineOf(sheet, layer, x, y) {
+  const map = await mapOf(sheet.number, layer);
+  const code = map && codeAt(map, x, y);
+  if (code === null) return null;
+  if (showsDomains(layer)) return `Domain: ${code ? nameOf(layer.names[code - 1]) : "none"}`;
+  if (!code) return `${layer.title}: no value`;
+  if (layer.id === "zones") return code > 1 ? "In an interactive zone" : null;
+  if (!map.values) return `${layer.title}: ${layer.names[code - 1]}`;
+  return `${layer.title}: ${(layer.id === "confidence" ? percent : number)(map.values[code])} ${layer.unit ?? ""}`.trim();
+}
+
+async function linesAt(view, point) {
+  for (const sheet of view.sheets) {
+    const x = (point.x - sheet.left) / sheet.scale;
+    const y = (point.y - sheet.top) / sheet.scale;
+    if (x < 0 || y < 0 || x > sheet.width || y > sheet.height) continue;
+    const layers = [state.layer, ...(domains ? ["domains", "confidence", "zones"] : [])].map(layerOf);
+    const lines = (await Promise.all(layers.map((layer) => lineOf(sheet, layer, x, y)))).filter(Boolean);
+    return lines.length && sheet.title ? [sheet.title, ...lines] : lines;
+  }
+  return [];
+}
+
+export function setUpTooltip(canvas, currentView) {
+  const tooltip = byId("tooltip");
+  let latest = null;
+  const hide = () => {
+    latest = null;
+    tooltip.hidden = true;
+  };
+
+  async function show(event) {
+    latest = event;
+    await new Promise(requestAnimationFrame);
+    if (latest !== event) return;
+    const lines = await linesAt(currentView(), pointOf(event, canvas));
+    if (latest !== event) return;
+    tooltip.textContent = [...new Set(lines)].join("\n");
+    tooltip.hidden = !lines.length;
+    const box = canvas.getBoundingClientRect();
+    const beside = (position, size, room) =>
+      position + 14 + size > room ? Math.max(position - 14 - size, 0) : position + 14;
+    tooltip.style.left = `${beside(event.clientX - box.left, tooltip.offsetWidth, box.width)}px`;
+    tooltip.style.top = `${beside(event.clientY - box.top, tooltip.offsetHeight, box.height)}px`;
+  }
+
+  canvas.addEventListener("pointermove", (event) => event.buttons || show(event));
+  canvas.addEventListener("click", show);
+  canvas.addEventListener("mouseleave", hide);
+  watch(["camera", "layer", "sheet"], hide);
+}

@@ -1,0 +1,36 @@
+"""Goes through a cohort's sections, with one of them in memory at a time."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from ..core.runtime import Runtime
+from ..display.labels import tissue_of
+from .plan import Plan
+from .sheets import Summary, sheets_of
+
+#: Opens one section with its results, as a SpatialData or an AnnData.
+Loader = Callable[[], Any]
+
+
+def drawn(loaders: Mapping[str, Loader], plan: Plan, client: Any) -> list[Summary]:
+    """Every section's sheets with their assets, made on the `client` if there is one."""
+    runtime = Runtime.create(client=client)
+    label = "Drawing sections"
+    if client is not None:
+        return [sheet for part in runtime.map(_draw, loaders.items(), plan, label=label) for sheet in part]
+    sheets = []
+    with runtime.progress(label, len(loaders)) as bar:
+        for job in loaders.items():
+            sheets += _draw(job, plan)
+            bar.update()
+    return sheets
+
+
+def _draw(job: tuple[str, Loader], plan: Plan) -> list[Summary]:
+    name, load = job
+    tissue = replace(tissue_of(load(), plan.domain_key, plan.table_key, None), layer=plan.layer)
+    summaries = [sheet.summary(with_assets=True)._replace(section=name) for sheet in sheets_of(tissue, plan)]
+    for summary in summaries:
+        summary.description["title"] = ", ".join(filter(None, [name, summary.description["title"]]))
+    return summaries

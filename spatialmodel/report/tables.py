@@ -1,0 +1,105 @@
+"""Tables that the page sorts, searches and saves. `scripts/columns.js` reads them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from .packing import deflated, planes
+
+#: How cells are shown. A "share" has a bar. The last four are buttons that show something on the map.
+Style = Literal[
+    "text", "number", "count", "percent", "share", "pvalue", "change", "gene", "domain", "module", "zone"
+]
+#: Longer tables keep three digits of each number.
+_MOST_EXACT_ROWS = 20_000
+
+
+class Column(NamedTuple):
+    """A column of a frame, as the page shows it."""
+
+    name: str
+    heading: str
+    style: Style = "text"
+    #: Whether the heading is the name of a domain.
+    is_domain: bool = False
+
+
+@dataclass(frozen=True)
+class Table:
+    """A frame and the `columns` that are shown. The saved CSV file has the frame's other columns too."""
+
+    id: str
+    frame: pd.DataFrame
+    columns: Sequence[Column]
+    #: Columns that get a menu, and the text for no choice.
+    menus: Mapping[str, str] = field(default_factory=dict)
+    #: How many rows were left out for lack of room.
+    n_omitted: int = 0
+    #: Columns that only the page needs.
+    unsaved: Sequence[str] = ()
+
+    @classmethod
+    def plain(cls, id: str, frame: pd.DataFrame, **styles: Style) -> "Table":
+        """Show every column, by its name and type unless `styles` says otherwise."""
+        columns = [
+            Column(name, _HEADINGS.get(name, name.replace("_", " ")), styles.get(name, _style(frame[name])))
+            for name in frame.columns
+        ]
+        return cls(id, frame, columns)
+
+    def shows(self, name: str) -> bool:
+        return any(column.name == name for column in self.columns)
+
+    def packed(self) -> tuple[dict[str, Any], bytes]:
+        """The table's description, and its columns' bytes: codes for text, and float64 for numbers."""
+        kept = 8 if len(self.frame) <= _MOST_EXACT_ROWS else 3
+        stored, parts = [], []
+        for name, values in self.frame.items():
+            if pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values):
+                width = 8 if pd.api.types.is_integer_dtype(values) else kept
+                numbers = values.to_numpy(np.float64, na_value=np.nan)
+                stored.append({"name": name, "width": width})
+                parts.append(planes(_rounded(numbers, width), "<f8", width))
+            else:
+                labels = pd.Categorical(values)
+                stored.append({"name": name, "width": 4, "names": ["", *map(str, labels.categories)]})
+                parts.append(planes(labels.codes.astype(np.int64) + 1, "<u4"))
+        description = {
+            "rows": len(self.frame),
+            "omitted": self.n_omitted,
+            "stored": stored,
+            "unsaved": self.unsaved,
+            "shown": [{"name": column.name, "style": column.style} for column in self.columns],
+        }
+        return description, deflated(*parts)
+
+
+_HEADINGS = {
+    "gene": "Gene",
+    "group": "Group",
+    "log2_fold_change": "Log₂ fold change",
+    "pvalue": "p",
+    "padj": "Adjusted p",
+    "status": "Status",
+}
+
+
+def _style(values: pd.Series) -> Style:
+    if values.name in ("pvalue", "padj"):
+        return "pvalue"
+    if values.name == "gene":
+        return "gene"
+    if pd.api.types.is_integer_dtype(values):
+        return "count"
+    return "number" if pd.api.types.is_float_dtype(values) else "text"
+
+
+def _rounded(numbers: np.ndarray, width: int) -> np.ndarray:
+    """Add half of the last place that is kept, so that dropping the other bytes rounds to the nearest."""
+    if width == 8:
+        return numbers
+    half = np.uint64(1 << (8 * (8 - width) - 1))
+    return np.where(np.isfinite(numbers), (numbers.view(np.uint64) + half).view(np.float64), numbers)
