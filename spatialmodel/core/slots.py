@@ -73,7 +73,12 @@ def stored_keys(table: Any) -> list[str]:
 
 def kind_of(table: Any, key: str) -> str:
     """What the results under `key` are: "domains", "markers", "modules", or another model's own kind."""
-    return kind_in(json.loads(table.uns[key]["spatialmodel"])["settings"])
+    return kind_in(settings_of(table, key))
+
+
+def settings_of(table: Any, key: str) -> dict[str, Any]:
+    """The settings of the results under `key`, without the cost of reading their estimates."""
+    return dict(json.loads(table.uns[key]["spatialmodel"])["settings"])
 
 
 def kind_in(settings: Mapping[str, Any]) -> str:

@@ -33,7 +33,7 @@ def tissue_of(data: Any, key: str | None, table_key: str | None, section_key: st
     table = Tissue.of(data, table_key=table_key).table
     if section_key is None:
         keys = sorted(slots.stored_keys(table), key=lambda other: other != key)
-        used = (slots.stored(table, other).settings.get("section_key") for other in keys)
+        used = (slots.settings_of(table, other).get("section_key") for other in keys)
         section_key = next((column for column in used if column in table.obs), None)
     return Tissue.of(data, table_key=table_key, section_key=section_key)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
+from scipy import ndimage
 
 from ..display.colours import MISSING
 from ..display.labels import Labels
@@ -18,7 +19,12 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_DOTS = 20_000
-IMAGE_PIXELS, TILE_PIXELS = 1_600, 1_000
+IMAGE_PIXELS = 1_600
+TILE_PIXELS = 1_000
+# Among more dots than a Visium slide has, those with a count grow until they cover this share of the map.
+_MOST_PLAIN_DOTS = 5_000
+_VISIBLE_SHARE = 0.3
+_MOST_GROWTH = 2.5
 
 
 class MapOptions(TypedDict, total=False):
@@ -41,6 +47,8 @@ class Layer:
     title: str
     colours: Callable[[np.ndarray], np.ndarray]
     add_key: Callable[[Axes], object]
+    #: A gene's values by row of the table. Where few are above zero, those are drawn larger and on top.
+    counts: np.ndarray | None = None
 
 
 def label_layer(title: str, labels: Labels, *, missing: str = MISSING) -> Layer:
@@ -81,7 +89,10 @@ def draw(panels: Sequence[Panel], layers: Sequence[Layer], options: MapOptions) 
         own = axes[position :: len(panels)]
         set_stage(own, panel, panel.bounds)
         opacity = alpha if alpha is not None else 0.8 if panel.pictures else 1.0
-        _draw_locations(own, panel, layers, opacity, options.get("size", 1.0))
+        if len(panel.rows) > MOST_DOTS:
+            _draw_raster(own, panel, layers, opacity)
+        else:
+            _draw_dots(own, panel, layers, opacity, options.get("size", 1.0))
         for ax, layer in zip(own, layers, strict=True):
             ax.set_title(plain(": ".join(filter(None, [layer.title, panel.title]))))
             if position == len(panels) - 1:
@@ -100,22 +111,50 @@ def set_stage(axes: Sequence[Axes], panel: Panel, bounds: np.ndarray, alpha: flo
         ax.spines[:].set_visible(False)
 
 
-def _draw_locations(
+def _draw_dots(
     axes: Sequence[Axes], panel: Panel, layers: Sequence[Layer], alpha: float, size: float
 ) -> None:
     from matplotlib.collections import EllipseCollection
 
-    if len(panel.rows) > MOST_DOTS:
-        window = Window.over(panel.bounds, TILE_PIXELS)
-        rows = tiles(panel, window)
-        for ax, layer in zip(axes, layers, strict=True):
-            colours = layer.colours(rows)
-            colours[..., 3] *= alpha * (rows >= 0)
-            ax.imshow(np.rint(255 * colours).astype(np.uint8), extent=window.extent)
-        return
-    diameter = 0.9 * size * panel.spacing.pitch
     for ax, layer in zip(axes, layers, strict=True):
-        colours = layer.colours(panel.rows) * [1, 1, 1, alpha]
-        placing: dict[str, Any] = {"units": "xy", "offsets": panel.points, "offset_transform": ax.transData}
-        dots = EllipseCollection(diameter, diameter, 0, facecolors=colours, linewidths=0, **placing)
+        order = np.arange(len(panel.rows))
+        diameters = np.full(len(order), 0.9 * size * panel.spacing.pitch)
+        if len(counted := _sparse(panel, layer)):
+            order = np.r_[np.delete(order, counted), counted]
+            diameters[-len(counted) :] *= _growth(panel, counted)
+        colours = layer.colours(panel.rows[order]) * [1, 1, 1, alpha]
+        offsets = panel.points[order]
+        placing: dict[str, Any] = {"units": "xy", "offsets": offsets, "offset_transform": ax.transData}
+        dots = EllipseCollection(diameters, diameters, 0, facecolors=colours, linewidths=0, **placing)
         ax.add_collection(dots, autolim=False)
+
+
+def _draw_raster(axes: Sequence[Axes], panel: Panel, layers: Sequence[Layer], alpha: float) -> None:
+    window = Window.over(panel.bounds, TILE_PIXELS)
+    nearest = tiles(panel, window)
+    for ax, layer in zip(axes, layers, strict=True):
+        rows = nearest
+        if len(counted := _sparse(panel, layer)):
+            x, y = ((panel.points[counted] - window.origin) // window.step).astype(int).T
+            ranks = np.full(nearest.shape, -1)
+            ranks[y.clip(0, window.height - 1), x.clip(0, window.width - 1)] = np.arange(len(counted))
+            side = _growth(panel, counted) * max(panel.spacing.pitch / window.step, 1)
+            ranks = ndimage.maximum_filter(ranks, round(side))
+            rows = np.where(ranks < 0, nearest, panel.rows[counted][ranks])
+        colours = layer.colours(rows)
+        colours[..., 3] *= alpha * (rows >= 0)
+        ax.imshow(np.rint(255 * colours).astype(np.uint8), extent=window.extent)
+
+
+def _sparse(panel: Panel, layer: Layer) -> np.ndarray:
+    """The panel's locations that have a count, lowest first, if they are too few and small to be seen."""
+    if layer.counts is None or len(panel.rows) <= _MOST_PLAIN_DOTS:
+        return np.empty(0, int)
+    counts = layer.counts[panel.rows]
+    counted = np.flatnonzero(counts > 0)
+    is_sparse = len(counted) < _VISIBLE_SHARE * len(counts)
+    return counted[np.argsort(counts[counted], kind="stable")] if is_sparse else np.empty(0, int)
+
+
+def _growth(panel: Panel, counted: np.ndarray) -> float:
+    return min(np.sqrt(_VISIBLE_SHARE * len(panel.rows) / len(counted)), _MOST_GROWTH)

@@ -1,6 +1,7 @@
 """Maps of labels and values over the image."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any, Unpack
 
@@ -10,7 +11,8 @@ import pandas as pd
 from .. import get
 from ..core.errors import InputError, listing
 from ..core.tissue import Tissue, match_genes
-from ..display.colours import CONFIDENCE, CONFIDENCE_RANGE, DIVERGING, SEQUENTIAL, symmetric_limit
+from ..display.colours import CONFIDENCE, CONFIDENCE_RANGE, DIVERGING, EXPRESSION, SEQUENTIAL, symmetric_limit
+from ..display.expression import UNIT, depths, gene_limits, scaled_log, usual_depth
 from ..display.labels import labels_of, tissue_of, zone_labels
 from ..display.panels import panels_of
 from ._axes import Drawn
@@ -52,6 +54,10 @@ def spatial(
     Returns
     -------
     The `Axes`, or a flat array of them if there are several panels.
+
+    Examples
+    --------
+    >>> ax = sm.pl.spatial(sm.datasets.tissue(200, 40), "true_domain")
     """
 
     def layer(tissue: Tissue, column: str) -> Layer:
@@ -66,14 +72,28 @@ def spatial(
 
 
 def domains(data: Any, *, key: str = "domain", **options: Unpack[MapOptions]) -> Drawn:
-    """Map the domains stored under `key`. The options are those of `spatial`."""
+    """Map the domains stored under `key`. The options are those of `spatial`.
+
+    Examples
+    --------
+    >>> section = sm.datasets.tissue(200, 40, n_domains=2, fold_change=5)
+    >>> fit = sm.tl.domains(section, 2)
+    >>> ax = sm.pl.domains(section)
+    """
     return _map(data, key, options, lambda tissue: [label_layer(key, labels_of(tissue, key))])
 
 
 def confidence(
     data: Any, *, key: str = "domain", cmap: Any = CONFIDENCE, **options: Unpack[MapOptions]
 ) -> Drawn:
-    """Map the probability of each location's domain, from 0.5 or less to 1. Options are as in `spatial`."""
+    """Map the probability of each location's domain, from 0.5 or less to 1. Options are as in `spatial`.
+
+    Examples
+    --------
+    >>> section = sm.datasets.tissue(200, 40, n_domains=2, fold_change=5)
+    >>> fit = sm.tl.domains(section, 2)
+    >>> ax = sm.pl.confidence(section)
+    """
 
     def layers(tissue: Tissue) -> list[Layer]:
         values = estimates_with(tissue.table, key, "confidence")["confidence"].to_numpy()
@@ -83,7 +103,14 @@ def confidence(
 
 
 def zones(data: Any, *, key: str = "domain", **options: Unpack[MapOptions]) -> Drawn:
-    """Map the interactive zones in black, among the domains. The options are those of `spatial`."""
+    """Map the interactive zones in black, among the domains. The options are those of `spatial`.
+
+    Examples
+    --------
+    >>> section = sm.datasets.tissue(200, 40, n_domains=2, fold_change=5)
+    >>> fit = sm.tl.domains(section, 2)
+    >>> ax = sm.pl.zones(section)
+    """
 
     def layers(tissue: Tissue) -> list[Layer]:
         zone = estimates_with(tissue.table, key, "zone")["zone"]
@@ -109,6 +136,12 @@ def modules(
         The names of the modules to draw; all by default.
     transform
         `"scaled"`, `"signed_log"` or None, as in `spatialmodel.get.module_maps`.
+
+    Examples
+    --------
+    >>> section = sm.datasets.tissue(200, 40, n_domains=2, fold_change=5)
+    >>> fit = sm.tl.modules(section, 1)
+    >>> ax = sm.pl.modules(section, "module_1")
     """
 
     def layers(tissue: Tissue) -> list[Layer]:
@@ -126,10 +159,13 @@ def genes(
     *,
     normalise: bool = True,
     layer: str | None = None,
-    cmap: Any = SEQUENTIAL,
+    cmap: Any = EXPRESSION,
     **options: Unpack[MapOptions],
 ) -> Drawn:
-    """Map genes. The options are those of `spatial`.
+    """Map genes, from pale for no count to dark. The options are those of `spatial`.
+
+    Where few of many locations have a count, those are drawn larger and on top. A section whose panel
+    lacks the gene is grey.
 
     Parameters
     ----------
@@ -139,22 +175,23 @@ def genes(
         Show log(1 + counts), scaled to the median location's total. With False, the counts themselves.
     layer
         The layer that holds raw counts, if `X` does not.
+
+    Examples
+    --------
+    >>> axes = sm.pl.genes(sm.datasets.tissue(200, 40), ["gene0", "gene1"])
     """
 
     def layers(tissue: Tissue) -> list[Layer]:
-        positions, counts = (
-            _gene_positions(tissue, _names(genes)),
-            Tissue.of(tissue.table, layer=layer).counts,
-        )
-        values = counts.select(genes=positions).toarray()
-        if normalise and (totals := counts.margins.location_totals).any():
-            values = np.log1p(
-                values * (np.median(totals[totals > 0]) / np.where(totals, totals, np.nan))[:, None]
-            )
-        unit = "log(1 + scaled counts)" if normalise else "counts"
+        tissue = replace(tissue, layer=layer)
+        positions = _gene_positions(tissue, _names(genes))
+        maps = tissue.all_counts.select(genes=positions).toarray().T
+        if normalise and (totals := depths(tissue)).any():
+            maps = scaled_log(maps, totals, usual_depth(totals))
+        maps[~tissue.measured[:, positions][tissue.named_sections.codes].T] = np.nan
+        unit = UNIT if normalise else "counts"
         return [
-            value_layer(name, column, cmap, (0, symmetric_limit(column[column > 0])), unit)
-            for name, column in zip(tissue.table.var_names[positions], values.T, strict=True)
+            replace(value_layer(name, values, cmap, gene_limits(values), unit), counts=values)
+            for name, values in zip(tissue.table.var_names[positions], maps, strict=True)
         ]
 
     return _map(data, None, options, layers)

@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from .cohort import subject
+from .markers import ALPHA
 from .results import Results
 
 # The usual bounds for chains that agree and have enough independent draws.
@@ -104,6 +106,8 @@ def judged(results: Results, notes: Iterable[str]) -> Verdict:
         findings += _domain_doubts(results.stored[key].estimates)
     if (key := results.first("modules")) is not None:
         findings += _module_findings(results, key)
+    for key in results.keys("abundance"):
+        findings.append(_donor_finding(results, key))
     findings += [Finding("note", note) for note in _notes(results, notes)]
     order = ["result", "doubt", "note"]
     return Verdict(tuple(sorted(findings, key=lambda finding: order.index(finding.level))))
@@ -116,9 +120,7 @@ def _why_this_many(results: Results, key: str) -> str:
     if settings.get("transferred"):
         return f"{count}, learnt on other tissue and applied to this."
     if n != estimates.attrs["n_domains"]:
-        return (
-            f"{count}, of the {estimates.attrs['n_domains']} that were fitted: the labels were edited since."
-        )
+        return f"{count}, of the {estimates.attrs['n_domains']} that were fitted: they were edited since."
     if "candidate_score" not in estimates:
         return f"{count}, as asked for. The data did not choose this number."
     scores = estimates["candidate_score"].to_series().sort_values(ascending=False, kind="stable")
@@ -165,6 +167,13 @@ def _module_findings(results: Results, key: str) -> Iterator[Finding]:
     yield from _by_status("module", results.modules)
     if not results.stored[key].estimates.get("converged", True):
         yield Finding("doubt", "The modules were still changing when their fit stopped.")
+
+
+def _donor_finding(results: Results, key: str) -> Finding:
+    model = results.stored[key].settings["model"]
+    padj = results.stored[key].estimates["padj"]
+    counted = f"{int((padj < ALPHA).sum())} of {int(padj.count())} tests between donors"
+    return Finding("result", f"{subject(model)}: {counted} show a difference by “{model['condition']}”.")
 
 
 def _notes(results: Results, given: Iterable[str]) -> list[str]:

@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from ..core.slots import as_categorical
+from ..core.tissue import Tissue
 from ..get._markers import marker_tests
 from .results import Results
 from .tables import Column, Table
@@ -40,18 +41,18 @@ class Tests:
     @classmethod
     def of(cls, results: Results, key: str, most_rows: float) -> "Tests":
         estimates, settings = marker_tests(results.tissue, key, None)
-        frame = _ranked(estimates, results.tissue.genes)
+        frame = _ranked(estimates, results.tissue, ": " if results.kind(key) == "pseudobulk" else " vs ")
         stale = bool(estimates.attrs["stale"])
         are_plain = not stale and bool((estimates["reference"] == "rest").all())
         of_domains = are_plain and settings["model"]["groupby"] == results.first("domains")
-        raised = frame[frame["log2_fold_change"] > 0]
+        raised = frame[frame["statistic"] > 0]
         leading = raised[raised["rank"] < N_LEADING].sort_values(["group", "rank"])
         further = raised.loc[raised["rank"] < _N_FURTHER, "gene"].cat.codes.to_numpy()
         n_markers = raised.loc[raised["change"] == "raised", "gene"].nunique()
         shown = frame if len(frame) <= most_rows else _strongest(frame, int(most_rows))
         table = Table(
             f"tests-{key}",
-            shown.drop(columns=["rank", "strength"]),
+            shown.drop(columns=["rank", "statistic"]),
             [column for column in _columns(of_domains) if column.name in frame],
             {"group": "All groups", "change": "Any change"},
             len(frame) - len(shown),
@@ -74,28 +75,33 @@ def _columns(of_domains: bool) -> list[Column]:
     ]
 
 
-def _ranked(estimates: xr.Dataset, genes: pd.Index) -> pd.DataFrame:
+def _ranked(estimates: xr.Dataset, tissue: Tissue, joint: str) -> pd.DataFrame:
     """Every group's best gene, then every group's second, and so on."""
-    order = np.argsort(-estimates["statistic"].to_numpy(), axis=0, kind="stable")
+    statistic = estimates["statistic"].to_numpy()
+    # As in `get.leading_genes`: the raised genes by their p-value, then the others.
+    order = np.lexsort((-statistic, np.where(statistic > 0, estimates["pvalue"], 2)), axis=0)
 
     def ranked(name: str) -> np.ndarray:
         return np.take_along_axis(estimates[name].to_numpy(), order, axis=0).ravel()
 
-    groups = estimates["group"].to_numpy()
-    references = estimates["reference"].to_numpy()
-    names = np.where(references == "rest", groups, groups + " vs " + references)
+    groups = estimates["group"].to_numpy().astype(object)
+    references = estimates["reference"].to_numpy().astype(object)
+    names = np.where(references == "rest", groups, groups + joint + references)
     contrasts, distinct = pd.factorize(names)
     frame = pd.DataFrame(
         {
-            "gene": pd.Categorical.from_codes(order.ravel(), genes),
+            "gene": pd.Categorical.from_codes(order.ravel(), tissue.genes),
             "group": pd.Categorical.from_codes(np.tile(contrasts, len(order)), distinct),
             "rank": np.repeat(np.arange(len(order)), len(names)),
-            "strength": np.abs(ranked("statistic")),
+            "statistic": ranked("statistic"),
             **{name: ranked(name) for name in _NUMBERS if name in estimates},
         }
     )
+    if "gene_ids" in tissue.table.var:
+        ids = pd.Categorical(tissue.table.var["gene_ids"].astype(str))
+        frame["gene_id"] = pd.Categorical.from_codes(ids.codes[order.ravel()], ids.categories)
     statuses = [f"not tested: {name}" for name in as_categorical(estimates["status"][:1]).categories]
-    change = np.where(frame["padj"] < ALPHA, frame["log2_fold_change"] < 0, _CHANGES.index("not significant"))
+    change = np.where(frame["padj"] < ALPHA, frame["statistic"] < 0, _CHANGES.index("not significant"))
     change = np.where(frame["padj"].isna(), len(_CHANGES) + ranked("status"), change)
     changes = pd.Categorical.from_codes(change, pd.Index([*_CHANGES, *statuses]))
     frame.insert(2, "change", changes.remove_unused_categories())
@@ -105,7 +111,8 @@ def _ranked(estimates: xr.Dataset, genes: pd.Index) -> pd.DataFrame:
 def _strongest(frame: pd.DataFrame, most_rows: int) -> pd.DataFrame:
     """Keep whole genes, so that a search finds all of a gene's tests or is told that there was no room."""
     n_genes = math.floor(most_rows * frame["gene"].nunique() / len(frame))
-    best = frame.groupby("gene", observed=True).agg(rank=("rank", "min"), strength=("strength", "max"))
+    by_gene = frame.assign(strength=frame["statistic"].abs()).groupby("gene", observed=True)
+    best = by_gene.agg(rank=("rank", "min"), strength=("strength", "max"))
     best["is_leading"] = best["rank"] < N_LEADING
     kept = best.sort_values(["is_leading", "strength"], ascending=False, kind="stable").index[:n_genes]
     return frame[frame["gene"].isin(kept)]

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from .cohort import subject
 from .results import Results
 from .sheets import Summary
 
@@ -56,8 +57,8 @@ def _domains(results: Results, key: str, n_sections: int) -> Iterator[str]:
     estimates, settings = results.stored[key]
     model, learnt = settings["model"], estimates.attrs
     yield (
-        f"Domains{_under(key, 'domain')} {_how_made(settings)} a Bayesian mixture model under a Markov random "
-        f"field, after iIMPACT (Jiang et al. 2024){_in_preset(model)}."
+        f"Domains{_under(key, 'domain')} {_how_made(settings)} a Bayesian mixture model under a Markov "
+        f"random field, after iIMPACT (Jiang et al. 2024){_in_preset(model)}."
     )
     if n_sections > 1 and not settings.get("transferred"):
         yield "The sections were fitted jointly, with shared labels and no neighbours across sections."
@@ -77,15 +78,16 @@ def _domains(results: Results, key: str, n_sections: int) -> Iterator[str]:
     if "candidate_score" in estimates:
         tried = estimates["candidate"].to_numpy()
         yield (
-            f"The number of domains, {learnt['n_domains']}, was chosen among {tried.min()} to {tried.max()} by "
-            "its gain in fit over the gain that dividing noise gives."
+            f"The number of domains, {learnt['n_domains']}, was chosen among {tried.min()} to {tried.max()} "
+            "by its gain in fit over the gain that dividing noise gives."
         )
     elif not settings.get("transferred"):
         yield f"The number of domains was set to {learnt['n_domains']}."
     strength = f", with a strength of {learnt['strength']:.2g}" if "strength" in learnt else ""
     yield f"The label prior was {_named(model.get('prior'))}{strength}."
     if {"chain", "draw"} <= set(estimates.sizes):
-        yield f"The posterior was sampled by {estimates.sizes['chain']} chains of {estimates.sizes['draw']} draws."
+        sizes = estimates.sizes
+        yield f"The posterior was sampled by {sizes['chain']} chains of {sizes['draw']} draws."
 
 
 def _markers(results: Results, key: str, n_sections: int) -> Iterator[str]:
@@ -104,8 +106,8 @@ def _markers(results: Results, key: str, n_sections: int) -> Iterator[str]:
 def _pseudobulk(results: Results, key: str, n_sections: int) -> Iterator[str]:
     model = results.stored[key].settings["model"]
     yield (
-        f"Counts were summed by “{model['donor']}” within each group of “{model['groupby']}”, and compared by "
-        f"“{model['condition']}” in a negative-binomial regression with donors as the replicates"
+        f"Counts were summed by “{model['donor']}” within each group of “{model['groupby']}”, and compared "
+        f"by “{model['condition']}” in a negative-binomial regression with donors as the replicates"
         f"{_adjusting(model)}. P-values were adjusted by the Benjamini-Hochberg method."
     )
 
@@ -114,8 +116,8 @@ def _modules(results: Results, key: str, n_sections: int) -> Iterator[str]:
     estimates, settings = results.stored[key]
     model = settings["model"]
     yield (
-        f"Modules{_under(key, 'modules')} {_how_made(settings)} variational spatial factorization, after STModule "
-        f"(Wang et al. 2025){_in_preset(model)}, with a {_named(model.get('kernel'))} kernel and a "
+        f"Modules{_under(key, 'modules')} {_how_made(settings)} variational spatial factorization, after "
+        f"STModule (Wang et al. 2025){_in_preset(model)}, with a {_named(model.get('kernel'))} kernel and a "
         f"{_named(model.get('prior'))} prior on the loadings."
     )
     n_genes = int(estimates["loading"].notnull().any("module").sum())
@@ -134,6 +136,14 @@ def _modules(results: Results, key: str, n_sections: int) -> Iterator[str]:
     yield "A gene belongs to a module where its inclusion probability exceeds 0.5."
 
 
+def _abundance(results: Results, key: str, n_sections: int) -> Iterator[str]:
+    model = results.stored[key].settings["model"]
+    yield (
+        f"{subject(model)} were compared by “{model['condition']}” in a regression on one value for each "
+        f"“{model['donor']}”{_adjusting(model)}, with the Benjamini-Hochberg adjustment."
+    )
+
+
 def _other(results: Results, key: str, n_sections: int) -> Iterator[str]:
     settings = results.stored[key].settings
     engine = f", run by {_named(settings['inference'])}" if settings.get("inference") else ""
@@ -145,6 +155,7 @@ _DESCRIPTIONS = {
     "markers": _markers,
     "pseudobulk": _pseudobulk,
     "modules": _modules,
+    "abundance": _abundance,
     None: _other,
 }
 

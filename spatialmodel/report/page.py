@@ -12,7 +12,7 @@ from ..core.runtime import Runtime
 from ..core.staging import staged
 from ..display.colours import EXPRESSION, MISSING, palette, ramp
 from ..display.expression import UNIT
-from .cohort import Shares
+from .cohort import Comparison, Shares
 from .diagnostics import Diagnostics
 from .domains import Domains
 from .findings import Verdict, judged
@@ -149,6 +149,7 @@ class Page:
             "tests": self.tests,
             "modules": self.modules,
             "shares": Shares.of(results, self.sheets),
+            "comparisons": [Comparison.of(results, key) for key in results.keys("abundance")],
             "others": self.others,
             "diagnostics": Diagnostics.of(results),
             "methods": methods(results, self.sheets),

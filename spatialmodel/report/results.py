@@ -22,6 +22,7 @@ _NEEDED = {
     "domains": {"value", "confidence", "zone", "zone_id", "probability"},
     "markers": {"statistic", "padj", "status"},
     "pseudobulk": {"statistic", "padj", "status"},
+    "abundance": {"effect", "padj", "by_donor"},
     "modules": {"value", "loading", "pip", "spatial_share"},
 }
 _USUAL_KEYS = ("domain", "markers", "modules")

@@ -1,5 +1,14 @@
+import base64
+import io
+import shutil
+
 import matplotlib.pyplot as plt
+import numpy as np
 import pytest
+from PIL import Image
+from selenium import webdriver
+from selenium.webdriver import Keys
+from selenium.webdriver.support.ui import Select, WebDriverWait
 
 import spatialmodel as sm
 
@@ -29,3 +38,120 @@ def table(analysed):
 def _close_figures():
     yield
     plt.close("all")
+
+
+class Reader:
+    """Uses a report in Chromium as a person would, with real clicks, keys and gestures."""
+
+    def __init__(self, driver, downloads):
+        self.driver = driver
+        self.downloads = downloads
+
+    def open(self, address, width=1_200, height=800):
+        self.driver.get("about:blank")
+        screen = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
+        self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
+        self.driver.get(address if isinstance(address, str) else address.as_uri())
+        return self.settle()
+
+    def wait(self, condition):
+        return WebDriverWait(self.driver, 60, poll_frequency=0.05).until(lambda _: condition())
+
+    def settle(self):
+        """Wait until the map is sharp. The page must not have logged an error."""
+
+        def is_drawn():
+            assert [entry for entry in self.driver.get_log("browser") if entry["level"] == "SEVERE"] == []
+            return self.run("return !!document.querySelector('.ready #map[aria-busy=false]')")
+
+        self.wait(is_drawn)
+        return self
+
+    def run(self, script, *arguments):
+        return self.driver.execute_script(script, *arguments)
+
+    def find(self, selector):
+        return self.driver.find_element("css selector", selector)
+
+    def texts(self, selector):
+        script = (
+            "return [...document.querySelectorAll(arguments[0])].map((found) => found.textContent.trim())"
+        )
+        return self.run(script, selector)
+
+    def click(self, selector):
+        self.run("arguments[0].scrollIntoView({block: 'center'})", found := self.find(selector))
+        found.click()
+        return self.settle()
+
+    def choose(self, selector, text):
+        Select(self.find(selector)).select_by_visible_text(text)
+        return self.settle()
+
+    def type(self, selector, *keys):
+        self.find(selector).send_keys(Keys.CONTROL, "a", Keys.NULL, Keys.BACKSPACE, *keys)
+        return self.settle()
+
+    def rows(self, table):
+        script = """return [...document.querySelectorAll(`[data-table="${arguments[0]}"] tbody tr`)]
+            .map((row) => [...row.cells].map((cell) => cell.textContent))"""
+        return self.run(script, table)
+
+    def view(self):
+        return self.run("return import('report/map.js').then((map) => map.currentView())")
+
+    def picture(self):
+        content = base64.b64decode(self.run("return canvas.toDataURL()").partition(",")[2])
+        return np.asarray(Image.open(io.BytesIO(content)).convert("RGB")).astype(int)
+
+    def pixels_of(self, panel, points=None, number=0):
+        """Where on the canvas a panel's locations lie, or other points of its frame."""
+        sheet = self.view()["sheets"][number]
+        offsets = (panel.points if points is None else points) - panel.bounds[0]
+        return (offsets * sheet["scale"] + [sheet["left"], sheet["top"]]).astype(int)
+
+    def colours_at(self, panel, points=None, number=0):
+        x, y = self.pixels_of(panel, points, number).T
+        return self.picture()[y, x]
+
+    def point_at(self, pixel):
+        """The tooltip's lines."""
+        box = self.run("return canvas.getBoundingClientRect()")
+        for x, y in ((0, 0), (pixel[0] + box["x"], pixel[1] + box["y"])):
+            self.driver.execute_cdp_cmd("Input.dispatchMouseEvent", {"type": "mouseMoved", "x": x, "y": y})
+        return self.wait(lambda: self.find("#tooltip").text).split("\n")
+
+    def save(self, selector, name):
+        self.click(selector)
+        path = self.downloads / name
+        self.wait(lambda: path.exists() and path.stat().st_size)
+        return path.rename(path.with_name(f"saved-{name}"))
+
+
+@pytest.fixture(scope="session")
+def reader(tmp_path_factory):
+    browser = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not browser or not (driver := shutil.which("chromedriver")):
+        pytest.skip("needs chromium and chromedriver on PATH")
+    downloads = tmp_path_factory.mktemp("downloads")
+    options = webdriver.ChromeOptions()
+    options.binary_location = browser
+    # The sandbox cannot start as root, nor in most containers.
+    flags = ["headless", "no-sandbox", "disable-gpu", "disable-dev-shm-usage"]
+    for flag in [*flags, "disable-background-networking", "disable-component-update"]:
+        options.add_argument(f"--{flag}")
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chrome:
+        allowed = {"behavior": "allow", "downloadPath": str(downloads)}
+        chrome.execute_cdp_cmd("Browser.setDownloadBehavior", allowed)
+        yield Reader(chrome, downloads)
+
+
+@pytest.fixture(scope="session")
+def cohort():
+    """Six donors' sections with domains, and tests between the donors. Tests must not change it."""
+    data = sm.datasets.cohort(6, 100, 40)
+    sm.tl.domains(data, 4, inference=sm.inference.Gibbs(chains=2, warmup=10, draws=20))
+    sm.tl.abundance(data, "condition", "donor")
+    sm.tl.pseudobulk(data, "condition", "donor")
+    return data

@@ -126,9 +126,22 @@ def test_gene_maps_show_counts_and_ignore_depth_when_normalised():
     table = anndata.AnnData(counts, var=pd.DataFrame(index=["Mbp", "Plp1"]))
     table.obsm["spatial"] = np.array([[0.0, 0], [1, 0], [0, 1], [1, 1]])
     scaled = sm.pl.genes(table, "MBP", cmap="gray").collections[0].get_facecolor()[:, 0]
-    assert scaled[:3] == pytest.approx(np.log([2, 2, 6]) / np.log(6), abs=0.02)
+    assert scaled[:3] == pytest.approx([0, 0, 1], abs=0.02)
     raw = sm.pl.genes(table, "Mbp", normalise=False, cmap="gray").collections[0].get_facecolor()[:, 0]
     assert raw == pytest.approx([0.1, 1, 0.5, 0], abs=0.02)
+
+
+@pytest.mark.parametrize("n", [10_000, 40_000])
+def test_a_sparse_gene_shows_where_it_is(n):
+    random = np.random.default_rng(0)
+    points = random.uniform(size=(n, 2))
+    counts = np.column_stack(
+        [(points[:, 0] < 0.3) & (random.uniform(size=n) < 0.05), 1 + random.poisson(30, n)]
+    )
+    table = anndata.AnnData(counts, var=pd.DataFrame(index=["Pcp4", "rest"]), obsm={"spatial": points})
+    probes = random.uniform(0.05, 0.95, size=(4_000, 2))
+    is_dark = rendered(sm.pl.genes(table, "Pcp4"), probes).mean(axis=1) < 0.7
+    assert is_dark[probes[:, 0] < 0.3].mean() > 0.07 and not is_dark[probes[:, 0] > 0.35].any()
 
 
 def test_charts_show_the_tables_numbers(analysed):

@@ -1,62 +1,39 @@
+"""What the report holds and says. `test_viewer.py` uses it in a browser."""
+
 import base64
+import gc
 import html
+import http.client
 import io
 import json
-import os
 import re
-import shutil
-import subprocess
+import threading
+import weakref
+import zlib
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
 
 import anndata
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 
 import spatialmodel as sm
+from spatialmodel.cli import main
 from spatialmodel.core import slots
-from spatialmodel.display.colours import PALETTE
-from spatialmodel.report import genes
-from spatialmodel.report.checks import fit_checks
+from spatialmodel.report import page as page_module
+from spatialmodel.report import plan
+from spatialmodel.report.packing import coded
+from spatialmodel.report.places import Places
+from spatialmodel.report.server import Viewer
+from spatialmodel.spatial.graph import measure_spacing
 
 QUICK = {"name": "gibbs", "chains": 2, "warmup": 10, "draws": 20}
-
-# Acts as a reader would, then leaves what it saw in the page.
-READER = """
-addEventListener("load", () => {
-  const set = (id, value) => {
-    document.getElementById(id).value = value;
-    document.getElementById(id).dispatchEvent(new Event("input"));
-  };
-  const shown = () => [...document.querySelectorAll("img[data-layer]")].filter((image) => image.offsetWidth);
-  const texts = (row) => [...row.cells].map((cell) => cell.textContent);
-  const rows = () => [...document.querySelectorAll("#tests tbody tr")].map(texts);
-  const seen = { opacity: [getComputedStyle(shown()[0]).opacity], first: rows().length };
-  set("opacity", 15);
-  seen.opacity.push(getComputedStyle(shown()[0]).opacity);
-  document.querySelector("[data-show=confidence]").click();
-  seen.layers = shown().map((image) => image.dataset.layer);
-  document.querySelector("[data-column=log2_fold_change]").click();
-  seen.sorted = rows().map((row) => Number(row[2]));
-  set("search", "GENE5");
-  seen.search = rows();
-  set("group", "2");
-  seen.group = rows();
-  document.querySelector("button.gene").click();
-  seen.clicked = [document.querySelector("button.gene").textContent, rows()[0][0]];
-  set("search", "script");
-  seen.markup = rows().map((row) => row[0]);
-  seen.broken = [...document.images].filter((image) => !image.naturalWidth).length;
-  seen.problems = problems;
-  document.body.textContent = JSON.stringify(seen);
-});
-"""
-WATCHER = """
-const problems = [];
-window.alert = () => problems.push("alert");
-for (const kind of ["error", "securitypolicyviolation"])
-  addEventListener(kind, () => problems.push(kind), true);
-"""
 
 
 def report(data, folder, **options):
@@ -64,8 +41,36 @@ def report(data, folder, **options):
     return (folder / "report.html").read_text(encoding="utf-8")
 
 
-def sections_of(page):
-    return re.findall(r'<section id="(\w+)"', page)
+def parts_of(page):
+    return re.findall(r'<section id="([\w-]+)"', page)[2:]
+
+
+def words(page, part=None):
+    page = page[page.index(f'<section id="{part}"') :].partition("</section>")[0] if part else page
+    markup = r"<(script|style|pre).*?</\1>|<[^>]*>"
+    return " ".join(html.unescape(re.sub(markup, "", page, flags=re.DOTALL)).split())
+
+
+def manifest(page):
+    return json.loads(re.search(r'id="manifest" type="application/json">(.*?)</script>', page)[1])
+
+
+def assets(page):
+    found = re.findall(r'id="asset/(.*?)" type="text/plain">data:.*?;base64,(.*?)</script>', page)
+    return {name: base64.b64decode(content) for name, content in found}
+
+
+def gene_map(page, sheet, gene, n_places):
+    """A gene's values in the order of the places, with NaN for none."""
+    genes = manifest(page)["genes"]
+    block, position = divmod(genes["names"].index(gene), genes["perBlock"])
+    row = np.frombuffer(zlib.decompress(assets(page)[f"{sheet}/genes-{block}"]), np.uint8)
+    return decoded(row.reshape(-1, 8 + n_places)[position])
+
+
+def decoded(row):
+    low, high = row[:8].view("<f4").astype(float)
+    return np.where(row[8:] == 0, np.nan, low + (row[8:] - 1.0) * (high - low) / 254)
 
 
 def without(table, *keys):
@@ -80,94 +85,61 @@ def page(analysed, tmp_path_factory):
     return report(analysed, tmp_path_factory.mktemp("report"), **options)
 
 
-@pytest.fixture(scope="module")
-def seen(page, tmp_path_factory):
-    if not (browser := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("needs chromium on PATH")
-    folder = tmp_path_factory.mktemp("browser")
-    watched = page.replace("<title>", f"<script>{WATCHER}{READER}</script><title>", 1)
-    (folder / "page.html").write_text(watched, encoding="utf-8")
-    flags = [
-        "--headless",
-        "--disable-gpu",
-        "--disable-quic",
-        "--no-first-run",
-        "--disable-sync",
-        "--dump-dom",
-    ]
-    flags += [
-        "--disable-background-networking",
-        "--disable-component-update",
-        f"--user-data-dir={folder / 'user'}",
-    ]
-    flags += ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
-    command = [browser, *flags, (folder / "page.html").as_uri()]
-    output = subprocess.run(command, capture_output=True, check=True, timeout=180, encoding="utf-8").stdout
-    return json.loads(html.unescape(re.search("<body>(.*)</body>", output, re.DOTALL)[1]))
-
-
-def test_the_page_loads_whole_and_runs_no_gene(seen):
-    assert (seen["problems"], seen["broken"]) == ([], 0)
-    assert set(seen["markup"]) == {"<script>alert(1)</script>", "</script><img src=x onerror=alert(1)>"}
-
-
-def test_the_opacity_control_and_the_layer_switch_work(seen):
-    assert seen["opacity"] == ["0.5", "0.15"]
-    assert seen["layers"] == ["confidence"]
-
-
-def test_the_marker_table_searches_filters_and_sorts(seen, analysed):
-    assert seen["first"] == 100
-    assert [row[0] for row in seen["search"][:3]] == ["gene5"] * 3
-    assert {row[0] for row in seen["search"]} == {"gene5", *(f"gene5{digit}" for digit in range(10))}
-    expected = sm.get.markers(analysed, "2").set_index("gene")["log2_fold_change"]
-    assert len(seen["group"]) == 11
-    assert all(float(row[2]) == pytest.approx(expected[row[0]], abs=0.006) for row in seen["group"])
-    assert seen["sorted"] == sorted(seen["sorted"])
-    assert seen["clicked"][0] == seen["clicked"][1]
-
-
 def test_the_page_has_every_part_and_fetches_nothing(page):
-    assert sections_of(page) == ["domains", "composition", "markers", "modules", "checks", "methods"]
+    assert parts_of(page) == ["domains", "markers", "modules", "methods"]
     assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)"', page))
-    for text in (
-        "The number of domains",
-        "R-hat",
-        "10.1186/s13059-024-03289-5",
-        "10.1186/s13073-025-01441-9",
-    ):
-        assert text in page
-    assert "500 µm" in page
+    assert "10.1186/s13059-024-03289-5" in page and "10.1186/s13073-025-01441-9" in page
 
 
 def test_users_text_is_escaped(page):
     for text in ("<b>Slide</b> & co", "A <i>note</i>", "<script>alert(1)</script>"):
         assert text not in page
-    assert (
-        "&lt;b&gt;Slide&lt;/b&gt; &amp; co" in page and "A &lt;i&gt;note" in page and "&lt;/pre&gt;" in page
-    )
+    assert "<b>Slide</b> & co" in words(page) and "A <i>note</i>" in words(page) and "&lt;/pre&gt;" in page
 
 
-def test_the_map_shows_each_domain_where_it_lies(page, analysed):
-    picture = base64.b64decode(re.search(r'data-layer="domains" src="data:image/png;base64,([^"]*)', page)[1])
-    pixels, table = np.asarray(Image.open(io.BytesIO(picture)).convert("RGBA")), analysed["table"]
-    for name, colour in zip("123", PALETTE, strict=False):
-        rows = np.nonzero((pixels == [*bytes.fromhex(colour[1:]), 255]).all(axis=2))[0]
-        inside, y = (table.obs["domain"] == name).to_numpy(), table.obsm["spatial"][:, 1]
-        assert len(rows) / np.count_nonzero(pixels[..., 3]) == pytest.approx(inside.mean(), abs=0.02)
-        assert rows.mean() / len(pixels) == pytest.approx((y[inside].mean() - y.min()) / np.ptp(y), abs=0.06)
+def test_the_page_opens_with_the_verdict_and_folds_the_jargon_away(page, analysed):
+    verdict = sm.report.verdict(analysed, notes=["A <i>note</i>"])
+    plain, _, folded = words(page, "verdict").partition("The figures behind this")
+    assert plain.startswith(verdict.headline) and all(finding.text in plain for finding in verdict.findings)
+    assert str(verdict).startswith(f"{verdict.headline}\n- 3 domains") and "2 to 4" in plain
+    assert not re.search("R-hat|ICL|chain", plain) and "R-hat" in folded and "trace" in folded
 
 
-@pytest.mark.parametrize(
-    ("dropped", "kept"),
-    [
-        (("domain", "markers"), ["modules"]),
-        (("domain", "modules"), ["markers"]),
-        (("markers", "modules"), ["domains", "composition"]),
-    ],
-)
-def test_any_result_may_be_absent(table, tmp_path, dropped, kept):
-    assert sections_of(report(without(table, *dropped), tmp_path)) == [*kept, "checks", "methods"]
+def test_the_verdict_never_reassures_beside_a_warning(table):
+    assert "No check" not in sm.report.verdict(table, notes="Half of the spots are empty.").headline
+    table.uns["domain"]["r_hat"] = np.full_like(table.uns["domain"]["r_hat"], 1.5)
+    table.obs["domain"] = table.obs["domain"].cat.add_categories("speck").where(np.arange(400) > 1, "speck")
+    verdict = sm.report.verdict(table)
+    assert verdict.headline == f"{len(verdict.doubts)} reasons for caution."
+    assert "Caution: Domain speck: too few locations" in str(verdict) and "Repeated runs" in str(verdict)
+
+
+def test_the_methods_name_every_step(page, cohort, tmp_path):
+    text = words(page, "methods")
+    for step in (
+        "Nuclei",
+        "normalised",
+        "was chosen among 2 to 4",
+        "negative-binomial",
+        "STModule",
+        "seed was 0",
+    ):
+        assert step in text
+    text = words(report(cohort, tmp_path), "methods")
+    for step in (
+        "in 6 sections",
+        "fitted jointly",
+        "was set to 4",
+        "Shares of “domain”",
+        "summed by “donor”",
+    ):
+        assert step in text
+
+
+@pytest.mark.parametrize("kept", ["domain", "markers", "modules"])
+def test_any_result_may_be_absent(table, tmp_path, kept):
+    page = report(without(table, *{"domain", "markers", "modules"} - {kept}), tmp_path)
+    assert parts_of(page) == [kept.removesuffix("s") + "s", "methods"]
 
 
 def test_one_domain_and_no_module_are_said_plainly(tmp_path):
@@ -175,77 +147,130 @@ def test_one_domain_and_no_module_are_said_plainly(tmp_path):
     sm.tl.domains(noise, 1, inference=QUICK)
     sm.tl.markers(noise)
     sm.tl.modules(noise, 2)
-    page = report(noise, tmp_path)
-    assert "The tissue is one domain" in page and "No module was found" in page
-    assert not re.search(r"\bnan\b", re.sub(r'"data:[^"]*"', "", page), re.IGNORECASE)
+    text = words(report(noise, tmp_path))
+    assert "The tissue is one domain" in text and "No module was found" in text
+    assert not re.search(r"\bnan\b", text, re.IGNORECASE)
 
 
 def test_sections_in_three_dimensions_with_empty_spots_under_another_key(tmp_path):
-    parts = {
-        name: sm.datasets.tissue(100, 30, n_domains=2, fold_change=5, rng=seed)
-        for seed, name in enumerate("AB")
-    }
-    joined = anndata.concat(parts, label="slide", index_unique="-")
+    simulate = partial(sm.datasets.tissue, 100, 30, n_domains=2, fold_change=5)
+    joined = anndata.concat({"A": simulate(rng=0), "B": simulate(rng=1)}, label="slide", index_unique="-")
     joined.X = joined.X.toarray() * (np.arange(200) != 7)[:, None]
     joined.obsm["spatial"] = np.column_stack([joined.obsm["spatial"], 20.0 * (np.arange(200) % 2)])
     sm.tl.domains(joined, 2, section_key="slide", key_added="niche", inference=QUICK)
     page = report(joined, tmp_path)
-    assert re.findall("<figcaption>(.*?)<", page) == ["A, z = 0", "A, z = 20", "B, z = 0", "B, z = 20"]
-    assert "Locations by section and domain" in page and "1 of 200 locations are empty" in page
+    titles = [sheet["title"] for sheet in manifest(page)["sheets"]]
+    assert titles == ["A, z = 0", "A, z = 20", "B, z = 0", "B, z = 20"]
+    assert "cohort" in parts_of(page) and "1 of 200 locations are empty" in words(page, "verdict")
 
 
-def test_renamed_merged_and_subset_domains_are_reported_as_they_now_are(table, tmp_path):
-    table.obs["domain"] = pd.Categorical(
-        table.obs["domain"].map({"1": "stroma", "2": "tumour", "3": "tumour"})
+def test_edited_domains_are_reported_as_they_now_are_and_earlier_markers_are_not_theirs(
+    table, tmp_path, page
+):
+    sm.tl.rename_domains(table, {"1": "stroma", "2": "tumour", "3": "tumour"})
+    later = report(table[:300].copy(), tmp_path)
+    assert manifest(later)["layers"][0]["names"] == ["stroma", "tumour"] and "Domain 1" not in later
+    assert 'class="chip' in page and "labels have changed" not in page
+    assert 'class="chip' not in later and "labels have changed" in later
+
+
+def test_a_model_that_the_report_does_not_know_gets_its_maps_and_tables(table, tmp_path):
+    estimates = xr.Dataset(
+        {
+            "value": ("location", np.linspace(-1, 1, 400)),
+            "call": slots.categorical("location", np.arange(400) % 2, ["cold", "hot"]),
+            "weight": (("location", "factor"), np.ones((400, 2))),
+            "score": (("gene", "factor"), np.ones((80, 2))),
+            "size": ("factor", [3, 4]),
+            "noise": 0.5,
+        },
+        {"location": table.obs_names, "gene": table.var_names, "factor": ["u", "v"]},
     )
-    page = report(table[:300].copy(), tmp_path)
-    assert "<b>stroma</b>" in page and "<b>tumour</b>" in page and "Domain 1" not in page
+    settings = slots.settings_of(table, "markers") | {"model": {"name": "hot_spots"}, "kind": "hot_spots"}
+    slots.write(sm.Tissue.of(without(table, "domain", "markers", "modules")), "hot", estimates, settings)
+    page = report(table, tmp_path)
+    layers = manifest(page)["layers"]
+    assert [layer["title"] for layer in layers] == ["hot", "hot_call", "hot_weight: u", "hot_weight: v"]
+    assert layers[0]["limits"] == pytest.approx([-1, 1], abs=0.02) and layers[1]["names"] == ["cold", "hot"]
+    assert re.findall(r'"rows":(\d+)', page) == ["1", "160", "2"]
+    assert "By gene and factor" in words(page, "result-hot") and "hot spots" in words(page, "methods")
 
 
-def test_markers_of_earlier_domains_are_not_shown_as_the_present_ones(table, tmp_path, page):
-    table.obs["domain"] = table.obs["domain"].where(np.arange(400) % 5 > 0, "1")
-    later = report(without(table, "modules"), tmp_path)
-    assert 'class="gene"' in page and "labels have changed" not in page
-    assert 'class="gene"' not in later and "labels have changed" in later
+def test_counts_come_from_the_fits_layer_and_without_any_there_are_no_gene_maps(tmp_path):
+    section = sm.datasets.tissue(100, 30, n_domains=2)
+    section.layers["counts"] = section.X.copy()
+    section.X = section.X / 7
+    sm.tl.markers(section, "true_domain", layer="counts")
+    assert manifest(report(section, tmp_path))["genes"]["mapped"] == 30
+    del section.layers["counts"]
+    assert manifest(report(section, tmp_path))["genes"]["mapped"] == 0
 
 
-def test_chains_that_disagree_are_flagged(table, tmp_path):
-    table.uns["domain"]["r_hat"] = np.full_like(table.uns["domain"]["r_hat"], 1.5)
+def test_a_gene_that_a_section_did_not_measure_is_missing_there_not_zero(cohort, tmp_path):
+    data = cohort.copy()
+    sections = data.obs["library_id"].cat.categories
+    data.varm["measured"] = pd.DataFrame(True, data.var_names, sections)
+    data.varm["measured"].loc["gene3", "section2"] = False
+    page = report(data, tmp_path)
+    assert (
+        np.isnan(gene_map(page, 1, "gene3", 100)).all() and np.isfinite(gene_map(page, 0, "gene3", 100)).all()
+    )
+
+
+def test_sections_opened_one_at_a_time_give_the_same_maps_and_leave_the_memory(cohort, tmp_path):
+    opened = []
+
+    def load(name):
+        gc.collect()
+        assert all(earlier() is None for earlier in opened)
+        section = cohort[cohort.obs["library_id"] == name].copy()
+        opened.append(weakref.ref(section))
+        return section
+
+    loaders = {name: partial(load, name) for name in cohort.obs["library_id"].cat.categories[:3]}
+    whole = report(cohort, tmp_path)
+    streamed = report(cohort, tmp_path, sections=loaders)
+    assert len(opened) == 3 and "300 locations" in words(streamed)
+    assert manifest(streamed)["sheets"] == manifest(whole)["sheets"][:3]
+    for name in ("2/places-fine", "2/layer-0", "2/layer-1"):
+        assert assets(streamed)[name] == assets(whole)[name]
+    np.testing.assert_array_equal(gene_map(streamed, 2, "gene3", 100), gene_map(whole, 2, "gene3", 100))
+
+
+def test_a_scan_past_the_budget_keeps_its_detail_where_the_locations_lie(table, tmp_path, monkeypatch):
+    image = (
+        np.random.default_rng(0).integers(256, size=(30, 30, 3), dtype=np.uint8).repeat(100, 0).repeat(100, 1)
+    )
+    table.obsm["spatial"] = table.obsm["spatial"] / 2 + 1_000
+    table.uns["spatial"] = {"a": {"images": {"hires": image}, "scalefactors": {"tissue_hires_scalef": 1}}}
+    monkeypatch.setattr(page_module, "IN_A_FILE", replace(plan.IN_A_FILE, pixels=3e6))
     page = report(without(table, "markers", "modules"), tmp_path)
-    assert "The chains differ" in page and "to look at" in page
+    scan = manifest(page)["sheets"][0]["scan"]
+    assert scan["step"] == 1 and scan["width"] * scan["height"] == pytest.approx(3e6, rel=0.01)
+    corner = (
+        table.obsm["spatial"].min(axis=0)
+        - (manifest(page)["sheets"][0]["width"] - np.ptp(table.obsm["spatial"][:, 0])) / 2
+    )
+    x, y = np.rint(corner + np.array([scan["x"], scan["y"]])).astype(int)
+    for name, step, left in (("0-1-0", 1, x + 1_024), ("1-0-0", 2, x)):
+        tile = np.asarray(Image.open(io.BytesIO(assets(page)[f"0/{name}.jpg"]))).astype(int)
+        expected = image[y::step, left::step][: len(tile), : tile.shape[1]]
+        assert np.abs(tile - expected).mean() < 4
 
 
-def test_a_long_marker_table_keeps_the_strongest_tests_and_says_so(table, tmp_path, monkeypatch):
-    monkeypatch.setattr(genes, "MOST_TESTS", 180)
-    page = report(without(table, "domain", "modules"), tmp_path)
-    data = json.loads(re.search(r'type="application/json">(.*?)</script>', page)[1])
-    assert f"{len(data['padj'])} of 240 tests" in page and len(data["padj"]) <= 180
-    assert set(data["gene"]["names"]) == set(table.var_names)
-    assert min(data["padj"]) == pytest.approx(sm.get.markers(table)["padj"].min(), rel=1e-3, abs=0)
+@given(st.integers(1, 3_000), st.integers(0, 100))
+def test_places_keep_to_their_budget_and_near_their_locations(most, seed):
+    points = np.random.default_rng(seed).exponential(100, size=(1_000, 2))
+    places = Places.of(points, measure_spacing(points), most)
+    assert len(places) <= most and places.sums(np.ones(1_000)).min() >= 1
+    assert np.linalg.norm(places.points[places.of_location] - points, axis=1).max() <= places.reach
 
 
-def test_the_size_is_bounded_even_for_maps_of_pure_noise(table, tmp_path):
-    random, n = np.random.default_rng(0), 1_000_000
-    large = anndata.AnnData(obs=pd.DataFrame(index=np.arange(n).astype(str)), var=table.var[[]])
-    large.obsm["spatial"] = np.column_stack(np.divmod(np.arange(n), 1_000)).astype(float)
-    large.uns["spatial"] = {
-        "a": {"images": {"hires": random.integers(256, size=(1_000, 1_000, 3), dtype=np.uint8)}},
-    }
-    large.uns["spatial"]["a"]["scalefactors"] = {"tissue_hires_scalef": 1}
-    for key in ("domain", "modules"):
-        estimates, settings = slots.stored(table, key)
-        if key == "modules":
-            estimates = estimates.isel(module=[0] * 10).assign_coords(
-                module=[f"module_{i}" for i in range(10)]
-            )
-        estimates = estimates.drop_vars(["location", "sd"], errors="ignore").isel(
-            location=random.integers(400, size=n)
-        )
-        estimates = estimates.assign_coords(location=large.obs_names.to_numpy(dtype=object))
-        slots.write(sm.Tissue.of(large), key, estimates, settings)
-    large.obs["domain_confidence"] = random.uniform(size=n)
-    # The rest is left for the marker table, at about 50 bytes a test.
-    assert len(report(large, tmp_path)) < 15e6 - 60 * genes.MOST_TESTS
+@given(st.lists(st.floats(-1e6, 1e6, width=32, allow_subnormal=False) | st.just(np.nan), min_size=1))
+def test_coded_values_come_back_to_within_half_a_step(values):
+    known = [value for value in values if not np.isnan(value)] or [0]
+    back = decoded(coded(np.array([values]))[0])
+    np.testing.assert_allclose(back, values, atol=np.ptp(known) / 500, rtol=1e-6)
 
 
 def test_the_same_results_give_the_same_file(table, tmp_path):
@@ -261,10 +286,34 @@ def test_a_refusal_leaves_what_was_there(table, tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
 
 
-@pytest.mark.parametrize(("stability", "verdict"), [(0.95, "fine"), (0.3, "look")])
-def test_stability_is_reported_as_agreement_between_embeddings(table, stability, verdict):
-    result = slots.stored(table, "domain")
-    checks = fit_checks(
-        {"domains": result._replace(estimates=result.estimates.assign_attrs(stability=stability))}
-    )
-    assert [check.verdict for check in checks if "summaries of the genes" in check.text] == [verdict]
+def test_view_serves_its_result_on_loopback_and_nothing_else(analysed, tmp_path, monkeypatch, capsys):
+    sm.write(analysed["table"], tmp_path / "result.h5ad")
+    (tmp_path / "private.txt").write_text("private")
+    answers = {}
+
+    def browse(viewer):
+        answers["host"] = viewer.server_address[0]
+        own = f"/{viewer.secret}/"
+        found = [own, f"{own}0/layer-0", f"{own}0/genes-79"]
+        absent = ["/", "/0/layer-0", "/private.txt", f"{own}../private.txt", f"{own}0/../../private.txt"]
+        absent += [f"{own}result.h5ad", f"{own}1/layer-0", f"{own}0/genes-80", f"{own}0/0-0-0.jpg"]
+        for name, paths in (("found", found), ("absent", absent)):
+            answers[name] = {status(viewer, path) for path in paths}
+        raise KeyboardInterrupt
+
+    def status(viewer, path):
+        threading.Thread(target=viewer.handle_request).start()
+        with closing(http.client.HTTPConnection(*viewer.server_address)) as connection:
+            connection.request("GET", path)
+            with connection.getresponse() as response:
+                response.read()
+                return response.status
+
+    monkeypatch.setattr(Viewer, "serve_forever", browse)
+    with pytest.raises(SystemExit, match="0"):
+        main(["view", str(tmp_path / "result.h5ad"), "--no-browser"])
+    assert answers == {"host": "127.0.0.1", "found": {200}, "absent": {404}}
+    assert "Open http://127.0.0.1:" in capsys.readouterr().out
+    with pytest.raises(SystemExit, match="2"):
+        main(["view", str(tmp_path)])
+    assert "result.zarr" in capsys.readouterr().err

@@ -48,7 +48,11 @@ export function geneLimits(maps) {
   }
   tallies.sort((a, b) => a.value - b.value);
   const low = quantile(tallies, TAIL) ?? 0;
-  const high = quantile(tallies.filter(({ value }) => value > 0), 1 - TAIL) ?? 1;
+  const high =
+    quantile(
+      tallies.filter(({ value }) => value > 0),
+      1 - TAIL,
+    ) ?? 1;
   return [low < high ? low : 0, high];
 }
 

@@ -1,0 +1,268 @@
+"""The report in a real browser."""
+
+import base64
+import io
+import re
+import threading
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pypdf
+import pytest
+from PIL import Image
+from selenium.webdriver import ActionChains, Keys
+from selenium.webdriver.common.actions.wheel_input import ScrollOrigin
+
+import spatialmodel as sm
+from spatialmodel.display.colours import PALETTE, as_bytes
+from spatialmodel.display.panels import panels_of
+from spatialmodel.report import page, plan, tables
+from spatialmodel.report.server import Viewer
+
+TESTS = "[data-table=tests-markers]"
+COLOURS = as_bytes(PALETTE)[:, :3]
+
+
+@pytest.fixture(scope="module")
+def slide(analysed):
+    """The analysed slide with its nuclei under their usual name, and two zones."""
+    table = analysed["table"].copy()
+    table.obs["domain_zone_id"] = pd.Categorical.from_codes([0] * 3 + [-1] * 395 + [1] * 2, ["1", "2"])
+    table.obs["domain_zone"] = table.obs["domain_zone_id"].notna()
+    elements = {"images": dict(analysed.images), "shapes": dict(analysed.shapes)}
+    return type(analysed)(**elements, points={"nuclei": analysed["true_nuclei"]}, tables={"table": table})
+
+
+@pytest.fixture(scope="module")
+def report(slide, tmp_path_factory):
+    path = tmp_path_factory.mktemp("report") / "report.html"
+    sm.report.write(slide, path, notes=["A note to see"])
+    return path
+
+
+@pytest.fixture(scope="module")
+def panel(slide):
+    return panels_of(sm.Tissue.of(slide))[0]
+
+
+def opaque(reader):
+    reader.find("#opacity").send_keys(Keys.END)
+    return reader.click("#tags")
+
+
+def scaled_counts(table, gene):
+    totals = np.asarray(table.X.sum(axis=1)).ravel()
+    return np.log1p(table[:, gene].X.toarray().ravel() * np.median(totals) / totals)
+
+
+def test_each_location_shows_its_domain_and_tells_its_values(reader, report, slide, panel):
+    table = slide["table"]
+    opaque(reader.open(report))
+    assert (reader.colours_at(panel) == COLOURS[table.obs["domain"].cat.codes]).all(axis=1).mean() > 0.96
+    row = 210
+    pixel = reader.pixels_of(panel)[row]
+    gene = reader.texts(".domains .chip")[3]
+    value, domain, confidence = reader.click(".domains .chip:nth-of-type(4)").point_at(pixel)
+    assert float(value.removeprefix(f"{gene}: ").split()[0]) == pytest.approx(
+        scaled_counts(table, gene)[row], abs=0.02
+    )
+    assert domain == f"Domain: {table.obs['domain'].iloc[row]}"
+    assert float(confidence[12:-1]) == pytest.approx(100 * table.obs["domain_confidence"].iloc[row], abs=1)
+
+    colours = reader.click(".module h3 button").colours_at(panel)
+    values = table.obsm["modules"]["module_1"].to_numpy()
+    assert ((colours[:, 0] > colours[:, 2]) == (values > 0))[np.abs(values) > 0.2].mean() > 0.98
+
+    colours = reader.click(".domains [data-domain='2']").colours_at(panel)
+    assert ((colours == COLOURS[1]).all(axis=1) == (table.obs["domain"] == "2")).mean() > 0.98
+
+
+def test_the_image_lies_under_its_nuclei_and_outlines_leave_it_in_view(reader, report, slide, panel):
+    nuclei = sm.Tissue.of(slide).points("nuclei")
+    points = nuclei[["x", "y"]].to_numpy()[::7]
+    image = reader.open(report).choose("#layer", "The image alone").picture()
+    beside = reader.colours_at(panel, points + 15).sum(axis=1).mean()
+    assert reader.colours_at(panel, points).sum(axis=1).mean() < beside - 30
+    changed = (opaque(reader.choose("#layer", "Outlines")).picture() != image).any(axis=2)
+    assert 0.005 < changed.mean() < 0.08
+    classes = pd.Categorical(nuclei["nucleus_class"].astype(str)).codes[::7]
+    assert (reader.choose("#layer", "Nuclei").colours_at(panel, points) == COLOURS[classes]).all(
+        axis=1
+    ).mean() > 0.9
+
+
+def test_wheel_drag_pinch_and_keys_move_the_map_and_its_scale_bar(reader, report, panel):
+    whole = reader.open(report).view()
+    canvas = reader.find("#canvas")
+    bar = np.flatnonzero((reader.picture()[-12] == 0).all(axis=1))
+    assert canvas.get_attribute("title") == "Scale bar: 500 µm"
+    assert len(bar) == pytest.approx(500 * whole["sheets"][0]["scale"], abs=2)
+
+    ActionChains(reader.driver).scroll_from_origin(
+        ScrollOrigin.from_element(canvas, 100, 0), 0, -400
+    ).perform()
+    reader.wait(lambda: reader.view()["camera"]["zoom"] > 2)
+    near = reader.settle().view()
+    under_pointer = [(view["width"] / 2 + 100 - view["left"]) / view["scale"] for view in (whole, near)]
+    assert under_pointer[0] == pytest.approx(under_pointer[1], rel=0.01)
+    assert canvas.get_attribute("title") != "Scale bar: 500 µm"
+
+    ActionChains(reader.driver, duration=10).drag_and_drop_by_offset(canvas, 40, 0).perform()
+    assert reader.settle().view()["left"] == pytest.approx(near["left"] + 40, abs=1)
+    canvas.send_keys(Keys.ARROW_DOWN, "-")
+    moved = reader.settle().view()["camera"]
+    assert moved["y"] > near["camera"]["y"] and moved["zoom"] < near["camera"]["zoom"]
+    canvas.send_keys("0")
+    for kind, xs in (("touchStart", [280, 320]), ("touchMove", [240, 360]), ("touchEnd", [])):
+        touches = [{"x": x, "y": 400, "id": i} for i, x in enumerate(xs)]
+        reader.driver.execute_cdp_cmd("Input.dispatchTouchEvent", {"type": kind, "touchPoints": touches})
+    assert reader.settle().view()["camera"]["zoom"] == pytest.approx(3, rel=0.02)
+
+
+def test_a_listed_zone_can_be_found(reader, report, panel):
+    assert [row[0] for row in reader.open(report).rows("zones")] == ["1", "2"]
+    view = reader.click("[data-table=zones] tbody tr:last-child button").view()
+    middle = np.array([view["width"], view["height"]]) / 2
+    assert np.abs(reader.pixels_of(panel)[-2:] - middle).max(axis=1).min() <= 1
+    numbered = reader.picture()
+    x, y = middle.astype(int)
+    assert (numbered[y, x - 7] == 255).all() and (reader.click("#tags").picture()[y, x - 7] < 128).all()
+
+
+def test_a_search_finds_a_genes_tests_and_modules_or_says_that_there_is_none(reader, report, slide):
+    member = sm.get.module_genes(slide).iloc[-1]
+    reader.open(report).type(f"{TESTS} [name=search]", member["gene"].upper())
+    direction = "rises" if member["loading"] > 0 else "falls"
+    assert f"{direction} with {member['module']}" in reader.texts(f"{TESTS} .remark")[0]
+    row = reader.choose(f"{TESTS} [data-menu=group]", "2").rows("tests-markers")[0]
+    expected = sm.get.markers(slide, "2").set_index("gene").loc[member["gene"]]
+    assert row[:2] == [member["gene"], "2"]
+    assert float(row[4]) == pytest.approx(expected["log2_fold_change"], abs=0.006)
+    assert reader.type(f"{TESTS} [name=search]", "nonesuch").texts(f"{TESTS} .remark") == [
+        "No gene is called “nonesuch”."
+    ]
+    listed = reader.click("[data-members=module_1]").texts("[data-table=module-genes] .count")[0]
+    assert f"of {len(sm.get.module_genes(slide, 'module_1'))} rows" in listed
+
+
+def test_significant_genes_are_told_apart_sorted_and_saved(reader, slide, tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "_MOST_EXACT_ROWS", 100)
+    sm.report.write(slide["table"], tmp_path / "report.html")
+    reader.open(tmp_path / "report.html").click(f"{TESTS} [name=significant]")
+    rows = reader.click(f"{TESTS} th:nth-child(5)").click(f"{TESTS} [name=more]").rows("tests-markers")
+    assert [float(row[4]) for row in rows] == sorted(float(row[4]) for row in rows)
+    assert {(row[3], float(row[4]) > 0) for row in rows} == {("raised", True), ("lowered", False)}
+
+    saved = pd.read_csv(reader.save(f"{TESTS} [name=save]", "tests-markers.csv"), dtype={"group": str})
+    expected = sm.get.markers(slide).query("padj < 0.05")
+    both = expected.merge(saved, on=["gene", "group"])
+    assert len(both) == len(saved) == len(expected)
+    for column in ("padj", "log2_fold_change"):
+        np.testing.assert_allclose(both[f"{column}_y"], both[f"{column}_x"], rtol=6e-3, atol=1e-300)
+
+
+def test_users_names_stay_text_and_new_names_are_saved(reader, report):
+    reader.open(report).type(f"{TESTS} [name=search]", "script")
+    genes = {row[0] for row in reader.rows("tests-markers")}
+    assert genes == {"<script>alert(1)</script>", "</script><img src=x onerror=alert(1)>"}
+    assert reader.click(f"{TESTS} td button").texts("#legend b")[0] in genes
+    names = ["=1+1", '<img src=x>, "Größe"']
+    reader.type("[data-rename='1']", names[0]).type("[data-rename='2']", names[1])
+    assert reader.choose("#layer", "Domains").texts("#legend button") == [*names, "3"]
+    assert {row[1] for row in reader.rows("tests-markers")} == {*names, "3"}
+    assert reader.run("return document.images.length") == 0
+    saved = pd.read_csv(reader.save("#save-names", "domain_names.csv"), dtype=str)
+    assert saved.to_dict("list") == {"domain": ["1", "2", "3"], "name": ["'=1+1", names[1], "3"]}
+
+
+def test_the_saved_picture_is_the_view_above_its_legend(reader, report):
+    view = reader.open(report).picture()
+    saved = np.asarray(Image.open(reader.save("#save-view", "Domains.png")).convert("RGB"))
+    assert (saved[: len(view)] == view).all()
+    assert all((saved[len(view) :] == colour).all(axis=2).sum() > 100 for colour in COLOURS[:3])
+
+
+def test_after_back_the_controls_and_the_results_agree(reader, report):
+    reader.open(report).click("nav a[href='#markers']").type(f"{TESTS} [name=search]", "gene17")
+    reader.type("[data-rename='1']", "tumour").find("#opacity").send_keys(Keys.HOME)
+    before = reader.click("#zoom-in").picture()
+    reader.driver.get("about:blank")
+    reader.driver.back()
+    reader.settle()
+    assert reader.find(f"{TESTS} [name=search]").get_attribute("value") == "gene17"
+    assert {row[0] for row in reader.rows("tests-markers")} == {"gene17"}
+    assert reader.find("[data-rename='1']").get_attribute("value") == "tumour"
+    assert reader.find("#opacity").get_attribute("value") == "0"
+    assert (reader.picture() == before).all()
+
+
+def test_enter_on_a_chip_leads_into_the_table(reader, report):
+    chip = reader.open(report).find(".domains .chip")
+    chip.send_keys(Keys.ENTER)
+    ActionChains(reader.driver).send_keys(Keys.TAB).perform()
+    assert reader.run(f"return !!document.activeElement.closest('{TESTS} table')")
+    assert reader.settle().texts("#legend b") == [chip.text] == reader.rows("tests-markers")[0][:1]
+
+
+def test_a_phone_shows_the_warnings_and_each_gene_beside_its_p(reader, report):
+    reader.open(report, 390, 800)
+    box = "return document.querySelector(arguments[0]).getBoundingClientRect()"
+    assert reader.run("return document.documentElement.scrollWidth") <= 390
+    assert reader.run(box, "#verdict .note")["bottom"] < 800
+    assert reader.run(box, f"{TESTS} td.as-pvalue")["right"] < reader.run(box, f"{TESTS} .scroll")["right"]
+    reader.click(".module h3 button")
+    assert 0 <= reader.run(box, "#canvas")["top"] < 400
+
+
+def test_print_has_each_domains_top_markers_under_headings(reader, report, slide):
+    pdf = pypdf.PdfReader(io.BytesIO(base64.b64decode(reader.open(report).driver.print_page())))
+    text = " ".join(" ".join(sheet.extract_text() for sheet in pdf.pages).split())
+    markers = text[text.index("most raised genes") :]
+    for domain in "123":
+        best = sm.get.markers(slide, domain)["gene"].iloc[0]
+        assert re.search(
+            rf"Domain {domain} Gene Log.{{1,3}}fold change Adjusted p {re.escape(best)}", markers
+        )
+    assert "Class Share" in text and len(pdf.pages[0].images) >= 1
+
+
+def test_a_cohort_is_browsed_side_by_side_or_one_section_at_a_time(reader, cohort, tmp_path):
+    sm.report.write(cohort, tmp_path / "report.html")
+    reader.open(tmp_path / "report.html").click("#tags")
+    panels = panels_of(sm.Tissue.of(cohort))
+    codes = cohort.obs["domain"].cat.codes.to_numpy()
+    assert (reader.colours_at(panels[4], number=4) == COLOURS[codes[panels[4].rows]]).all(axis=1).mean() > 0.8
+    reader.choose("#sheet", "section2").click("#next")
+    assert reader.texts("#legend b") == ["Domains, section3"]
+    assert (reader.colours_at(panels[2]) == COLOURS[codes[panels[2].rows]]).all(axis=1).mean() > 0.95
+    shares = pd.crosstab(cohort.obs["library_id"], cohort.obs["domain"], normalize="index").iloc[0]
+    assert reader.rows("sections")[0] == ["section1", "100", *(f"{share:.0%}" for share in shares)]
+    assert len(reader.rows("abundance")) == 4 and len(reader.texts("#cohort .chart:first-child .dots")) == 6
+
+
+def test_a_file_says_what_it_had_no_room_for_and_the_server_has_it(
+    reader, slide, panel, tmp_path, monkeypatch
+):
+    small = replace(plan.IN_A_FILE, places=150, values=3_000, spare_values=1, tests=150, pixels=40_000)
+    monkeypatch.setattr(page, "IN_A_FILE", small)
+    sm.report.write(slide, tmp_path / "report.html")
+    table = slide["table"]
+    opaque(reader.open(tmp_path / "report.html"))
+    assert "merged into squares" in reader.texts("#caption")[0]
+    assert (reader.colours_at(panel) == COLOURS[table.obs["domain"].cat.codes]).all(axis=1).mean() > 0.8
+    tests = sm.get.markers(slide).set_index("gene")["statistic"]
+    dull = tests.drop(sm.get.module_genes(slide)["gene"]).abs().groupby(level=0).max().idxmin()
+    assert "no room" in reader.type("#gene", dull, Keys.ENTER).texts("#caption")[0]
+    assert "no room" in reader.type(f"{TESTS} [name=search]", dull).texts(f"{TESTS} .remark")[0]
+
+    with Viewer(slide, "served") as viewer:
+        threading.Thread(target=viewer.serve_forever, args=(0.05,)).start()
+        try:
+            scan = reader.open(viewer.url).view()["sheets"][0]["scan"]
+            value = reader.type("#gene", dull, Keys.ENTER).point_at(reader.pixels_of(panel)[210])[0]
+            assert reader.type(f"{TESTS} [name=search]", dull).rows("tests-markers")[0][0] == dull
+        finally:
+            viewer.shutdown()
+    assert (scan["height"], scan["width"]) == panel.pictures[0].pixels.shape[1:]
+    assert float(value.split()[1]) == pytest.approx(scaled_counts(table, dull)[210], abs=0.02)
