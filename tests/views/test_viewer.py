@@ -220,7 +220,7 @@ def test_print_has_each_domains_top_markers_under_headings(reader, report, slide
     text = " ".join(" ".join(sheet.extract_text() for sheet in pdf.pages).split())
     markers = text[text.index("most raised genes") :]
     for domain in "123":
-        best = sm.get.markers(slide, domain)["gene"].iloc[0]
+        best = sm.get.markers(slide, domain).query("statistic > 0").nsmallest(1, "pvalue")["gene"].item()
         assert re.search(
             rf"Domain {domain} Gene Log.{{1,3}}fold change Adjusted p {re.escape(best)}", markers
         )
