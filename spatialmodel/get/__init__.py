@@ -6,12 +6,15 @@ from ._domains import composition, domain_contacts, domain_sections, domain_shap
 from ._domains_zones import zone_richness, zones
 from ._enrichment import enrichment
 from ._markers import leading_genes, markers, rank_genes_groups
+from ._measures import axis, distance, signatures
 from ._modules import module_domains, module_genes, module_maps, module_overlap, modules, spatial_genes
 from ._upsampled import upsampled
 
 __all__ = [
     "abundance",
+    "axis",
     "composition",
+    "distance",
     "domain_candidates",
     "domain_contacts",
     "domain_diagnostics",
@@ -29,6 +32,7 @@ __all__ = [
     "module_overlap",
     "modules",
     "rank_genes_groups",
+    "signatures",
     "spatial_genes",
     "upsampled",
     "zone_richness",

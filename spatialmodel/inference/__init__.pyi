@@ -1,4 +1,6 @@
 from .backend import Backend as Backend
+from .direct import Computable as Computable
+from .direct import Direct as Direct
 from .gibbs import Gibbs as Gibbs
 from .likelihood import MaximumLikelihood as MaximumLikelihood
 from .likelihood import Separable as Separable

@@ -1,8 +1,12 @@
 from . import domains as domains
 from . import markers as markers
+from . import measures as measures
 from . import modules as modules
 from .domains import MRFMixture as MRFMixture
 from .markers import DonorRegression as DonorRegression
 from .markers import NegativeBinomialGLM as NegativeBinomialGLM
 from .markers import PseudobulkGLM as PseudobulkGLM
+from .measures import BorderDistance as BorderDistance
+from .measures import Signature as Signature
+from .measures import TissueAxis as TissueAxis
 from .modules import SpatialFactorization as SpatialFactorization

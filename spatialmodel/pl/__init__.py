@@ -5,14 +5,17 @@ from ._domain_charts import candidates, trace
 from ._gene_charts import loadings, markers
 from ._label_charts import composition, domain_contacts, domain_shapes
 from ._maps import confidence, domains, genes, modules, spatial, zones
+from ._measure_maps import axis, distance, order, signature
 from ._nuclei import nuclei
 from ._upsampled import upsampled
 
 __all__ = [
     "abundance",
+    "axis",
     "candidates",
     "composition",
     "confidence",
+    "distance",
     "domain_contacts",
     "domain_shapes",
     "domains",
@@ -21,7 +24,9 @@ __all__ = [
     "markers",
     "modules",
     "nuclei",
+    "order",
     "pseudobulk",
+    "signature",
     "spatial",
     "trace",
     "upsampled",

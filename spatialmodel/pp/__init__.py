@@ -4,5 +4,12 @@ from ._appearance import appearance
 from ._composition import composition
 from ._deconvolve import deconvolve
 from ._nuclei import nuclei
+from ._regions import regions
 
-__all__ = ["appearance", "composition", "deconvolve", "nuclei"]
+__all__ = [
+    "appearance",
+    "composition",
+    "deconvolve",
+    "nuclei",
+    "regions",
+]

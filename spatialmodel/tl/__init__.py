@@ -4,14 +4,17 @@ from ._cohorts import abundance, compare_contacts, compare_levels, pseudobulk
 from ._domains import domains, image_weight_path
 from ._edits import merge_domains, rename_domains
 from ._markers import markers
+from ._measures import axis, distance, signature
 from ._modules import modules, predict_modules
 from ._transfer import transfer
 from ._upsample import upsample
 
 __all__ = [
     "abundance",
+    "axis",
     "compare_contacts",
     "compare_levels",
+    "distance",
     "domains",
     "image_weight_path",
     "markers",
@@ -20,6 +23,7 @@ __all__ = [
     "predict_modules",
     "pseudobulk",
     "rename_domains",
+    "signature",
     "transfer",
     "upsample",
 ]

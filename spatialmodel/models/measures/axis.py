@@ -1,0 +1,193 @@
+"""The main continuous coordinate of a tissue: the first diffusion component of its pooled expression.
+
+Unlike a principal component, that follows a bent path, as from the outer cortex to the white matter.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+import xarray as xr
+from scipy.interpolate import BSpline
+from scipy.linalg import eigh
+from scipy.special import softmax
+from scipy.stats import rankdata
+
+from ...core.errors import InputError
+from ...core.interfaces import DataProfile, Model
+from ...core.runtime import Runtime, by_rows
+from ...profiles.geospatial import Geospatial
+from ...profiles.molecular import Embedding, Molecular
+from ...spatial.layout import Layout
+from ...spatial.patches import canonical_order, summing
+from ...spatial.pooling import pool
+
+
+@dataclass(frozen=True)
+class AxisDefaults:
+    """The constants of `TissueAxis`."""
+
+    #: Enough for a bent gradient, and few enough that small arrays do not drown it in noise.
+    n_components: int = 15
+    #: Steps of averaging over neighbours: from lobules one spot wide to layers of mixed single cells.
+    poolings: tuple[float, ...] = (0, 0.5, 1, 2, 4, 8, 16, 32)
+    #: The axis is learnt from this many locations, which bounds the time.
+    sample: int = 4_000
+    #: Each location is joined to this many with the most similar expression.
+    neighbours: int = 15
+    #: The axis is a smooth function of the expression, given by its values at this many states.
+    states: int = 200
+    #: The knots of the curve that expression follows along the axis: about one for each cortical layer.
+    knots: int = 7
+    #: How much the variance within locations counts against that between neighbours, when pooling is
+    #: chosen. With none, a faint wide field beats the liver's lobules; with much, cell types beat layers.
+    own_weight: float = 0.5
+    #: Of axes that explain within this share of the most, the most pooled has the least noise.
+    tolerance: float = 0.02
+    #: Fewer locations cannot show a curve.
+    min_locations: int = 30
+
+
+DEFAULTS = AxisDefaults()
+
+
+class AxisProblem(NamedTuple):
+    #: Locations × components, centred in each section.
+    scores: np.ndarray
+    graph: sp.csr_array
+    #: The rows to learn from, in an order that does not depend on the table's.
+    sample: np.ndarray
+    genes: np.ndarray | None
+
+
+class Diffusion(NamedTuple):
+    """A function of pooled expression: a weighted mean of the values at nearby states."""
+
+    states: np.ndarray
+    width: float
+    values: np.ndarray
+
+    def weights(self, points: np.ndarray) -> np.ndarray:
+        return softmax((2 * points @ self.states.T - (self.states**2).sum(axis=1)) / self.width, axis=1)
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        return np.concatenate(by_rows(lambda rows: self.weights(points[rows]) @ self.values, len(points)))
+
+
+class Candidate(NamedTuple):
+    """An axis at one pooling, and the shares of the components' variation that a curve along it explains."""
+
+    pooling: float
+    diffusion: Diffusion
+    explained: float
+    #: Of the covariance between neighbours.
+    spatial_explained: float
+
+
+@dataclass(frozen=True)
+class TissueAxis(Model):
+    """The main continuous coordinate of a tissue. `tl.axis` explains the settings."""
+
+    name: ClassVar[str] = "tissue_axis"
+    result_kind: ClassVar[str] = "axis"
+    default_inference: ClassVar[Any] = "direct"
+    default_key: ClassVar[str] = "axis"
+
+    pooling: float | None = None
+    use_rep: str | None = None
+    centre_sections: bool = True
+    graph_key: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.pooling is not None and not 0 <= self.pooling < np.inf:
+            raise InputError(f"pooling must be a number of steps from 0 up, not {self.pooling!r}.")
+
+    def profiles(self) -> Mapping[str, DataProfile]:
+        molecular = Molecular(use_rep=self.use_rep, n_components=DEFAULTS.n_components)
+        return {"molecular": molecular, "geospatial": Geospatial(self.graph_key)}
+
+    def prepare(self, views: Mapping[str, Any], runtime: Runtime) -> AxisProblem:
+        embedding: Embedding = views["molecular"]
+        layout: Layout = views["geospatial"]
+        if len(layout.sections) < DEFAULTS.min_locations:
+            raise InputError(f"An axis needs {DEFAULTS.min_locations} locations or more.")
+        batches = layout.sections if self.centre_sections else np.zeros_like(layout.sections)
+        scores = embedding.values - (summing(batches, mean=True) @ embedding.values)[batches]
+        if not scores.std() > 1e-6 * np.abs(embedding.values).max():
+            raise InputError("The expression does not vary within sections, so it has no axis.")
+        order = canonical_order(embedding.fingerprint, layout.graph)
+        sample = runtime.rng.choice(order, min(len(order), DEFAULTS.sample), replace=False)
+        return AxisProblem((scores / scores.std()).astype(np.float32), layout.graph, sample, embedding.genes)
+
+    def compute(self, problem: AxisProblem, runtime: Runtime) -> Candidate:
+        poolings = DEFAULTS.poolings if self.pooling is None else [self.pooling]
+        candidates = list(runtime.threads(_candidate, poolings, problem, label="Axis"))
+        merit = np.array(
+            [each.spatial_explained + DEFAULTS.own_weight * each.explained for each in candidates]
+        )
+        return candidates[np.flatnonzero(merit >= merit.max() - DEFAULTS.tolerance * abs(merit.max()))[-1]]
+
+    def summarize(self, problem: AxisProblem, result: Candidate) -> Mapping[str, xr.Dataset]:
+        values = result.diffusion(pool(problem.scores, problem.graph, result.pooling))
+        # The more distinct end, where the long tail is, comes last.
+        values *= np.copysign(1, ((values - values.mean()) ** 3).sum())
+        attrs = {
+            "explained": result.explained,
+            "spatial_explained": float(np.clip(result.spatial_explained, 0, 1)),
+            "pooling": result.pooling,
+            "from_counts": problem.genes is not None,
+        }
+        estimates = xr.Dataset({"value": ("location", _ranks(values))}, attrs=attrs)
+        if problem.genes is not None:
+            estimates["used"] = xr.DataArray(np.ones(len(problem.genes), bool), {"gene": problem.genes})
+        return {"estimates": estimates}
+
+
+def _candidate(pooling: float, problem: AxisProblem) -> Candidate:
+    pooled = pool(problem.scores, problem.graph, pooling)
+    diffusion = _first_component(pooled[problem.sample])
+    # It is judged on the unpooled scores, of the sample and its neighbours.
+    position, neighbour = problem.graph[problem.sample].nonzero()
+    rows, index = np.unique(np.r_[problem.sample[position], neighbour, problem.sample], return_inverse=True)
+    source, target = index[: 2 * len(neighbour)].reshape(2, -1)
+    scores = problem.scores[rows].astype(np.float64)
+    scores -= scores.mean(axis=0)
+    residuals = scores - _curve(_ranks(diffusion(pooled[rows])), scores)
+    explained = 1 - (residuals**2).sum() / (scores**2).sum()
+    shared = np.vdot(scores[source], scores[target])
+    spatial = 1 - np.vdot(residuals[source], residuals[target]) / shared if shared > 0 else 0
+    return Candidate(pooling, diffusion, float(explained), float(spatial))
+
+
+def _first_component(points: np.ndarray) -> Diffusion:
+    """The function of the points that differs least between similar ones, for its variance."""
+    from sklearn.neighbors import NearestNeighbors
+
+    search = NearestNeighbors(n_neighbors=DEFAULTS.neighbours, algorithm="brute").fit(points)
+    similar = sp.csr_array(search.kneighbors_graph())
+    similar = similar + similar.T
+    degrees = similar.sum(axis=1)
+
+    # The sample is in random order, so its first points are a fair choice of states.
+    states = points[: DEFAULTS.states]
+    to_states = NearestNeighbors(algorithm="brute").fit(states).kneighbors(points, 2)[0]
+    diffusion = Diffusion(states, float(np.mean(to_states[:, 1] ** 2)) / 2 + 1e-3, np.empty(0))
+    basis = diffusion.weights(points).astype(np.float64)
+    basis -= np.average(basis, axis=0, weights=degrees)
+    variance = basis.T * degrees @ basis
+    variance += 1e-6 * variance.diagonal().mean() * np.eye(len(states))
+    values = eigh(basis.T @ (similar @ basis), variance, subset_by_index=[len(states) - 1] * 2)[1][:, 0]
+    return diffusion._replace(values=(values / np.abs(values).max()).astype(np.float32))
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    return (rankdata(values) - 1) / (len(values) - 1)
+
+
+def _curve(positions: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """The scores' least-squares cubic spline along positions from 0 to 1."""
+    knots = np.r_[0, 0, 0, np.linspace(0, 1, DEFAULTS.knots), 1, 1, 1]
+    basis = BSpline.design_matrix(positions, knots, 3)
+    return basis @ np.linalg.lstsq((basis.T @ basis).toarray(), basis.T @ scores)[0]

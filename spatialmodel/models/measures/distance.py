@@ -1,0 +1,106 @@
+"""The distance from each location to the border of some domains."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from ...core.errors import InputError, listing, require_integer
+from ...core.interfaces import DataProfile, Model, View
+from ...core.runtime import Runtime
+from ...core.tissue import Tissue
+from ...profiles.geospatial import Geospatial
+from ...spatial.distance import nearest, signed_distance
+from ...spatial.layout import Layout
+from ...spatial.shapes import pieces
+from ...spatial.units import length_factors
+from ..markers.groups import MAX_LEVELS, labelled, read_labels
+
+
+class Division(NamedTuple):
+    """The two sides of a border, and how long each section's unit is."""
+
+    inside: np.ndarray
+    #: False where a location has no label, and so no known side.
+    known: np.ndarray
+    factors: np.ndarray
+    unit: str
+
+
+@dataclass(frozen=True)
+class Sides(DataProfile):
+    """Which locations have one of the labels `to` in `obs[groupby]`, as a `Division`."""
+
+    name: ClassVar[str] = "sides"
+    to: Sequence[str] = ()
+    groupby: str = "domain"
+
+    def extract(self, tissue: Tissue, runtime: Runtime, learnt: xr.Dataset | None = None) -> View[Division]:
+        labels = read_labels(tissue, self.groupby, MAX_LEVELS)
+        unknown = [name for name in self.to if name not in labels.categories]
+        if unknown or not self.to:
+            raise InputError(
+                f"to must name labels of obs[{self.groupby!r}], not {listing(unknown)}. "
+                f"There are {listing(labels.categories, most=30)}."
+            )
+        return View(Division(labels.isin(self.to), labelled(tissue, self.groupby), *length_factors(tissue)))
+
+
+@dataclass(frozen=True)
+class BorderDistance(Model):
+    """The signed distance to the border of some domains. `tl.distance` explains the settings."""
+
+    name: ClassVar[str] = "border_distance"
+    result_kind: ClassVar[str] = "distance"
+    default_inference: ClassVar[Any] = "direct"
+    default_key: ClassVar[str] = "distance"
+
+    to: Sequence[str] = ()
+    groupby: str = "domain"
+    min_island: int = 0
+    graph_key: str | None = None
+
+    def __post_init__(self) -> None:
+        require_integer("min_island", self.min_island, 0)
+
+    def profiles(self) -> Mapping[str, DataProfile]:
+        return {"sides": Sides(self.to, self.groupby), "geospatial": Geospatial(self.graph_key)}
+
+    def prepare(self, views: Mapping[str, Any], runtime: Runtime) -> tuple[Division, Layout]:
+        return views["sides"], views["geospatial"]
+
+    def compute(self, problem: tuple[Division, Layout], runtime: Runtime) -> np.ndarray:
+        division, layout = problem
+        inside = _from_nearest(division.inside, division.known, layout)
+        if self.min_island > 1:
+            piece = pieces(inside, layout.graph)
+            inside = _from_nearest(inside, np.bincount(piece)[piece] >= self.min_island, layout)
+        distances = signed_distance(layout, inside)
+        borderless = np.unique(layout.sections[np.isnan(distances)])
+        if len(borderless) == len(layout.section_names):
+            raise InputError(
+                f"{listing(self.to)} borders no other label of obs[{self.groupby!r}]. The tissue's edge is "
+                "no border, and locations without a label lie on neither side: give them one if they should."
+            )
+        if len(borderless):
+            names = listing(layout.section_names[section] for section in borderless)
+            runtime.note(f"{listing(self.to)} has no border in {names}, whose distances are missing.")
+        return np.where(division.known, distances * division.factors[layout.sections], np.nan)
+
+    def summarize(self, problem: tuple[Division, Layout], result: np.ndarray) -> Mapping[str, xr.Dataset]:
+        division = problem[0]
+        variables = {"value": ("location", result), "inside": ("location", division.inside)}
+        return {"estimates": xr.Dataset(variables, attrs={"unit": division.unit, "from_counts": False})}
+
+
+def _from_nearest(inside: np.ndarray, known: np.ndarray, layout: Layout) -> np.ndarray:
+    """Give the locations that are not `known` the side of the nearest one that is, so they make no border."""
+    inside = inside.copy()
+    for rows in layout.members:
+        sources = rows[known[rows]]
+        gaps = rows[~known[rows]]
+        if len(sources) and len(gaps):
+            inside[gaps] = inside[sources[nearest(layout.coordinates[sources], layout.coordinates[gaps])[1]]]
+    return inside
