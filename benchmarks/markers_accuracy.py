@@ -182,31 +182,9 @@ def cortex():
         print(tests(data, "domain").set_index(["gene", "group"]).loc[pairs, columns])
 
 
-def donors():
-    rows = []
-    for n_donors, depth in [(4, 2.0), (6, 2.0), (12, 2.0), (6, 0.05)]:
-        for seed in SEEDS:
-            rng, n_genes = np.random.default_rng(seed), 1000
-            donor = np.repeat(np.arange(n_donors), 100)
-            own = rng.standard_normal((n_donors, n_genes)) * rng.lognormal(np.log(0.25), 0.4, n_genes)
-            own[1::2, :50] += np.log(3)
-            counts = rng.poisson(np.exp(own[donor]) * depth * rng.lognormal(0, 1, n_genes))
-            data = anndata.AnnData(sp.csr_matrix(counts, dtype=np.float32))
-            data.obs["donor"], data.obs["condition"], data.obs["domain"] = donor, donor % 2, "all"
-            sm.tl.pseudobulk(data, "condition", "donor")
-            table = sm.get.markers(data, key="pseudobulk").dropna(subset="pvalue")
-            true = table["gene"].astype(int) < 50
-            shares = {
-                f"null, p < {level}": (table["pvalue"][~true] < level).mean() for level in (0.05, 0.001)
-            }
-            shares["threefold, padj < 0.05"] = (table["padj"][true] < 0.05).mean()
-            rows.append({"donors": n_donors, "median count": str(depth), **shares})
-    report("Pseudobulk", rows)
-
-
 if __name__ == "__main__":
     logging.getLogger("spatialmodel").setLevel(logging.ERROR)
-    everything = reference, null, power, forced, forced_iimpact, shared_fields, planted, cortex, donors
+    everything = reference, null, power, forced, forced_iimpact, shared_fields, planted, cortex
     parts = {part.__name__: part for part in everything}
     for name in sys.argv[1:] or parts:
         parts[name]()

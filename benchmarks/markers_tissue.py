@@ -71,7 +71,7 @@ def silent():
 
 
 def replicated():
-    """A gene replicates if it is over twofold, at padj < 0.01 under independent errors, in the other section."""
+    """A gene replicates if the other section has it over twofold, at padj < 0.01 by independent errors."""
     rows = []
     for study, names in STUDIES.items():
         for name, other in names, names[::-1]:

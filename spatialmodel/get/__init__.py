@@ -8,10 +8,12 @@ from ._enrichment import enrichment
 from ._markers import leading_genes, markers, rank_genes_groups
 from ._measures import axis, distance, signatures
 from ._modules import module_domains, module_genes, module_maps, module_overlap, modules, spatial_genes
+from ._trends import along, trend_curves, trends
 from ._upsampled import upsampled
 
 __all__ = [
     "abundance",
+    "along",
     "axis",
     "composition",
     "distance",
@@ -34,6 +36,8 @@ __all__ = [
     "rank_genes_groups",
     "signatures",
     "spatial_genes",
+    "trend_curves",
+    "trends",
     "upsampled",
     "zone_richness",
     "zones",

@@ -6,6 +6,7 @@ from .domains import MRFMixture as MRFMixture
 from .markers import DonorRegression as DonorRegression
 from .markers import NegativeBinomialGLM as NegativeBinomialGLM
 from .markers import PseudobulkGLM as PseudobulkGLM
+from .markers import TrendGLM as TrendGLM
 from .measures import BorderDistance as BorderDistance
 from .measures import Signature as Signature
 from .measures import TissueAxis as TissueAxis

@@ -7,10 +7,12 @@ from ._label_charts import composition, domain_contacts, domain_shapes
 from ._maps import confidence, domains, genes, modules, spatial, zones
 from ._measure_maps import axis, distance, order, signature
 from ._nuclei import nuclei
+from ._trend_charts import along, trend_heatmap, trends
 from ._upsampled import upsampled
 
 __all__ = [
     "abundance",
+    "along",
     "axis",
     "candidates",
     "composition",
@@ -29,6 +31,8 @@ __all__ = [
     "signature",
     "spatial",
     "trace",
+    "trend_heatmap",
+    "trends",
     "upsampled",
     "zones",
 ]

@@ -7,6 +7,7 @@ from ._markers import markers
 from ._measures import axis, distance, signature
 from ._modules import modules, predict_modules
 from ._transfer import transfer
+from ._trends import trends
 from ._upsample import upsample
 
 __all__ = [
@@ -25,5 +26,6 @@ __all__ = [
     "rename_domains",
     "signature",
     "transfer",
+    "trends",
     "upsample",
 ]

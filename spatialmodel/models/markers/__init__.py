@@ -8,8 +8,9 @@ from .origin import LabelOrigin
 from .pseudobulk import Donors, PseudobulkGLM
 from .sections import combine_sections
 from .size_factors import SizedCounts
+from .trends import Along, TrendGLM
 
-__all__ = ["DonorRegression", "NegativeBinomialGLM", "PseudobulkGLM", "combine_sections"]
+__all__ = ["DonorRegression", "NegativeBinomialGLM", "PseudobulkGLM", "TrendGLM", "combine_sections"]
 
 
 @hookimpl
@@ -17,6 +18,8 @@ def spatialmodel_components() -> list[type]:
     return [
         NegativeBinomialGLM,
         PseudobulkGLM,
+        TrendGLM,
+        Along,
         SizedCounts,
         Groups,
         LabelOrigin,

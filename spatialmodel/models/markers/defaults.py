@@ -38,5 +38,17 @@ class MarkerDefaults:
     #: Groups without any support keep this share of their statistics, which then still rank the genes.
     least_kept: float = 0.02
 
+    #: A trend's column is cut into about one bin for each row of locations, up to this many.
+    max_bins: int = 256
+    #: The widths of the bumps that are tested, as shares of the column. Each finds peaks from half as wide
+    #: to twice as wide with little loss.
+    bump_widths: tuple[float, ...] = (1 / 6, 1 / 18, 1 / 72)
+    #: The knots of the spline whose residuals show a gene's dispersion and spatial correlation.
+    n_knots: int = 9
+    #: That correlation is measured within this many bands, since the spline has flattened it across them.
+    n_bands: int = 8
+    #: A curve is "peaked" if it falls by this share of its range towards both ends.
+    peak_fall: float = 0.25
+
 
 DEFAULTS = MarkerDefaults()

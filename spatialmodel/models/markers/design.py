@@ -44,8 +44,13 @@ class Design(NamedTuple):
 
     def all_groups(self) -> Regression:
         """Covariates and a mean for every group: the model whose residuals show spatial correlation."""
+        present = np.unique(self.group)
+        return self.by_group(np.arange(present[-1] + 1)[:, None] == present[1:])
+
+    def by_group(self, columns: np.ndarray) -> Regression:
+        """Covariates and further `columns`, which have a row for each group."""
         cell, level, covariates = self._cells(self.group)
-        design = np.column_stack([covariates, level[:, None] == np.unique(level)[1:]])
+        design = np.column_stack([covariates, columns[level]])
         return Regression.of(design[:, independent_columns(design)], cell, self.grid)
 
     def _cells(self, level: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -73,7 +78,8 @@ def design_matrix(covariates: pd.DataFrame) -> np.ndarray:
 
 def independent_columns(matrix: np.ndarray) -> np.ndarray:
     """Mark the columns that are no combination of earlier ones."""
-    gram, kept = matrix.T @ matrix, np.zeros(matrix.shape[1], bool)
+    gram = matrix.T @ matrix
+    kept = np.zeros(matrix.shape[1], bool)
     for j, length in enumerate(gram.diagonal().copy()):
         if gram[j, j] > 1e-9 * length:
             kept[j] = True
@@ -83,7 +89,8 @@ def independent_columns(matrix: np.ndarray) -> np.ndarray:
 
 def influence(regression: Regression, weights: np.ndarray) -> np.ndarray:
     """How far the tested coefficient moves with each location's relative residual, under `weights`."""
-    cell, design = regression.cell, regression.design
+    cell = regression.cell
+    design = regression.design
     by_cell = np.bincount(cell[cell >= 0], weights[cell >= 0])
     direction = np.linalg.solve(design.T * by_cell @ design, np.eye(design.shape[1])[-1])
     return np.where(cell >= 0, weights * (design @ direction)[cell], 0)

@@ -35,10 +35,30 @@ def kept_share(genes: Evidence, supplied: np.ndarray, n_locations: int) -> np.nd
     `supplied` is the deviance that a fit could have drawn from the gene and its like in uniform tissue. It
     is weighed against what the fitted genes explain beyond chance. At worst the contrast is an artefact.
     """
+    return np.maximum(1 - _pull(genes, supplied, n_locations), _kept_if_artefact(genes))
+
+
+def kept_along_axis(shapes: list[Evidence], smoothness: float, n_locations: int) -> np.ndarray:
+    """Genes × shapes: `kept_share` for an axis whose Moran's I is `smoothness`.
+
+    The axis is judged as a whole, by its strongest shape. An axis drawn in uniform tissue is a leading
+    eigenvector of chance, and explains (√own + √chance)² as in a spiked covariance model.
+    """
+    genes = max(shapes, key=lambda shape: _beyond_chance(shape, n_locations))
+    own = n_locations * (genes.smooth_share + (1 - genes.smooth_share) * (1 - np.clip(smoothness, 0, 1)))
+    supplied = own + 2 * np.sqrt(own * genes.inflation[genes.fitted].sum())
+    pull = _pull(genes, supplied, n_locations)
+    return np.column_stack([np.maximum(1 - pull, _kept_if_artefact(shape)) for shape in shapes])
+
+
+def _pull(genes: Evidence, supplied: np.ndarray, n_locations: int) -> np.ndarray:
+    return np.minimum(supplied / _beyond_chance(genes, n_locations), 1) ** DEFAULTS.pull_power
+
+
+def _beyond_chance(genes: Evidence, n_locations: int) -> float:
+    """What the fitted genes explain together. No gene can explain more than its own variance."""
     bounded = genes.deviance / (1 + genes.deviance / n_locations)
-    beyond_chance = max(np.sum((bounded - genes.inflation)[genes.fitted]), 1e-9)
-    pull = np.minimum(supplied / beyond_chance, 1) ** DEFAULTS.pull_power
-    return np.maximum(1 - pull, _kept_if_artefact(genes))
+    return max(float(np.sum((bounded - genes.inflation)[genes.fitted])), 1e-9)
 
 
 def supplied_by_borders(

@@ -1,5 +1,6 @@
 """Maximum likelihood for one negative-binomial regression and many genes."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -47,10 +48,16 @@ def solve(counts: sp.csc_array | Pooled, regression: Regression, *, test: bool) 
     """Fit each gene. Without `test`, only the coefficients and the dispersion mean anything."""
     if isinstance(counts, Pooled):
         return _solve(counts, regression, test)
-    n_genes, step = counts.shape[1], max(1, _MAX_POOLED // len(regression.size))
-    chunks = [counts] if n_genes <= step else (counts[:, j : j + step] for j in range(0, n_genes, step))
-    parts = [_solve(_pool(chunk, regression), regression, test) for chunk in chunks]
+    parts = [_solve(pooled, regression, test) for _, pooled in pooled_chunks(counts, regression)]
     return Solution(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def pooled_chunks(counts: sp.csc_array, regression: Regression) -> Iterator[tuple[sp.csc_array, Pooled]]:
+    """Consecutive genes and their pooled counts, as many at a time as take little memory."""
+    step = max(1, _MAX_POOLED // len(regression.size))
+    for first in range(0, counts.shape[1], step):
+        chunk = counts if counts.shape[1] <= step else counts[:, first : first + step]
+        yield chunk, _pool(chunk, regression)
 
 
 def _solve(data: Pooled, regression: Regression, test: bool) -> Solution:

@@ -1,0 +1,87 @@
+"""Reads a numeric column, and cuts it into bins, so that a gene's trend needs only its sums in each."""
+
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.stats import rankdata
+
+from ....core import slots
+from ....core.errors import InputError
+from ....core.interfaces import DataProfile, View
+from ....core.runtime import Runtime
+from ....core.tissue import Tissue
+from ..defaults import DEFAULTS
+from ..groups import tie_breakers
+
+
+class Bins(NamedTuple):
+    """Consecutive ranges of a column, none of them empty."""
+
+    #: Each location's bin.
+    code: np.ndarray
+    #: Each bin's mean value, and its mean place from 0 to 1.
+    centre: np.ndarray
+    place: np.ndarray
+
+    @classmethod
+    def of(cls, values: np.ndarray, n_bins: int) -> "Bins":
+        """A value's place is halfway between its rank and its size.
+
+        By size alone a long tail would take most bins, and by rank alone a sparse stretch would get none.
+        """
+        low, high = np.quantile(values, [0.001, 0.999])
+        size = np.clip((values - low) / (high - low or 1), 0, 1)
+        place = (size + (rankdata(values) - 0.5) / len(values)) / 2
+        code = np.unique((place * n_bins).astype(np.int32), return_inverse=True)[1].astype(np.int32)
+        n = np.bincount(code)
+        return cls(code, np.bincount(code, values) / n, np.bincount(code, place) / n)
+
+
+class Column(NamedTuple):
+    """The bins of a column, its values, their unit if it is known, and the locations' `tie_breakers`."""
+
+    bins: Bins
+    values: np.ndarray
+    unit: str
+    ties: np.ndarray
+
+
+@dataclass(frozen=True)
+class Along(DataProfile):
+    """A numeric column of `obs` that varies within sections, as a `Column`."""
+
+    name: ClassVar[str] = "along"
+    along: str = "axis"
+
+    def usable(self, tissue: Tissue) -> np.ndarray:
+        return np.isfinite(read_numbers(tissue, self.along))
+
+    def extract(self, tissue: Tissue, runtime: Runtime, learnt: xr.Dataset | None = None) -> View[Column]:
+        values = read_numbers(tissue, self.along)
+        sections = tissue.named_sections
+        # About one bin to a row of locations, and fewer where many sections multiply the work.
+        most = np.clip(DEFAULTS.max_bins * 4 // len(sections.categories), 32, DEFAULTS.max_bins)
+        bins = Bins.of(values, int(np.clip(np.sqrt(len(values)), 8, most)))
+        if pd.Series(bins.code).groupby(sections.codes).nunique().max() < 3:
+            raise InputError(
+                f"obs[{self.along!r}] has fewer than three levels in every section, so nothing can change "
+                "smoothly along it. Compare groups with sm.tl.markers, or donors with sm.tl.pseudobulk."
+            )
+        return View(Column(bins, values, unit_of(tissue, self.along), tie_breakers(tissue)))
+
+
+def read_numbers(tissue: Tissue, column: str) -> np.ndarray:
+    values = tissue.obs(column)
+    if not pd.api.types.is_numeric_dtype(values):
+        raise InputError(f"obs[{column!r}] must hold numbers, and its type is {values.dtype}.")
+    return values.to_numpy(float, na_value=np.nan)
+
+
+def unit_of(tissue: Tissue, column: str) -> str:
+    """The unit that the result which wrote `column` recorded, or nothing."""
+    if column not in slots.stored_keys(tissue.table):
+        return ""
+    return str(slots.stored(tissue.table, column).estimates.attrs.get("unit") or "")

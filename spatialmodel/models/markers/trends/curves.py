@@ -1,0 +1,81 @@
+"""Each gene's curve, as a kernel-smoothed ratio of observed to expected counts, and what it looks like."""
+
+import numpy as np
+
+from ..defaults import DEFAULTS
+from .bins import Bins
+from .scores import Shapes, Sums
+
+SHAPES = ("rising", "falling", "peaked")
+#: Added to the observed and the expected count, which keeps a curve finite where a gene is absent.
+_HALF_COUNT = 0.5
+
+
+def curves(sums: Sums, bins: Bins, shapes: Shapes, inflation: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Genes × bins: the natural log of the rate relative to the gene's mean, and its standard error.
+
+    Each gene takes the widest kernel that predicts left-out bins about as well as the best one.
+    `inflation`, genes × shapes, is the spatial variance over the independent one.
+    """
+    observed = sums.observed.sum(axis=1)
+    expected = _expected_given_trend(sums, _kernel(bins.place, 0.1))
+    widths = np.geomspace(0.2, 0.7 / max(len(bins.place), 8), 7)
+    fits = []
+    for width in widths:
+        rate = _rate(observed, expected, _kernel(bins.place, width) - np.eye(len(bins.place)))
+        fits.append(np.sum(observed * np.log(rate) - expected * rate, axis=1))
+    chosen = np.argmax(fits >= np.max(fits, axis=0) - 1, axis=0)
+
+    # The share of a count's variance that grows with the square of its mean.
+    quadratic = np.clip(sums.third.sum(axis=1) / np.maximum(sums.expected.sum(axis=1), 1e-100) - 1, 0, 1)
+    logs, errors = np.empty((2, *observed.shape))
+    for index, width in enumerate(widths):
+        genes = chosen == index
+        kernel = _kernel(bins.place, width)
+        rate = _rate(observed[genes], expected[genes], kernel)
+        variance = (expected[genes] * rate * (1 + quadratic[genes] * (rate - 1))) @ kernel**2 + _HALF_COUNT
+        gap = np.abs(np.log(shapes.width / width))
+        spatial = inflation[genes][:, gap == gap.min()].mean(axis=1, keepdims=True)
+        logs[genes] = np.log(rate)
+        errors[genes] = np.sqrt(spatial * variance) / (observed[genes] @ kernel + _HALF_COUNT)
+    return logs, errors
+
+
+def describe_curves(logs: np.ndarray, errors: np.ndarray, bins: Bins) -> dict[str, np.ndarray]:
+    """Each curve's `range`, its `peak` in the column's units, and its `shape` as an index into `SHAPES`."""
+    genes = np.arange(len(logs))
+    top = logs.argmax(axis=1)
+    height = logs[genes, top]
+    # The vertex of a parabola through the highest bin and its two neighbours.
+    padded = np.pad(logs, ((0, 0), (1, 1)), mode="reflect")
+    before = height - padded[genes, top]
+    after = height - padded[genes, top + 2]
+    vertex = top + (before - after) / np.maximum(2 * (before + after), 1e-12)
+
+    ends = logs[:, [0, -1]]
+    fall = 1 - np.exp(ends - height[:, None])
+    is_deep = fall > DEFAULTS.peak_fall * (1 - np.exp(logs.min(axis=1) - height))[:, None]
+    is_clear = height[:, None] - ends > errors[:, [0, -1]]
+    shape = np.where(ends[:, 1] > ends[:, 0], SHAPES.index("rising"), SHAPES.index("falling"))
+    shape[(is_deep & is_clear).all(axis=1)] = SHAPES.index("peaked")
+    peak = np.interp(vertex, np.arange(len(bins.centre)), bins.centre)
+    return {"range": np.ptp(logs, axis=1), "peak": peak, "shape": shape}
+
+
+def _kernel(place: np.ndarray, width: float) -> np.ndarray:
+    return np.exp(-0.5 * ((place[:, None] - place) / width) ** 2)
+
+
+def _rate(observed: np.ndarray, expected: np.ndarray, kernel: np.ndarray) -> np.ndarray:
+    return (observed @ kernel + _HALF_COUNT) / (expected @ kernel + _HALF_COUNT)
+
+
+def _expected_given_trend(sums: Sums, kernel: np.ndarray) -> np.ndarray:
+    """Sum over sections. One that covers only part of the range must not take the trend for its baseline."""
+    observed = sums.observed.sum(axis=1)
+    expected = sums.expected.sum(axis=1)
+    for _ in range(10 if sums.observed.shape[1] > 1 else 0):
+        fitted = np.einsum("gsb,gb->gs", sums.expected, _rate(observed, expected, kernel))
+        baseline = sums.observed.sum(axis=2) / np.maximum(fitted, 1e-100)
+        expected = np.einsum("gsb,gs->gb", sums.expected, baseline)
+    return expected

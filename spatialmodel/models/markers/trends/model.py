@@ -1,0 +1,226 @@
+"""Tests every gene for a smooth change along a numeric column."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+import xarray as xr
+from scipy import stats
+
+from ....core.interfaces import DataProfile, Model
+from ....core.runtime import Runtime, together
+from ....core.slots import categorical
+from ....profiles.geospatial import Geospatial
+from ....spatial.moran import moran
+from .. import spatial
+from ..blocks import gene_batches
+from ..defaults import DEFAULTS
+from ..design import Design
+from ..genes import Fits, describe
+from ..origin import LabelOrigin
+from ..selection import Evidence, kept_along_axis
+from ..size_factors import Sized, SizedCounts, balanced
+from ..solver import Pooled, pooled_chunks, solve
+from ..support import Partition, autocorrelation, support
+from ..table import STATUS_NAMES, Status
+from .bins import Along, Bins, Column
+from .curves import SHAPES, curves, describe_curves
+from .scores import Shapes, Sums, joint_pvalues, shape_tests
+
+_NULL = "The gene changes along the column no more than its own spatial variation would make it by chance"
+#: A curve is stored at no more positions than this.
+_POSITIONS = 100
+
+
+class Shared(NamedTuple):
+    """What every block of genes needs."""
+
+    bins: Bins
+    shapes: Shapes
+    #: Sections × bins: the cell of the geometry's regression, or -1.
+    cells: np.ndarray
+    sections: np.ndarray
+    graph: sp.csr_array
+    geometry: spatial.Geometry
+    #: Only for a column that was fitted to these counts: its bands.
+    partition: Partition | None
+
+
+class Problem(NamedTuple):
+    data: Sized
+    column: Column
+    shared: Shared
+    #: The genes that the column was fitted to.
+    fitted: np.ndarray
+    #: Tells the user something about the results.
+    note: Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class TrendGLM(Model):
+    """log E[count] = log(size factor) + the section's intercept + f(the column), for a smooth f.
+
+    Counts are negative binomial. `tl.trends` explains the settings.
+    """
+
+    name: ClassVar[str] = "trend_glm"
+    result_kind: ClassVar[str] = "trends"
+    default_inference: ClassVar[Any] = "maximum_likelihood"
+    default_key: ClassVar[str] = "trends"
+
+    along: str = "axis"
+    size_factors: str = "total"
+    fitted: bool | None = None
+    graph_key: str | None = None
+
+    def profiles(self) -> Mapping[str, DataProfile]:
+        return {
+            "column": Along(self.along),
+            "layout": Geospatial(self.graph_key),
+            "counts": SizedCounts(self.size_factors, allow_for_few=True),
+            "fitted": LabelOrigin(self.along),
+        }
+
+    def prepare(self, views: Mapping[str, Any], runtime: Runtime) -> Problem:
+        data = views["counts"]
+        column = views["column"]
+        layout = views["layout"]
+        bins = column.bins
+        shapes = Shapes.of(bins.place)
+        sizes = balanced(data, bins.code, runtime)
+        # Measured here, once, since both jobs below need the spacing.
+        points = layout.coordinates / layout.pitch[layout.sections, None]
+        graph, geometry = together(
+            lambda: layout.graph, lambda: _geometry(points, data.sections, column, shapes, sizes)
+        )
+        cells = np.full((data.sections.max() + 1, len(bins.place)), -1)
+        cells[data.sections, bins.code] = geometry.cell
+        fitted = views["fitted"] if self.fitted is None else np.full(len(data.genes), bool(self.fitted))
+        partition = Partition.of(geometry.piece, data.sections, graph) if fitted.any() else None
+        shared = Shared(bins, shapes, cells, data.sections, graph, geometry, partition)
+        return Problem(data, column, shared, fitted, runtime.note)
+
+    def split(self, problem: Problem) -> tuple[Iterator[list[sp.csc_array]], Shared]:
+        return gene_batches(problem.data.counts), problem.shared
+
+    def maximize(self, block: sp.csc_array, shared: Shared) -> Fits:
+        chunks = pooled_chunks(block, shared.geometry.regression)
+        return _joined([_fit(counts, pooled, shared) for counts, pooled in chunks])
+
+    def summarize(self, problem: Problem, result: list[Fits]) -> Mapping[str, xr.Dataset]:
+        fits = _joined(result)
+        shared = problem.shared
+        status = problem.data.with_exclusions(fits["status"], within_sections=True)
+        done = status == Status.OK
+        z = fits["effect"] / np.sqrt(fits["variance"] * fits["inflation"])
+        kept = np.ones(z.shape)
+        if (done & problem.fitted).any():
+            kept[done] = _kept_after_fitting(fits, z, done, problem)
+        deviates = spatial.Deviates(fits["trial_effects"], fits["trial_deviates"])
+        pvalue = joint_pvalues(
+            2 * stats.norm.sf(deviates.of(kept * np.abs(fits["effect"]))), shared.shapes.weight
+        )
+        padj = np.ones(len(pvalue))
+        padj[done] = stats.false_discovery_control(pvalue[done])
+        by_gene = {
+            "pvalue": pvalue,
+            "padj": padj,
+            "statistic": np.abs(kept * z).max(axis=1),
+            "log2_range": fits["range"] / np.log(2),
+            "peak": fits["peak"],
+        }
+        # The bands widen by as much as the gene's strongest statistic was shrunk.
+        widening = 1 / np.take_along_axis(kept, np.abs(z).argmax(axis=1, keepdims=True), axis=1)
+        by_position = {"curve": fits["curve"], "curve_se": fits["curve_se"] * widening}
+        fitting = "allowing for its fit to these counts" if problem.fitted.any() else "taking it as given"
+        estimates = xr.Dataset(
+            {name: ("gene", np.where(done, values, np.nan)) for name, values in by_gene.items()},
+            {"gene": problem.data.genes.to_numpy(dtype=object)},
+            {"null": f"{_NULL}, {fitting}.", "unit": problem.column.unit},
+        )
+        for name, values in by_position.items():
+            log2 = np.where(done[:, None], values / np.log(2), np.nan)
+            estimates[name] = ("gene", "position"), log2.astype(np.float32)
+        estimates["shape"] = categorical("gene", np.where(done, fits["shape"], -1), SHAPES)
+        estimates["status"] = categorical("gene", status, STATUS_NAMES)
+        estimates["positions"] = "position", shared.bins.centre[_stored_bins(shared.bins)]
+        estimates["along"] = "location", problem.column.values
+        return {"estimates": estimates}
+
+
+def _geometry(
+    points: np.ndarray, sections: np.ndarray, column: Column, shapes: Shapes, sizes: np.ndarray
+) -> spatial.Geometry:
+    """Residuals are those of a linear spline, and their spectrum is taken within bands."""
+    bins = column.bins
+    knots = np.linspace(bins.place[0], bins.place[-1], min(DEFAULTS.n_knots, len(bins.place)))
+    spline = np.column_stack([np.interp(bins.place, knots, unit) for unit in np.eye(len(knots))[1:]])
+    regression = Design.of(bins.code, pd.DataFrame({0: pd.Categorical(sections)}), sizes).by_group(spline)
+    weights = spatial.precision_weights(sizes)
+
+    def influence(shape: np.ndarray) -> np.ndarray:
+        values = shape[bins.code]
+        values -= (np.bincount(sections, weights * values) / np.bincount(sections, weights))[sections]
+        return weights * values / max(weights @ values**2, 1e-12)
+
+    bands = (bins.place * DEFAULTS.n_bands).astype(np.int32)[bins.code]
+    influences = map(influence, shapes.values.T)
+    return spatial.geometry(points, sections, bands, column.ties, regression, sizes, influences)
+
+
+def _fit(counts: sp.csc_array, pooled: Pooled, shared: Shared) -> Fits:
+    """Test a few genes, and draw their curves."""
+    geometry = shared.geometry
+    full = solve(pooled, geometry.regression, test=False)
+    sums = Sums.of(pooled.counts, full.dispersion, geometry.regression, shared.cells)
+    effect, variance = shape_tests(sums, shared.shapes.values)
+    coverage = describe(counts, shared.sections, shared.sections, geometry.sizes).coverage
+    parts = (1,) if shared.partition is None else (0.5, 1)
+    errors = spatial.spatial_errors(
+        counts, full, effect, variance, geometry, coverage, parts, intervals=False
+    )
+    inflation = errors.nugget + errors.field / variance
+    logs, log_errors = curves(sums, shared.bins, shared.shapes, inflation)
+
+    seen = np.diff(counts.indptr)
+    status = np.where(np.isnan(full.variance), Status.NOT_CONVERGED, Status.OK)
+    status[seen < DEFAULTS.min_locations] = Status.TOO_SPARSE
+    status[seen == 0] = Status.NO_COUNTS
+    stored = _stored_bins(shared.bins)
+    fits = errors._asdict() | describe_curves(logs, log_errors, shared.bins)
+    fits |= {"effect": effect, "variance": variance, "inflation": inflation, "status": status}
+    fits |= {"curve": logs[:, stored], "curve_se": log_errors[:, stored]}
+    if shared.partition is not None:
+        fits |= autocorrelation(counts, geometry.sizes, shared.graph, shared.sections, shared.partition)
+    return fits
+
+
+def _kept_after_fitting(fits: Fits, z: np.ndarray, done: np.ndarray, problem: Problem) -> np.ndarray:
+    """Tested genes × shapes: the share of each statistic that the fitting of the column does not explain."""
+    shared = problem.shared
+    assert shared.partition is not None
+    found = support(fits, shared.partition, problem.data.counts, shared.geometry.sizes, problem.column.ties)
+    if found.is_lacking:
+        problem.note(
+            "Neighbouring locations are no more alike than distant ones, so the column seems to have been "
+            "fitted to noise, and no gene is said to follow it."
+        )
+    by_shape = z[done].T, (fits["effect"] ** 2 / fits["variance"])[done].T, fits["inflation"][done].T
+    shapes = [
+        Evidence(*own, fits["smooth_share"][done], problem.fitted[done])
+        for own in zip(*by_shape, strict=True)
+    ]
+    smoothness = moran(shared.bins.place[shared.bins.code], shared.graph, shared.sections).statistic[0]
+    kept = kept_along_axis(shapes, float(np.nan_to_num(smoothness)), len(shared.sections))
+    return np.minimum(kept, found.kept[done, None])
+
+
+def _stored_bins(bins: Bins) -> np.ndarray:
+    return np.unique(np.rint(np.linspace(0, len(bins.place) - 1, _POSITIONS)).astype(int))
+
+
+def _joined(parts: list[Fits]) -> Fits:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
