@@ -88,8 +88,8 @@ def test_an_axis_fitted_to_null_genes_has_no_trends(simulate, scale):
     values -= values.mean(axis=0)
     pooled = values + Layout.of(data.obsm["spatial"]).graph @ values / 4
     data.obs["axis"] = np.linalg.svd(pooled, full_matrices=False)[0][:, 0]
-    assert (trends(data, "axis", fitted=True)["padj"] < 0.05).mean() <= 0.03
-    assert (trends(data, "axis")["padj"] < 0.05).mean() > 0.05
+    assert (trends(data, "axis", fitted=True)["pvalue"] < 0.05).mean() < 0.08
+    assert (trends(data, "axis")["pvalue"] < 0.05).mean() > 0.12
 
 
 def test_sections_have_their_own_baselines(planted):
@@ -175,4 +175,4 @@ def test_values_and_shares_along_a_column(planted):
     assert means["n_locations"].sum() == data.n_obs - 9
     data.obs["kind"] = np.where(data.obs["distance"] < 0, "in", "out")
     inside = sm.get.along(data, "distance", "kind").query("name == 'in' and abs(position) > 1.5")
-    assert (inside["mean"] == (inside["position"] < 0)).all()
+    np.testing.assert_allclose(inside["mean"], inside["position"] < 0)

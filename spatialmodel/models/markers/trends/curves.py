@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..defaults import DEFAULTS
+from ..table import CRITICAL
 from .bins import Bins
 from .scores import Shapes, Sums
 
@@ -55,7 +56,7 @@ def describe_curves(logs: np.ndarray, errors: np.ndarray, bins: Bins) -> dict[st
     ends = logs[:, [0, -1]]
     fall = 1 - np.exp(ends - height[:, None])
     is_deep = fall > DEFAULTS.peak_fall * (1 - np.exp(logs.min(axis=1) - height))[:, None]
-    is_clear = height[:, None] - ends > errors[:, [0, -1]]
+    is_clear = height[:, None] - ends > CRITICAL * errors[:, [0, -1]]
     shape = np.where(ends[:, 1] > ends[:, 0], SHAPES.index("rising"), SHAPES.index("falling"))
     shape[(is_deep & is_clear).all(axis=1)] = SHAPES.index("peaked")
     peak = np.interp(vertex, np.arange(len(bins.centre)), bins.centre)
