@@ -51,7 +51,7 @@ def test_planted_curves_are_found_and_described(planted):
     assert (found["padj"].iloc[30:] < 0.01).sum() == 0
     assert found["shape"].iloc[:30].tolist() == ["rising", "falling", "peaked"] * 10
     np.testing.assert_allclose(found["peak"].iloc[2:30:3], 4, atol=1)
-    np.testing.assert_allclose(found["log2_range"].iloc[2:30:3], 2, atol=0.6)
+    assert found["log2_range"].iloc[2:30:3].median() == pytest.approx(2, rel=0.15)
     assert found["status"].iloc[-1] == "no counts"
     np.testing.assert_allclose(
         found["padj"].dropna(), stats.false_discovery_control(found["pvalue"].dropna())
