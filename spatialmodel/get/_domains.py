@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
+from ..core import slots
 from ..core.errors import InputError
 from ..core.runtime import Runtime
 from ..models.composition import Shares, estimate_shares, probability_richer
@@ -51,7 +53,10 @@ def composition(
     >>> sm.get.composition(data, key="true_domain", cell_types="kind")["mean"].round(1).tolist()
     [0.2, 0.8, 0.2, 0.8]
     """
-    shares, classes = _shares(Labelled.of(data, key, table_key, section_key), cell_types)
+    found = Labelled.of(data, key, table_key, section_key)
+    if cell_types is None and (stored := _stored_composition(found)) is not None:
+        return stored[["mean", "lower", "upper"]].to_dataframe(["domain", "cell_type"]).reset_index()
+    shares, classes = _shares(found, cell_types)
     tables = []
     for domain, own in shares.items():
         lower, upper = own.interval
@@ -84,7 +89,11 @@ def enrichment_probability(
     >>> table["probability"].round(3).tolist()
     [1.0, 0.0, 0.0, 1.0]
     """
-    shares, classes = _shares(Labelled.of(data, key, table_key, section_key), cell_types)
+    found = Labelled.of(data, key, table_key, section_key)
+    if cell_types is None and (stored := _stored_composition(found)) is not None:
+        table = stored["richer"].rename(other_domain="other").transpose("cell_type", ...)
+        return table.to_dataframe("probability").reset_index().query("domain != other").reset_index(drop=True)
+    shares, classes = _shares(found, cell_types)
     pairs = list(permutations(shares, 2))
     richer = dict(zip(pairs, probability_richer(list(shares.values())), strict=True))
     rows = [(name, *pair, richer[pair][k]) for k, name in enumerate(classes) for pair in pairs]
@@ -178,6 +187,19 @@ def domain_shapes(
     table = pd.concat(tables).sort_index(kind="stable").reset_index().astype({"domain": str})
     table.attrs["unit"] = unit
     return table
+
+
+def _stored_composition(found: Labelled) -> xr.Dataset | None:
+    """Results of format 1 hold their composition, which stands while their labels are as they were fitted."""
+    table = found.tissue.table
+    if found.key not in slots.stored_keys(table) or int(table.uns[found.key]["format_version"]) > 1:
+        return None
+    estimates = slots.stored(table, found.key).estimates
+    if not {"composition_mean", "sizes"} <= set(estimates.variables):
+        return None
+    if estimates["sizes"].sum("section").to_series().to_dict() != found.labels.value_counts().to_dict():
+        return None
+    return estimates.rename({f"composition_{name}": name for name in ("mean", "lower", "upper", "richer")})
 
 
 def _shares(found: Labelled, cell_types: str | None) -> tuple[dict[str, Shares], list[str]]:

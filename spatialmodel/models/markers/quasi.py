@@ -10,6 +10,8 @@ from scipy.special import digamma, polygamma, xlogy
 
 _ROUNDS = 4
 _MIN_DISPERSION = 1e-6
+#: The other genes count for at most this many times a gene's own degrees of freedom.
+_PRIOR_WORTH = 2
 
 
 def quasi_tests(counts: np.ndarray, design: np.ndarray, totals: np.ndarray) -> dict[str, np.ndarray]:
@@ -89,4 +91,6 @@ def _moderate(scales: np.ndarray, freedom: int, abundance: np.ndarray) -> tuple[
     spread = max(np.var(logs - trend) - polygamma(1, freedom / 2), polygamma(1, min(len(logs) / 4, 25)))
     half = (1 + np.sqrt(1 + 2 * spread)) / (2 * spread)
     prior = np.exp(trend + digamma(half) - np.log(half))
-    return (2 * half * prior + freedom * scales) / (2 * half + freedom), 2 * half + freedom
+    # Some genes differ far more between people than the prior allows, and a few donors cannot show which.
+    worth = min(2 * half, _PRIOR_WORTH * freedom)
+    return (worth * prior + freedom * scales) / (worth + freedom), worth + freedom

@@ -32,7 +32,8 @@ class AxisDefaults:
     #: Enough for a bent gradient, and few enough that small arrays do not drown it in noise.
     n_components: int = 15
     #: Steps of averaging over neighbours: from lobules one spot wide to layers of mixed single cells.
-    poolings: tuple[float, ...] = (0, 0.5, 1, 2, 4, 8, 16, 32)
+    #: They reach about 0, 1, 2, 3, 4, 6 and 8 neighbours away.
+    poolings: tuple[float, ...] = (0, 0.5, 2, 4.5, 8, 18, 32)
     #: The axis is learnt from this many locations, which bounds the time.
     sample: int = 4_000
     #: Each location is joined to this many with the most similar expression.

@@ -1,0 +1,125 @@
+"""Tests between donors: their power and error rates on real cohorts, and on simulated ones.
+
+python benchmarks/cohorts.py [diabetes] [patients] [shares] [genes]
+"""
+
+import logging
+import sys
+from itertools import combinations
+
+import anndata
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from common import section
+
+import spatialmodel as sm
+
+PATIENTS = ["her2_A1", "her2_B1", "her2_C1", "her2_E1", "her2_F1", "her2_H1"]
+
+
+def show(title, rows, by):
+    print(f"\n{title}\n{pd.DataFrame(rows).groupby(by, sort=False).mean().round(3).to_string()}")
+
+
+def diabetes(seeds=range(3), n_shuffles=100):
+    data = section("imc_diabetes_types")
+    stages = data.obs.groupby("donor", observed=True)["condition"].first()
+    rows = []
+    for seed in seeds:
+        sm.tl.domains(data, 6, composition="cell_type", expression=False, section_key="section", rng=seed)
+        shares = sm.get.composition(data).query("cell_type == 'beta'")
+        sm.tl.abundance(data, "condition", "donor")
+        tests = sm.get.abundance(data).query("condition == 'Non-diabetic' and reference == 'Long-duration'")
+        islets = tests[tests["group"].isin(shares["domain"][shares["mean"] > 0.3])]
+        print(islets.assign(seed=seed)[["seed", "group", "log2_fold_change", "pvalue", "padj"]].to_string())
+
+        columns = ["donor", "domain", "cell_type"]
+        summed = data.obs.groupby(columns, observed=True).size().reset_index(name="n").rename(index=str)
+        rng = np.random.default_rng(seed)
+        for _ in range(n_shuffles):
+            shuffled = dict(zip(stages.index, rng.permutation(stages), strict=True))
+            small = anndata.AnnData(obs=summed.assign(condition=summed["donor"].map(shuffled).astype(str)))
+            for name, groupby, within in ("domains", "domain", None), ("types", "cell_type", "domain"):
+                sm.tl.abundance(small, "condition", "donor", groupby, within=within, weights="n")
+                rows.append({"test": name, **error_rates(sm.get.abundance(small))})
+    show("Shuffled stages", rows, "test")
+
+
+def error_rates(tests):
+    tests = tests.dropna(subset="pvalue")
+    return {"p < 0.05": (tests["pvalue"] < 0.05).mean(), "any call": (tests["padj"] < 0.05).any()}
+
+
+def patients():
+    """Pseudobulk on every division of HER2+ patients into two equal groups, where nothing should be found."""
+    sums = {}
+    for name in PATIENTS:
+        data = section(name)
+        cancer = data.obs["label"].astype(str).str.contains("ancer|umo").to_numpy()
+        for region, rows in ("cancer", cancer), ("other", ~cancer):
+            sums[name, region] = pd.Series(np.asarray(data.X[rows].sum(axis=0)).ravel(), data.var_names)
+    sums = pd.DataFrame(sums).T.dropna(axis=1)
+    obs = sums.index.to_frame(index=False, name=["donor", "domain"]).rename(index=str)
+    cohort = anndata.AnnData(sp.csr_matrix(sums.to_numpy()), obs)
+    rows = []
+    for size in 2, 3:
+        for first, second in combinations(combinations(PATIENTS, size), 2):
+            if set(first).isdisjoint(second):
+                data = cohort[cohort.obs["donor"].isin(first + second)].copy()
+                data.obs["condition"] = data.obs["donor"].isin(first)
+                sm.tl.pseudobulk(data, "condition", "donor")
+                tests = sm.get.markers(data, key="pseudobulk").groupby("group")
+                rows += [{"a side": size, "region": region, **error_rates(own)} for region, own in tests]
+    show("Pseudobulk, patients divided at random", rows, ["a side", "region"])
+
+
+def shares(n_runs=100):
+    """Six domains whose sizes vary between donors by 0.4 in log. One of 16% may triple against the others."""
+    rows = []
+    for sides in (3, 3), (6, 6), (3, 12):
+        condition = np.repeat(["a", "b"], sides)
+        obs = pd.MultiIndex.from_product([range(sum(sides)), range(6)], names=["donor", "domain"])
+        obs = obs.to_frame(index=False).assign(condition=condition.repeat(6)).rename(index=str)
+        for growth in 1, 3:
+            for seed in range(n_runs):
+                rng = np.random.default_rng(seed)
+                sizes = [16, 40, 25, 12, 5, 2] * rng.lognormal(0, 0.4, (sum(sides), 6))
+                sizes[condition == "b", 0] *= growth
+                totals = rng.integers(300, 5_000, sum(sides))
+                counts = rng.multinomial(totals, sizes / sizes.sum(axis=1, keepdims=True))
+                data = anndata.AnnData(obs=obs.assign(n=counts.ravel()))
+                sm.tl.abundance(data, "condition", "donor", weights="n")
+                tests = sm.get.abundance(data)
+                row = {"donors": str(sides), "growth": growth, "first, padj < 0.05": tests["padj"][0] < 0.05}
+                for column in "pvalue", "pvalue_share":
+                    row[f"others, {column} < 0.05"] = (tests[column][1:] < 0.05).mean()
+                rows.append(row)
+    show("Simulated shares", rows, ["donors", "growth"])
+
+
+def genes(n_genes=1_000):
+    rows = []
+    for n_donors, depth, fold in [(4, 2.0, 3), (4, 2.0, 10), (6, 2.0, 3), (12, 2.0, 3), (6, 0.05, 3)]:
+        for seed in range(5):
+            rng = np.random.default_rng(seed)
+            donor = np.repeat(np.arange(n_donors), 100)
+            own = rng.standard_normal((n_donors, n_genes)) * rng.lognormal(np.log(0.25), 0.4, n_genes)
+            own[1::2, :50] += np.log(fold)
+            counts = rng.poisson(np.exp(own[donor]) * depth * rng.lognormal(0, 1, n_genes))
+            data = anndata.AnnData(sp.csr_matrix(counts, dtype=np.float32))
+            data.obs = data.obs.assign(donor=donor, condition=donor % 2, domain="all")
+            sm.tl.pseudobulk(data, "condition", "donor")
+            table = sm.get.markers(data, key="pseudobulk").dropna(subset="pvalue")
+            true = table["gene"].astype(int) < 50
+            row = {f"null, p < {level}": (table["pvalue"][~true] < level).mean() for level in (0.05, 0.001)}
+            row["effects, padj < 0.05"] = (table["padj"][true] < 0.05).mean()
+            rows.append({"donors": n_donors, "median count": depth, "fold": fold, **row})
+    show("Simulated pseudobulk", rows, ["donors", "median count", "fold"])
+
+
+if __name__ == "__main__":
+    logging.getLogger("spatialmodel").setLevel(logging.ERROR)
+    checks = {"diabetes": diabetes, "patients": patients, "shares": shares, "genes": genes}
+    for name in sys.argv[1:] or checks:
+        checks[name]()
