@@ -34,7 +34,7 @@ class Panel:
     def spacing(self) -> Spacing:
         return measure_spacing(self.points)
 
-    @property
+    @cached_property
     def bounds(self) -> np.ndarray:
         """The top left and the bottom right corner, with a margin."""
         low, high = self.points.min(axis=0), self.points.max(axis=0)

@@ -89,7 +89,7 @@ def backdrop(panel: Panel, window: Window, white: float | None = None) -> np.nda
     image = _as_rgb(crop, white or white_level(crop))
     method = Image.Resampling.BOX if to_pixels[0, 0] > 2 else Image.Resampling.BICUBIC
     resized = image.resize(tuple(last - first), method, tuple(((box - low) / stride).ravel()))
-    result[first[1] : last[1], first[0] : last[0]] = resized
+    result[first[1] : last[1], first[0] : last[0]] = np.asarray(resized)
     return result
 
 

@@ -32,7 +32,11 @@ class Shares:
         sections = [sheet.section for sheet in sheets]
         if results.labels is None or len(set(sections)) < 2:
             return None
-        sizes = pd.DataFrame([sheet.sizes for sheet in sheets]).groupby(np.array(sections), sort=False).sum()
+        sizes = (
+            pd.DataFrame([sheet.tally.sizes for sheet in sheets])
+            .groupby(np.array(sections), sort=False)
+            .sum()
+        )
         sizes = sizes.loc[:, sizes.sum() > 0]
         totals = sizes.sum(axis=1)
         shares = sizes.div(totals.clip(lower=1), axis=0)

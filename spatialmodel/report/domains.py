@@ -29,8 +29,8 @@ class Domains:
     @classmethod
     def of(cls, results: Results, key: str, sheets: Sequence[Summary], tests: Tests | None) -> "Domains":
         assert results.labels is not None
-        sizes = np.sum([sheet.sizes for sheet in sheets], axis=0)
-        confidence = np.sum([sheet.confidence for sheet in sheets], axis=0)
+        sizes = np.sum([sheet.tally.sizes for sheet in sheets], axis=0)
+        confidence = np.sum([sheet.tally.confidence for sheet in sheets], axis=0)
         counted = pd.DataFrame(
             {
                 "domain": results.labels.names,
@@ -52,7 +52,7 @@ class Domains:
             key,
             entries,
             Table.plain("domains", frame, domain="domain", **shares),
-            sum(sheet.n_in_zones for sheet in sheets) / max(sizes.sum(), 1),
+            sum(sheet.tally.n_in_zones for sheet in sheets) / max(sizes.sum(), 1),
             _zones(sheets),
             _composition(results, key),
         )
@@ -68,9 +68,9 @@ def _leading_genes(tests: Tests | None, domain: str) -> list[dict[str, Any]]:
 
 def _zones(sheets: Sequence[Summary]) -> Table | None:
     parts = [
-        sheet.zones.assign(sheet=number, section=sheet.description["title"])
+        sheet.tally.zones.assign(sheet=number, section=sheet.description["title"])
         for number, sheet in enumerate(sheets)
-        if len(sheet.zones)
+        if len(sheet.tally.zones)
     ]
     if not parts:
         return None

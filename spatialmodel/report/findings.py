@@ -1,5 +1,6 @@
 """The verdict: how far the results can be trusted, in a biologist's words."""
 
+import json
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -182,4 +183,6 @@ def _notes(results: Results, given: Iterable[str]) -> list[str]:
     if isinstance(counting := results.tissue.table.uns.get("composition"), Mapping):
         notes += list(counting.get("notes", ()))
     notes += [note for result in results.stored.values() for note in result.settings.get("notes", ())]
+    if isinstance(appearance := results.tissue.table.uns.get("appearance"), Mapping):
+        notes += json.loads(appearance.get("notes", "[]"))
     return list(dict.fromkeys(map(str, notes)))

@@ -41,6 +41,10 @@ class GeneMaps:
     def n_blocks(self) -> int:
         return -(-self.n_mapped // self.per_block)
 
+    def block(self, number: int) -> slice:
+        """The ranks of the genes in one asset."""
+        return slice(number * self.per_block, (number + 1) * self.per_block)
+
     def codes(self, tissue: Tissue, rows: np.ndarray, places: Places, ranks: slice) -> np.ndarray:
         """The coded maps of the genes at these `ranks`, on one section's `rows`. The counts are streamed."""
         assert self.shared is not None

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,16 +18,22 @@ from ..display.colours import (
     ramp,
     symmetric_limit,
 )
-from .results import Results
+from ..histology.upsampling.learning import INTERPOLATED
+from .results import MEASURES, Results
 
 #: The most columns of one estimate that become layers.
 MOST_COLUMNS = 100
+#: What comes before the key of an upsampled result, in the name of its places.
+RASTER = "raster-"
 _CLEAR = "#e8ecf1"
 
 
 @dataclass(frozen=True)
 class Layer:
-    """A column of `obs`, or of a frame in `obsm`. It has either `names`, for labels, or `limits`."""
+    """A column of `obs`, or of a frame in `obsm`. Labels have `names`, and numbers `limits`.
+
+    Without limits, the page sets the scale by the values.
+    """
 
     id: str
     title: str
@@ -38,14 +44,15 @@ class Layer:
     limits: tuple[float, float] | None = None
     #: A colour for each name, or those of the scale from its low end to its high one.
     colours: Sequence[str] = ()
-    #: Fine layers keep every location for as long as they can; coarse ones share the genes' budget.
-    places: Literal["fine", "coarse"] = "coarse"
+    #: "fine" layers keep every location for as long as they can, and "coarse" ones share the genes' budget.
+    #: An upsampled map has its raster's pixels.
+    places: str = "coarse"
     caption: str = ""
 
     def read(self, table: Any, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         """The values of some rows. Labels are positions in `names`, with -1 for none."""
-        values = _column(table, self.slot, self.column).iloc[rows]
-        if self.limits is not None:
+        values = _column(table, self.slot, self.column).reset_index(drop=True).iloc[rows]
+        if not self.names:
             return values.to_numpy(np.float64, na_value=np.nan)
         if pd.api.types.is_bool_dtype(values):
             return values.to_numpy(np.int32, na_value=-1)
@@ -67,6 +74,10 @@ def layers_of(results: Results) -> list[Layer]:
             layers += _module_layers(results, key)
         elif results.kind(key) == "domains":
             layers += _layers_by_dimensions(results, key, ["value", "confidence"])
+        elif results.kind(key) in MEASURES:
+            layers += _layers_by_dimensions(results, key, ["value"])
+        elif results.kind(key) == "upsampling":
+            layers += _upsampled_layers(results, key)
         elif results.kind(key) is None:
             layers += _layers_by_dimensions(results, key, list(map(str, results.stored[key].estimates)))
     return layers
@@ -118,6 +129,29 @@ def _module_layers(results: Results, key: str) -> Iterator[Layer]:
         yield Layer(module_layer_id(key, name), name, group, key, column, **scale)
 
 
+def _upsampled_layers(results: Results, key: str) -> Iterator[Layer]:
+    """They have the colours of the same maps at the spots."""
+    estimates, settings = results.stored[key]
+    source = settings["model"]["of"]
+    names = estimates["map"].to_numpy().tolist()
+    is_plain = estimates["status"].to_numpy() == INTERPOLATED
+    common: dict[str, Any] = {"group": key, "slot": key, "places": RASTER + key}
+    if settings["are_labels"]:
+        colours = label_colours(results.tissue.table, source, names)
+        caption = f"Interpolation only: {', '.join(np.array(names)[is_plain])}." if is_plain.any() else ""
+        yield Layer(key, f"{source} below the spot", names=names, colours=colours, caption=caption, **common)
+        return
+    at_spots = _module_layers(results, source) if source in results.keys("modules") else ()
+    scales = {layer.title: {"limits": layer.limits, "colours": layer.colours} for layer in at_spots}
+    for column, (name, score) in enumerate(zip(names, estimates["r_held_out"].to_numpy(), strict=True)):
+        how = "Interpolation only" if is_plain[column] else "With detail from the image"
+        caption = f"{how}. The image alone predicts held-out spots at r = {score:.2f}."
+        scale: dict[str, Any] = scales.get(name, {"colours": ramp(SEQUENTIAL)})
+        yield Layer(
+            f"{key}:{name}", f"{name} below the spot", column=column, caption=caption, **scale, **common
+        )
+
+
 def _layers_by_dimensions(results: Results, key: str, names: list[str]) -> Iterator[Layer]:
     """A layer for each estimate by location, or for each of its columns."""
     table = results.tissue.table
@@ -153,7 +187,7 @@ def _by_type(table: Any, layer: Layer) -> Layer:
 
 
 def _column(table: Any, slot: str, column: int | None) -> pd.Series:
-    return table.obs[slot] if column is None else pd.DataFrame(table.obsm[slot]).iloc[:, column]
+    return table.obs[slot] if column is None else table.obsm[slot].iloc[:, column]
 
 
 def _sample(values: np.ndarray) -> np.ndarray:

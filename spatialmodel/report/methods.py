@@ -40,6 +40,9 @@ def _data(results: Results, sheets: Sequence[Summary], n_sections: int) -> Itera
 
 def _image(results: Results, sheets: Sequence[Summary]) -> Iterator[str]:
     table = results.tissue.table
+    if isinstance(found := table.uns.get("nuclei_found"), Mapping):
+        classifier = _named(json.loads(found["classifier"]))
+        yield f"Nuclei were found and typed in the image by the {classifier} classifier."
     counting = table.uns.get("composition")
     if isinstance(counting, Mapping) and "classes" in counting:
         classes = _listed(list(counting["classes"]))
@@ -144,6 +147,45 @@ def _abundance(results: Results, key: str, n_sections: int) -> Iterator[str]:
     )
 
 
+def _axis(results: Results, key: str, n_sections: int) -> Iterator[str]:
+    yield (
+        f"The axis{_under(key, 'axis')} is the first diffusion component of expression pooled over "
+        "neighbours."
+    )
+
+
+def _distance(results: Results, key: str, n_sections: int) -> Iterator[str]:
+    model = results.stored[key].settings["model"]
+    yield (
+        f"Signed distances{_under(key, 'distance')} to the border of {_listed(model['to'])} in "
+        f"“{model['groupby']}” were measured within each section."
+    )
+
+
+def _signature(results: Results, key: str, n_sections: int) -> Iterator[str]:
+    sets = _listed(results.stored[key].estimates["signature"].to_numpy().tolist())
+    yield (
+        f"Gene sets ({sets}) were scored as smoothed counts over those that genes of like abundance predict."
+    )
+
+
+def _trends(results: Results, key: str, n_sections: int) -> Iterator[str]:
+    along = results.stored[key].settings["model"]["along"]
+    yield (
+        f"Genes were tested for a smooth change along “{along}” by negative-binomial regression with "
+        "spatial errors, and the Benjamini-Hochberg adjustment."
+    )
+
+
+def _upsampling(results: Results, key: str, n_sections: int) -> Iterator[str]:
+    model = results.stored[key].settings["model"]
+    yield (
+        f"Maps of “{model['of']}” were drawn below the spot by Gaussian-process regression on position "
+        "and on "
+        f"the image's features ({_named(model['encoder'])}), and checked on spots held out in blocks."
+    )
+
+
 def _other(results: Results, key: str, n_sections: int) -> Iterator[str]:
     settings = results.stored[key].settings
     engine = f", run by {_named(settings['inference'])}" if settings.get("inference") else ""
@@ -156,6 +198,11 @@ _DESCRIPTIONS = {
     "pseudobulk": _pseudobulk,
     "modules": _modules,
     "abundance": _abundance,
+    "axis": _axis,
+    "distance": _distance,
+    "signature": _signature,
+    "trends": _trends,
+    "upsampling": _upsampling,
     None: _other,
 }
 

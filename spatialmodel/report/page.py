@@ -16,13 +16,15 @@ from .cohort import Comparison, Shares
 from .diagnostics import Diagnostics
 from .domains import Domains
 from .findings import Verdict, judged
+from .gradients import Measure, Trends
+from .histology import Histology
 from .markers import Tests
 from .methods import methods
 from .modules import Modules
 from .other_models import OtherResult
 from .plan import IN_A_FILE, SERVED, Plan
 from .rendering import render
-from .results import Results
+from .results import MEASURES, Results
 from .sections import Loader, drawn
 from .sheets import Sheet, Summary, sheets_of
 
@@ -94,6 +96,7 @@ class Page:
     sources: list[Sheet]
     tests: list[Tests]
     modules: Modules | None
+    trends: list[Trends]
     others: list[OtherResult]
     served: bool
 
@@ -109,15 +112,20 @@ class Page:
         served: bool = False,
     ) -> "Page":
         budget = SERVED if served else IN_A_FILE
-        tested = [*results.keys("markers"), *results.keys("pseudobulk")]
+        tested = results.keys("markers", "pseudobulk")
         most_rows = budget.tests / max(1, len(tested) + len(results.keys(None)))
         tests = [Tests.of(results, key, most_rows) for key in tested]
         others = [OtherResult.of(results, key, most_rows) for key in results.keys(None)]
         modules = None if (key := results.first("modules")) is None else Modules.of(results, key)
 
+        trends = [Trends.of(results, key) for key in results.keys("trends")]
+
         genes = results.tissue.genes
         named = [gene for part in tests for gene in part.leading["gene"].cat.codes]
         further = [gene for part in tests for gene in part.further]
+        for part in trends:
+            named += part.further[: len(part.charts)].tolist()
+            further += part.further.tolist()
         if modules is not None:
             named += genes.get_indexer(modules.leading).tolist()
             further += genes.get_indexer(modules.further).tolist()
@@ -126,7 +134,9 @@ class Page:
         plan = Plan.of(results, named, further, budget, n_sections, n_locations, table_key)
         sources = [] if loaders else sheets_of(results.tissue, plan)
         sheets = drawn(loaders, plan, client) if loaders else [sheet.summary(not served) for sheet in sources]
-        return cls(results, judged(results, notes), plan, sheets, sources, tests, modules, others, served)
+        return cls(
+            results, judged(results, notes), plan, sheets, sources, tests, modules, trends, others, served
+        )
 
     def html(self, title: str | None, settings: str | None) -> Iterator[str]:
         results = self.results
@@ -150,6 +160,9 @@ class Page:
             "modules": self.modules,
             "shares": Shares.of(results, self.sheets),
             "comparisons": [Comparison.of(results, key) for key in results.keys("abundance")],
+            "measures": [Measure.of(results, key) for key in results.keys(*MEASURES)],
+            "trends": self.trends,
+            "histology": Histology.of(results),
             "others": self.others,
             "diagnostics": Diagnostics.of(results),
             "methods": methods(results, self.sheets),

@@ -8,7 +8,7 @@ from ..spatial.graph import Spacing
 from .packing import deflated, planes
 
 # In pitches: far enough to close the gaps that jitter leaves between spots, and chance between cells.
-_REACH = {"hexagonal": 0.66, "square": 0.85, "irregular": 1.5}
+_REACH = {"hexagonal": 0.66, "square": 0.85, "irregular": 1.9}
 _LARGEST_STEP = 2**16 - 1
 #: Past this many places, positions are kept to a sixteenth of their spacing, which halves their bytes.
 _MANY = 50_000

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
 
 from .gene_maps import GeneMaps
-from .layers import Layer, layers_of
+from .layers import RASTER, Layer, layers_of
 from .results import Results
 
 
@@ -18,6 +19,8 @@ class Budget:
     #: Places for domains and confidence, at about three bytes each.
     places: float = 1.5e6
     nuclei: float = 400_000
+    #: Values of upsampled maps.
+    pixel_values: float = 4e6
     #: Values of modules and of the genes that the page names, at up to a byte each.
     values: float = 14e6
     #: Up to this many values, further genes are added.
@@ -27,7 +30,7 @@ class Budget:
 
 
 IN_A_FILE = Budget()
-SERVED = Budget(*[math.inf] * 6)
+SERVED = Budget(*[math.inf] * len(fields(Budget)))
 # The page inflates a whole block of genes to show one of them.
 _VALUES_PER_BLOCK = 500_000
 
@@ -42,9 +45,13 @@ class Plan:
     table_key: str | None
     layer: str | None
     pixels: float
-    fine: float
-    coarse: float
     nuclei: float
+    #: By the name of the places.
+    most_places: dict[str, float]
+
+    @cached_property
+    def by_id(self) -> dict[str, Layer]:
+        return {layer.id: layer for layer in self.layers}
 
     @classmethod
     def of(
@@ -69,6 +76,9 @@ class Plan:
             per_block = max(1, int(_VALUES_PER_BLOCK / n_places), n_genes * n_sections // 2_000)
         genes = GeneMaps.of(results.tissue, [*named_genes, *further_genes], n_genes, per_block)
         n_fine = max(1, sum(layer.places == "fine" for layer in layers) / 4)
-        shares = (budget.pixels, budget.places / n_fine, coarse, budget.nuclei)
+        rasters = [layer.places for layer in layers if layer.places.startswith(RASTER)]
+        places = {"fine": budget.places / n_fine, "coarse": coarse}
+        places |= {name: budget.pixel_values / len(rasters) for name in rasters}
+        places = {name: most / n_sections for name, most in places.items()}
         keys = (results.first("domains"), table_key, results.tissue.layer)
-        return cls(layers, genes, *keys, *(share / n_sections for share in shares))
+        return cls(layers, genes, *keys, budget.pixels / n_sections, budget.nuclei / n_sections, places)

@@ -23,8 +23,14 @@ _NEEDED = {
     "markers": {"statistic", "padj", "status"},
     "pseudobulk": {"statistic", "padj", "status"},
     "abundance": {"effect", "padj", "by_donor"},
+    "axis": {"value"},
+    "distance": {"value"},
+    "signature": {"value", "sd"},
+    "trends": {"padj", "curve", "curve_se"},
+    "upsampling": {"raster", "status"},
     "modules": {"value", "loading", "pip", "spatial_share"},
 }
+MEASURES = ("axis", "distance", "signature")
 _USUAL_KEYS = ("domain", "markers", "modules")
 
 
@@ -54,8 +60,9 @@ class Results:
         kind = slots.kind_in(settings)
         return kind if kind in _NEEDED and _NEEDED[kind] <= set(estimates) else None
 
-    def keys(self, kind: str | None) -> list[str]:
-        return [key for key in self.stored if self.kind(key) == kind]
+    def keys(self, *kinds: str | None) -> list[str]:
+        """The keys of the results of these kinds, kind by kind."""
+        return [key for kind in kinds for key in self.stored if self.kind(key) == kind]
 
     def first(self, kind: str) -> str | None:
         """The key of the result that stands for its kind."""

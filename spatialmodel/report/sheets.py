@@ -1,10 +1,9 @@
 """One panel as the page gets it: a description, and assets that are fetched by name."""
 
-import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,17 +11,25 @@ import pandas as pd
 
 from .. import get
 from ..core.tissue import Tissue
-from ..core.tissue_elements import apply_affine
 from ..display.panels import Panel, panels_of
 from ..spatial.units import microns_per_unit
 from .landmarks import domain_tags, zone_positions
-from .packing import coded, deflated, planes
-from .places import Places
+from .layers import RASTER
+from .nuclei import Nuclei
+from .packing import deflated
 from .plan import Plan
 from .results import length
+from .samplings import Sampling
 from .scan import Scan
 
-_NUCLEUS_MICRONS = 4.5
+
+class Tally(NamedTuple):
+    """A sheet's domains: the number of locations in each, and the sum of their confidence."""
+
+    sizes: np.ndarray
+    confidence: np.ndarray
+    n_in_zones: int
+    zones: pd.DataFrame
 
 
 class Summary(NamedTuple):
@@ -32,11 +39,7 @@ class Summary(NamedTuple):
     section: str
     n_locations: int
     lattice: str
-    #: The number of locations in each domain, and the sum of their confidence.
-    sizes: np.ndarray
-    confidence: np.ndarray
-    n_in_zones: int
-    zones: pd.DataFrame
+    tally: Tally
     assets: dict[str, bytes]
 
 
@@ -51,98 +54,93 @@ class Sheet:
     zones: pd.DataFrame
 
     def summary(self, with_assets: bool) -> Summary:
-        sizes = confidence = np.zeros(0)
-        tags, zones, n_in_zones = [], self.zones, 0
-        if (key := self.plan.domain_key) is not None:
-            layers = {layer.id: layer for layer in self.plan.layers}
-            codes = layers["domains"].read(self.tissue.table)
-            tags = domain_tags(self.panel, codes)
-            rows = self.panel.rows[codes[self.panel.rows] >= 0]
-            n_domains = len(layers["domains"].names)
-            sizes = np.bincount(codes[rows], minlength=n_domains)
-            weights = np.nan_to_num(layers["confidence"].read(self.tissue.table, rows))
-            confidence = np.bincount(codes[rows], weights, n_domains)
-            n_in_zones = int((layers["zones"].read(self.tissue.table, rows) > 0).sum())
-            zones = zone_positions(self.panel, self.tissue.obs(f"{key}_zone_id"), zones)
-        width, height = np.ptp(self.panel.bounds, axis=0).tolist()
+        panel = self.panel
+        tally = self._tally()
+        width, height = np.ptp(panel.bounds, axis=0).tolist()
+        domains = self.plan.by_id.get("domains")
         description = {
-            "title": self.panel.title,
+            "title": panel.title,
             "width": width,
             "height": height,
-            "pitch": self.panel.spacing.pitch,
-            "isLattice": self.panel.spacing.lattice != "irregular",
+            "pitch": panel.spacing.pitch,
+            "isLattice": panel.spacing.lattice != "irregular",
             "microns": self._microns,
             "scan": self._scan and self._scan.describe(),
-            "tags": tags,
-            "zones": zones.filter(["zone", "x", "y"]).to_dict("records"),
-            "nuclei": None if self._nuclei is None else self._nuclei["class"].cat.categories.tolist(),
-            "reduced": self._reductions(),
+            "tags": domain_tags(panel, domains.read(self.tissue.table)) if domains else [],
+            "zones": tally.zones.filter(["zone", "x", "y"]).to_dict("records"),
+            "nuclei": self._nuclei and self._nuclei.classes.categories.tolist(),
+            "places": dict(self._reductions()),
         }
         assets = dict(self._all_assets()) if with_assets else {}
-        counted = (len(self.panel.rows), self.panel.spacing.lattice, sizes, confidence, n_in_zones)
-        return Summary(description, self.panel.section, *counted, zones, assets)
+        return Summary(description, panel.section, len(panel.rows), panel.spacing.lattice, tally, assets)
 
     def asset(self, name: str) -> bytes:
         """Make the asset of this name. A name that the sheet lacks is a `KeyError`."""
-        if tile := re.fullmatch(r"([0-9]{1,2})-([0-9]{1,4})-([0-9]{1,4})\.jpg", name):
-            if self._scan is not None:
-                return self._scan.tile(*map(int, tile.groups()))
-        elif name in ("places-fine", "places-coarse"):
-            return self._places[name.removeprefix("places-")].packed()
-        elif name in ("places-nuclei", "nuclei") and self._nuclei is not None:
-            return self._nuclei_assets[name]
-        elif numbered := re.fullmatch(r"(layer|genes)-([0-9]{1,7})", name):
-            number = int(numbered[2])
-            if numbered[1] == "layer" and number < len(self.plan.layers):
-                return self._layer(number)
-            if numbered[1] == "genes" and number < self.plan.genes.n_blocks:
-                size = self.plan.genes.per_block
-                return deflated(self._genes(slice(number * size, (number + 1) * size)))
-        raise KeyError(name)
+        if self._scan and (tile := re.fullmatch(r"([0-9]{1,2})-([0-9]{1,4})-([0-9]{1,4})\.jpg", name)):
+            return self._scan.tile(*map(int, tile.groups()))
+        if (block := re.fullmatch(r"genes-([0-9]{1,7})", name)) and int(block[1]) < self.plan.genes.n_blocks:
+            return deflated(self._genes(self.plan.genes.block(int(block[1]))))
+        if self._nuclei and name.endswith("nuclei"):
+            return self._nuclei.assets()[name]
+        return self._makers[name]()
 
     def _all_assets(self) -> Iterator[tuple[str, bytes]]:
-        names = ["places-fine", "places-coarse", *(f"layer-{n}" for n in range(len(self.plan.layers)))]
-        yield from ((name, self.asset(name)) for name in names)
-        if self._nuclei is not None:
-            yield from self._nuclei_assets.items()
-        if self._scan is not None:
+        yield from ((name, make()) for name, make in self._makers.items())
+        if self._nuclei:
+            yield from self._nuclei.assets().items()
+        if self._scan:
             yield from self._scan.tiles()
         if self.plan.genes.n_mapped:
-            codes, size = self._genes(slice(None)), self.plan.genes.per_block
+            codes = self._genes(slice(None))
             for number in range(self.plan.genes.n_blocks):
-                yield f"genes-{number}", deflated(codes[number * size : (number + 1) * size])
+                yield f"genes-{number}", deflated(codes[self.plan.genes.block(number)])
 
-    def _layer(self, number: int) -> bytes:
-        layer = self.plan.layers[number]
-        places = self._places[layer.places]
-        values = layer.read(self.tissue.table, self.panel.rows)
-        if layer.limits is None:
-            return deflated(planes(places.labels(values) + 1, "<u2"))
-        # A wild value must not take all the codes from the others.
-        low, high = layer.limits
-        values = np.clip(values, low - 3 * (high - low), high + 3 * (high - low))
-        return deflated(coded(places.means(values)[None]))
+    @property
+    def _makers(self) -> dict[str, Callable[[], bytes]]:
+        """How to make the assets of the places and of the layers."""
+        makers: dict[str, Callable[[], bytes]] = {
+            f"places-{name}": own.packed_places for name, own in self._samplings.items()
+        }
+        for number, layer in enumerate(self.plan.layers):
+            if layer.places in self._samplings:
+                makers[f"layer-{number}"] = partial(self._samplings[layer.places].packed, layer)
+        return makers
 
     def _genes(self, ranks: slice) -> np.ndarray:
-        return self.plan.genes.codes(self.tissue, self.panel.rows, self._places["coarse"], ranks)
+        return self.plan.genes.codes(self.tissue, self.panel.rows, self._samplings["coarse"].places, ranks)
 
-    def _reductions(self) -> dict[str, str]:
-        """What each kind of place lost to the budget, in words."""
-        notes = {}
-        for name, most in (("fine", self.plan.fine), ("coarse", self.plan.coarse)):
-            if len(self.panel.rows) > self.share * most and (side := self._places[name].side):
-                notes[name] = f"Locations are merged into squares of {length(side, self._microns)}."
-        if self._nuclei is not None and len(self._nuclei) > self.share * self.plan.nuclei:
-            notes["nuclei"] = f"One nucleus in {self._nuclei_stride} is drawn."
-        return notes
+    def _tally(self) -> Tally:
+        if self.plan.domain_key is None:
+            return Tally(np.zeros(0), np.zeros(0), 0, self.zones)
+        layers = [self.plan.by_id[name] for name in ("domains", "confidence", "zones")]
+        codes, confidence, zone = (layer.read(self.tissue.table, self.panel.rows) for layer in layers)
+        known = codes >= 0
+        count = partial(np.bincount, codes[known], minlength=len(layers[0].names))
+        zones = zone_positions(self.panel, self.tissue.obs(f"{self.plan.domain_key}_zone_id"), self.zones)
+        return Tally(count(), count(np.nan_to_num(confidence[known])), int((zone[known] > 0).sum()), zones)
+
+    def _reductions(self) -> Iterator[tuple[str, str]]:
+        """The sheet's kinds of place, each with what it lost to the budget, in words."""
+        for name, sampling in self._samplings.items():
+            side = sampling.merged_side
+            yield name, f"Values are merged into squares of {length(side, self._microns)}." if side else ""
+        if self._nuclei:
+            yield "nuclei", f"One nucleus in {self._nuclei.stride} is drawn." * (self._nuclei.stride > 1)
 
     @cached_property
-    def _places(self) -> dict[str, Places]:
-        points = self.panel.points - self.panel.bounds[0]
-        fine = Places.of(points, self.panel.spacing, self.share * self.plan.fine)
-        if len(fine) <= self.share * self.plan.coarse:
-            return {"fine": fine, "coarse": fine}
-        return {"fine": fine, "coarse": Places.of(points, self.panel.spacing, self.share * self.plan.coarse)}
+    def _samplings(self) -> dict[str, Sampling]:
+        budgets = {name: self.share * most for name, most in self.plan.most_places.items()}
+        fine = Sampling.of_locations(self.tissue, self.panel, budgets.pop("fine"))
+        most = budgets.pop("coarse")
+        fits = len(fine.points) <= min(most, fine.most)
+        found = {
+            "fine": fine,
+            "coarse": fine if fits else Sampling.of_locations(self.tissue, self.panel, most),
+        }
+        for name, most in budgets.items():
+            if raster := Sampling.of_raster(self.tissue, self.panel, most, name.removeprefix(RASTER)):
+                found[name] = raster
+        return found
 
     @cached_property
     def _scan(self) -> Scan | None:
@@ -154,35 +152,8 @@ class Sheet:
         return scale.microns if scale else None
 
     @cached_property
-    def _nuclei(self) -> pd.DataFrame | None:
-        """The nuclei on the panel: `x` and `y` from its corner, and `class`."""
-        if self.tissue.element("nuclei", self.panel.section) not in self.tissue.names("points"):
-            return None
-        if (found := self.tissue.points("nuclei", self.panel.section)) is None:
-            return None
-        if "section" in found and (own := found["section"].astype(str) == self.panel.section).any():
-            found = found[own]
-        points = apply_affine(self.panel.frame, found[["x", "y"]].to_numpy()) - self.panel.bounds[0]
-        inside = ((points >= 0) & (points <= np.ptp(self.panel.bounds, axis=0))).all(axis=1)
-        classes = found.get("nucleus_class", pd.Series("nucleus", found.index)).astype("category")
-        nuclei = pd.DataFrame(points, columns=["x", "y"])
-        nuclei["class"] = classes.cat.rename_categories(str).array
-        return nuclei[inside] if inside.any() else None
-
-    @property
-    def _nuclei_stride(self) -> int:
-        assert self._nuclei is not None
-        return max(1, math.ceil(len(self._nuclei) / (self.share * self.plan.nuclei)))
-
-    @cached_property
-    def _nuclei_assets(self) -> dict[str, bytes]:
-        assert self._nuclei is not None
-        drawn = self._nuclei.iloc[:: self._nuclei_stride]
-        spaced = 0.3 * np.sqrt(np.ptp(self.panel.bounds, axis=0).prod() / len(self._nuclei))
-        radius = _NUCLEUS_MICRONS / self._microns if self._microns else spaced
-        places = Places.each(drawn[["x", "y"]].to_numpy(), radius)
-        codes = places.labels(drawn["class"].cat.codes.to_numpy(np.int32)) + 1
-        return {"places-nuclei": places.packed(), "nuclei": deflated(planes(codes, "<u2"))}
+    def _nuclei(self) -> Nuclei | None:
+        return Nuclei.of(self.tissue, self.panel, self.share * self.plan.nuclei, self._microns)
 
 
 def sheets_of(tissue: Tissue, plan: Plan) -> list[Sheet]:

@@ -241,6 +241,32 @@ def test_a_cohort_is_browsed_side_by_side_or_one_section_at_a_time(reader, cohor
     assert len(reader.rows("abundance")) == 4 and len(reader.texts("#cohort .chart:first-child .dots")) == 6
 
 
+def test_the_axis_its_trends_and_upsampled_maps_are_on_the_map(reader, slide, panel, tmp_path):
+    data = type(slide)(
+        images=dict(slide.images), shapes=dict(slide.shapes), tables={"table": slide["table"].copy()}
+    )
+    sm.tl.axis(data)
+    sm.tl.trends(data, "axis")
+    sm.tl.distance(data, "1")
+    sm.tl.signature(data, {"first": ["gene5", "gene6"]})
+    sm.tl.upsample(data, "domain")
+    sm.tl.upsample(data, ["gene9"])
+    sm.report.write(data, tmp_path / "report.html")
+    obs = data["table"].obs
+    opaque(reader.open(tmp_path / "report.html"))
+    assert [row[0] for row in reader.rows("axis")] == sm.get.axis(data)["group"].tolist()
+    best = sm.get.trends(data)["gene"][0]
+    assert reader.rows("trends")[0][0] == reader.texts("#gradients .chart .chip")[0] == best
+    pixel = reader.pixels_of(panel)[210]
+    for key in ("axis", "distance", "signature"):
+        value = reader.click(f"[data-layer='{key}:value']").point_at(pixel)[0].split()[1]
+        assert float(value) == pytest.approx(obs[key].iloc[210], abs=float(np.ptp(obs[key])) / 100)
+    colours = reader.click("[data-layer=domain_upsampled]").colours_at(panel)
+    assert (colours == COLOURS[obs["domain"].cat.codes]).all(axis=1).mean() > 0.9
+    greens = reader.click("#image .card:last-child [data-layer]").colours_at(panel)[:, 1]
+    assert np.corrcoef(greens, scaled_counts(data["table"], "gene9"))[0, 1] > 0.7
+
+
 def test_a_file_says_what_it_had_no_room_for_and_the_server_has_it(
     reader, slide, panel, tmp_path, monkeypatch
 ):

@@ -36,8 +36,8 @@ export function valueColours(layer, values, [low, high]) {
   return colours;
 }
 
-/** A gene's scale over all its `maps`: from a low quantile, to a high one of the places that have a count. */
-export function geneLimits(maps) {
+/** One scale for all these `maps`: from a low quantile, to a high one of the values that are not zero. */
+export function limitsFor(maps) {
   const tallies = [];
   for (const { codes, values } of maps) {
     const counts = new Uint32Array(values.length);
@@ -50,7 +50,7 @@ export function geneLimits(maps) {
   const low = quantile(tallies, TAIL) ?? 0;
   const high =
     quantile(
-      tallies.filter(({ value }) => value > 0),
+      tallies.filter(({ value }) => value !== 0),
       1 - TAIL,
     ) ?? 1;
   return [low < high ? low : 0, high];

@@ -47,5 +47,5 @@ function geneLayer(gene) {
     return { ...layer, caption: `This file has no room for a map of ${gene}. “spatialmodel view” shows every gene.` };
   }
   const asset = `genes-${Math.floor(rank / perBlock)}`;
-  return { ...layer, isGene: true, places: "coarse", asset, position: rank % perBlock, unit, colours };
+  return { ...layer, places: "coarse", asset, position: rank % perBlock, unit, colours };
 }

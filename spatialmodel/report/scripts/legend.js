@@ -25,7 +25,7 @@ let shown = "";
 
 export function showLegend(overlay) {
   const key = keyOf(overlay);
-  const reduced = overlay.view.sheets.map((sheet) => sheet.reduced[overlay.layer.places]).find(Boolean);
+  const reduced = overlay.view.sheets.map((sheet) => sheet.places[overlay.layer.places]).find(Boolean);
   const advice = reduced && !page.served && "“spatialmodel view” shows them all.";
   byId("caption").textContent = [overlay.layer.caption, reduced, advice].filter(Boolean).join(" ");
   // Building the key again would take the keyboard's focus from it.

@@ -1,6 +1,6 @@
 // Colours the chosen layer for one view.
 
-import { geneLimits, labelColours, packed, valueColours } from "report/colours.js";
+import { labelColours, limitsFor, packed, valueColours } from "report/colours.js";
 import { domains, layerOf } from "report/layers.js";
 import { frameOf, shownSheets } from "report/layout.js";
 import { page } from "report/page.js";
@@ -13,9 +13,9 @@ const MOST_SERVED_LOCATIONS = 2_000_000;
 
 /** The ends of a layer's scale, which all sections share. Null for labels. */
 async function limitsOf(layer) {
-  if (!layer.isGene) return layer.limits ?? null;
+  if (layer.limits || layer.names.length || !layer.asset) return layer.limits ?? null;
   const sheets = page.served && page.locations > MOST_SERVED_LOCATIONS ? shownSheets() : [...page.sheets.keys()];
-  return geneLimits(await Promise.all(sheets.map((sheet) => mapOf(sheet, layer))));
+  return limitsFor((await Promise.all(sheets.map((sheet) => mapOf(sheet, layer)))).filter(Boolean));
 }
 
 /** For each sheet in view: its `frame`, and canvases of the layer (`fill`) and of the domains' outlines (`lines`). */

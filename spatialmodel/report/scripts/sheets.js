@@ -3,13 +3,12 @@
 import { codedMap, fromPlanes, inflated, remembered } from "report/assets.js";
 import { page } from "report/page.js";
 
-const keptPlaces = remembered(4 * page.sheets.length);
+const keptPlaces = remembered(6 * page.sheets.length);
 const keptMaps = remembered(20 + 6 * page.sheets.length);
 
 /** The `places`, a code for each (0 is none) and, for numbers, the `values` of the codes. Null if the sheet lacks it. */
 export async function mapOf(sheet, layer) {
-  const isAbsent = !layer.asset || (layer.places === "nuclei" && !page.sheets[sheet].nuclei);
-  if (isAbsent) return null;
+  if (!(layer.places in page.sheets[sheet].places)) return null;
   const places = await keptPlaces(`${sheet}/${layer.places}`, () => placesOf(sheet, layer.places));
   const name = `${sheet}/${layer.asset}`;
   if (layer.names.length) return { places, codes: await keptMaps(name, () => labelsOf(sheet, layer)) };

@@ -1,0 +1,84 @@
+"""The report's parts on continuous measures: an axis, distances, signatures, and genes' trends along them."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .. import get
+from ..display.colours import palette
+from ..get._trends import ranking
+from .charts import Series, chart
+from .markers import ALPHA
+from .results import Results
+from .tables import Table
+
+#: How many of the clearest trends get a curve, and how many get a map if there is room.
+N_CURVES = 6
+_N_FURTHER = 300
+
+
+@dataclass(frozen=True)
+class Measure:
+    """Its maps are the layers whose group is its key."""
+
+    key: str
+    lead: str
+    table: Table
+
+    @classmethod
+    def of(cls, results: Results, key: str) -> "Measure":
+        estimates, settings = results.stored[key]
+        groupby = results.first("domains")
+        if results.kind(key) == "axis":
+            frame = get.axis(results.tissue, groupby, key=key)
+            lead = (
+                f"The tissue's main gradient, from 0 to 1. It explains {estimates.attrs['explained']:.0%} "
+                "of the "
+                "variation in expression. The table puts the domains in their order along it."
+            )
+        elif results.kind(key) == "distance":
+            model = settings["model"]
+            groupby = model["groupby"] if model["groupby"] in results.tissue.table.obs else groupby
+            frame = get.distance(results.tissue, groupby, key=key) if groupby else pd.DataFrame()
+            lead = (
+                f"The distance in {estimates.attrs['unit']} to the border of {', '.join(model['to'])}, "
+                "negative inside."
+            )
+        else:
+            frame = get.signatures(results.tissue, groupby, key=key)
+            lead = "The level of each gene set, where 1 is what genes of like abundance predict."
+        is_domain = groupby is not None and groupby == results.first("domains")
+        shares: dict[str, Any] = {"raised": "percent", "lowered": "percent"}
+        return cls(key, lead, Table.plain(key, frame, group="domain" if is_domain else "text", **shares))
+
+
+@dataclass(frozen=True)
+class Trends:
+    """Every gene's test, and the curves of the clearest."""
+
+    key: str
+    along: str
+    stale: bool
+    table: Table
+    charts: dict[str, dict[str, Any]]
+    #: Positions of genes, the clearest trend first.
+    further: np.ndarray
+
+    @classmethod
+    def of(cls, results: Results, key: str) -> "Trends":
+        tests = get.trends(results.tissue, key=key)
+        order = ranking(results.stored[key].estimates)
+        tests["gene"] = results.tissue.genes[order]
+        along = tests.attrs["along"]
+        charts = {}
+        for gene in tests.loc[tests["padj"] < ALPHA, "gene"].head(N_CURVES):
+            curve = get.trend_curves(results.tissue, gene, key=key)
+            band = [Series(curve["position"], curve[side], "#b4c4d4") for side in ("lower", "upper")]
+            line = Series(curve["position"], curve["log2_fold_change"], palette(1)[0])
+            charts[gene] = chart([*band, line], along, "log₂ fold change")
+        first = ["gene", "padj", "shape", "peak", "log2_range"]
+        frame = tests[[*first, *tests.columns.drop([*first, "statistic"])]]
+        table = replace(Table.plain(key, frame), menus={"shape": "Any shape"})
+        return cls(key, along, tests.attrs["stale"], table, charts, order[:_N_FURTHER])
