@@ -31,6 +31,11 @@ def test_built_in_label_priors(cls):
     sm.testing.check_label_prior(cls())
 
 
+@built_in(sm.Encoder)
+def test_built_in_encoders(cls):
+    sm.testing.check_encoder(cls())
+
+
 @built_in(sm.NucleiClassifier)
 def test_built_in_classifiers(cls):
     sm.testing.check_nuclei_classifier(cls())

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 import spatialmodel as sm
-from spatialmodel.histology.survey import require_bright_field
+from spatialmodel.histology.survey import require_he
 
 if TYPE_CHECKING:
     from .predictor import Predictor
@@ -48,7 +48,7 @@ class DeepNuclei(sm.NucleiClassifier):
         return self._predictor.settings.resolution
 
     def calibrate(self, samples: Sequence[np.ndarray], microns_per_pixel: float) -> "DeepNuclei":
-        require_bright_field(samples)
+        require_he(samples, microns_per_pixel)
         return self
 
     def classify(self, tile: np.ndarray, microns_per_pixel: float) -> sm.histology.Nuclei:

@@ -1,6 +1,6 @@
 """A light decoder on a timm encoder."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import timm
@@ -8,9 +8,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+import spatialmodel as sm
+
 #: Input pixels per pixel of the maps.
 STRIDE = 2
-#: Inputs are padded to a multiple of the encoder's coarsest step.
+#: The coarsest stage that is used. Inputs are padded to twice that, since some encoders run a deeper one.
 COARSEST = 16
 _WIDTHS = {16: 96, 8: 64, 4: 48, 2: 24}
 
@@ -32,8 +34,7 @@ class Network(nn.Module):
     def __init__(self, encoder: str, n_classes: int, *, pretrained: bool) -> None:
         super().__init__()
         # A nucleus and its surroundings fit in the field of the stage at stride 16: deeper ones are cut.
-        levels = timm.create_model(encoder, features_only=True).feature_info.reduction()
-        wanted = [index for index, step in enumerate(levels) if step <= COARSEST]
+        wanted = _stages(encoder)
         self.encoder = timm.create_model(
             encoder, pretrained=pretrained, features_only=True, out_indices=wanted
         )
@@ -50,7 +51,9 @@ class Network(nn.Module):
 
     def forward(self, images: Tensor) -> Maps:
         height, width = images.shape[2:]
-        padded = F.pad((images - self.mean) / self.std, (0, -width % COARSEST, 0, -height % COARSEST))
+        padded = F.pad(
+            (images - self.mean) / self.std, (0, -width % (2 * COARSEST), 0, -height % (2 * COARSEST))
+        )
         levels = self.encoder(padded.contiguous(memory_format=torch.channels_last))
         state = self.lateral[-1](levels[-1])
         for i in reversed(range(len(levels) - 1)):
@@ -61,6 +64,23 @@ class Network(nn.Module):
             maps = F.interpolate(maps, [side // STRIDE for side in padded.shape[2:]], mode="bilinear")
         maps = maps[:, :, : -(-height // STRIDE), : -(-width // STRIDE)]
         return Maps(maps[:, :1], maps[:, 1:2], maps[:, 2:])
+
+
+def _stages(encoder: str) -> list[int]:
+    """The stages that the decoder joins. An encoder that gives no such pyramid for any tile is refused."""
+    try:
+        trial: Any = timm.create_model(encoder, features_only=True).eval()
+        steps = trial.feature_info.reduction()
+        with torch.inference_mode():
+            sizes = [tuple(level.shape[2:]) for level in trial(torch.zeros(1, 3, 64, 96))]
+    except (AssertionError, RuntimeError) as error:
+        raise sm.InputError(f"The encoder {encoder!r} gives no maps for tiles of any size: {error}") from None
+    wanted = [index for index, step in enumerate(steps) if step in _WIDTHS]
+    if len({steps[i] for i in wanted}) < 2 or any(
+        sizes[i] != (64 // steps[i], 96 // steps[i]) for i in wanted
+    ):
+        raise sm.InputError(f"The encoder {encoder!r} gives no pyramid of maps. Use a convolutional one.")
+    return [trial.feature_info.out_indices[i] for i in wanted]
 
 
 def _block(n_in: int, n_out: int, size: int = 1) -> nn.Module:

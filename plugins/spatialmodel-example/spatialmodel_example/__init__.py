@@ -2,15 +2,24 @@
 
 import spatialmodel as sm
 
+from .encoder import StainAmounts
 from .hotspots import Hotspots, SignatureScore
 from .kernel import RationalQuadratic
 from .label_prior import DirectionalPotts
 from .loading_prior import OneSided
 from .nuclei import DabNuclei
 
-__all__ = ["DabNuclei", "DirectionalPotts", "Hotspots", "OneSided", "RationalQuadratic", "SignatureScore"]
+__all__ = [
+    "DabNuclei",
+    "DirectionalPotts",
+    "Hotspots",
+    "OneSided",
+    "RationalQuadratic",
+    "SignatureScore",
+    "StainAmounts",
+]
 
 
 @sm.hookimpl
 def spatialmodel_components() -> list[type]:
-    return [DabNuclei, DirectionalPotts, Hotspots, OneSided, RationalQuadratic, SignatureScore]
+    return [DabNuclei, DirectionalPotts, Hotspots, OneSided, RationalQuadratic, SignatureScore, StainAmounts]

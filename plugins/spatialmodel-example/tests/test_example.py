@@ -29,6 +29,7 @@ def test_the_entry_point_registers_every_part():
         "one_sided",
         "rational_quadratic",
         "signature_score",
+        "stain_amounts",
     }
 
 
