@@ -8,6 +8,7 @@ from ._enrichment import enrichment
 from ._markers import leading_genes, markers, rank_genes_groups
 from ._measures import axis, distance, signatures
 from ._modules import module_domains, module_genes, module_maps, module_overlap, modules, spatial_genes
+from ._nuclei import nuclei_classes, nuclei_examples
 from ._trends import along, trend_curves, trends
 from ._upsampled import upsampled
 
@@ -33,6 +34,8 @@ __all__ = [
     "module_maps",
     "module_overlap",
     "modules",
+    "nuclei_classes",
+    "nuclei_examples",
     "rank_genes_groups",
     "signatures",
     "spatial_genes",

@@ -6,7 +6,7 @@ from ._gene_charts import loadings, markers
 from ._label_charts import composition, domain_contacts, domain_shapes
 from ._maps import confidence, domains, genes, modules, spatial, zones
 from ._measure_maps import axis, distance, order, signature
-from ._nuclei import nuclei
+from ._nuclei import nuclei, nuclei_examples
 from ._trend_charts import along, trend_heatmap, trends
 from ._upsampled import upsampled
 
@@ -26,6 +26,7 @@ __all__ = [
     "markers",
     "modules",
     "nuclei",
+    "nuclei_examples",
     "order",
     "pseudobulk",
     "signature",

@@ -10,6 +10,7 @@ from ..core.errors import InputError
 from ..core.tissue_elements import apply_affine
 from ..display.colours import as_bytes, palette
 from ..display.panels import point_panels
+from ..get import _nuclei as getters
 from ._axes import Drawn, add_legend, axes_for, plain, returned
 from ._draw import MOST_DOTS, set_stage
 
@@ -40,6 +41,12 @@ def nuclei(
         `spatialmodel.pp.nuclei`, these are the image's pixels.
     image, size, ax
         As in `spatial`.
+
+    Examples
+    --------
+    >>> sdata = sm.datasets.slide(sm.datasets.tissue(25, 20))
+    >>> sm.pl.nuclei(sdata, key="true_nuclei").get_title()
+    'true_nuclei'
     """
     if window is not None and (len(window) != 4 or window[0] >= window[1] or window[2] >= window[3]):
         raise InputError(f"window must be (x_min, x_max, y_min, y_max), not {window!r}.")
@@ -64,6 +71,34 @@ def nuclei(
         own.set_title(plain(panel.title or key))
     add_legend(axes[-1], names, colours)
     return returned(axes)
+
+
+def nuclei_examples(sdata: Any, key: str = "nuclei", n: int = 8, *, ax: Any = None) -> Drawn:
+    """Show a row of nuclei for each class, drawn at random. Each lies in the middle of its picture.
+
+    Parameters
+    ----------
+    sdata, key, n
+        As in `sm.get.nuclei_examples`.
+    ax
+        As in `spatial`.
+
+    Examples
+    --------
+    >>> sdata = sm.datasets.slide(sm.datasets.tissue(25, 20))
+    >>> len(sm.pl.nuclei_examples(sdata, "true_nuclei").get_yticks())
+    3
+    """
+    examples = getters.nuclei_examples(sdata, key, n)
+    (own,) = axes_for(ax, 1, (2 + 0.7 * n, 0.3 + 0.7 * len(examples)))
+    for row, pictures in enumerate(examples.values()):
+        for column, picture in enumerate(pictures):
+            own.imshow(picture, extent=(column - 0.47, column + 0.47, row + 0.47, row - 0.47))
+    own.set_yticks(range(len(examples)), [plain(name) for name in examples])
+    own.set(xlim=(-0.5, n - 0.5), ylim=(len(examples) - 0.5, -0.5), xticks=[])
+    own.tick_params(length=0)
+    own.spines[:].set_visible(False)
+    return own
 
 
 def _mark(ax: Any, points: np.ndarray, colours: np.ndarray, size: float) -> None:
