@@ -1,4 +1,4 @@
-"""Checks that nuclei and locations share a frame, by comparing their outlines."""
+"""Checks that nuclei and locations share a frame, by their outlines and by the spots' depth."""
 
 from typing import NamedTuple
 
@@ -14,6 +14,10 @@ _FEWEST = 50
 _MATCH = 0.85
 #: Gains in the shares that meet.
 _SLIGHT, _CLEAR = 0.02, 0.07
+#: Outlines of one section meet almost wholly. Below this share, something else must show that it is one.
+_SAME_OUTLINE = 0.85
+#: In standard errors. Nuclei of another section pass it once in twenty times.
+_FOLLOWS = 1.65
 _GRID = 192
 _ORIENTATIONS = {
     "be shifted": [[1, 0], [0, 1]],
@@ -38,10 +42,13 @@ class Overlap(NamedTuple):
         return 2 - self.nuclei - self.locations
 
 
-def require_aligned(nuclei: np.ndarray, locations: np.ndarray, pitch: float, what: str) -> str | None:
+def require_aligned(
+    nuclei: np.ndarray, locations: np.ndarray, pitch: float, what: str, depth: np.ndarray | None = None
+) -> str | None:
     """Refuse nuclei that lie on the locations far better in another frame, or hardly at all.
 
-    Returns a remark where one set covers only part of the other, which a crop or a subset explains.
+    Returns a remark where one set covers only part of the other, which a crop or a subset explains. Where
+    spots have a `depth`, their total counts, such nuclei must also follow it.
     """
     # Wide enough that a location inside the tissue has a nucleus in reach, however few there are.
     reach = pitch * max(0.9, np.sqrt(2 * len(locations) / len(nuclei)))
@@ -58,18 +65,54 @@ def require_aligned(nuclei: np.ndarray, locations: np.ndarray, pitch: float, wha
     if given.nuclei < 0.5 and given.locations < 0.9:
         raise Misaligned(
             f"Only {found}: they span {_span(nuclei)}, and the locations {_span(locations)}. They may be at "
-            "another scale (see image_scale), shifted, or from another section."
+            "another scale (see nuclei_scale and image_scale in sm.read), shifted, or from another section."
         )
     if given.locations < 0.4 and min(len(nuclei), len(locations)) >= _FEWEST:
         raise Misaligned(
             f"Only {given.locations:.0%} of the locations are near any of {what}. They may be from another "
             "section. If they are from a crop, keep only its locations, or pass check_alignment=False."
         )
+    agreement = None if depth is None else _agreement_with_depth(nuclei, locations, pitch, depth)
+    if agreement is not None and agreement < _FOLLOWS:
+        unrelated = f"Spots with more of {what} than their neighbours have no more counts, as they would"
+        if min(given) >= _SAME_OUTLINE:
+            return f"{unrelated} if both were of one section, in one frame: check an overlay."
+        raise Misaligned(
+            f"{unrelated} in one section, and the outlines differ: {found}, and {given.locations:.0%} of the "
+            "locations are near any. They seem to be from another section. If an overlay shows that they are "
+            "not, pass check_alignment=False."
+        )
     if given.nuclei < 0.7:
         return f"Only {found}. That is right if the locations cover part of the tissue: check an overlay."
     if given.locations < 0.7:
         return f"Only {given.locations:.0%} of the locations are near any of {what}: check an overlay."
     return None
+
+
+def _agreement_with_depth(
+    nuclei: np.ndarray, spots: np.ndarray, pitch: float, depth: np.ndarray
+) -> float | None:
+    """The rank correlation of the spots' nuclei and depth in standard errors, or None if it can say nothing.
+
+    Both are compared with their neighbours', since any two smooth maps are often correlated by chance.
+    """
+    from scipy.stats import spearmanr
+
+    tree = KDTree(nuclei, balanced_tree=False)
+    rows = np.flatnonzero((tree.query(spots)[0] < pitch / 2) & (depth > 0))
+    if len(rows) < _FEWEST or not np.ptp(depth[rows]):
+        return None
+    numbers = tree.query_ball_point(spots[rows], 0.35 * pitch, return_length=True)
+    neighbours = KDTree(spots[rows]).query(spots[rows], 9)[1][:, 1:]
+
+    def excess(values: np.ndarray) -> np.ndarray:
+        return values - values[neighbours].mean(axis=1)
+
+    # Numbers that vary no more than chance makes them tell nothing of the tissue.
+    if excess(numbers).var() <= 9 / 8 * numbers.mean() * (1 + 4 * np.sqrt(2 / len(rows))):
+        return None
+    correlation = spearmanr(excess(np.sqrt(numbers)), excess(np.log(depth[rows]))).statistic
+    return float(correlation * np.sqrt(len(rows)))
 
 
 class _Outlines:
@@ -91,7 +134,7 @@ class _Outlines:
         tried, zoom = {}, self._best_zoom()
         # Tissue that overflows the locations would fit them better if it shrank a little.
         if given.locations < 0.98 or zoom < 0.7:
-            scaled = f"be at another scale, {1 / zoom:.3g} times the locations' (see image_scale)"
+            scaled = f"be at another scale, {1 / zoom:.3g} times the locations' (nuclei_scale={zoom:.3g})"
             tried[scaled] = self.overlap(zoom * np.eye(2), np.zeros(2))
         for cause, matrix in _ORIENTATIONS.items():
             linear = np.array(matrix, float)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import fft, ndimage
 
 from .regions import centres_of_mass, suppress
-from .stains import Staining, density, unmix
+from .stains import Staining, density, purple, unmix
 
 #: The filters' standard deviations along and across, and their angle: three round ones, and a long one.
 SHAPES = np.array(
@@ -97,6 +97,7 @@ def detect(tile: Tile, sensitivity: float = 1.0) -> np.ndarray:
     blobs = tile.blobs_at(np.column_stack([column, row])[order] + 0.5)
     blobs = _take(blobs, suppress(blobs.points, blobs.shapes, 2.0))
     blobs = _take(blobs, blobs.contrast * np.exp(_BLUENESS * _blueness(tile, blobs.points)) > least)
+    blobs = _take(blobs, purple(_darkest(tile, blobs.points)) > tile.staining.least_purple)
     # Two peaks in one nucleus with a pale middle slide to the same centre, where one gives way.
     levels = tile.smooth[tile.pixels_of(blobs.points)] - blobs.contrast
     centres = centres_of_mass(tile.smooth, blobs.points, levels, blobs.contrast, 4.5 / tile.microns_per_pixel)
@@ -107,12 +108,22 @@ def _take(blobs: Blobs, rows: np.ndarray) -> Blobs:
     return Blobs(*(values[rows] for values in blobs))
 
 
-def _blueness(tile: Tile, points: np.ndarray) -> np.ndarray:
-    """How much more red than blue is absorbed around each point, as a share of all that is."""
+def _colours(tile: Tile, points: np.ndarray) -> np.ndarray:
+    """Channels × points × 25: the optical density within 2 µm of each point."""
     offsets = np.stack(np.meshgrid(*[np.linspace(-2, 2, 5)] * 2), axis=-1).reshape(-1, 2)
     around = points[:, None] + offsets / tile.microns_per_pixel
-    colours = tile.density[:, *tile.pixels_of(around.reshape(-1, 2))].reshape(3, len(points), len(offsets))
-    red, green, blue = colours.mean(axis=2)
+    return tile.density[:, *tile.pixels_of(around.reshape(-1, 2))].reshape(3, len(points), len(offsets))
+
+
+def _darkest(tile: Tile, points: np.ndarray) -> np.ndarray:
+    """The optical density of what makes each blob dark, without the tissue that shows between granules."""
+    colours = _colours(tile, points)
+    return np.take_along_axis(colours, colours.sum(axis=0).argsort()[None, :, -6:], axis=2).mean(axis=2)
+
+
+def _blueness(tile: Tile, points: np.ndarray) -> np.ndarray:
+    """How much more red than blue is absorbed around each point, as a share of all that is."""
+    red, green, blue = _colours(tile, points).mean(axis=2)
     return ((red - blue) / (np.maximum(red + green + blue, 0) / 3 + 0.1)).clip(max=0.5)
 
 

@@ -22,7 +22,7 @@ from .grouping import group
 from .perceptron import Perceptron
 from .slide import Slide, Window
 from .stains import Staining, density, measure_staining
-from .survey import require_bright_field
+from .survey import require_he
 from .tiling import require_resolution
 
 # In µm per pixel. Finer pixels cost time and found no more nuclei.
@@ -48,6 +48,7 @@ class Morphology(NucleiClassifier):
     """
 
     name: ClassVar[str] = "morphology"
+    even_staining: ClassVar[bool] = True
     model: str | os.PathLike[str] | None = None
     n_types: int = 5
     sensitivity: float = 1.0
@@ -65,7 +66,7 @@ class Morphology(NucleiClassifier):
         return max(microns_per_pixel, _FINEST)
 
     def calibrate(self, samples: Sequence[np.ndarray], microns_per_pixel: float) -> Morphology:
-        require_bright_field(samples)
+        require_he(samples, microns_per_pixel)
         return replace(self, _staining=measure_staining(samples, microns_per_pixel))
 
     def classify(self, tile: np.ndarray, microns_per_pixel: float) -> Nuclei:

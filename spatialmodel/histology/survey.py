@@ -8,8 +8,10 @@ from scipy import ndimage
 
 from ..core.errors import InputError
 from ..core.runtime import Runtime
+from .evenness import BLOCK, Evenness, measure_evenness
 from .marks import find_marks, is_bright_field
 from .slide import Window, as_rgb, colours_of, full_scale, read_window, usual_top, windows
+from .stains import seems_reversed
 
 #: The side of one cell of the mask, in µm.
 CELL = 8.0
@@ -28,6 +30,7 @@ class Survey(NamedTuple):
     #: A colour of the other cells: darker than most, and paler than their nuclei.
     paint: np.ndarray
     bright_field: bool
+    evenness: Evenness
 
     def share(self, window: Window, size: tuple[int, int], *, marked: bool = False) -> float:
         """How much of a window, in the image resampled to `size`, is tissue, or else `marked`."""
@@ -43,6 +46,12 @@ class Survey(NamedTuple):
         y, x = np.ogrid[window.top : window.bottom, window.left : window.right]
         tile[self.marks[self._cells(x + 0.5, y + 0.5, size)]] = self.paint
         return tile
+
+    def evened(self, tile: np.ndarray, window: Window, size: tuple[int, int]) -> np.ndarray:
+        """Bring a tile to the slide's usual staining."""
+        width, height = BLOCK * self.cell * size
+        x, y = np.arange(window.left, window.right) + 0.5, np.arange(window.top, window.bottom) + 0.5
+        return self.evenness.evened(tile, x / width, y / height)
 
     def _cells(self, x: np.ndarray, y: np.ndarray, size: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
         (width, height), (rows, columns) = self.cell * size, self.mask.shape
@@ -71,17 +80,24 @@ def survey(pixels: Any, microns_per_pixel: float, runtime: Runtime) -> Survey:
     rest = ~marks | marks.all()
     glass, paint = np.quantile(low[rest], 0.99), np.quantile(levels[0][:, rest], 0.25, axis=1)
     mask = ndimage.maximum_filter((low < 0.85 * glass) & ~marks, 3) | (glass < _DARKEST_GLASS)
-    return Survey(mask & ~marks, np.divide(step, size), white, marks, paint, bright_field)
+    evenness = measure_evenness(colours, as_rgb(typical, white, black_is_fill=False), mask & ~marks)
+    return Survey(mask & ~marks, np.divide(step, size), white, marks, paint, bright_field, evenness)
 
 
-def require_bright_field(samples: Sequence[np.ndarray]) -> None:
-    """Refuse a dark-field image, in which the gaps between nuclei would be taken for them."""
+def require_he(samples: Sequence[np.ndarray], microns_per_pixel: float) -> None:
+    """Refuse fluorescence and reversed channels, in which other things would be taken for nuclei."""
     colours = np.concatenate([sample[::4, ::4].reshape(-1, 3) for sample in samples])
     scanned = colours[colours.min(axis=1) < 255]
     if len(scanned) and np.mean(scanned.sum(axis=1) < 100) > 0.6:
         raise InputError(
             "The image is mostly dark, as fluorescence is, and this classifier reads H&E. "
             "Find the nuclei with another program, and pass them to sm.pp.composition."
+        )
+    if seems_reversed(samples, microns_per_pixel):
+        raise InputError(
+            "The nuclei in this image are reddish brown, not blue. Its channels seem to be in OpenCV's order "
+            "(BGR): reverse them to RGB, as with image[..., ::-1]. If the stain is not H&E, find the nuclei "
+            "with another program."
         )
 
 

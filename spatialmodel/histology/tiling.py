@@ -122,11 +122,16 @@ def _find_in(scan: Scan, classifier: NucleiClassifier, tile_size: int, runtime: 
         return _joined([])
     margin = _ALIGNMENT * int(np.ceil(MARGIN / wanted / _ALIGNMENT))
 
+    def pixels(window: Window) -> np.ndarray:
+        tile = slide.read(window)
+        return tissue.evened(tile, window, slide.size) if classifier.even_staining else tile
+
     def read(core: Window) -> Tile:
         window = core.grown(margin, slide.size)
-        return Tile(core, window, slide.read(window))
+        return Tile(core, window, pixels(window))
 
-    job = Job(slide.size, tissue, classifier.calibrate(_samples(slide, tissue), wanted), wanted)
+    samples = [tissue.unmarked(pixels(patch), patch, slide.size) for patch in _samples(slide, tissue)]
+    job = Job(slide.size, tissue, classifier.calibrate(samples, wanted), wanted)
     found = _joined(list(runtime.stream(_in_core, cores, job, read=read, label="Finding nuclei")))
     found = found._replace(x=found.x * full_size[0] / width, y=found.y * full_size[1] / height)
     return found.take(np.lexsort((found.x.round(2), found.y.round(2))))
@@ -139,7 +144,7 @@ def _trimmed(core: Window, slide: Slide, tissue: Survey) -> Window:
     return Window(*np.min(parts, axis=0)[:2].tolist(), *np.max(parts, axis=0)[2:].tolist())
 
 
-def _samples(slide: Slide, tissue: Survey) -> list[np.ndarray]:
+def _samples(slide: Slide, tissue: Survey) -> list[Window]:
     """Patches spread over the tissue, and one of the glass beside it. They ignore the tile size."""
     patches = windows(slide.size, _SAMPLE_SIDE)
     areas = np.array([(patch.right - patch.left) * (patch.bottom - patch.top) for patch in patches])
@@ -148,8 +153,7 @@ def _samples(slide: Slide, tissue: Survey) -> list[np.ndarray]:
     chosen = full[np.unique(np.linspace(0, len(full) - 1, _N_SAMPLES).astype(int))].tolist()
     marked = areas * np.array([tissue.share(patch, slide.size, marked=True) for patch in patches])
     edges = np.flatnonzero((covered > 0) & (covered + marked < 0.5 * areas))
-    taken = [patches[i] for i in dict.fromkeys([*chosen, *edges[len(edges) // 2 :][:3]])]
-    return [tissue.unmarked(slide.read(patch), patch, slide.size) for patch in taken]
+    return [patches[i] for i in dict.fromkeys([*chosen, *edges[len(edges) // 2 :][:3]])]
 
 
 def _in_core(tile: Tile, job: Job) -> Nuclei:

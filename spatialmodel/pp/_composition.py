@@ -47,7 +47,7 @@ def composition(
     class_key
         The column of classes, in the nuclei themselves or in the table that annotates their element.
     check_alignment
-        Refuse nuclei that seem swapped, flipped, shifted or at another scale.
+        Refuse nuclei that seem swapped, flipped, shifted, at another scale or from another section.
     table_key, section_key
         As in `sm.fit`.
     key_added
@@ -57,6 +57,13 @@ def composition(
     -------
     Nothing. Writes `obsm["composition"]` (locations × classes), `obs["n_nuclei"]` (under another key,
     `obs["{key}_n_nuclei"]`), and `uns["composition"]` with the classes' exact names.
+
+    Examples
+    --------
+    >>> table = sm.datasets.tissue(100, 20)
+    >>> sm.pp.composition(table, sm.datasets.nuclei(table))
+    >>> list(table.obsm["composition"].columns)
+    ['lymphocyte', 'stroma', 'tumour']
     """
     require_choice("assign", assign, ("nearest", "overlap"))
     tissue, runtime = Tissue.of(data, table_key=table_key, section_key=section_key), Runtime.create()
@@ -80,13 +87,11 @@ def composition(
         points, locations = frame[["x", "y"]].to_numpy(), tissue.coordinates[rows, :2]
         spacing = measure_spacing(locations)
         what = "the nuclei" if len(frames) == 1 else f"the nuclei of {section!r}"
-        covered = locations[tissue.in_tissue[rows]]
-        if (
-            check_alignment
-            and len(covered)
-            and (remark := require_aligned(points, covered, spacing.pitch, what))
-        ):
-            runtime.note(remark)
+        if check_alignment and (inside := tissue.in_tissue[rows]).any():
+            # A single cell's depth says nothing of the nuclei around it.
+            depth = None if spacing.lattice == "irregular" else _depth(tissue, rows[inside])
+            if remark := require_aligned(points, locations[inside], spacing.pitch, what, depth):
+                runtime.note(remark)
         nucleus, location = pair_up(points, locations, spacing, assign)
         if not len(nucleus):
             raise Misaligned(f"None of {what} fall on the locations. Are they at another scale?")
@@ -123,6 +128,14 @@ def write_composition(
     table.obsm[key] = pd.DataFrame(counts, table.obs_names, columns)
     record = {"classes": classes, "columns": columns, "notes": notes}
     table.uns[key] = {name: np.array(values, dtype=object) for name, values in record.items() if values}
+
+
+def _depth(tissue: Tissue, rows: np.ndarray) -> np.ndarray | None:
+    """Some locations' total counts, if the table holds counts."""
+    try:
+        return tissue.counts.margins.location_totals[rows]
+    except InputError:
+        return None
 
 
 def _new_names(found: set[str], classes: Mapping[Any, str | None] | None) -> dict[str, str]:

@@ -31,6 +31,8 @@ def deconvolve(
 ) -> None:
     """Multiply each location's number of nuclei by its cell types' proportions.
 
+    The proportions come from latent Dirichlet allocation of the counts, unless they are given.
+
     Parameters
     ----------
     data
@@ -51,6 +53,15 @@ def deconvolve(
     -------
     Nothing. Writes `obsm["composition"]`, `obsm["composition_proportions"]` and `uns["composition"]`.
     The topic model also writes `varm["composition_profiles"]`, with NaN for unused genes.
+    The domain model recognises such a composition as coming from the counts.
+
+    Examples
+    --------
+    >>> table = sm.datasets.tissue(100, 40)
+    >>> table.obs["n_nuclei"] = 10
+    >>> sm.pp.deconvolve(table, 3)
+    >>> table.obsm["composition"].shape
+    (100, 3)
     """
     tissue, runtime = Tissue.of(data, table_key=table_key, layer=layer), Runtime.create(rng, n_jobs, client)
     require_composition_key(key_added, tissue.table)

@@ -27,6 +27,8 @@ from ..histology.upsampling.values import values_of
 UPSAMPLING = "upsampling"
 # In squares. Locations closer than this are about as fine as the maps would be.
 _LEAST_PITCH = 2.0
+# With so many pixels to a square, the small dark things in an image are nuclei.
+_SHOWS_NUCLEI = 8
 
 
 @dataclass(repr=False, eq=False)
@@ -133,6 +135,7 @@ def upsample(
         "prefix": key_added or values.key,
         "are_labels": values.are_labels,
         "side": side,
+        "seems_reversed": sorted({canvas.seems_reversed() for canvas in canvases.values()}),
         "microns_per_pixel": max(scan.microns_per_pixel for scan in scans.values()),
         "seed": int(rng) if isinstance(rng, Integral) else None,
         "package_version": version("spatialmodel"),
@@ -179,6 +182,11 @@ def predict_from_image(
             grid = Grid.of(scan, fit.settings["side"])
             spots = None if tissue is None else elements.spots_on(grid, tissue, section)
             canvas = Canvas.of(grid, spots, encoder, runtime)
+            if grid.side >= _SHOWS_NUCLEI and canvas.seems_reversed() not in fit.settings["seems_reversed"]:
+                raise InputError(
+                    f"The nuclei are blue in only one of {scan.name!r} and the image that was learnt from. "
+                    "The other has another stain, or its channels in OpenCV's order (BGR)."
+                )
             maps = learning.predicted(canvas, fit["learnt/image"])
             if spots is not None:
                 means[spots.rows] = canvas.over_spots @ maps

@@ -212,6 +212,24 @@ def test_numbered_classes_are_kept(column):
     )
 
 
-def test_another_sections_nuclei_are_refused(shared, section):
+@pytest.mark.parametrize(("source", "name"), [("A1", "H1"), ("B1", "H1"), ("H1", "C1"), ("C1", "E1")])
+def test_another_sections_nuclei_are_refused(shared, section, source, name):
+    nuclei = sm.read_nuclei(shared / "data" / "sections" / f"her2_{source}_nuclei.csv.gz")
     with pytest.raises(Misaligned, match="another section"):
-        counted(section("her2_H1"), sm.read_nuclei(shared / "data" / "sections" / "her2_A1_nuclei.csv.gz"))
+        counted(section(f"her2_{name}"), nuclei)
+
+
+def test_part_of_a_section_is_accepted_because_its_nuclei_follow_its_depth(shared, section):
+    table, nuclei = section("her2_H1"), sm.read_nuclei(shared / "data" / "sections" / "her2_H1_nuclei.csv.gz")
+    x = table.obsm["spatial"][:, 0]
+    assert counted(table[x < np.median(x)], nuclei).sum(axis=1).mean() > 20
+
+
+def test_a_deconvolved_composition_says_so():
+    table, nuclei = pair()
+    sm.pp.composition(table, nuclei)
+    assert not profile(table).value.from_counts
+    sm.pp.deconvolve(table, proportions=np.ones((100, 2)))
+    assert profile(table).value.from_counts
+    sm.pp.composition(table, nuclei)
+    assert not profile(table).value.from_counts

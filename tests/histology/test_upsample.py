@@ -105,6 +105,9 @@ def test_a_saved_fit_predicts_another_slide_from_its_image(learnt, tmp_path):
     plt.close("all")
     with pytest.raises(sm.histology.ImageTooCoarse, match="learnt at 2"):
         sm.tl.transfer(bare, fits["kind"], microns_per_pixel=8)
+    bare["image"].data = bare["image"].data[::-1]
+    with pytest.raises(sm.InputError, match="OpenCV"):
+        sm.tl.transfer(bare, fits["kind"], microns_per_pixel=1)
 
 
 def test_the_maps_are_saved_and_never_taken_for_the_slide(learnt, tmp_path):

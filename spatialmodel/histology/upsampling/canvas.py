@@ -12,7 +12,9 @@ from scipy.spatial import KDTree
 
 from ...core.runtime import Runtime
 from ..appearance import Grid, averaging, centres, encode, standardised
-from ..encoder import Encoder
+from ..encoder import SQUARE, Encoder
+from ..slide import Window
+from ..stains import seems_reversed
 from .defaults import DEFAULTS
 
 
@@ -54,6 +56,12 @@ class Canvas:
         """Spots × squares: the weights of the mean over each spot."""
         assert self.spots is not None
         return averaging(self.spots.points, self.squares, self.spots.radius)
+
+    def seems_reversed(self) -> bool:
+        """Whether the image looks like H&E in OpenCV's order of channels."""
+        middles = centres(self.squares)[:: 1 + len(self.features) // 8].astype(int).tolist()
+        around = (Window(x, y, x + 1, y + 1).grown(8, self.squares.shape[::-1]) for x, y in middles)
+        return seems_reversed([self.grid.read(window) for window in around], SQUARE / self.grid.side)
 
     def blurred(self, values: np.ndarray, sigma: float) -> np.ndarray:
         """Smooth squares × maps with a Gaussian."""
