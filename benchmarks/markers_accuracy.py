@@ -49,7 +49,8 @@ def simulate(
     mean=1.0,
 ):
     """Seven layers. The first `share` of the genes are `fold` higher in one layer each."""
-    rng, xy = np.random.default_rng(seed), points(layout)
+    rng = np.random.default_rng(seed)
+    xy = points(layout)
     depth = xy[:, 1] + 3 * np.sin(xy[:, 0] / 12)
     layer = np.searchsorted(np.quantile(depth, LAYERS), depth)
     field = rng.standard_normal((len(xy), n_fields or n_genes), np.float32)
@@ -61,7 +62,8 @@ def simulate(
     )
     counts = rng.poisson(rate * rng.lognormal(0, 0.4, (len(xy), 1)) * mean * rng.lognormal(0, 1, n_genes))
     data = anndata.AnnData(sp.csr_matrix(counts, dtype=np.float32), obsm={"spatial": xy})
-    data.obs["layer"], data.var["layer"] = layer.astype(str), marked.astype(str)
+    data.obs["layer"] = layer.astype(str)
+    data.var["layer"] = marked.astype(str)
     return data
 
 
@@ -101,7 +103,8 @@ def null():
     for layout, kernel, scale in [*cases, ("spots", "exponential", 3), ("spots", "exponential", 6)]:
         for seed in SEEDS:
             data = simulate(seed, 400, scale, layout=layout, kernel=kernel)
-            table, naive = tests(data), tests(data, errors="independent")
+            table = tests(data)
+            naive = tests(data, errors="independent")
             shares = {
                 "p < 0.05": (table["pvalue"] < 0.05).mean(),
                 "p < 0.001": (table["pvalue"] < 0.001).mean(),
@@ -160,7 +163,8 @@ def planted():
             for labels in ("auto", "given"):
                 table = tests(data, "domain", labels=labels, size_factors="depth")
                 layer = table["gene"].map(data.var["layer"])
-                true, unmarked = table[layer.map(matching) == table["group"]], table[layer == "-1"]
+                true = table[layer.map(matching) == table["group"]]
+                unmarked = table[layer == "-1"]
                 shares = {
                     "found": (true["padj"] < 0.05).mean(),
                     "null, p < 0.05": (unmarked["pvalue"] < 0.05).mean(),

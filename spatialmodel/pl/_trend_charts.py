@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from .. import get
 from ..core.errors import InputError, require_integer
@@ -11,6 +12,7 @@ from ..core.tissue import Tissue
 from ..display.colours import RAISED, SEQUENTIAL, label_colours
 from ..get._trends import chosen_genes, ranking, stored_trends
 from ..models.markers.table import CRITICAL
+from ..models.markers.trends.curves import SHAPES
 from ._axes import Drawn, add_legend, axes_for, name_rows, returned, tidy
 
 #: A heat map with more rows leaves their names out.
@@ -75,8 +77,8 @@ def trend_heatmap(
     Parameters
     ----------
     genes
-        The genes to draw. By default, up to `n_genes` with `padj` below 0.05: the clearest of those that
-        peak in each eighth of the column, so that the ends do not take every row.
+        The genes to draw. By default, up to `n_genes` with `padj` below 0.05: in turn the clearest that rise,
+        that fall, and that peak in each sixth of the column.
 
     Examples
     --------
@@ -93,9 +95,12 @@ def trend_heatmap(
     if not len(columns):
         raise InputError("No gene has a significant trend. Name the genes to draw.")
     if genes is None:
-        peaks = estimates["peak"].to_pandas().iloc[columns]
-        eighth = 8 * np.searchsorted(positions[1:], peaks) // len(positions)
-        columns = columns[np.argsort(peaks.groupby(eighth).cumcount().to_numpy(), kind="stable")[:n_genes]]
+        found = estimates.isel(gene=columns)
+        shape = found["shape"].to_numpy()
+        sixth = 6 * np.searchsorted(positions[1:], found["peak"].to_numpy()) // len(positions)
+        kind = np.where(shape == SHAPES.index("peaked"), len(SHAPES) + sixth, shape)
+        turn = pd.Series(kind).groupby(kind).cumcount().to_numpy()
+        columns = columns[np.argsort(turn, kind="stable")[:n_genes]]
     shown = estimates.isel(gene=columns).sortby("peak")
     rates = 2.0 ** shown["curve"].to_numpy()
     scaled = (rates - rates.min(axis=1, keepdims=True)) / np.maximum(

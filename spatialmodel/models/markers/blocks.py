@@ -39,7 +39,8 @@ def _edges(sizes: np.ndarray, most: int) -> np.ndarray:
 
 def _read(counts: Counts, edges: np.ndarray) -> list[sp.csc_array]:
     """The genes from each edge to the next. Their sizes are known, so every entry is copied once."""
-    detections, n = counts.margins.gene_detections, counts.shape[0]
+    detections = counts.margins.gene_detections
+    n = counts.shape[0]
     starts = [np.r_[0, np.cumsum(detections[first:last])].astype(np.int32) for first, last in pairwise(edges)]
     blocks = [(np.empty(own[-1], np.float32), np.empty(own[-1], np.int32), own.copy()) for own in starts]
 
@@ -70,5 +71,6 @@ def _append(
     for gene in range(len(ends) - 1):
         shift = ends[gene] - starts[gene]
         for entry in range(starts[gene], starts[gene + 1]):
-            all_values[shift + entry], all_rows[shift + entry] = values[entry], offset + rows[entry]
+            all_values[shift + entry] = values[entry]
+            all_rows[shift + entry] = offset + rows[entry]
         ends[gene] = shift + starts[gene + 1]

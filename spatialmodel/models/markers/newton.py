@@ -32,7 +32,8 @@ def pool(
     """Add each gene's Y to `pooled`, and its `above` from `tally_start` on. Only non-zero counts are read."""
     indptr, indices, data = counts
     for gene in range(len(pooled)):
-        first, last = tally_start[gene], tally_start[gene + 1] - 1
+        first = tally_start[gene]
+        last = tally_start[gene + 1] - 1
         for k in range(indptr[gene], indptr[gene + 1]):
             i = indices[k]
             if first_row[i] >= 0:
@@ -50,12 +51,17 @@ def climb(rows: Any, data: Any, settings: Any, work: Any, estimates: Any) -> Non
     Also fills in the last coefficient's variance, which is NaN if the steps did not settle.
     """
     pooled, tally_start, above = data
-    (learn, tolerance), (score, information), (beta, alpha, variance) = settings, work, estimates
+    learn, tolerance = settings
+    score, information = work
+    beta, alpha, variance = estimates
     for gene in range(len(pooled)):
-        own, tally, remaining = pooled[gene], above[tally_start[gene] : tally_start[gene + 1]], np.inf
+        own = pooled[gene]
+        tally = above[tally_start[gene] : tally_start[gene + 1]]
+        remaining = np.inf
         for _ in range(_MAX_STEPS):
             _derivatives(rows, own, beta[gene], alpha[gene], remaining, tolerance, score, information)
-            settled, remaining = remaining < tolerance, _solve(information, score)
+            settled = remaining < tolerance
+            remaining = _solve(information, score)
             if settled:
                 variance[gene] = 1 / (information[-1, -1] * information[-1, -1])
                 break
@@ -95,7 +101,10 @@ def _derivatives(
         for b in range(a + 1):
             information[a, b] = 0
     for cell in range(len(design)):
-        rate, slope, observed, expected = _rate(design, cell, beta), 0.0, 0.0, 0.0
+        rate = _rate(design, cell, beta)
+        slope = 0.0
+        observed = 0.0
+        expected = 0.0
         for row in range(cell_start[cell], cell_start[cell + 1]):
             mean = rate * size[row]
             shrink = 1 / (1 + alpha * mean)
@@ -116,7 +125,8 @@ def _derivatives(
 @_helper
 def _solve(matrix: np.ndarray, vector: np.ndarray) -> float:
     """Overwrite the lower triangle with its Cholesky factor and `vector` with A⁻¹v. Return vᵀA⁻¹v."""
-    n, norm = len(vector), 0.0
+    n = len(vector)
+    norm = 0.0
     for a in range(n):
         for b in range(a + 1):
             rest = matrix[a, b]

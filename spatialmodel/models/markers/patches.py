@@ -24,8 +24,11 @@ class Patches(NamedTuple):
 
         No step looks at the axes of the frame or the order of the rows.
         """
-        levels, start = [], 0
-        leaf, rows, patch = root.astype(np.int32), np.arange(len(root)), root
+        levels = []
+        start = 0
+        leaf = root.astype(np.int32)
+        rows = np.arange(len(root))
+        patch = root
         while len(rows):
             n = len(leaf_size)
             centre, covariance = _moments(points[rows], patch, mass[rows], n)
@@ -34,9 +37,11 @@ class Patches(NamedTuple):
             first = 2 * (np.cumsum(cut) - 1)
             start += n
             levels.append((np.where(cut, start + first, -1), centre, variances.mean(axis=1)))
-            rows, patch = rows[cut[patch]], patch[cut[patch]]
+            rows = rows[cut[patch]]
+            patch = patch[cut[patch]]
             beyond = np.einsum("ij,ij->i", points[rows] - centre[patch], axes[:, :, -1][patch]) > 0
-            patch, leaf_size = first[patch] + beyond, np.repeat(leaf_size[cut], 2)
+            patch = first[patch] + beyond
+            leaf_size = np.repeat(leaf_size[cut], 2)
             leaf[rows] = start + patch
         child, centre, spread = (np.concatenate(part) for part in zip(*levels, strict=True))
         return cls(child, centre, spread, leaf)
@@ -91,14 +96,19 @@ def _pair_sums(
     pairs: np.ndarray,
 ) -> np.ndarray:
     """Descend until two patches are small beside the kernel, then treat each as a Gaussian blob."""
-    sums, n_axes = np.zeros((len(pairs), weights.shape[1])), centre.shape[1]
+    sums = np.zeros((len(pairs), weights.shape[1]))
+    n_axes = centre.shape[1]
     stack = np.zeros((len(child) + 2, 2), np.int64)
     for k in range(len(pairs)):
-        stack[0, 0], stack[0, 1], depth = pairs[k, 0], pairs[k, 1], 1
+        stack[0, 0] = pairs[k, 0]
+        stack[0, 1] = pairs[k, 1]
+        depth = 1
         while depth:
             depth -= 1
-            a, b = stack[depth, 0], stack[depth, 1]
-            width, distance = scale * scale + spread[a] + spread[b], 0.0
+            a = stack[depth, 0]
+            b = stack[depth, 1]
+            width = scale * scale + spread[a] + spread[b]
+            distance = 0.0
             for axis in range(n_axes):
                 distance += (centre[a, axis] - centre[b, axis]) ** 2.0
             if distance > 30 * width:
@@ -107,7 +117,9 @@ def _pair_sums(
                 a, b = b, a
             if child[a] >= 0 and width > 1.2 * scale * scale:
                 for half in range(2):
-                    stack[depth, 0], stack[depth, 1], depth = child[a] + half, b, depth + 1
+                    stack[depth, 0] = child[a] + half
+                    stack[depth, 1] = b
+                    depth = depth + 1
                 continue
             correlation = np.exp(-distance / (2 * width)) * (scale * scale / width) ** (n_axes / 2)
             for column in range(weights.shape[1]):

@@ -24,7 +24,10 @@ class Grid(NamedTuple):
     @classmethod
     def of(cls, sizes: np.ndarray) -> "Grid":
         node, t = np.divmod(np.log(sizes) / _STEP, 1)
-        a, b, c, d = t + 1, t, t - 1, t - 2
+        a = t + 1
+        b = t
+        c = t - 1
+        d = t - 2
         shares = np.column_stack([-b * c * d / 6, a * c * d / 2, -a * b * d / 2, a * b * c / 6])
         return cls(sizes, node.astype(np.int64) - 1, shares)
 
@@ -47,24 +50,29 @@ class Regression(NamedTuple):
     def of(cls, design: np.ndarray, cell: np.ndarray, grid: Grid) -> "Regression":
         """`cell` gives each location's row of `design`, or -1. Every cell has a location."""
         used = np.flatnonzero(cell >= 0)
-        own, node = cell[used], grid.first_node[used]
-        low, high = np.full(len(design), node.max()), np.full(len(design), node.min())
+        own = cell[used]
+        node = grid.first_node[used]
+        low = np.full(len(design), node.max())
+        high = np.full(len(design), node.min())
         np.minimum.at(low, own, node)
         np.maximum.at(high, own, node)
         n_rows = high - low + _NODES
         exact = n_rows.sum() >= len(used)  # A continuous covariate leaves nothing to pool.
         if exact:
             n_rows = np.bincount(own)
-        cell_start, row_cell = np.r_[0, np.cumsum(n_rows)], np.repeat(np.arange(len(design)), n_rows)
+        cell_start = np.r_[0, np.cumsum(n_rows)]
+        row_cell = np.repeat(np.arange(len(design)), n_rows)
         first_row = np.full(len(cell), -1, np.int32)
         if exact:
             order = used[np.argsort(own, kind="stable")]
             first_row[order] = np.arange(len(used))
-            size, shares = grid.sizes[order], np.ones((len(cell), 1))
+            size = grid.sizes[order]
+            shares = np.ones((len(cell), 1))
         else:
             offset = cell_start[:-1] - low
             first_row[used] = offset[own] + node
-            size, shares = np.exp(_STEP * (np.arange(len(row_cell)) - offset[row_cell])), grid.shares
+            size = np.exp(_STEP * (np.arange(len(row_cell)) - offset[row_cell]))
+            shares = grid.shares
         weight = np.zeros(len(size))
         for k in range(shares.shape[1]):
             weight += np.bincount(first_row[used] + k, shares[used, k], len(size))

@@ -106,7 +106,7 @@ class SizedCounts(DataProfile):
         return tissue.counts.only(tissue.shared_genes) if self.shared_genes else tissue.counts
 
     def _has_few_genes(self, tissue: Tissue) -> bool:
-        is_few = np.count_nonzero(tissue.is_gene) <= DEFAULTS.few_genes
+        is_few = int(np.count_nonzero(tissue.is_gene)) <= DEFAULTS.few_genes
         return self.allow_for_few and self.size_factors == "total" and is_few
 
     def _depth_column(self, tissue: Tissue) -> str | None:

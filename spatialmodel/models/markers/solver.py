@@ -61,14 +61,16 @@ def pooled_chunks(counts: sp.csc_array, regression: Regression) -> Iterator[tupl
 
 
 def _solve(data: Pooled, regression: Regression, test: bool) -> Solution:
-    beta, alpha = np.zeros((len(data.counts), regression.design.shape[1])), np.zeros(len(data.counts))
+    beta = np.zeros((len(data.counts), regression.design.shape[1]))
+    alpha = np.zeros(len(data.counts))
     beta[:, 0] = np.log(np.maximum(data.counts.sum(axis=1), 1e-9) / (regression.weight @ regression.size))
     null = beta[:, :-1].copy()
     _climb(regression, data, beta, alpha, tolerance=0.1)
     alpha = _moment_dispersion(regression, data, beta)
     variance = _climb(regression, data, beta, alpha, learn=True)
     variance[np.diff(data.tally_start) == _MAX_COUNT] = np.nan
-    separated, deviance = variance > _SEPARATED, np.zeros(len(beta))
+    separated = variance > _SEPARATED
+    deviance = np.zeros(len(beta))
     direction = np.sign(beta[:, -1]) * separated
     if test:
         _climb(regression, data, null, alpha, tolerance=1e-3)
@@ -84,10 +86,12 @@ def _solve(data: Pooled, regression: Regression, test: bool) -> Solution:
 
 
 def _pool(counts: sp.csc_array, regression: Regression) -> Pooled:
-    largest, present = np.ones(counts.shape[1]), np.diff(counts.indptr) > 0
+    largest = np.ones(counts.shape[1])
+    present = np.diff(counts.indptr) > 0
     largest[present] = np.maximum.reduceat(counts.data, counts.indptr[:-1][present])
     tally_start = np.r_[0, np.cumsum(np.minimum(largest, _MAX_COUNT))].astype(np.int64)
-    pooled, above = np.zeros((len(largest), len(regression.size))), np.zeros(tally_start[-1])
+    pooled = np.zeros((len(largest), len(regression.size)))
+    above = np.zeros(tally_start[-1])
     matrix = counts.indptr, counts.indices, counts.data
     newton.pool(matrix, regression.first_row, regression.shares, tally_start, pooled, above)
     return Pooled(pooled, tally_start, above)
@@ -104,7 +108,8 @@ def _climb(
 ) -> np.ndarray:
     """Maximise in place over as many leading coefficients as `beta` has. Return the last one's variance."""
     rows = regression.design, regression.cell_start, regression.size, regression.weight
-    width, variance = beta.shape[1], np.full(len(beta), np.nan)
+    width = beta.shape[1]
+    variance = np.full(len(beta), np.nan)
     work = np.empty(width), np.empty((width, width))
     newton.climb(rows, tuple(data), (learn, tolerance), work, (beta, alpha, variance))
     return variance
@@ -122,7 +127,8 @@ def _means(regression: Regression, beta: np.ndarray) -> np.ndarray:
 
 def _moment_dispersion(regression: Regression, data: Pooled, beta: np.ndarray) -> np.ndarray:
     """Σ((y − μ)² − y) / Σμ², or 0. Its sign is that of the likelihood's slope at α = 0."""
-    mean, starts = _means(regression, beta), data.tally_start[:-1]
+    mean = _means(regression, beta)
+    starts = data.tally_start[:-1]
     j = np.arange(len(data.above)) - np.repeat(starts, np.diff(data.tally_start))
     excess = 2 * np.add.reduceat(j * data.above, starts) - 2 * (data.counts * mean).sum(axis=1)
     return np.clip(1 + excess / (mean**2 @ regression.weight), 0, newton.MAX_DISPERSION)
