@@ -67,8 +67,9 @@ def abundance(
     joint = " beside " if tests.attrs["measure"] == "contacts" else " in "
     for own, (_, row) in zip(axes, best.iterrows(), strict=True):
         _draw_donors(own, values[(values[panel] == row[panel]).all(axis=1)])
-        title = _title(joint.join(row[panel[::-1]]), row["padj"])
-        tidy(own, title=title, ylabel=_UNITS[tests.attrs["measure"]])
+        title = _title(joint.join(row[panel[::-1]]), row["padj"], values)
+        own.set_title(plain(title), fontsize="medium")
+        tidy(own, ylabel=_UNITS[tests.attrs["measure"]])
     return returned(axes)
 
 
@@ -110,7 +111,8 @@ def pseudobulk(
         values = samples.assign(value=1e4 * bulk.counts[:, position] / totals)
         _draw_donors(own, values[(samples["group"] == str(group)) & bulk.measured[:, position]])
         gene = tissue.table.var_names[position]
-        tidy(own, title=_title(f"{gene} in {group}", padj[gene]), ylabel="counts per 10,000")
+        own.set_title(plain(_title(f"{gene} in {group}", padj[gene], samples)), fontsize="medium")
+        tidy(own, ylabel="counts per 10,000")
     return returned(axes)
 
 
@@ -126,8 +128,9 @@ def _width(values: pd.DataFrame) -> float:
     return 1.3 + 0.55 * len(values["condition"].cat.categories)
 
 
-def _title(name: str, padj: float) -> str:
-    return f"{name}\n" + ("not tested" if np.isnan(padj) else f"adjusted p = {padj:.2g}")
+def _title(name: str, padj: float, values: pd.DataFrame) -> str:
+    what = "smallest adjusted p" if len(values["condition"].cat.categories) > 2 else "adjusted p"
+    return f"{name}\n" + ("not tested" if np.isnan(padj) else f"{what} = {padj:.2g}")
 
 
 def _draw_donors(ax: Axes, values: pd.DataFrame) -> None:
@@ -144,4 +147,3 @@ def _draw_donors(ax: Axes, values: pd.DataFrame) -> None:
     ax.hlines(means, means.index - 0.3, means.index + 0.3, color="black", linewidth=1.2)
     ax.set_xticks(range(len(conditions)), [plain(name) for name in conditions], rotation=25, ha="right")
     ax.set_xlim(-0.6, len(conditions) - 0.4)
-    ax.title.set_fontsize("medium")

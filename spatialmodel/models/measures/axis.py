@@ -23,6 +23,7 @@ from ...profiles.molecular import Embedding, Molecular
 from ...spatial.layout import Layout
 from ...spatial.patches import canonical_order, summing
 from ...spatial.pooling import pool
+from .locality import neighbours_together
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,9 @@ DEFAULTS = AxisDefaults()
 
 
 class AxisProblem(NamedTuple):
+    """The locations are in an order of their own. `position` has each one's row in it."""
+
+    position: np.ndarray
     #: Locations × components, centred in each section.
     scores: np.ndarray
     graph: sp.csr_array
@@ -118,9 +122,12 @@ class TissueAxis(Model):
         scores = embedding.values - (summing(batches, mean=True) @ embedding.values)[batches]
         if not scores.std() > 1e-6 * np.abs(embedding.values).max():
             raise InputError("The expression does not vary within sections, so it has no axis.")
-        order = canonical_order(embedding.fingerprint, layout.graph)
-        sample = runtime.rng.choice(order, min(len(order), DEFAULTS.sample), replace=False)
-        return AxisProblem((scores / scores.std()).astype(np.float32), layout.graph, sample, embedding.genes)
+        scores = (scores / scores.std()).astype(np.float32)
+        rows = canonical_order(embedding.fingerprint, layout.graph)
+        sample = runtime.rng.choice(rows, min(len(rows), DEFAULTS.sample), replace=False)
+        order, graph = neighbours_together(layout.graph)
+        position = np.argsort(order)
+        return AxisProblem(position, scores[order], graph, position[sample], embedding.genes)
 
     def compute(self, problem: AxisProblem, runtime: Runtime) -> Candidate:
         poolings = DEFAULTS.poolings if self.pooling is None else [self.pooling]
@@ -131,7 +138,7 @@ class TissueAxis(Model):
         return candidates[np.flatnonzero(merit >= merit.max() - DEFAULTS.tolerance * abs(merit.max()))[-1]]
 
     def summarize(self, problem: AxisProblem, result: Candidate) -> Mapping[str, xr.Dataset]:
-        values = result.diffusion(pool(problem.scores, problem.graph, result.pooling))
+        values = result.diffusion(pool(problem.scores, problem.graph, result.pooling))[problem.position]
         # The more distinct end, where the long tail is, comes last.
         values *= np.copysign(1, ((values - values.mean()) ** 3).sum())
         attrs = {
@@ -150,8 +157,8 @@ def _candidate(pooling: float, problem: AxisProblem) -> Candidate:
     pooled = pool(problem.scores, problem.graph, pooling)
     diffusion = _first_component(pooled[problem.sample])
     # It is judged on the unpooled scores, of the sample and its neighbours.
-    position, neighbour = problem.graph[problem.sample].nonzero()
-    rows, index = np.unique(np.r_[problem.sample[position], neighbour, problem.sample], return_inverse=True)
+    sampled, neighbour = problem.graph[problem.sample].nonzero()
+    rows, index = np.unique(np.r_[problem.sample[sampled], neighbour, problem.sample], return_inverse=True)
     source, target = index[: 2 * len(neighbour)].reshape(2, -1)
     scores = problem.scores[rows].astype(np.float64)
     scores -= scores.mean(axis=0)

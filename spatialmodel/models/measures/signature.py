@@ -19,6 +19,7 @@ from ...core.runtime import Runtime
 from ...core.tissue import Tissue, match_genes
 from ...profiles.geospatial import Geospatial
 from ...spatial.pooling import pool
+from .locality import neighbours_together
 
 
 @dataclass(frozen=True)
@@ -131,14 +132,16 @@ class Signature(Model):
     def compute(self, problem: tuple[SetCounts, sp.csr_array], runtime: Runtime) -> xr.Dataset:
         """Smooth at each pooling, and keep for each set the map that cross-validates best."""
         counts, graph = problem
+        order, graph = neighbours_together(graph)
+        counts = counts._replace(observed=counts.observed[order], expected=counts.expected[order])
         n_probes = int(np.clip(DEFAULTS.probe_values // len(counts.observed), 1, 256))
-        probes = runtime.rng.choice(np.float32([-1, 1]), (len(counts.observed), n_probes))
+        probes = runtime.rng.choice(np.array([-1, 1], np.float32), (len(counts.observed), n_probes))
         poolings = DEFAULTS.poolings if self.pooling is None else [self.pooling]
         maps = runtime.threads(_smoothed, poolings, counts, graph, probes, label="Signatures")
         best = next(maps)
         for other in maps:
             best = other.where(other["error"] < best["error"], best)
-        return best.drop_vars("error")
+        return best.drop_vars("error").isel(location=np.argsort(order))
 
     def summarize(
         self, problem: tuple[SetCounts, sp.csr_array], result: xr.Dataset
