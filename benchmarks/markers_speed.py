@@ -45,10 +45,10 @@ if __name__ == "__main__":
     cortex = section("dlpfc_151673")
     peer = statsmodels_rate(cortex)
     print(f"statsmodels: {peer:,.0f} tests a second")
-    for errors, target in ("independent", 200), ("spatial", 50):
+    for errors in "independent", "spatial":
         rate = cortex.n_vars * cortex.obs["label"].nunique() / seconds(cortex, "label", errors)
-        print(f"{errors}: {rate:,.0f} tests a second, {rate / peer:.0f} times statsmodels (target {target})")
+        print(f"{errors}: {rate:,.0f} tests a second, {rate / peer:.0f} times statsmodels")
     small, large = (sm.datasets.tissue(n, 500, n_domains=7, mean_count=0.3) for n in (10_000, 100_000))
     for errors in "independent", "spatial":
         ratio = seconds(large, "true_domain", errors) / seconds(small, "true_domain", errors)
-        print(f"{errors}: ten times the locations take {ratio:.1f} times as long (target 13 at most)")
+        print(f"{errors}: ten times the locations take {ratio:.1f} times as long")

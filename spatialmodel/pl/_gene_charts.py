@@ -30,6 +30,13 @@ def loadings(
         The names of the modules to draw, a panel each; all by default.
     n_genes
         The most genes in a panel. Only members are shown.
+
+    Examples
+    --------
+    >>> data = sm.datasets.tissue(400, 60, n_domains=1, n_modules=1, fold_change=5)
+    >>> fit = sm.tl.modules(data, 1)
+    >>> sm.pl.loadings(data).get_xlabel()
+    'loading'
     """
     tissue = Tissue.of(data, table_key=table_key)
     names = chosen_modules(get.modules(tissue, key=key)["module"].tolist(), modules)
@@ -63,6 +70,13 @@ def markers(
         The groups to draw, a panel each; all by default.
     n_genes
         The most genes in a panel.
+
+    Examples
+    --------
+    >>> data = sm.datasets.tissue(400, 120, n_domains=3)
+    >>> fit = sm.tl.markers(data, "true_domain")
+    >>> len(sm.pl.markers(data))
+    3
     """
     require_integer("n_genes", n_genes, 1)
     contrasts = get.markers(data, group, key=key, table_key=table_key).groupby(
