@@ -48,6 +48,21 @@ def null():
     report("Null genes along a distance", rows)
 
 
+def unrelated():
+    """Real genes along the distance to six random locations, which has nothing to do with the tissue."""
+    rows = []
+    for name in "dlpfc_151510", "xenium_idc", "starmap_mpfc_BZ5", "hcc1":
+        data = section(name)[:, :400].copy()
+        for seed in range(8):
+            sources = np.random.default_rng(seed).choice(data.obsm["spatial"], 6)
+            data.obs["distance"] = KDTree(sources).query(data.obsm["spatial"])[0]
+            pvalue = tests(data, "distance")["pvalue"]
+            rows.append(
+                {"section": name} | {f"p < {level}": (pvalue < level).mean() for level in (0.05, 0.001)}
+            )
+    report("Real genes along an unrelated distance", rows)
+
+
 def rings():
     """Thirty of 330 genes rise threefold in a ring, whose standard deviation is 1.5 cells."""
     rows = []
@@ -100,6 +115,6 @@ def cortex():
 
 if __name__ == "__main__":
     logging.getLogger("spatialmodel").setLevel(logging.ERROR)
-    parts = {part.__name__: part for part in (null, rings, forced, cortex)}
+    parts = {part.__name__: part for part in (null, unrelated, rings, forced, cortex)}
     for name in sys.argv[1:] or parts:
         parts[name]()

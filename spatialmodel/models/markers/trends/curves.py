@@ -56,9 +56,11 @@ def describe_curves(logs: np.ndarray, errors: np.ndarray, bins: Bins) -> dict[st
     ends = logs[:, [0, -1]]
     fall = 1 - np.exp(ends - height[:, None])
     is_deep = fall > DEFAULTS.peak_fall * (1 - np.exp(logs.min(axis=1) - height))[:, None]
-    is_clear = height[:, None] - ends > CRITICAL * errors[:, [0, -1]]
+    is_below = height[:, None] - logs > CRITICAL * errors
+    is_before = np.arange(logs.shape[1]) < top[:, None]
+    is_clear = (is_below & is_before).any(axis=1) & (is_below & ~is_before).any(axis=1)
     shape = np.where(ends[:, 1] > ends[:, 0], SHAPES.index("rising"), SHAPES.index("falling"))
-    shape[(is_deep & is_clear).all(axis=1)] = SHAPES.index("peaked")
+    shape[is_deep.all(axis=1) & is_clear] = SHAPES.index("peaked")
     peak = np.interp(vertex, np.arange(len(bins.centre)), bins.centre)
     return {"range": np.ptp(logs, axis=1), "peak": peak, "shape": shape}
 
