@@ -13,7 +13,8 @@ from ..core.tissue import Tissue
 from ..core.tissue_elements import Picture, apply_affine
 from ..spatial.graph import Spacing, measure_spacing
 
-MAX_PLANES, MAX_SLABS = 12, 6
+MAX_PLANES = 12
+MAX_SLABS = 6
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,8 @@ class Panel:
     @cached_property
     def bounds(self) -> np.ndarray:
         """The top left and the bottom right corner, with a margin."""
-        low, high = self.points.min(axis=0), self.points.max(axis=0)
+        low = self.points.min(axis=0)
+        high = self.points.max(axis=0)
         margin = 1.25 * self.spacing.pitch + 0.015 * (high - low).max()
         return np.array([low - margin, high + margin])
 
@@ -52,7 +54,8 @@ def panels_of(tissue: Tissue, *, image: bool | str = True, section: str | None =
     panels = []
     for name in sections.categories if section is None else [str(section)]:
         members = np.flatnonzero(sections == name)
-        coordinates, pictures = inside.coordinates[members], tissue.images(name) if image else []
+        coordinates = inside.coordinates[members]
+        pictures = tissue.images(name) if image else []
         whole = _flat_panel(name, rows[members], coordinates[:, :2], pictures, image)
         prefix = name if len(sections.categories) > 1 else ""
         for depth, slab in _slabs(coordinates).items():
@@ -67,7 +70,8 @@ def point_panels(sdata: Any, key: str, image: bool | str) -> list[tuple[Panel, p
     names = [key] if key in known else [name for name in known if name.startswith(f"{key}_")]
     found = []
     for name in names:
-        points, own = elements.as_points(sdata[name]), elements.systems(sdata[name])
+        points = elements.as_points(sdata[name])
+        own = elements.systems(sdata[name])
         pictures = [
             Picture(other, pixels, affine @ step)
             for other in (elements.photographs(sdata) if image else ())

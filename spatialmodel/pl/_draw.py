@@ -56,7 +56,8 @@ def label_layer(title: str, labels: Labels, *, missing: str = MISSING) -> Layer:
 
     lookup = to_rgba_array([*labels.colours, missing])
     present = np.unique(labels.codes[labels.codes >= 0])
-    names, colours = [labels.names[k] for k in present], [labels.colours[k] for k in present]
+    names = [labels.names[k] for k in present]
+    colours = [labels.colours[k] for k in present]
     return Layer(title, lambda rows: lookup[labels.codes[rows]], lambda ax: add_legend(ax, names, colours))
 
 

@@ -7,7 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 #: The corners of the plotting area, in a picture of 360 × 200.
-LEFT, TOP, RIGHT, BOTTOM = 62, 10, 350, 160
+LEFT = 80
+TOP = 10
+RIGHT = 350
+BOTTOM = 160
 _MOST_POINTS = 300
 
 
@@ -29,11 +32,14 @@ def chart(
     known = [np.isfinite(own).all(axis=1) for own in points]
     everything = np.vstack([own[mask] for own, mask in zip(points, known, strict=True)])
     everything = everything if len(everything) else np.zeros((1, 2))
-    low, high = everything.min(axis=0), everything.max(axis=0)
+    low = everything.min(axis=0)
+    high = everything.max(axis=0)
     if x_names:
-        low[0], high[0] = -0.4, len(x_names) - 0.6
+        low[0] = -0.4
+        high[0] = len(x_names) - 0.6
     margin = np.where(high > low, 0.05 * (high - low), 1)
-    low, high = low - margin, high + margin
+    low -= margin
+    high += margin
 
     def placed(values: np.ndarray) -> np.ndarray:
         return ([LEFT, BOTTOM] + (values - low) / (high - low) * [RIGHT - LEFT, TOP - BOTTOM]).round(1)
@@ -59,4 +65,4 @@ def _ticks(low: float, high: float) -> list[tuple[Any, str]]:
     decade = 10 ** np.floor(np.log10((high - low) / 5))
     step = next(size * decade for size in (1, 2, 5, 10) if size * decade >= (high - low) / 5)
     values = step * np.arange(np.ceil(low / step), np.floor(high / step) + 1)
-    return [(value, f"{value + 0:,.7g}") for value in values]
+    return [(value, f"{value + 0:,.6g}") for value in values]

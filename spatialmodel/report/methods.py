@@ -58,7 +58,8 @@ def _image(results: Results, sheets: Sequence[Summary]) -> Iterator[str]:
 
 def _domains(results: Results, key: str, n_sections: int) -> Iterator[str]:
     estimates, settings = results.stored[key]
-    model, learnt = settings["model"], estimates.attrs
+    model = settings["model"]
+    learnt = estimates.attrs
     yield (
         f"Domains{_under(key, 'domain')} {_how_made(settings)} a Bayesian mixture model under a Markov "
         f"random field, after iIMPACT (Jiang et al. 2024){_in_preset(model)}."

@@ -69,7 +69,8 @@ class Plan:
         n_named = len(set(named_genes))
         n_maps = n_named + sum(layer.places == "coarse" for layer in layers)
         coarse = min(budget.values / max(n_maps, 1), budget.places)
-        n_genes, per_block = results.tissue.table.n_vars, 1
+        n_genes = results.tissue.table.n_vars
+        per_block = 1
         if math.isfinite(coarse):
             n_places = min(coarse, n_locations)
             n_genes = max(n_named, int(budget.spare_values / n_places))

@@ -20,8 +20,11 @@ def render(context: dict[str, Any], manifest: dict[str, Any], assets: Mapping[st
 
     def stored(table: Table) -> dict[str, Any]:
         """Keep a table's bytes for the end of the page, and describe it where it stands."""
-        description, tables[f"table/{table.id}"] = table.packed()
-        return description
+        name = table.id
+        while f"table/{name}" in tables:  # A user's key may be the name of one of the page's own tables.
+            name += "_"
+        description, tables[f"table/{name}"] = table.packed()
+        return description | {"id": name}
 
     def embedded() -> Iterator[tuple[str, str]]:
         for name, content in (tables | dict(assets)).items():

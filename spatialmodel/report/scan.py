@@ -61,7 +61,7 @@ class Scan:
         """Read one tile from the image."""
         if not 0 <= level < self.n_levels or (column, row) not in self._positions(level):
             raise KeyError((level, column, row))
-        return _jpeg(self._read(level, column, row))
+        return as_jpeg(self._read(level, column, row))
 
     def tiles(self) -> Iterator[tuple[str, bytes]]:
         """Every tile by its name. The image is read once, and each level is made from the one before."""
@@ -71,7 +71,7 @@ class Scan:
         pieces = each(lambda position: self._read(0, *position), positions)
         for level in range(self.n_levels):
             whole = Image.new("RGB", self._size(level + 1))
-            for (column, row), piece, jpeg in zip(positions, pieces, each(_jpeg, pieces), strict=True):
+            for (column, row), piece, jpeg in zip(positions, pieces, each(as_jpeg, pieces), strict=True):
                 yield f"{level}-{column}-{row}.jpg", jpeg
                 whole.paste(piece.reduce(2), (column * TILE // 2, row * TILE // 2))
             positions = self._positions(level + 1)
@@ -102,7 +102,7 @@ class Scan:
         return white_level(self.panel.pictures[-1].pixels)
 
 
-def _jpeg(image: "Image") -> bytes:
+def as_jpeg(image: "Image") -> bytes:
     file = io.BytesIO()
     image.save(file, "JPEG", quality=_JPEG_QUALITY)
     return file.getvalue()

@@ -56,7 +56,8 @@ class Table:
     def packed(self) -> tuple[dict[str, Any], bytes]:
         """The table's description, and its columns' bytes: codes for text, and float64 for numbers."""
         kept = 8 if len(self.frame) <= _MOST_EXACT_ROWS else 3
-        stored, parts = [], []
+        stored = []
+        parts = []
         for name, values in self.frame.items():
             if pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values):
                 width = 8 if pd.api.types.is_integer_dtype(values) else kept

@@ -90,13 +90,17 @@ def test_the_image_lies_under_its_nuclei_and_outlines_leave_it_in_view(reader, r
     assert (reader.choose("#layer", "Nuclei").colours_at(panel, points) == COLOURS[classes]).all(
         axis=1
     ).mean() > 0.9
+    assert reader.run("return [...document.images].map((image) => image.naturalWidth)") == [8 * 48] * 3
+    first = min(nuclei["nucleus_class"].astype(str))
+    colours = reader.click(f"[data-nuclei='{first}']").colours_at(panel, points)
+    assert not (colours == COLOURS[1]).all(axis=1).any() and (colours == COLOURS[0]).all(axis=1).any()
 
 
 def test_wheel_drag_pinch_and_keys_move_the_map_and_its_scale_bar(reader, report, panel):
     whole = reader.open(report).view()
     canvas = reader.find("#canvas")
     bar = np.flatnonzero((reader.picture()[-12] == 0).all(axis=1))
-    assert canvas.get_attribute("title") == "Scale bar: 500 µm"
+    assert canvas.get_attribute("aria-description") == "Scale bar: 500 µm"
     assert len(bar) == pytest.approx(500 * whole["sheets"][0]["scale"], abs=2)
 
     ActionChains(reader.driver).scroll_from_origin(
@@ -106,7 +110,7 @@ def test_wheel_drag_pinch_and_keys_move_the_map_and_its_scale_bar(reader, report
     near = reader.settle().view()
     under_pointer = [(view["width"] / 2 + 100 - view["left"]) / view["scale"] for view in (whole, near)]
     assert under_pointer[0] == pytest.approx(under_pointer[1], rel=0.01)
-    assert canvas.get_attribute("title") != "Scale bar: 500 µm"
+    assert canvas.get_attribute("aria-description") != "Scale bar: 500 µm"
 
     ActionChains(reader.driver, duration=10).drag_and_drop_by_offset(canvas, 40, 0).perform()
     assert reader.settle().view()["left"] == pytest.approx(near["left"] + 40, abs=1)
@@ -171,7 +175,7 @@ def test_users_names_stay_text_and_new_names_are_saved(reader, report):
     reader.type("[data-rename='1']", names[0]).type("[data-rename='2']", names[1])
     assert reader.choose("#layer", "Domains").texts("#legend button") == [*names, "3"]
     assert {row[1] for row in reader.rows("tests-markers")} == {*names, "3"}
-    assert reader.run("return document.images.length") == 0
+    assert reader.texts("img[src=x]") == []
     saved = pd.read_csv(reader.save("#save-names", "domain_names.csv"), dtype=str)
     assert saved.to_dict("list") == {"domain": ["1", "2", "3"], "name": ["'=1+1", names[1], "3"]}
 

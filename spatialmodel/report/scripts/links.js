@@ -10,6 +10,7 @@ const ON_THE_MAP = {
   gene: (gene) => update({ layer: geneLayerId(gene), focus: null }),
   module: (module) => update({ layer: moduleLayerId(module), focus: null }),
   layer: (layer) => update({ layer, focus: null }),
+  nuclei: (name) => update({ layer: "nuclei", focus: name }),
   sheet: (sheet) => update({ sheet: Number(sheet), camera: null }),
   zone: (place) => showZone(JSON.parse(place)),
   domain: (domain) => {
@@ -17,6 +18,8 @@ const ON_THE_MAP = {
     update({ layer, focus: state.layer === layer && state.focus === domain ? null : domain });
   },
 };
+
+const LINKS = [...Object.keys(ON_THE_MAP), "members"].map((kind) => `[data-${kind}]`).join();
 
 function showZone({ sheet, x, y, extent }) {
   update({ sheet, layer: "zones", focus: null, tags: true });
@@ -35,9 +38,7 @@ function lookUp(table, choices, enter) {
 }
 
 function follow(event) {
-  const link = event.target.closest(
-    "[data-gene], [data-module], [data-layer], [data-sheet], [data-zone], [data-domain], [data-members]",
-  );
+  const link = event.target.closest(LINKS);
   if (!link) return;
   const { gene, members } = link.dataset;
   if (members !== undefined) return lookUp(tables.get("module-genes"), { menus: { module: members } }, true);

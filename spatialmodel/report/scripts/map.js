@@ -45,7 +45,7 @@ function paint() {
   if (overlay?.sheet !== state.sheet) return;
   drawOverlay(context, view, overlay);
   drawMarks(context, view, overlay.layer);
-  canvas.title = view.plane.inMicrons ? `Scale bar: ${scaleBarOf(view).text}` : "";
+  canvas.setAttribute("aria-description", view.plane.inMicrons ? `Scale bar: ${scaleBarOf(view).text}` : "");
 }
 
 function paintSoon() {

@@ -29,7 +29,7 @@ export async function overlayOf(view) {
   async function draw(sheet, frame) {
     const map = onlyLines ? null : await mapOf(sheet.number, layer);
     const borders = withLines ? await mapOf(sheet.number, domains) : null;
-    const piece = { frame };
+    const piece = { frame, isOnImage: Boolean(sheet.scan) };
     const nearest = map && locate(map.places, frame);
     if (map) {
       const colours = limits ? valueColours(layer, map.values, limits) : labelColours(layer, focus);
@@ -53,12 +53,13 @@ export async function overlayOf(view) {
 /** Draw an overlay on a `view`, stretched if the camera has moved since it was made. */
 export function drawOverlay(context, view, overlay) {
   const factor = view.scale / overlay.view.scale;
+  // Nuclei are small enough to leave the image in view.
+  const opacity = Math.min(state.opacity / (overlay.layer.id === "nuclei" ? 50 : 100), 1);
   context.save();
   context.translate(view.left - factor * overlay.view.left, view.top - factor * overlay.view.top);
   context.scale(factor, factor);
-  for (const { frame, fill, lines } of overlay.pieces) {
-    // Nuclei are small enough to leave the image in view.
-    context.globalAlpha = overlay.layer.id === "nuclei" ? Math.min(state.opacity / 50, 1) : state.opacity / 100;
+  for (const { frame, isOnImage, fill, lines } of overlay.pieces) {
+    context.globalAlpha = isOnImage ? opacity : 1;
     if (fill) context.drawImage(fill, frame.x, frame.y);
     context.globalAlpha = 1;
     if (lines) context.drawImage(lines, frame.x, frame.y);
