@@ -8,7 +8,7 @@ import xarray as xr
 
 from ..core import slots
 from ..core.tissue import Tissue
-from .colours import MISSING, ZONE, as_bytes, label_colours
+from .colours import ZONE, as_bytes, label_colours
 
 
 class Labels(NamedTuple):
@@ -43,16 +43,3 @@ def zone_labels(domains: Labels, zone: xr.DataArray) -> Labels:
     pale = [f"#{bytes(rgb).hex()}" for rgb in 127 + as_bytes(domains.colours)[:, :3] // 2]
     codes = np.where(zone.to_numpy().astype(bool), len(domains.names), domains.codes)
     return Labels(codes, [*domains.names, "zone"], [*pale, ZONE])
-
-
-def fitted_domains(labels: Labels, estimates: xr.Dataset) -> dict[str, tuple[str, str]]:
-    """Each fitted domain's present name and colour, which follow a user's renaming and merging."""
-    fitted = estimates["domain"].to_numpy().tolist()
-    if labels.names == fitted:
-        return dict(zip(fitted, zip(labels.names, labels.colours, strict=True), strict=True))
-    known = labels.codes >= 0
-    weight = pd.DataFrame(estimates["probability"].to_numpy()[known]).groupby(labels.codes[known]).sum()
-    return {
-        name: (f"{labels.names[code]} ({name})", labels.colours[code]) if most > 0.5 else (name, MISSING)
-        for name, code, most in zip(fitted, weight.idxmax(), weight.max(), strict=True)
-    }
