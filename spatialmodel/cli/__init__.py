@@ -16,7 +16,8 @@ INTERRUPTED = 130
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run a command. A user's mistake gives one line and exit status 2."""
-    logger, handler = logging.getLogger("spatialmodel"), logging.StreamHandler()
+    logger = logging.getLogger("spatialmodel")
+    handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("Note: %(message)s"))
     logger.addHandler(handler)
     try:

@@ -1,73 +1,103 @@
-"""Checks a run's settings against the functions that will take them, before any data is read."""
+"""Checks a run's settings against the functions and models that will take them, before any data is read."""
 
 import dataclasses
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import spatialmodel as sm
 
+from ..core.component import Component
 from ..core.errors import InputError, listing, require_choice
 from ..core.registry import resolve
-from .settings import Settings
+from ..io.reading import read
+from .settings import SHARED_TABLES, Settings
+from .steps import Step
 
-FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "input": sm.read,
-    "table": sm.Tissue.of,
-    "nuclei": sm.pp.nuclei,
-    "composition": sm.pp.composition,
-    "domains": sm.tl.domains,
-    "transfer": sm.tl.transfer,
-    "markers": sm.tl.markers,
-    "modules": sm.tl.modules,
-}
-MODELS: dict[str, Any] = {
-    "domains": sm.models.MRFMixture,
-    "markers": sm.models.NegativeBinomialGLM,
-    "modules": sm.models.SpatialFactorization,
-}
-COMPONENTS: dict[tuple[str, str], Any] = {
-    ("nuclei", "classifier"): sm.NucleiClassifier,
-    ("domains", "prior"): sm.LabelPrior,
-    ("modules", "prior"): sm.LoadingPrior,
-    ("modules", "kernel"): sm.Kernel,
-    **{(step, "inference"): sm.Inference for step in MODELS},
-}
-TABLE_ARGUMENTS = {"table_key", "layer", "section_key"}
-SET_BY_THE_RUN = {"data", "sdata", "key_added", "n_jobs", "client", "rng"}
+_OF_THE_TABLE = ("table_key", "layer", "section_key")
+_OF_THE_COHORT = ("samples", "condition", "donor", "batch_key")
+_SET_BY_THE_RUN = ("data", "sdata", "n_jobs", "client", "rng", *_OF_THE_TABLE)
 
 
 def check(settings: Settings) -> None:
     """Refuse a misspelt setting, an unknown component or an impossible value."""
-    for table, given in settings.tables.items():
-        reserved = SET_BY_THE_RUN | (set() if table == "table" else TABLE_ARGUMENTS)
-        known = [name for name in inspect.signature(FUNCTIONS[table]).parameters if name not in reserved]
-        for name, value in given.items():
-            require_choice(f"A setting in [{table}]", name, known)
-            if (table, name) in COMPONENTS:
-                try:
-                    resolve(value, COMPONENTS[table, name])
-                except TypeError as error:
-                    raise InputError(
-                        f"A setting of {name} in [{table}] has the wrong type: {error}"
-                    ) from None
-            elif get_origin(hint := get_type_hints(FUNCTIONS[table])[name]) is Literal:
-                require_choice(f"{name} in [{table}]", value, get_args(hint))
-            elif not _has_type(value, hint):
-                raise InputError(f"{name} in [{table}] has the wrong type: {value!r}.")
-    for step, model in MODELS.items():
-        fields = {field.name for field in dataclasses.fields(model)}
-        given = {name: value for name, value in settings.arguments(step).items() if name in fields}
-        try:
-            model(**given)
-        except TypeError as error:
-            raise InputError(f"One of {listing(given)} in [{step}] has the wrong type: {error}") from None
+    tables = settings.tables
+    _check_texts("table", tables["table"], _OF_THE_TABLE)
+    _check_texts("cohort", tables["cohort"], _OF_THE_COHORT)
+    _check_texts("names", tables["names"], tables["names"])
+    _check_arguments("input", tables["input"], read)
+    _check_arguments("composition", tables["composition"], sm.pp.composition)
+    given = [name for name in tables if tables[name] and name not in SHARED_TABLES]
+    for name in dict.fromkeys([*settings.steps, *given]):
+        _check_step(Step.named(name), settings)
+
+
+def _check_step(step: Step, settings: Settings) -> None:
+    given = settings.arguments(step.name)
+    if step.is_bare_model:
+        common = {name: value for name, value in given.items() if name in step.parameters}
+        _check_arguments(step.name, common, step.function.func)  # type: ignore[attr-defined]
+        own = {name: value for name, value in given.items() if name not in common}
+        with _wrong_type(f"One of {listing(own)} in [{step.name}]"):
+            resolve({"name": step.name, **own}, sm.Model)
+        return
+    _check_arguments(step.name, settings.tables[step.name], step.function)
+    if step.name not in settings.steps:
+        return
+    known = {*given, *settings.tables["cohort"], *_SET_BY_THE_RUN}
+    for name, parameter in step.parameters.items():
+        if parameter.default is parameter.empty and name not in known:
+            raise InputError(f"The step {step.name!r} needs the setting {name} in [{step.name}].")
+    if step.model is not None and dataclasses.is_dataclass(step.model):
+        fields = {field.name for field in dataclasses.fields(step.model)}
+        own = {
+            name: value for name, value in {**settings.tables["cohort"], **given}.items() if name in fields
+        }
+        with _wrong_type(f"One of {listing(own)} in [{step.name}]"):
+            step.model(**own)
+
+
+def _check_texts(table: str, given: Mapping[str, Any], known: Collection[str]) -> None:
+    for name, value in given.items():
+        require_choice(f"A setting in [{table}]", name, known)
+        if not isinstance(value, str):
+            raise InputError(f"{name} in [{table}] has the wrong type: {value!r}.")
+
+
+def _check_arguments(table: str, given: Mapping[str, Any], function: Callable[..., Any]) -> None:
+    known = [name for name in inspect.signature(function).parameters if name not in _SET_BY_THE_RUN]
+    for name, value in given.items():
+        require_choice(f"A setting in [{table}]", name, known)
+        hint = get_type_hints(function)[name]
+        if interface := _component_in(hint):
+            with _wrong_type(f"A setting of {name} in [{table}]"):
+                resolve(value, interface)
+        elif get_origin(hint) is Literal:
+            require_choice(f"{name} in [{table}]", value, get_args(hint))
+        elif not _has_type(value, hint):
+            raise InputError(f"{name} in [{table}] has the wrong type: {value!r}.")
+
+
+@contextmanager
+def _wrong_type(what: str) -> Iterator[None]:
+    try:
+        yield
+    except TypeError as error:
+        raise InputError(f"{what} has the wrong type: {error}") from None
+
+
+def _component_in(hint: Any) -> type[Component] | None:
+    """The kind of component that an annotation asks for, if any."""
+    parts = get_args(hint) if get_origin(hint) in (Union, UnionType) else [hint]
+    return next((part for part in parts if isinstance(part, type) and issubclass(part, Component)), None)
 
 
 def _has_type(value: Any, hint: Any) -> bool:
     """Whether a value from TOML can be what an annotation asks for."""
-    origin, parts = get_origin(hint) or hint, get_args(hint)
+    origin = get_origin(hint) or hint
+    parts = get_args(hint)
     if origin in (Union, UnionType):
         return any(_has_type(value, part) for part in parts)
     if origin is Literal:
@@ -76,6 +106,8 @@ def _has_type(value: Any, hint: Any) -> bool:
         return type(value) in (int, origin)
     if origin is Any or not isinstance(origin, type):
         return True
+    if origin is tuple:
+        return isinstance(value, Sequence) and not isinstance(value, str)
     if not isinstance(value, origin):
         return False
     return not (parts and isinstance(value, list | tuple)) or all(_has_type(item, parts[0]) for item in value)

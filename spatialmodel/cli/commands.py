@@ -1,11 +1,14 @@
 """The commands and their help."""
 
+import gc
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import click
 
 from . import options
+from .address_space import within_the_limit
 from .settings import Settings
 from .view import view
 
@@ -36,18 +39,34 @@ def _point_to(out: Path) -> None:
     click.echo(f"Open {report}" if report.exists() else f"The results are in {out}")
 
 
+@cache
+def _import_libraries() -> None:
+    """Hide the libraries from the garbage collector, which would spend a second or two on their objects."""
+    gc.disable()
+    try:
+        import spatialdata  # noqa: F401
+
+        from . import pipeline  # noqa: F401
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def _analyse(
     steps: list[str] | None,
     out: Path,
     settings: Path | None,
     jobs: int | None,
     scheduler: str | None,
+    names: Path | None = None,
     **given: Any,
 ) -> None:
     chosen = Settings.gather(settings, steps, **given)
-    from .pipeline import run
+    with within_the_limit():
+        _import_libraries()
+        from .pipeline import run
 
-    run(chosen, out, jobs, scheduler)
+        run(chosen, out, jobs, scheduler, names)
     _point_to(out)
 
 
@@ -55,20 +74,23 @@ def _analyse(
 @click.option("--out", type=options.PATH, default="spatialmodel-demo", show_default=True, metavar="DIR")
 def demo(out: Path) -> None:
     """Analyse a simulated slide, and score it against the truth."""
-    from .demo import run_demo
+    with within_the_limit():
+        from .demo import run_demo
 
-    run_demo(out)
+        run_demo(out)
     _point_to(out)
 
 
 @commands.command()
-@options.together(options.INPUT, options.NUCLEI, options.DOMAINS, options.MODULES)
+@options.together(options.INPUT, options.SAMPLES, options.COMPARISON)
+@options.together(options.NUCLEI, options.DOMAINS, options.NAMES, options.MODULES)
 @options.together(options.preset("iimpact", "stmodule"), options.WORK)
 def run(**given: Any) -> None:
     """Find nuclei, domains, markers and modules, and write a report.
 
-    INPUT is an .h5ad file, a .zarr store, a Space Ranger, Visium HD or Xenium folder, or a text table of
-    counts. Several inputs are fitted together as sections. No input is changed.
+    INPUT is an .h5ad file, a .zarr store, an instrument's output folder, or a text table of counts.
+    Several inputs are fitted together as sections. For a cohort of any size, list them in a sheet and
+    give --samples. No input is changed.
 
     DIR gets report.html, domains.csv, markers.csv, module_genes.csv, result.zarr, the saved fits, outlines
     for QuPath, labels for Loupe Browser, and settings.toml. Given as INPUT, that file repeats the run.
@@ -84,10 +106,11 @@ def nuclei(**given: Any) -> None:
 
 
 @commands.command()
-@options.together(options.INPUT, options.NUCLEI, options.DOMAINS, options.preset("iimpact"), options.WORK)
+@options.together(options.INPUT, options.SAMPLES, options.NUCLEI, options.DOMAINS)
+@options.together(options.preset("iimpact"), options.WORK)
 def domains(**given: Any) -> None:
     """Find domains, with the help of nuclei where there are any."""
-    _analyse(["nuclei", "domains"], **given)
+    _analyse(["nuclei", "appearance", "domains"], **given)
 
 
 @commands.command()
@@ -108,13 +131,16 @@ def modules(**given: Any) -> None:
 @options.together(options.INPUT, options.FIT, options.NUCLEI, options.WORK)
 def transfer(**given: Any) -> None:
     """Apply a saved domains or modules fit to another section."""
-    _analyse(["nuclei", "transfer"], **given)
+    _analyse(["nuclei", "appearance", "transfer"], **given)
 
 
 @commands.command()
-@options.INPUT
+@options.together(options.INPUT, options.NAMES)
 def report(**given: Any) -> None:
-    """Write the report and tables for results stored in INPUT."""
+    """Write the report and tables for results stored in INPUT.
+
+    INPUT may be the result.zarr in DIR itself, which is then updated.
+    """
     _analyse([], jobs=None, scheduler=None, **given)
 
 

@@ -10,7 +10,8 @@ from sklearn.metrics import adjusted_rand_score
 import spatialmodel as sm
 
 from ..io.folder import output_folder
-from .pipeline import Analysis
+from .analysis import Analysis
+from .outputs import write_outputs
 from .settings import Settings
 
 
@@ -22,7 +23,9 @@ def run_demo(out: Path) -> None:
         click.echo("Simulating a slide (the first run also compiles, once)")
         sm.write(sm.datasets.slide(sm.datasets.tissue(900)), folder / "input.zarr")
         slide = sm.read(folder / "input.zarr")
-        Analysis(slide, settings).run(folder)
+        analysis = Analysis(slide, settings)
+        analysis.run(settings.steps)
+        write_outputs(analysis, [], folder, out)
         scores = _scores(slide)
     for name, score in scores.items():
         click.echo(f"{name:<9}{score}")
@@ -30,13 +33,15 @@ def run_demo(out: Path) -> None:
 
 def _scores(slide: Any) -> dict[str, str]:
     table = slide["table"]
-    true, found = table.obs["true_domain"], table.obs["domain"]
+    true = table.obs["true_domain"]
+    found = table.obs["domain"]
     planted = table.var["true_domain"].dropna()
     markers = sm.get.markers(slide).query("padj < 0.05 and log2_fold_change > 0")
     # A marker counts only in the fitted domain that mostly covers its own.
     covered = true.groupby(found, observed=True).agg(lambda labels: labels.mode()[0])
     right = markers["gene"].map(planted).astype(object) == markers["group"].map(covered).astype(object)
-    maps, true_maps = table.obsm["modules"].to_numpy().T, table.obsm["true_modules"].T
+    maps = table.obsm["modules"].to_numpy().T
+    true_maps = table.obsm["true_modules"].T
     best = [max((abs(np.corrcoef(truth, each)[0, 1]) for each in maps), default=0) for truth in true_maps]
     return {
         "Nuclei": f"{len(slide['nuclei']):,} found in the image, of {len(slide['true_nuclei']):,}",

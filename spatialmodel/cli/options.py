@@ -51,15 +51,49 @@ INPUT = together(
         type=POSITIVE,
         multiple=True,
     ),
+    _files("--alignment", "input.alignment", "Xenium Explorer's matrix that places the image."),
     _setting(
-        "--bin-size", "input.bin_size", "U", "Visium HD's bin, in micrometres.  [default: 8]", type=POSITIVE
+        "--bin-size",
+        "input.bin_size",
+        "U",
+        "Visium HD's bin in micrometres, or Stereo-seq's in spots.  [default: 8; 50]",
+        type=POSITIVE,
     ),
+    _setting("--reader", "input.reader", "NAME", "The reader to use.  [default: by the input's files]"),
     _setting("--section-key", "table.section_key", "COLUMN", "The obs column that tells sections apart."),
     _setting("--table-key", "table.table_key", "NAME", "The table of a store that has several."),
-    _setting("--layer", "table.layer", "NAME", "The layer with raw counts, if X has none."),
+    _setting("--layer", "table.layer", "NAME", "The layer with raw counts, or raw, if X has none."),
+)
+SAMPLES = together(
+    _setting(
+        "--samples",
+        "cohort.samples",
+        "SHEET",
+        "In place of INPUT: a table with a row for each section, and a column called path.",
+        type=PATH,
+    ),
+    _setting(
+        "--batch-key", "cohort.batch_key", "COLUMN", "The batches to correct.  [default: the sheet's batch]"
+    ),
+)
+COMPARISON = together(
+    _setting("--condition", "cohort.condition", "COLUMN", "Compare the conditions in this column."),
+    _setting("--donor", "cohort.donor", "COLUMN", "The patients or animals, which are the replicates."),
+)
+NAMES = click.option(
+    "--names", type=PATH, metavar="FILE", help="Rename and merge domains, by the file that the report saves."
 )
 NUCLEI = together(
     _files("--nuclei", "input.nuclei", "Classified nuclei: CSV, HoVer-Net, QuPath or CellViT."),
+    _setting(
+        "--nuclei-scale",
+        "input.nuclei_scale",
+        "S",
+        "The nuclei's x and y times S are the locations' coordinates.  [default: 1]",
+        type=POSITIVE,
+        multiple=True,
+    ),
+    _setting("--encoder", "appearance.encoder", "NAME", "What describes the image around each location."),
     _setting(
         "--microns-per-pixel",
         "nuclei.microns_per_pixel",
@@ -91,7 +125,11 @@ MARKERS = _setting(
     "--groupby", "markers.groupby", "COLUMN", "The obs column to find markers of.  [default: domain]"
 )
 MODULES = _setting(
-    "--modules", "modules.n_modules", "C", "The most modules to keep.  [default: 10]", type=int
+    "--modules",
+    "modules.n_modules",
+    "C|auto",
+    "The most modules to keep.  [default: auto]",
+    type=_whole_or_auto,
 )
 FIT = _setting("--fit", "transfer.fit", "PATH", "A saved fit, such as OUT/fits/domains.zarr.", type=PATH)
 WORK = together(

@@ -1,37 +1,43 @@
 """A run's settings, as read from and written to a TOML file."""
 
+import os
 import tomllib
+from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import tomli_w
 
-from ..core.errors import InputError, listing, require_choice, require_integer
+from ..core.errors import InputError, listing, require_integer
 
-STEPS = ("nuclei", "domains", "transfer", "markers", "modules")
-TABLES = ("input", "table", "composition", *STEPS)
+#: What `run` does unless a file says otherwise, and what it adds when conditions are compared.
+USUAL_STEPS = ("nuclei", "appearance", "domains", "markers", "modules")
+COMPARISONS = ("abundance", "compare_levels", "compare_contacts", "pseudobulk")
+#: The tables that are not steps of their own.
+SHARED_TABLES = ("input", "table", "cohort", "composition", "names")
 PRESETS = {
     "iimpact": {"domains__preset": "iimpact", "composition__assign": "overlap"},
     "stmodule": {"modules__preset": "stmodule"},
 }
-PATHS = (
-    ("input", "path"),
-    ("input", "locations"),
-    ("input", "image"),
-    ("input", "nuclei"),
-    ("transfer", "fit"),
-)
+#: The arguments of `sm.read` that name a file of one section.
+SECTION_FILES = ("path", "locations", "image", "nuclei", "alignment")
+_PATHS = (*(("input", name) for name in SECTION_FILES), ("cohort", "samples"), ("transfer", "fit"))
+_ORDER = ("nuclei", "appearance", "domains", "transfer", "markers", "modules")
+#: Where each relative path led when the file was written, for a folder that was moved without its inputs.
+_LAST_SEEN = "last_seen"
 
 
 @dataclass
 class Settings:
-    """The steps to run, the seed, and a table of keyword arguments for each function."""
+    """The steps to run, the seed, and a table of keyword arguments for each function or model."""
 
-    steps: list[str] = field(default_factory=lambda: ["nuclei", "domains", "markers", "modules"])
+    steps: list[str] = field(default_factory=lambda: list(USUAL_STEPS))
     seed: int = 0
-    tables: dict[str, dict[str, Any]] = field(default_factory=lambda: {name: {} for name in TABLES})
+    tables: defaultdict[str, dict[str, Any]] = field(default_factory=lambda: defaultdict(dict))
 
     @classmethod
     def gather(
@@ -47,20 +53,20 @@ class Settings:
         if file is None and len(inputs) == 1 and inputs[0].suffix.lower() == ".toml":
             (file,) = options.pop("input__path")
         settings = cls() if file is None else cls.load(file)
-        settings.steps = settings.steps if steps is None else steps
         settings.seed = settings.seed if seed is None else seed
         for preset in presets:
             options |= PRESETS[preset]
         for place, value in options.items():
             if value not in (None, ()):
                 table, name = place.split("__")
-                settings.tables[table][name] = (
-                    value[0] if isinstance(value, tuple) and len(value) == 1 else value
-                )
-        if not settings.tables["input"].get("path"):
-            raise InputError("Give an INPUT: a data file or folder, or the settings.toml of an earlier run.")
-        if "transfer" in settings.steps and "fit" not in settings.tables["transfer"]:
-            raise InputError("Give the saved fit to transfer with --fit.")
+                is_single = isinstance(value, tuple) and len(value) == 1
+                settings.tables[table][name] = value[0] if is_single else value
+        if steps is not None:
+            settings.steps = steps
+        elif "condition" in settings.tables["cohort"] and (file is None or options.get("cohort__condition")):
+            settings.steps = [*settings.steps, *COMPARISONS]
+        settings.steps = _in_order(settings.steps)
+        settings._require_inputs()
         return settings.with_paths(lambda path: str(Path(path).expanduser().absolute()))
 
     @classmethod
@@ -70,20 +76,28 @@ class Settings:
             content = tomllib.loads(file.read_text(encoding="utf-8-sig"))
         except (OSError, ValueError, RecursionError) as error:
             raise InputError(f"{file} cannot be read as TOML settings: {error}") from None
-        settings = cls()
-        settings.seed, settings.steps = content.pop("seed", 0), content.pop("steps", settings.steps)
-        require_integer("seed", settings.seed, 0)
-        if not isinstance(settings.steps, list):
-            raise InputError(f"steps must be a list from {listing(STEPS)}.")
-        for step in settings.steps:
-            require_choice("Each step", step, STEPS)
+        seed = content.pop("seed", 0)
+        require_integer("seed", seed, 0)
+        steps = content.pop("steps", None)
         for name, table in content.items():
-            if name not in TABLES or not isinstance(table, dict):
-                raise InputError(
-                    f"{file} has {name!r}, which is not seed, steps or a table: {listing(TABLES)}."
-                )
-            settings.tables[name] = table
-        return settings.with_paths(lambda path: str(file.parent / Path(path).expanduser()))
+            if not isinstance(table, dict):
+                raise InputError(f"{file} has {name!r}, which is not seed, steps or a table.")
+        last_seen = content.pop(_LAST_SEEN, {})
+        if steps is None:
+            comparisons = COMPARISONS if "condition" in content.get("cohort", ()) else ()
+            own = [name for name in content if name not in (*SHARED_TABLES, *_ORDER)]
+            steps = [*USUAL_STEPS, *comparisons, *own]
+        if not isinstance(steps, list) or not all(isinstance(step, str) for step in steps):
+            raise InputError(f"steps must be a list of names, such as {listing(USUAL_STEPS)}.")
+
+        def found(path: str) -> str:
+            beside = file.parent / Path(path).expanduser()
+            earlier = Path(str(last_seen.get(path, beside)))
+            if beside.exists() and earlier.exists() and beside.samefile(earlier):
+                return str(earlier)
+            return str(beside if beside.exists() else earlier)
+
+        return cls(steps, seed, defaultdict(dict, content)).with_paths(found)
 
     def arguments(self, table: str) -> dict[str, Any]:
         """A table as keyword arguments. TOML has no None, so "none" stands for no composition."""
@@ -91,13 +105,13 @@ class Settings:
         return {**given, "composition": None} if given.get("composition") == "none" else given
 
     def paths(self) -> list[str]:
-        """Every file that the run reads."""
-        values = [self.tables[table][name] for table, name in PATHS if name in self.tables[table]]
+        """Every file that the settings name."""
+        values = [self.tables[table][name] for table, name in _PATHS if name in self.tables[table]]
         return [path for value in values for path in (value if isinstance(value, list) else [value])]
 
     def with_paths(self, change: Callable[[Any], str]) -> "Settings":
-        tables = {name: dict(table) for name, table in self.tables.items()}
-        for table, name in PATHS:
+        tables = deepcopy(self.tables)
+        for table, name in _PATHS:
             if (value := tables[table].get(name)) is not None:
                 several = isinstance(value, list | tuple)
                 paths = value if several else [value]
@@ -107,5 +121,46 @@ class Settings:
         return replace(self, tables=tables)
 
     def toml(self) -> str:
-        tables = {name: table for name, table in self.tables.items() if table}
+        names = sorted(self.tables, key=lambda name: (name not in SHARED_TABLES, name))
+        tables = {name: self.tables[name] for name in names if self.tables[name]}
         return tomli_w.dumps({"steps": self.steps, "seed": self.seed, **tables})
+
+    def toml_in(self, folder: Path) -> str:
+        """The text of a file for `folder`, which still works if that is moved, with its inputs or without."""
+        last_seen = {}
+
+        def relative(path: str) -> str:
+            if not Path(path).is_absolute():
+                return path
+            place = Path(path).parent.resolve() / Path(path).name
+            with suppress(ValueError):  # Windows has no path from one drive to another.
+                path = Path(os.path.relpath(place, folder.expanduser().resolve())).as_posix()
+            last_seen[path] = str(place)
+            return path
+
+        moved = self.with_paths(relative)
+        moved.tables[_LAST_SEEN] = last_seen
+        return moved.toml()
+
+    def _require_inputs(self) -> None:
+        cohort = self.tables["cohort"]
+        files = [name for name in SECTION_FILES if self.tables["input"].get(name)]
+        if "samples" in cohort and files:
+            raise InputError(
+                f"With --samples, give each section's {files[0]} in the sheet, and nowhere else."
+            )
+        if "samples" not in cohort and "path" not in files:
+            raise InputError(
+                "Give an INPUT: a data file or folder, or the settings.toml of an earlier run. "
+                "For a cohort, give --samples."
+            )
+        if "condition" in cohort and "donor" not in cohort:
+            raise InputError("Conditions are compared between donors: name their column with --donor.")
+        if "transfer" in self.steps and "fit" not in self.tables["transfer"]:
+            raise InputError("Give the saved fit to transfer with --fit.")
+
+
+def _in_order(steps: list[str]) -> list[str]:
+    """Each step once, as listed, except that the usual ones keep the order in which they build on another."""
+    usual = (step for step in _ORDER if step in steps)
+    return [next(usual) if step in _ORDER else step for step in dict.fromkeys(steps)]

@@ -2,7 +2,6 @@
 
 import logging
 import sys
-import time
 import uuid
 import warnings
 from collections.abc import Callable
@@ -60,20 +59,25 @@ def map_on_cluster(
 
 def _wait_for(future: Any, client: Any) -> None:
     """Wait on the future itself: dask's `wait` and `as_completed` use the default client, not its own."""
-    deadline = None
     while not future.done():
         with suppress(TimeoutError):
             future.exception(timeout=_POLL)
-        if future.done() or client.nthreads():
-            deadline = None
-        elif deadline is None:
-            deadline = time.monotonic() + WORKER_WAIT
-            message = f"The dask cluster has no workers. Waiting up to {WORKER_WAIT:g} seconds for one."
-            logging.getLogger("spatialmodel").warning(message)
-        elif time.monotonic() > deadline:
-            raise InputError(
-                f"The dask cluster had no workers for {WORKER_WAIT:g} seconds. Start some, and run again."
-            )
+        if not future.done():
+            wait_for_workers(client)
+
+
+def wait_for_workers(client: Any) -> None:
+    """Return once the cluster has a worker, or give up after `WORKER_WAIT` seconds."""
+    if client.nthreads():
+        return
+    message = f"The dask cluster has no workers. Waiting up to {WORKER_WAIT:g} seconds for one."
+    logging.getLogger("spatialmodel").warning(message)
+    try:
+        client.wait_for_workers(1, timeout=WORKER_WAIT)
+    except TimeoutError:
+        raise InputError(
+            f"The dask cluster had no workers for {WORKER_WAIT:g} seconds. Start some, and run again."
+        ) from None
 
 
 def _key() -> str:

@@ -1,6 +1,7 @@
 from . import readers as readers
 from .export import write_geojson as write_geojson
 from .export import write_loupe as write_loupe
+from .export import write_xenium_explorer as write_xenium_explorer
 from .finding import find_samples as find_samples
 from .folder import output_folder as output_folder
 from .nuclei import read_nuclei as read_nuclei

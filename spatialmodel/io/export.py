@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.staging import staged
-from ..core.tissue import unique_names
+from ..core.tissue import Tissue, unique_names
 from ..core.tissue_elements import apply_affine
 from ..display.colours import as_bytes
 from ..display.labels import Labels, labels_of, tissue_of
@@ -52,7 +52,8 @@ def write_geojson(
     The files written.
     """
     tissue = tissue_of(data, key, table_key, section_key)
-    labels, panels = labels_of(tissue, key), panels_of(tissue, image=image)
+    labels = labels_of(tissue, key)
+    panels = panels_of(tissue, image=image)
     paths = _paths(path, [panel.title for panel in panels])
     for panel, target in zip(panels, paths, strict=True):
         with staged(target) as temporary:
@@ -77,17 +78,43 @@ def write_loupe(
     -------
     The files written: one for each section, since each has its own Loupe file.
     """
-    tissue = tissue_of(data, key, table_key, section_key)
-    labels, sections = labels_of(tissue, key), tissue.named_sections
+    return _write_labels(tissue_of(data, key, table_key, section_key), key, path, ("Barcode", key))
+
+
+def write_xenium_explorer(
+    data: Any,
+    path: PathLike,
+    *,
+    key: str = "domain",
+    table_key: str | None = None,
+    section_key: str | None = None,
+) -> list[Path]:
+    """Write the labels as a CSV of `cell_id` and `group`, which Xenium Explorer imports as cell groups.
+
+    Cells with no label are left out. The parameters are those of `write_geojson`.
+
+    Returns
+    -------
+    The files written: one for each section.
+    """
+    return _write_labels(tissue_of(data, key, table_key, section_key), key, path, ("cell_id", "group"))
+
+
+def _write_labels(tissue: Tissue, key: str, path: PathLike, header: tuple[str, str]) -> list[Path]:
+    labels = labels_of(tissue, key)
+    sections = tissue.named_sections
+    # spatialdata-io numbers Xenium's rows, and keeps the instrument's ids in a column.
+    ids = pd.Index(tissue.table.obs.get(header[0], tissue.table.obs_names))
     paths = _paths(path, list(sections.categories))
     for section, target in zip(sections.categories, paths, strict=True):
         rows = np.flatnonzero((sections == section) & (labels.codes >= 0))
-        barcodes = tissue.table.obs_names[rows].astype(str)
-        # Joining sections adds their names after the "-1" that ends a 10x barcode.
-        if len(paths) > 1 and barcodes.str.fullmatch(rf".+-\d+-{re.escape(section)}").all():
-            barcodes = barcodes.str.removesuffix(f"-{section}")
+        own = ids[rows].astype(str)
+        # Joining sections adds their names after the number that ends a 10x id.
+        ending = f"-{tissue.library_id(section)}"
+        if own.str.fullmatch(rf"(.+-)?\d+{re.escape(ending)}").all():
+            own = own.str.removesuffix(ending)
         names = pd.Categorical.from_codes(labels.codes[rows], pd.Index(labels.names))
-        write_csv(pd.DataFrame({"Barcode": barcodes, key: names}), target)
+        write_csv(pd.DataFrame({header[0]: own, header[1]: names}), target)
     return paths
 
 

@@ -38,18 +38,25 @@ def output_folder(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> Ite
     target = Path(path).expanduser().resolve()
     sources = [Path(source).expanduser().resolve() for source in inputs if source is not None]
     try:
-        earlier = _written_earlier(target)
+        earlier = written_earlier(target)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
     for source in sources:
         if any(source.is_relative_to(target / name) for name in earlier):
             raise InputError(f"The output would replace the input {source}. Choose another folder.")
     replaced = _replaced_whole if _can_be_swapped(target) else _replaced_by_parts
-    with _locked(target), replaced(target) as folder:
-        yield folder
+    with _locked(target):
+        with replaced(target) as folder:
+            yield folder
+        shutil.rmtree(unfinished(target), ignore_errors=True)
 
 
-def companion(target: Path, suffix: str) -> Path:
+def unfinished(path: Path) -> Path:
+    """Where a run into the folder `path` keeps what a second try can use. Success deletes it."""
+    return _companion(path.resolve(), "unfinished")
+
+
+def _companion(target: Path, suffix: str) -> Path:
     """A hidden path that belongs to an output folder and outlasts its replacement: beside it, if possible."""
     if target.exists() and (os.path.ismount(target) or not os.access(target.parent, os.W_OK)):
         return target / f"{MANIFEST}.{suffix}"
@@ -59,7 +66,7 @@ def companion(target: Path, suffix: str) -> Path:
 @contextmanager
 def _locked(target: Path) -> Iterator[None]:
     """Keep other runs out. The system drops the lock of a process that is killed."""
-    path = companion(target, "lock")
+    path = _companion(target, "lock")
     lock = FileLock(path)
     try:
         lock.acquire(blocking=False)
@@ -110,7 +117,7 @@ def _replaced_by_parts(target: Path) -> Iterator[Path]:
         folder.mkdir()
         yield folder
         written, _ = _sort_out(target, folder)
-        earlier = _written_earlier(target)
+        earlier = written_earlier(target)
         with staged(target / MANIFEST) as both:
             both.write_text(_manifest(earlier | written))
         for name in written:
@@ -133,7 +140,8 @@ def _entries(folder: Path, ours: Iterable[str] = ()) -> set[str]:
     return names - inner | {f"{name}/{entry}" for name in inner for entry in _entries(folder / name)}
 
 
-def _written_earlier(target: Path) -> set[str]:
+def written_earlier(target: Path) -> set[str]:
+    """The names that an earlier run wrote into `target`. A folder of other files is refused."""
     if target.exists() and not target.is_dir():
         raise InputError(f"{target} is a file, not a folder. Choose another output folder.")
     manifest = read_json(target / MANIFEST) if (target / MANIFEST).is_file() else None
@@ -151,7 +159,7 @@ def _sort_out(target: Path, folder: Path) -> tuple[set[str], set[str]]:
     # A store is replaced whole, but users may add to a plain subfolder.
     inner = (path for path in folder.glob("*/*") if path.parent.suffix != ".zarr")
     written = _entries(folder, (path.relative_to(folder).as_posix() for path in inner))
-    earlier = _written_earlier(target)
+    earlier = written_earlier(target)
     theirs = _entries(target, written | earlier) - earlier
     if clashes := theirs & (written | _entries(folder)):
         raise InputError(f"{listing(clashes)} in {target} was not written by spatialmodel. Move it.")

@@ -1,5 +1,6 @@
 """Replace a SpatialData store as a whole, so that its elements and its index of them change together."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any, Literal
 
 import zarr
 from anndata import AnnData
-from anndata.io import read_elem
+from anndata.io import read_elem, write_elem
 
 from ..core.errors import InputError
 from ..core.staging import staged
@@ -15,6 +16,7 @@ from . import stores
 from .chunks import record_chunks
 from .files import one_line, reading
 from .folder import ZARR_METADATA, duplicate
+from .names import shallow_copy
 
 _KINDS = (*stores.SPATIAL_KINDS, "tables")
 
@@ -41,7 +43,7 @@ def replace_store(sdata: Any, target: Path, *, update: bool) -> None:
     """Write `sdata` as the store at `target`. An update keeps the stored elements that `sdata` lacks."""
     formats = _zarr_2_formats() if update and not (target / "zarr.json").exists() else None
     with staged(target) as new, refusals(target):
-        sdata.write(new, consolidate_metadata=False, update_sdata_path=False, sdata_formats=formats)
+        _write(sdata, new, formats)
         for group in [*stores.stored_tables(new, "r+").values(), *stores.stored_rasters(new, "r+")]:
             record_chunks(new, group)
         attributes = _attributes(new)
@@ -59,6 +61,31 @@ def replace_store(sdata: Any, target: Path, *, update: bool) -> None:
         zarr.consolidate_metadata(new)
         if lost := set(sdata.tables) - set(stores.read_zarr(new, backed=True).tables):
             raise ValueError(f"the tables {sorted(lost)} could not be read back")
+
+
+def _write(sdata: Any, path: Path, formats: list[Any] | None) -> None:
+    """Write the store, but encode the tables' many small arrays in memory, which takes half the time."""
+    from spatialdata import SpatialData
+
+    tables = {}
+    for name, table in sdata.tables.items():
+        tables[name] = shallow_copy(table)
+        tables[name].obsm = {}
+        tables[name].varm = {}
+        tables[name].uns = {key: value for key, value in table.uns.items() if key == "spatialdata_attrs"}
+    elements = {kind: dict(getattr(sdata, kind)) for kind in stores.SPATIAL_KINDS}
+    bare = SpatialData(**elements, tables=tables, attrs=sdata.attrs)
+    bare.write(path, consolidate_metadata=False, update_sdata_path=False, sdata_formats=formats)
+    for name, group in stores.stored_tables(path).items():
+        for slot in ("obsm", "varm", "uns"):
+            files: dict[str, Any] = {}
+            in_memory = zarr.open_group(files, mode="w", zarr_format=group.metadata.zarr_format)
+            write_elem(in_memory, slot, dict(getattr(sdata.tables[name], slot)))
+            shutil.rmtree(path / group.path / slot)
+            for key in filter(lambda key: key.startswith(f"{slot}/"), files):
+                file = path / group.path / key
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.write_bytes(files[key].to_bytes())
 
 
 @contextmanager

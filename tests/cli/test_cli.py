@@ -1,17 +1,21 @@
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tomllib
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from PIL import Image
 from sklearn.metrics import adjusted_rand_score
 
 import spatialmodel as sm
 from spatialmodel.cli import main
+from spatialmodel.core import registry
 
 TABLES = ["domains.csv", "markers.csv", "module_genes.csv"]
 
@@ -264,3 +268,57 @@ def test_one_step_does_not_replace_the_results_of_another(first, inputs, capsys)
     assert run("modules", inputs / "section.h5ad", "--out", first) == 2
     assert "domains.csv from an earlier run" in capsys.readouterr().err
     assert (first / "domains.csv").exists()
+
+
+@pytest.mark.parametrize("with_input", [True, False])
+def test_a_moved_folder_still_repeats_its_run(inputs, tmp_path, unsaved, with_input):
+    project = tmp_path / "project"
+    project.mkdir()
+    shutil.copy(inputs / "section.h5ad", project)
+    assert run("markers", project / "section.h5ad", "--groupby", "true_domain", "--out", project / "out") == 0
+    moved = (project if with_input else project / "out").rename(tmp_path / "moved")
+    out = moved / "out" if with_input else moved
+    assert run("run", out / "settings.toml", "--out", tmp_path / "again") == 0
+    assert (tmp_path / "again" / "markers.csv").read_bytes() == (out / "markers.csv").read_bytes()
+
+
+def test_a_settings_file_runs_any_registered_model(inputs, truth, tmp_path, monkeypatch):
+    monkeypatch.setattr(registry, "_by_hand", registry.Registry())
+
+    @sm.register
+    @dataclass(frozen=True)
+    class Height(sm.Model):
+        name = "height"
+        default_inference = "maximum_likelihood"
+        axis: int = 0
+
+        def profiles(self):
+            return {"layout": sm.profiles.Geospatial()}
+
+        def prepare(self, views, runtime):
+            return views["layout"].coordinates
+
+        def split(self, problem):
+            return [[problem]], None
+
+        def maximize(self, block, shared):
+            return block[:, self.axis]
+
+        def summarize(self, problem, result):
+            return {"estimates": xr.Dataset({"value": ("location", result[0])})}
+
+    (tmp_path / "own.toml").write_text('steps = ["height"]\n[height]\naxis = 1\n')
+    given = [inputs / "section.h5ad", "--settings", tmp_path / "own.toml"]
+    assert run("run", *given, "--out", tmp_path / "out") == 0
+    written = pd.read_csv(tmp_path / "out" / "height_locations.csv")
+    np.testing.assert_allclose(written["height"], truth.obsm["spatial"][:, 1])
+    assert "height" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+
+
+def test_too_low_a_limit_of_the_shell_is_refused_in_one_line(inputs, tmp_path):
+    script = 'ulimit -v 600000; exec "$0" -m spatialmodel run "$1" --out "$2"'
+    command = ["bash", "-c", script, sys.executable, inputs / "section.h5ad", tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 2
+    (line,) = done.stderr.splitlines()
+    assert "GiB of memory" in line

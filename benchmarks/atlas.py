@@ -1,0 +1,175 @@
+"""`spatialmodel run` on a cohort of simulated sections, beside the same command on one of them.
+
+python benchmarks/atlas.py                                # 20 sections of 500,000 cells; 25 GiB of disk
+python benchmarks/atlas.py --cells 100000 --sections 10   # a few minutes
+python benchmarks/atlas.py --only cluster                 # or: growth, killed, everyday
+"""
+
+import argparse
+import json
+import os
+import resource
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import pandas as pd
+import psutil
+
+SIMULATE = """
+import sys, spatialmodel as sm
+n_cells, seed, path = sys.argv[1:]
+data = sm.datasets.tissue(int(n_cells), 500, n_domains=7, layout="irregular", mean_count=0.25, rng=int(seed))
+sm.write(data, path)
+"""
+SCORE = """
+import json, sys, numpy as np, spatialmodel as sm
+from sklearn.metrics import adjusted_rand_score
+table = sm.read(sys.argv[1], backed=True)["table"]
+rows = slice(None, None, table.n_obs // 500_000 + 1)
+maps = np.nan_to_num(table.obsm["modules"].to_numpy()[rows].T)
+best = [max(abs(np.corrcoef(true, own)[0, 1]) for own in maps) for true in table.obsm["true_modules"][rows].T]
+raised = sm.get.markers(table).query("padj < 0.05 and log2_fold_change > 0")["gene"]
+print(json.dumps({
+    "domains": adjusted_rand_score(*(table.obs[key].cat.codes[rows] for key in ("true_domain", "domain"))),
+    "markers": table.var_names[table.var["true_domain"].notna()].isin(raised).mean(),
+    "modules": np.mean(best),
+}))
+"""
+# The fits are timed where the command calls them, and all else is the command's own.
+EVERYDAY = """
+import json, sys, time
+import spatialmodel as sm
+from spatialmodel.cli import main
+from spatialmodel.cli.analysis import Analysis
+inside = {"seconds": 0, "cpu_seconds": 0}
+call = Analysis.call
+def timed(self, step, **given):
+    start = time.perf_counter(), time.process_time()
+    call(self, step, **given)
+    if step.model:
+        inside["seconds"] += time.perf_counter() - start[0]
+        inside["cpu_seconds"] += time.process_time() - start[1]
+Analysis.call = timed
+try:
+    main(sys.argv[1:])
+finally:
+    print(json.dumps(inside))
+"""
+COMMAND = [sys.executable, "-m", "spatialmodel", "run"]
+TABLES = ("domains.csv", "markers.csv", "module_genes.csv")
+
+
+def measured(command: list) -> tuple[dict, str]:
+    """A command's time and peak memory, and what it printed."""
+    start = time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        printed = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"{command} failed:\n{printed}")
+    cost = {"seconds": time.perf_counter() - start, "cpu_seconds": usage.ru_utime + usage.ru_stime}
+    return {**cost, "peak_gib": usage.ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)}, printed
+
+
+class Cohort:
+    def __init__(self, folder: Path, n_cells: int):
+        self.folder = folder / f"atlas_{n_cells}"
+        self.n_cells = n_cells
+        self.folder.mkdir(parents=True, exist_ok=True)
+
+    def section(self, seed: int) -> Path:
+        path = self.folder / f"s{seed}.h5ad"
+        if not path.exists():
+            subprocess.run([sys.executable, "-c", SIMULATE, str(self.n_cells), str(seed), path], check=True)
+        return path
+
+    def command(self, n_sections: int, out: str) -> list:
+        paths = [self.section(seed) for seed in range(n_sections)]
+        sheet = self.folder / f"{n_sections}.csv"
+        pd.DataFrame({"path": paths}).to_csv(sheet, index=False)
+        inputs = ["--samples", sheet] if n_sections > 1 else paths
+        shutil.rmtree(self.folder / out, ignore_errors=True)
+        return [*COMMAND, *inputs, "--domains", "7", "--out", self.folder / out]
+
+    def scores(self, out: str) -> dict:
+        return json.loads(measured([sys.executable, "-c", SCORE, self.folder / out / "result.zarr"])[1])
+
+    def same_as_alone(self, n_sections: int, out: str) -> bool:
+        alone = f"alone_{n_sections}"
+        if not (self.folder / alone).exists():
+            measured(self.command(n_sections, alone))
+        return all(
+            len({(self.folder / own / name).read_bytes() for own in (alone, out)}) == 1 for name in TABLES
+        )
+
+
+def growth(cohort: Cohort, n_sections: int) -> list[dict]:
+    """One section, two, and all."""
+    rows = []
+    for n in sorted({1, 2, n_sections}):
+        cost = measured(cohort.command(n, f"alone_{n}"))[0]
+        single = rows[0] if rows else cost
+        ratios = {f"{name}_ratio": cost[name] / single[name] / n for name in ("seconds", "cpu_seconds")}
+        ratios["memory_ratio"] = cost["peak_gib"] / single["peak_gib"]
+        rows.append({"sections": n, **cost, **ratios, **cohort.scores(f"alone_{n}")})
+    return rows
+
+
+def cluster(cohort: Cohort, n_sections: int) -> list[dict]:
+    """Two worker processes. The scheduler runs in this process, and counts against the workers' share."""
+    from distributed import Client
+
+    command = cohort.command(n_sections, "cluster")
+    with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as client:
+        before = sum(client.run(time.process_time).values())
+        start = time.process_time()
+        cost = measured([*command, "--scheduler", client.scheduler.address])[0]
+        elsewhere = cost["cpu_seconds"] + time.process_time() - start
+        workers = sum(client.run(time.process_time).values()) - before
+        peak = max(client.run(lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss).values()) / 2**20
+    row = {**cost, "workers_share": workers / (workers + elsewhere), "worker_gib": peak}
+    return [{**row, "same": cohort.same_as_alone(n_sections, "cluster")}]
+
+
+def killed(cohort: Cohort, n_sections: int) -> list[dict]:
+    """Kill the run when half of the sections are analysed, and give the same command again."""
+    command = cohort.command(n_sections, "killed")
+    with psutil.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stdout if line.startswith("Analysing"))
+        for _ in range(n_sections // 2 + 1):
+            process.stdout.readline()
+        process.kill()
+    return [{**measured(command)[0], "same": cohort.same_as_alone(n_sections, "killed")}]
+
+
+def everyday(cohort: Cohort, n_sections: int) -> list[dict]:
+    """The time outside the three fits over that in them, on one Visium section. The first run compiles."""
+    from common import SECTIONS
+
+    arguments = ["run", SECTIONS / "dlpfc_151673.h5ad", "--out", cohort.folder / "everyday"]
+    rows = []
+    for _ in range(4):
+        cost, printed = measured([sys.executable, "-c", EVERYDAY, *arguments])
+        inside = json.loads(printed.splitlines()[-1])
+        rows.append(cost | {f"{name}_outside_over_inside": cost[name] / inside[name] - 1 for name in inside})
+    return rows[1:]
+
+
+SUITES = {suite.__name__: suite for suite in (growth, cluster, killed, everyday)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--only", nargs="+", choices=SUITES, default=list(SUITES))
+    parser.add_argument("--cells", type=int, default=500_000)
+    parser.add_argument("--sections", type=int, default=20)
+    parser.add_argument(
+        "--folder", type=Path, default=Path(tempfile.gettempdir()) / "spatialmodel-benchmarks"
+    )
+    arguments = parser.parse_args()
+    for name in arguments.only:
+        table = pd.DataFrame(SUITES[name](Cohort(arguments.folder, arguments.cells), arguments.sections))
+        print(f"\n{name}\n{table.round(3).to_string(index=False)}", flush=True)
