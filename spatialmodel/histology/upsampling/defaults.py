@@ -9,7 +9,7 @@ class Defaults:
 
     #: Random rectifiers of a square's features. With them, a mean over a spot still tells a mixture of two
     #: tissues from one that lies between them.
-    n_rectifiers: int = 256
+    n_rectifiers: int = 512
     #: The leading directions of the spots' features that are kept. It bounds the time for large encoders.
     n_directions: int = 384
     #: The radius of a square's surroundings.
