@@ -22,11 +22,22 @@ SEEDS = range(3)
 LAYERS = {
     "st_mob": ["GCL", "MCL", "OPL", "GL", "ONL"],
     "starmap_visual": ["L1", "L2/3", "L4", "L5", "L6", "cc", "HPC"],
+    "osmfish": [
+        "Pia Layer 1",
+        "Layer 2-3 lateral",
+        "Layer 2-3 medial",
+        "Layer 3-4",
+        "Layer 4",
+        "Layer 5",
+        "Layer 6",
+        "White matter",
+    ],
 }
 GRADED = [
     *("dlpfc_151673", "dlpfc_151674", "dlpfc_151510", "dlpfc_151507", "baristaseq_1", "baristaseq_2"),
     *("st_liver_CN65_D1", "st_liver_CN65_D2", "st_liver_CN73_C1"),
     *("starmap_mpfc_BZ5", "starmap_mpfc_BZ14", "starmap_visual_cortex", "st_mob_rep11", "st_mob_rep12"),
+    "osmfish_cortex",
 ]
 NEIGHBOURS = [
     ("merfish_hypothalamus_04", "merfish_hypothalamus_14"),

@@ -94,9 +94,12 @@ def enrichment_probability(
         table = stored["richer"].rename(other_domain="other").transpose("cell_type", ...)
         return table.to_dataframe("probability").reset_index().query("domain != other").reset_index(drop=True)
     shares, classes = _shares(found, cell_types)
-    pairs = list(permutations(shares, 2))
-    richer = dict(zip(pairs, probability_richer(list(shares.values())), strict=True))
-    rows = [(name, *pair, richer[pair][k]) for k, name in enumerate(classes) for pair in pairs]
+    richer = probability_richer(list(shares.values()))
+    rows = [
+        (name, found.names[first], found.names[second], richer[first, second, k])
+        for k, name in enumerate(classes)
+        for first, second in permutations(range(len(shares)), 2)
+    ]
     return pd.DataFrame(rows, columns=["cell_type", "domain", "other", "probability"])
 
 

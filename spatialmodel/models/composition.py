@@ -5,8 +5,7 @@ elsewhere. So the region is cut into a few compact blocks, and the spread betwee
 independent cells it is worth, as in a clustered survey (Korn and Graubard 1998).
 """
 
-from collections.abc import Iterator, Sequence
-from itertools import permutations
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -53,15 +52,13 @@ def estimate_shares(counts: np.ndarray, coordinates: np.ndarray, sections: np.nd
     return Shares(mean, np.min(worth, axis=0))
 
 
-def probability_richer(regions: Sequence[Shares]) -> Iterator[np.ndarray]:
-    """For each ordered pair of regions, the probability that each type's share is larger in the first."""
-    levels = (np.arange(200)[:, None] + 0.5) / 200
-    quantiles = [region.quantile(levels) for region in regions]
-    for first, second in permutations(range(len(regions)), 2):
-        # Integrating both ways makes the two orders of a pair add up to one.
-        one_way = regions[second].cumulative(quantiles[first]).mean(axis=0)
-        other_way = regions[first].cumulative(quantiles[second]).mean(axis=0)
-        yield (one_way + 1 - other_way) / 2
+def probability_richer(regions: Sequence[Shares]) -> np.ndarray:
+    """Regions × regions × types: the probability that a type's share is larger in the first region."""
+    levels = (np.arange(100)[:, None] + 0.5) / 100
+    quantiles = np.stack([region.quantile(levels) for region in regions])
+    richer = np.stack([other.cumulative(quantiles).mean(axis=1) for other in regions], axis=1)
+    # Averaging both ways of integrating makes the two orders of a pair add up to one.
+    return (richer + 1 - richer.transpose(1, 0, 2)) / 2
 
 
 def _worth(counts: np.ndarray, mean: np.ndarray) -> np.ndarray:

@@ -107,6 +107,13 @@ def test_the_axis_follows_a_bent_gradient_in_any_order_of_rows_and_across_batche
     assert list(sm.pl.order(data).collections[1].get_offsets()[:, 0]) == list(table["median"])
 
 
+def test_domains_that_are_nothing_alike_are_ordered_by_what_they_touch():
+    data = sm.datasets.tissue(400, 10, n_domains=5)
+    data.obsm["separate"] = pd.get_dummies(data.obs["true_domain"]).to_numpy(float)
+    sm.tl.axis(data, use_rep="separate", start=("true_domain", "domain 1"))
+    assert list(sm.get.axis(data, "true_domain")["group"]) == list(data.obs["true_domain"].cat.categories)
+
+
 def test_the_axis_orders_the_layers_of_real_cortex(section):
     data = section("baristaseq_1")
     sm.tl.axis(data, start=("label", "VISp_I"))

@@ -10,6 +10,7 @@ from scipy import ndimage
 from scipy.spatial.distance import cdist
 
 import spatialmodel as sm
+from spatialmodel.models.composition import Shares, probability_richer
 
 
 def blank(n=900, layout="square", pitch=1.0):
@@ -73,6 +74,18 @@ def test_intervals_cover_the_share_of_scattered_and_of_patchy_types(patch):
     assert table["mean"].to_numpy() == pytest.approx(present.mean(axis=0))
     assert ((table["lower"] < 0.2) & (table["upper"] > 0.2)).mean() >= 0.9
     assert (table["upper"] - table["lower"]).mean() < 1.7 * 3.92 * table["mean"].std()
+
+
+def test_the_probability_of_being_richer_equals_that_of_random_draws():
+    first = Shares(np.array([0.3, 0.02]), np.array([40, 200]))
+    second = Shares(np.array([0.22, 0.05]), np.array([90, 30]))
+    draws = [
+        own.quantile(levels)
+        for own, levels in zip([first, second], np.random.default_rng(0).random((2, 20_000, 1)), strict=True)
+    ]
+    assert probability_richer([first, second])[0, 1] == pytest.approx(
+        (draws[0] > draws[1]).mean(axis=0), abs=0.01
+    )
 
 
 def test_absent_types_and_domains_without_cells():

@@ -112,7 +112,12 @@ def explain(comparisons: Sequence[Comparison], samples: Samples, runtime: Runtim
                 f"{each.condition} vs {each.reference} was not tested{where}: {_REASONS[each.status]}."
             )
     n_conditions = samples.table.groupby("donor", observed=True)["condition"].nunique()
-    if n_conditions.min() == 1 < n_conditions.max():
+    if n_conditions.min() > 1:
+        runtime.note(
+            "Every donor has several conditions, and is compared with itself. If these are different "
+            "individuals, give each a name of its own."
+        )
+    elif n_conditions.max() > 1:
         runtime.note(
             f"Only some donors have several conditions: {listing(n_conditions.index[n_conditions > 1])}. "
             "Each test uses either the donors that have both of its conditions, or the others."

@@ -39,6 +39,8 @@ class AxisDefaults:
     sample: int = 4_000
     #: Each location is joined to this many with the most similar expression.
     neighbours: int = 15
+    #: Neighbours in the tissue count this much beside those. It orders domains that are nothing alike.
+    touch_weight: float = 0.03
     #: The axis is a smooth function of the expression, given by its values at this many states.
     states: int = 200
     #: The knots of the curve that expression follows along the axis: about one for each cortical layer.
@@ -75,7 +77,9 @@ class Diffusion(NamedTuple):
     values: np.ndarray
 
     def weights(self, points: np.ndarray) -> np.ndarray:
-        return softmax((2 * points @ self.states.T - (self.states**2).sum(axis=1)) / self.width, axis=1)
+        closeness = (2 * points @ self.states.T - (self.states**2).sum(axis=1)) / self.width
+        # Weights too small to matter would be subnormal numbers, which are slow.
+        return softmax((closeness - closeness.max(axis=1, keepdims=True)).clip(-20), axis=1)
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         return np.concatenate(by_rows(lambda rows: self.weights(points[rows]) @ self.values, len(points)))
@@ -154,10 +158,11 @@ class TissueAxis(Model):
 
 
 def _candidate(pooling: float, problem: AxisProblem) -> Candidate:
-    pooled = pool(problem.scores, problem.graph, pooling)
-    diffusion = _first_component(pooled[problem.sample])
-    # It is judged on the unpooled scores, of the sample and its neighbours.
     sampled, neighbour = problem.graph[problem.sample].nonzero()
+    pooled = pool(problem.scores, problem.graph, pooling)
+    diffusion = _first_component(pooled[problem.sample], sampled, pooled[neighbour])
+
+    # It is judged on the unpooled scores, of the sample and its neighbours.
     rows, index = np.unique(np.r_[problem.sample[sampled], neighbour, problem.sample], return_inverse=True)
     source, target = index[: 2 * len(neighbour)].reshape(2, -1)
     scores = problem.scores[rows].astype(np.float64)
@@ -169,8 +174,11 @@ def _candidate(pooling: float, problem: AxisProblem) -> Candidate:
     return Candidate(pooling, diffusion, float(explained), float(spatial))
 
 
-def _first_component(points: np.ndarray) -> Diffusion:
-    """The function of the points that differs least between similar ones, for its variance."""
+def _first_component(points: np.ndarray, touching: np.ndarray, beside: np.ndarray) -> Diffusion:
+    """The function of the points that differs least between similar ones, for its variance.
+
+    For each pair of neighbours in the tissue, `touching` has a point's index and `beside` the other's scores.
+    """
     from sklearn.neighbors import NearestNeighbors
 
     search = NearestNeighbors(n_neighbors=DEFAULTS.neighbours, algorithm="brute").fit(points)
@@ -182,11 +190,14 @@ def _first_component(points: np.ndarray) -> Diffusion:
     states = points[: DEFAULTS.states]
     to_states = NearestNeighbors(algorithm="brute").fit(states).kneighbors(points, 2)[0]
     diffusion = Diffusion(states, float(np.mean(to_states[:, 1] ** 2)) / 2 + 1e-3, np.empty(0))
-    basis = diffusion.weights(points).astype(np.float64)
-    basis -= np.average(basis, axis=0, weights=degrees)
+    weights = diffusion.weights(points)
+    basis = weights - np.average(weights, axis=0, weights=degrees)
     variance = basis.T * degrees @ basis
     variance += 1e-6 * variance.diagonal().mean() * np.eye(len(states))
-    values = eigh(basis.T @ (similar @ basis), variance, subset_by_index=[len(states) - 1] * 2)[1][:, 0]
+    likeness = basis.T @ (similar @ basis)
+    steps = weights[touching] - diffusion.weights(beside)
+    likeness -= DEFAULTS.touch_weight * degrees.sum() / max(len(steps), 1) * (steps.T @ steps) / 2
+    values = eigh(likeness, variance, subset_by_index=[len(states) - 1] * 2)[1][:, 0]
     return diffusion._replace(values=(values / np.abs(values).max()).astype(np.float32))
 
 
