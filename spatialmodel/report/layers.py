@@ -80,7 +80,7 @@ def layers_of(results: Results) -> list[Layer]:
             layers += _upsampled_layers(results, key)
         elif results.kind(key) is None:
             layers += _layers_by_dimensions(results, key, list(map(str, results.stored[key].estimates)))
-    return layers
+    return [*layers, *_users_labels(results)]
 
 
 def module_layer_id(key: str, module: str) -> str:
@@ -165,6 +165,15 @@ def _layers_by_dimensions(results: Results, key: str, names: list[str]) -> Itera
             continue
         for column, label in enumerate(estimate[estimate.dims[1]].to_numpy()[:MOST_COLUMNS]):
             yield _by_type(table, Layer(f"{key}:{name}:{label}", f"{slot}: {label}", key, slot, column))
+
+
+def _users_labels(results: Results) -> Iterator[Layer]:
+    """The user's own columns of labels that were tested."""
+    table = results.tissue.table
+    tested = results.keys("markers", "pseudobulk", "abundance", "distance")
+    for column in dict.fromkeys(results.stored[key].settings["model"]["groupby"] for key in tested):
+        if column in table.obs and column not in results.stored:
+            yield _by_type(table, Layer(f"obs/{column}", column, "Your labels", column, places="fine"))
 
 
 def _by_type(table: Any, layer: Layer) -> Layer:

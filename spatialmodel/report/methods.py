@@ -29,8 +29,9 @@ def _data(results: Results, sheets: Sequence[Summary], n_sections: int) -> Itera
     versions = " and ".join(dict.fromkeys(own["package_version"] for own in settings))
     layouts = " or ".join(sorted({_LAYOUTS[sheet.lattice] for sheet in sheets}))
     where = f" in {n_sections} sections" if n_sections > 1 else ""
-    n_locations = sum(sheet.n_locations for sheet in sheets)
-    yield f"{n_locations:,} locations{where}, lying {layouts}, were analysed with spatialmodel {versions}."
+    n_locations = sum(sheet.n_locations for sheet in sheets) or len(results.tissue)
+    lying = f", lying {layouts}," if layouts else ""
+    yield f"{n_locations:,} locations{where}{lying} were analysed with spatialmodel {versions}."
     if n_others := int((~results.tissue.is_gene).sum()):
         yield f"{n_others:,} control probes or antibodies were left out."
     seeds = {own["seed"] for own in settings}

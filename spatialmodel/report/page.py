@@ -6,8 +6,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import pandas as pd
-
 from ..core.runtime import Runtime
 from ..core.staging import staged
 from ..display.colours import EXPRESSION, MISSING, palette, ramp
@@ -138,6 +136,10 @@ class Page:
             results, judged(results, notes), plan, sheets, sources, tests, modules, trends, others, served
         )
 
+    @property
+    def n_locations(self) -> int:
+        return sum(sheet.n_locations for sheet in self.sheets) or len(self.results.tissue)
+
     def html(self, title: str | None, settings: str | None) -> Iterator[str]:
         results = self.results
         markers = next((part for part in self.tests if part.key in results.keys("markers")), None)
@@ -150,8 +152,8 @@ class Page:
             "recorded": json.dumps(recorded, indent=2, ensure_ascii=False),
             "results": results,
             "verdict": self.verdict,
-            "n_sections": pd.Series([sheet.section for sheet in self.sheets]).nunique(),
-            "n_locations": sum(sheet.n_locations for sheet in self.sheets),
+            "n_sections": len({sheet.section for sheet in self.sheets}),
+            "n_locations": self.n_locations,
             "n_genes": int(results.tissue.is_gene.sum()),
             "layers": self.plan.layers,
             "domains": None if key is None else Domains.of(results, key, self.sheets, of_domains),
@@ -181,7 +183,7 @@ class Page:
         return {
             "nuclei": {"names": classes, "colours": palette(len(classes))},
             "served": self.served,
-            "locations": sum(sheet.n_locations for sheet in self.sheets),
+            "locations": self.n_locations,
             "missing": MISSING,
             "sheets": [sheet.description for sheet in self.sheets],
             "layers": [layer.describe() for layer in plan.layers],

@@ -157,7 +157,9 @@ class Sheet:
 
 
 def sheets_of(tissue: Tissue, plan: Plan) -> list[Sheet]:
-    """A sheet for each of the tissue's panels."""
+    """A sheet for each of the tissue's panels. A table of tests may have no coordinates, and so no sheet."""
+    if plan.domain_key is None and "spatial" not in tissue.table.obsm and tissue.data is tissue.table:
+        return []
     panels = panels_of(tissue)
     sections = pd.Series([panel.section for panel in panels])
     shares = 1 / sections.map(sections.value_counts())

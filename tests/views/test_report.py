@@ -201,7 +201,8 @@ def test_counts_come_from_the_fits_layer_and_without_any_there_are_no_gene_maps(
     section.layers["counts"] = section.X.copy()
     section.X = section.X / 7
     sm.tl.markers(section, "true_domain", layer="counts")
-    assert manifest(report(section, tmp_path))["genes"]["mapped"] == 30
+    shown = manifest(report(section, tmp_path))
+    assert shown["genes"]["mapped"] == 30 and shown["layers"][0]["names"] == ["domain 1", "domain 2"]
     del section.layers["counts"]
     assert manifest(report(section, tmp_path))["genes"]["mapped"] == 0
 

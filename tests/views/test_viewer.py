@@ -271,6 +271,15 @@ def test_the_axis_its_trends_and_upsampled_maps_are_on_the_map(reader, slide, pa
     assert np.corrcoef(greens, scaled_counts(data["table"], "gene9"))[0, 1] > 0.7
 
 
+def test_a_table_without_coordinates_still_gets_its_tests(reader, tmp_path):
+    cells = sm.datasets.tissue(100, 30, n_domains=2)
+    del cells.obsm["spatial"]
+    sm.tl.markers(cells, "true_domain", errors="independent")
+    sm.report.write(cells, tmp_path / "report.html")
+    reader.open(tmp_path / "report.html").click(f"{TESTS} td button")
+    assert len(reader.rows("tests-markers")) == 25 and not reader.find("#map").is_displayed()
+
+
 def test_a_file_says_what_it_had_no_room_for_and_the_server_has_it(
     reader, slide, panel, tmp_path, monkeypatch
 ):

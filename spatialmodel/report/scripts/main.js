@@ -4,14 +4,15 @@ import { setUpControls } from "report/controls.js";
 import { setUpLinks } from "report/links.js";
 import { setUpMap } from "report/map.js";
 import { setUpNames } from "report/names.js";
+import { page } from "report/page.js";
 import { setUpTables } from "report/tables.js";
 import { setUpThumbnails } from "report/thumbnails.js";
 
 setUpControls();
 setUpNames();
 setUpLinks();
-await setUpMap();
+if (page.sheets.length) await setUpMap();
 await setUpTables();
 performance.mark("usable");
-await setUpThumbnails();
+if (page.sheets.length) await setUpThumbnails();
 document.body.classList.add("ready");

@@ -18,7 +18,7 @@ export function drawMarks(context, view, layer) {
   const write = (text, x, y) => tag(context, view.ratio, taken, text, x, y);
   for (const sheet of view.sheets) {
     if (view.sheets.length > 1)
-      write(sheet.title, sheet.left + (sheet.width * sheet.scale) / 2, sheet.top - 6 * view.ratio);
+      write(sheet.title, sheet.left + (sheet.width * sheet.scale) / 2, sheet.top + 2 * view.ratio);
     if (!state.tags || sheet.width * sheet.scale < LEAST_TAGGED_WIDTH * view.ratio) continue;
     for (const { text, x, y } of tagsOf(sheet, layer))
       write(text, sheet.left + x * sheet.scale, sheet.top + y * sheet.scale);
