@@ -23,6 +23,7 @@ _LIKELY_ID = re.compile(rf"({_THING}|sample|gene|name|label)s?(.?(id|name)s?)?|(
 PART_NAME = re.compile(r"(fov|field.of.view|sample|section|slide|slice|library|batch)(.?(id|name))?", re.I)
 _MEASURE = re.compile(r"area|volume|size|count|umi|gene|feature|total|intensity|^(n|mean|max|min)[_.]", re.I)
 _NUMBER = r"(-?\d+(?:\.\d+)?(?:e[+-]?\d+)?)"
+_GROUPED = re.compile(r"[1-9]\d{0,2}(?![.,]000$)([,.\s']\d{3})+")
 _LARGER_THAN_A_COUNT = 1e9
 
 
@@ -201,9 +202,11 @@ def _as_it_is(ids: pd.Index) -> pd.Index:
 
 
 def _as_numbers(ids: pd.Index) -> pd.Index:
-    """7.0 and 007 as 7, and 1e+05 as 100000, with every digit of a long one."""
+    """7.0 and 007 as 7, and 1e+05 and 100,000 as 100000, with every digit of a long one."""
 
     def plain(cell: str) -> str:
+        if _GROUPED.fullmatch(cell):
+            return re.sub(r"\D", "", cell)
         with suppress(InvalidOperation):
             number = Decimal(cell.replace(",", "."))
             if number.is_finite() and number.adjusted() < 64 and number == number.to_integral_value():

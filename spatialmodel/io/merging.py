@@ -34,7 +34,7 @@ def merge(inputs: dict[str, tuple[Tissue, dict[str, Scene]]]) -> tuple[AnnData, 
     has_in_tissue = any("in_tissue" in tissue.table.obs for tissue in tissues.values())
     free_names = iter(sections)
     tables = []
-    scales = {}
+    scales: dict[str, float] = {}
     for tissue in tissues.values():
         renaming = {inner: next(free_names) for inner in tissue.named_sections.categories}
         scales |= {
@@ -105,6 +105,8 @@ def _layers(table: AnnData) -> dict[str, Any]:
 
 def _stacked_counts(tissues: dict[str, Tissue], columns: dict[str, np.ndarray], n_genes: int) -> AnnData:
     """X and the layers that every input has, with zeros where an input lacks a gene."""
+    # The join sorts these names, which then spares a copy.
+    names = np.array([f"{column:07}" for column in range(n_genes)], object)
     shared = set.intersection(*(set(_layers(tissue.table)) for tissue in tissues.values()))
     parts = []
     for name, tissue in tissues.items():
@@ -112,13 +114,13 @@ def _stacked_counts(tissues: dict[str, Tissue], columns: dict[str, np.ndarray], 
         parts.append(
             AnnData(
                 tissue.table.X,
-                var=pd.DataFrame(index=columns[name].astype(str)),
+                var=pd.DataFrame(index=names[columns[name]]),
                 layers=layers,
                 obs=tissue.table.obs[[]],
             )
         )
     stacked = anndata.concat(parts, join="outer", fill_value=0, index_unique="-")
-    order = stacked.var_names.get_indexer(np.arange(n_genes).astype(str))
+    order = stacked.var_names.get_indexer(names)
     return stacked if (np.diff(order) > 0).all() else stacked[:, order].copy()
 
 
@@ -145,7 +147,7 @@ def _measured(tissues: dict[str, Tissue], columns: dict[str, np.ndarray], is_gen
                 own = tissue.counts.totals_by(tissue.named_sections.codes, len(rows[name]))
                 totals[np.ix_(rows[name], columns[name])] = own
             measured |= is_wide[:, None] & ~listed & is_gene & infer_measured(totals)
-    if not (everywhere := measured.all(axis=0)[is_gene]).all():
+    if not (everywhere := np.all(measured, axis=0)[is_gene]).all():
         logger.warning(
             "Only %s of the %s genes were measured in every section. varm['measured'] says which, and the "
             "others' zeros are not taken for counts.",

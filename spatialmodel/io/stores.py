@@ -32,6 +32,7 @@ def quiet_libraries() -> Iterator[None]:
             "Consolidated metadata is currently not part",
             "Object at .* is not recognized as a component of a Zarr hierarchy",
             "Writing zarr v2 data will no longer be the default",
+            "Writing to zarr v2 format is currently deprecated",
             "zarr v3 autosharding will be the default",
         ):
             warnings.filterwarnings("ignore", message)

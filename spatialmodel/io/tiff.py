@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,7 @@ def read_tiff(path: Path) -> Any:
     with tifffile.TiffFile(unpacked(path)) as tiff:
         series = _slide(tiff)
         page = series.keyframe
-        piece = page.tilelength or page.rowsperstrip, page.tilewidth or page.imagewidth
+        piece = _piece(page)
         n_values = series.size
         n_pixels = page.imagelength * page.imagewidth
         require_size(path, n_pixels, MAX_TIFF_PIXELS, "Crop it to the tissue.")
@@ -40,14 +41,9 @@ def read_tiff(path: Path) -> Any:
         _require_whole(path, series)
         if path.suffix == ".gz" or (not page.is_tiled and n_values <= 3 * MAX_DECODED_PIXELS):
             require_memory(3 * series.nbytes, f"Decoding {path}")
-            return _as_colours(series.asarray(maxworkers=1), series)
-        corner = _as_colours(
-            np.zeros(
-                [1 if axis in "YX" else size for axis, size in zip(series.axes, series.shape, strict=True)],
-                series.dtype,
-            ),
-            series,
-        )
+            pixels = np.moveaxis(series.asarray(), [series.axes.index(axis) for axis in "YX"], [-2, -1])
+            return _as_colours(pixels.reshape(-1, *pixels.shape[-2:]), series)
+        corner = _as_colours(np.zeros((n_values // n_pixels, 1, 1), series.dtype), series)
     shape = (len(corner), page.imagelength, page.imagewidth)
     chunks = da.core.normalize_chunks((-1, *(side * math.ceil(_CHUNK / side) for side in piece)), shape)
     return da.map_blocks(partial(_read_block, path.resolve()), chunks=chunks, meta=corner[:0, :0, :0])
@@ -93,25 +89,46 @@ def _require_whole(path: Path, series: Any) -> None:
             )
 
 
-def _read_block(path: Path, block_info: Any) -> np.ndarray:
-    """Decode the tiles under a block. The file is opened anew, so that a worker can do it."""
-    import tifffile
-    import zarr
+def _piece(page: Any) -> tuple[int, int]:
+    """The height and width of a tile or a strip."""
+    return page.tilelength or page.rowsperstrip, page.tilewidth or page.imagewidth
 
-    window = dict(zip("YX", block_info[None]["array-location"][1:], strict=True))
+
+def _read_block(path: Path, block_info: Any) -> np.ndarray:
+    """Decode a block, which begins where a tile does. The file is opened anew, so that a worker can do it."""
+    import tifffile
+
+    _, ys, xs = block_info[None]["array-location"]
     with tifffile.TiffFile(path) as tiff:
         series = _slide(tiff)
-        with series.aszarr(level=0) as store:
-            stored = zarr.open_array(store, mode="r")
-            pixels = stored[tuple(slice(*window.get(axis, [None])) for axis in series.axes)]
-        return _as_colours(np.asarray(pixels), series)
+        return _as_colours(np.concatenate([_read_tiles(page, ys, xs) for page in series.pages]), series)
 
 
-def _as_colours(stored: np.ndarray, series: Any) -> np.ndarray:
-    """Turn stored samples into (channel, y, x) of grey or RGB, followed by any alpha."""
+def _read_tiles(page: Any, ys: tuple[int, int], xs: tuple[int, int]) -> np.ndarray:
+    """One page's (sample, y, x). tifffile's zarr store would do this, but breaks with new releases of zarr."""
+    layout = page.keyframe
+    height, width = _piece(layout)
+    n_planes, _, length, breadth, n_samples = layout.shaped
+    grid = (n_planes, math.ceil(length / height), math.ceil(breadth / width))
+    rows = range(ys[0] // height, math.ceil(ys[1] / height))
+    columns = range(xs[0] // width, math.ceil(xs[1] / width))
+    block = np.zeros((n_planes, n_samples, len(rows) * height, len(columns) * width), layout.dtype)
+    with Path(page.parent.filehandle.path).open("rb") as stream:
+        for plane, row, column in product(range(n_planes), rows, columns):
+            index = int(np.ravel_multi_index((plane, row, column), grid))
+            stream.seek(page.dataoffsets[index])
+            if stored := stream.read(page.databytecounts[index]):
+                tile = layout.decode(stored, index, jpegtables=page.jpegtables, jpegheader=layout.jpegheader)[
+                    0
+                ][0]
+                corner = block[plane, :, row * height - ys[0] :, column * width - xs[0] :]
+                corner[:, : tile.shape[0], : tile.shape[1]] = tile.transpose(2, 0, 1)
+    return block.reshape(-1, *block.shape[2:])[:, : ys[1] - ys[0], : xs[1] - xs[0]]
+
+
+def _as_colours(pixels: np.ndarray, series: Any) -> np.ndarray:
+    """Turn the stored (sample, y, x) into grey or RGB, followed by any alpha."""
     page = series.keyframe
-    pixels = np.moveaxis(stored, [series.axes.index(axis) for axis in "YX"], [-2, -1])
-    pixels = pixels.reshape(-1, *pixels.shape[-2:])
     top = 1 if pixels.dtype.kind == "f" else 2 ** int(np.max(page.bitspersample)) - 1
     space = page.photometric.name
     if space == "PALETTE":
@@ -147,12 +164,12 @@ def _from_ycbcr(pixels: np.ndarray, top: int, page: Any) -> np.ndarray:
 
     def ratios(tag: str, default: list[float]) -> np.ndarray:
         stated = page.tags.valueof(tag)
-        return np.float32(default if stated is None else np.divide(stated[::2], stated[1::2]))
+        return np.array(default if stated is None else np.divide(stated[::2], stated[1::2]), np.float32)
 
     red, green, blue = ratios("YCbCrCoefficients", [0.299, 0.587, 0.114])
     middle = (top + 1) / 2
     black, white = ratios("ReferenceBlackWhite", [0, top, middle, top, middle, top]).reshape(3, 2).T
-    spans = (white - black) * np.float32([1, top / (middle - 1), top / (middle - 1)])
+    spans = (white - black) * np.array([1, top / (middle - 1), top / (middle - 1)], np.float32)
     luma, to_blue, to_red = (pixels - black[:, None, None]) / spans[:, None, None]
     r = luma + to_red * (2 - 2 * red)
     b = luma + to_blue * (2 - 2 * blue)

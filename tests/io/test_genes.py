@@ -9,7 +9,8 @@ import spatialmodel as sm
 from spatialmodel.core.tissue import Tissue
 from spatialmodel.core.tissue_genes import find_genes
 
-CONTROLS = "NegPrb1 Negative10 SystemControl3 Blank-12 Blank.1 BLANK_0006 NegControlProbe_00042 antisense_PROKR2 UnassignedCodeword_0100 ERCC-00002 fov CD3_TotalSeqB"
+CONTROLS = """NegPrb1 Negative10 SystemControl3 Blank-12 Blank.1 BLANK_0006 NegControlProbe_00042
+antisense_PROKR2 UnassignedCodeword_0100 ERCC-00002 fov CD3_TotalSeqB"""
 GENES = "NEGR1 blanks IDS ERCC1 ERCC6L2 FOV1 ADTRP Negr1 CD4"
 
 

@@ -39,6 +39,7 @@ JOINED = {
     "unknown titles": ({"nucleus": SPARSE}, {"EntityID": SPARSE}),
     "decimals": ({"cell": NUMBERS}, {"cell": NUMBERS.astype(float)}),
     "exponents": ({"label": [f"{n:.0e}" if n == 10**5 else n for n in NUMBERS]}, {"cell_id": NUMBERS}),
+    "thousands": ({"cell": [f"{n:,}" for n in LONG]}, {"EntityID": LONG}),
     "long": ({"cell": LONG}, {"EntityID": LONG}),
     "within fields": ({"fov": FOV, "cell_ID": CELL}, {"cell_ID": CELL, "fov": FOV}),
     "within samples": (

@@ -97,12 +97,25 @@ def assert_one_slide(data, cells):
     )
 
 
-def test_cosmx_fields_are_one_section_whoever_reads_them(cosmx):
-    folder, cells = cosmx
+@pytest.fixture
+def peer(monkeypatch):
+    """spatialdata-io, whose readers pass an argument that the newest anndata has dropped."""
     with warnings.catch_warnings(action="ignore"):
         import spatialdata_io
 
-        theirs = spatialdata_io.cosmx(folder, transcripts=False)
+        build = anndata.AnnData.__init__
+
+        def without_dtype(*arguments, dtype=None, **parts):
+            build(*arguments, **parts)
+
+        monkeypatch.setattr(anndata.AnnData, "__init__", without_dtype)
+        yield spatialdata_io
+
+
+def test_cosmx_fields_are_one_section_whoever_reads_them(cosmx, peer):
+    folder, cells = cosmx
+    with warnings.catch_warnings(action="ignore"):
+        theirs = peer.cosmx(folder, transcripts=False)
     ours = sm.read(folder)
     # squidpy's layout
     plain = anndata.AnnData(ours["table"].X, cells.loc[ours["table"].obs_names], ours["table"].var[[]])
@@ -129,7 +142,7 @@ def test_positions_within_fields_are_never_taken_for_the_slides(cosmx):
     assert len(Tissue.of(table, section_key="fov").sections.categories) == 9
 
 
-def test_merscope_regions_are_sections_like_spatialdata_ios(shared, tmp_path):
+def test_merscope_regions_are_sections_like_spatialdata_ios(shared, tmp_path, peer):
     for region in ("region_0", "region_1"):
         shutil.copytree(shared / "data/vendors/merscope", tmp_path / region, copy_function=shutil.copyfile)
     ours = Tissue.of(sm.read(tmp_path))
@@ -161,6 +174,9 @@ GEM_STYLES = {
         "\ufeffMy chip;;;;\r\n;;;;\r\n"
         + rows.astype({"x": float}).to_csv(sep=";", decimal=",", index=False, lineterminator="\r\n")
         + ";;;;\r\n"
+    ),
+    "thousands": lambda rows: (
+        rows.assign(x=(rows["x"] / 1_000).map("{:.3f}".format)).iloc[:, ::-1].to_csv(sep="\t")
     ),
     "symbols": lambda rows: rows.assign(geneName=rows["geneID"], geneID="ENS" + rows["geneID"]).to_csv(
         index=False
@@ -329,3 +345,20 @@ def test_names_are_given_even_to_one_input(table, tmp_path):
     sdata = sm.read([tmp_path / "a.h5ad"], names=["left"])
     assert (list(sdata.shapes), set(sdata["table"].obs["library_id"])) == (["locations_left"], {"left"})
     assert sdata.coordinate_systems == ["left"]
+
+
+def test_a_geo_folder_of_text_tables(table, tmp_path):
+    for number in (1, 2):
+        table.to_df().T.to_csv(tmp_path / f"GSM{number}_counts.tsv.gz", sep="\t")
+        places = pd.DataFrame(table.obsm["spatial"] * number, table.obs_names, ["x", "y"])
+        places[::-1].to_csv(tmp_path / f"GSM{number}_coordinates.csv.gz")
+    expected = anndata.concat([table, table], index_unique="-")
+    expected.obsm["spatial"][20:] *= 2
+    assert_same(sm.read(tmp_path), expected)
+
+
+def test_sections_without_genes_are_merged(table, tmp_path):
+    paths = [tmp_path / "a.h5ad", tmp_path / "b.h5ad"]
+    for path in paths:
+        sm.write(anndata.AnnData(obs=table.obs, obsm=dict(table.obsm)), path)
+    assert sm.read(paths)["table"].shape == (40, 0)

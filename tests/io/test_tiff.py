@@ -81,13 +81,16 @@ def test_the_slide_is_read_and_not_its_label_and_gives_its_scale(table, tmp_path
 @pytest.mark.parametrize("tile", [None, (16, 16)])
 def test_an_ome_tiff_with_a_file_for_each_channel(tmp_path, tile):
     planes = "".join(
-        f'<TiffData FirstC="{c}" IFD="0" PlaneCount="1"><UUID FileName="c{c}.ome.tif">urn:uuid:{c}</UUID></TiffData>'
+        f'<TiffData FirstC="{c}" IFD="0" PlaneCount="1">'
+        f'<UUID FileName="c{c}.ome.tif">urn:uuid:{c}</UUID></TiffData>'
         for c in range(3)
     )
     for c in range(3):
         description = (
-            f'<?xml version="1.0"?><OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" UUID="urn:uuid:{c}">'
-            '<Image ID="Image:0"><Pixels ID="Pixels:0" DimensionOrder="XYCZT" Type="uint8" SizeX="64" SizeY="48" '
+            f'<?xml version="1.0"?><OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" '
+            f'UUID="urn:uuid:{c}">'
+            '<Image ID="Image:0"><Pixels ID="Pixels:0" DimensionOrder="XYCZT" Type="uint8" '
+            'SizeX="64" SizeY="48" '
             f'SizeC="3" SizeZ="1" SizeT="1">{planes}</Pixels></Image></OME>'
         )
         tifffile.imwrite(

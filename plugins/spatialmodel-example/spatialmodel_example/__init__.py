@@ -7,12 +7,14 @@ from .hotspots import Hotspots, SignatureScore
 from .kernel import RationalQuadratic
 from .label_prior import DirectionalPotts
 from .loading_prior import OneSided
+from .loom import Loom
 from .nuclei import DabNuclei
 
 __all__ = [
     "DabNuclei",
     "DirectionalPotts",
     "Hotspots",
+    "Loom",
     "OneSided",
     "RationalQuadratic",
     "SignatureScore",
@@ -22,4 +24,13 @@ __all__ = [
 
 @sm.hookimpl
 def spatialmodel_components() -> list[type]:
-    return [DabNuclei, DirectionalPotts, Hotspots, OneSided, RationalQuadratic, SignatureScore, StainAmounts]
+    return [
+        DabNuclei,
+        DirectionalPotts,
+        Hotspots,
+        Loom,
+        OneSided,
+        RationalQuadratic,
+        SignatureScore,
+        StainAmounts,
+    ]

@@ -26,6 +26,7 @@ def test_the_entry_point_registers_every_part():
         "dab",
         "directional_potts",
         "hotspots",
+        "loom",
         "one_sided",
         "rational_quadratic",
         "signature_score",

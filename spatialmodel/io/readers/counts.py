@@ -12,10 +12,15 @@ from ..files import PathLike
 from ..locations import read_locations
 from ..matrices import is_matrix, read_matrix
 from ..reader import Reader
+from ..samples import Sample, samples_at
 from .store import is_h5ad
 
 if TYPE_CHECKING:
     from anndata import AnnData
+
+_TABLE = r"\.(csv|tsv|txt)"
+_COUNTS = [rf"(raw_)?(counts?(_matrix)?|expression(_matrix)?|stdata){_TABLE}"]
+_LOCATIONS = rf"(spot_|cell_)?(coordinates|coords|positions|locations|selection){_TABLE}"
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,7 @@ class CountTable(Reader):
     ----------
     locations
         A table with x and y. A text table needs none if it has those columns, or ids like 17.9x4.9.
+        Files from GEO find theirs by their prefix.
     """
 
     name: ClassVar[str] = "counts"
@@ -35,10 +41,15 @@ class CountTable(Reader):
     def find(self, path: Path) -> Mapping[str, Path]:
         if is_matrix(path):
             return {"": path} if self.locations is not None else {}
-        return {"": path} if path.is_file() and not is_h5ad(path) else {}
+        if path.is_file():
+            return {} if is_h5ad(path) else {"": path}
+        return {name: file for name, file in samples_at(path, _COUNTS).items() if name.startswith("GSM")}
 
     def read(self, path: Path) -> AnnData:
-        places = None if self.locations is None else read_locations(self.locations)
+        file = self.locations
+        if file is None and path.name.startswith("GSM"):
+            file = Sample.of(path, _COUNTS).find(_LOCATIONS)
+        places = None if file is None else read_locations(file)
         if not is_matrix(path):
             return read_counts(path, places)
         table = read_matrix(path)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,7 +35,7 @@ _COLUMNS = {
     "y": ("y",),
     "count": ("midcount", "midcounts", "umicount", "umicounts"),
 }
-_HEADER = re.compile(rb"^[^\n\r]*gene[^\n\r]*(MID|UMI)[ _.]?Count", re.IGNORECASE | re.MULTILINE)
+_HEADER = re.compile(rb"^(?=.*gene)(?=.*\bx\b).*(MID|UMI)[ _.]?Count", re.IGNORECASE | re.MULTILINE)
 _SPOT_PITCH = 0.5  # µm
 _USUAL_BIN = 50
 _CHUNK_ROWS = 2**19
@@ -143,8 +144,7 @@ def _head(path: Path) -> bytes:
 
 
 def _is_gem(path: Path) -> bool:
-    match = _HEADER.search(_head(path)) if path.is_file() else None
-    return match is not None and re.search(rb"\bx\b", match[0], re.IGNORECASE) is not None
+    return path.is_file() and _HEADER.search(_head(path)) is not None
 
 
 def _chunks(path: Path) -> Iterator[pd.DataFrame]:
@@ -164,14 +164,13 @@ def _chunks(path: Path) -> Iterator[pd.DataFrame]:
     with open_text(path, "a GEM file") as text:
         for _ in range(rows.header_line):
             text.readline()
-        # Each distinct cell is parsed once, and in any spelling.
         chunks = pd.read_csv(
             text,
             sep=rows.delimiter,
             names=range(rows.margin + len(rows.header)),
             usecols=list(roles),
             index_col=False,
-            dtype="category",
+            dtype=object,
             na_filter=False,
             skipinitialspace=True,
             skip_blank_lines=False,
@@ -185,15 +184,21 @@ def _chunks(path: Path) -> Iterator[pd.DataFrame]:
 
 
 def _parsed(chunk: pd.DataFrame, delimiter: str, path: Path) -> pd.DataFrame:
+    """Parse each distinct cell once, in any spelling."""
     for role in chunk.columns.intersection(["gene", "symbol"]):
-        chunk[role] = chunk[role].map(str.strip, na_action="ignore")
+        codes, names = pd.factorize(chunk[role].to_numpy())
+        tidy = pd.Categorical([unicodedata.normalize("NFC", name.strip()) for name in names])
+        chunk[role] = tidy.take(codes, allow_fill=True)
     for role in ("x", "y", "count"):
-        codes = chunk[role].cat.codes.to_numpy()
+        codes, distinct = pd.factorize(chunk[role].to_numpy())
 
         def place(code: int, codes: np.ndarray = codes) -> str:
             return f"{path}, line {chunk.index[np.argmax(codes == code)]}"
 
-        values = parse_numbers(chunk[role].cat.categories.tolist(), delimiter, place, whole=True)
+        cells = distinct.tolist()
+        values = parse_numbers(cells, delimiter, place, whole=True)
+        if (values % 1 > 0).any():  # The format has whole numbers, so 11.169 is eleven thousand if it can be.
+            values = parse_numbers(cells, "," if delimiter == ";" else ";", place, whole=True)
         chunk[role] = np.append(values, np.nan)[codes]
     numbers = chunk[["x", "y", "count"]].to_numpy()
     # A blank row has no position, and neither has a spreadsheet's row of totals.
