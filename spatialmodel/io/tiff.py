@@ -105,7 +105,7 @@ def _read_block(path: Path, block_info: Any) -> np.ndarray:
 
 
 def _read_tiles(page: Any, ys: tuple[int, int], xs: tuple[int, int]) -> np.ndarray:
-    """One page's (sample, y, x). tifffile's zarr store would do this, but breaks with new releases of zarr."""
+    """One page's (sample, y, x). tifffile's zarr store would do this, but breaks with a newer zarr."""
     layout = page.keyframe
     height, width = _piece(layout)
     n_planes, _, length, breadth, n_samples = layout.shaped

@@ -48,7 +48,12 @@ def check_reader(reader: Reader, path: PathLike) -> None:
         )
     require(_state(example) == before, "A reader must not change or add files.")
     with tempfile.TemporaryDirectory() as folder:
-        others = {"empty.csv": b"", "picture.bin": bytes(range(256)), "notes.csv": b"a,b\n1,2\n"}
+        others = {
+            "empty.csv": b"",
+            "cut.zip": b"PK\x03\x04",
+            "picture.bin": bytes(range(256)),
+            "notes.csv": b"a,b\n1,2\n",
+        }
         for name, content in others.items():
             Path(folder, name).write_bytes(content)
         for place in (Path(folder), *Path(folder).iterdir()):

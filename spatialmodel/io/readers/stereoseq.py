@@ -144,7 +144,10 @@ def _head(path: Path) -> bytes:
 
 
 def _is_gem(path: Path) -> bool:
-    return path.is_file() and _HEADER.search(_head(path)) is not None
+    try:
+        return path.is_file() and _HEADER.search(_head(path)) is not None
+    except InputError:  # It may be another reader's.
+        return False
 
 
 def _chunks(path: Path) -> Iterator[pd.DataFrame]:
