@@ -86,7 +86,7 @@ def page(analysed, tmp_path_factory):
 
 
 def test_the_page_has_every_part_and_fetches_nothing(page):
-    assert parts_of(page) == ["domains", "markers", "modules", "methods"]
+    assert parts_of(page) == ["domains", "markers", "modules", "image", "methods"]
     assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)"', page))
     assert "10.1186/s13059-024-03289-5" in page and "10.1186/s13073-025-01441-9" in page
 
@@ -139,7 +139,7 @@ def test_the_methods_name_every_step(page, cohort, tmp_path):
 @pytest.mark.parametrize("kept", ["domain", "markers", "modules"])
 def test_any_result_may_be_absent(table, tmp_path, kept):
     page = report(without(table, *{"domain", "markers", "modules"} - {kept}), tmp_path)
-    assert parts_of(page) == [kept.removesuffix("s") + "s", "methods"]
+    assert parts_of(page) == [kept.removesuffix("s") + "s", "image", "methods"]
 
 
 def test_one_domain_and_no_module_are_said_plainly(tmp_path):
