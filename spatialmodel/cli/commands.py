@@ -83,7 +83,7 @@ def demo(out: Path) -> None:
 
 @commands.command()
 @options.together(options.INPUT, options.SAMPLES, options.COMPARISON)
-@options.together(options.NUCLEI, options.DOMAINS, options.NAMES, options.MODULES)
+@options.together(options.NUCLEI, options.DOMAINS, options.NAMES, options.MODULES, options.UPSAMPLE)
 @options.together(options.preset("iimpact", "stmodule"), options.WORK)
 def run(**given: Any) -> None:
     """Find nuclei, domains, markers and modules, and write a report.

@@ -131,6 +131,9 @@ MODULES = _setting(
     "The most modules to keep.  [default: auto]",
     type=_whole_or_auto,
 )
+UPSAMPLE = _setting(
+    "--upsample", "upsample.key", "modules|domain", "Draw these results below the spot, from the image."
+)
 FIT = _setting("--fit", "transfer.fit", "PATH", "A saved fit, such as OUT/fits/domains.zarr.", type=PATH)
 WORK = together(
     click.option("--seed", type=click.IntRange(0), metavar="N", help="The random seed.  [default: 0]"),

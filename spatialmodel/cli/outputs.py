@@ -110,9 +110,8 @@ def require_no_loss(out: Path, keys: Collection[str]) -> None:
     beginnings = tuple(map(_singular, keys))
     earlier = (name for name in written_earlier(out) if name.endswith(".csv") and (out / name).exists())
     if lost := [name for name in earlier if not name.startswith(beginnings)]:
-        raise InputError(
-            f"{out} has {min(lost, key=lambda name: (len(name), name))} from an earlier run, which would be lost. Use another folder."
-        )
+        example = min(sorted(lost), key=len)
+        raise InputError(f"{out} has {example} from an earlier run, which would be lost. Use another folder.")
 
 
 def _singular(key: str) -> str:

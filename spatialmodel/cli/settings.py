@@ -65,6 +65,8 @@ class Settings:
             settings.steps = steps
         elif "condition" in settings.tables["cohort"] and (file is None or options.get("cohort__condition")):
             settings.steps = [*settings.steps, *COMPARISONS]
+        if options.get("upsample__key"):
+            settings.steps = [*settings.steps, "upsample"]
         settings.steps = _in_order(settings.steps)
         settings._require_inputs()
         return settings.with_paths(lambda path: str(Path(path).expanduser().absolute()))
@@ -91,7 +93,7 @@ class Settings:
             raise InputError(f"steps must be a list of names, such as {listing(USUAL_STEPS)}.")
 
         def found(path: str) -> str:
-            beside = file.parent / Path(path).expanduser()
+            beside = file.absolute().parent / Path(path).expanduser()
             earlier = Path(str(last_seen.get(path, beside)))
             if beside.exists() and earlier.exists() and beside.samefile(earlier):
                 return str(earlier)

@@ -50,6 +50,15 @@ def write_geojson(
     Returns
     -------
     The files written.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> data = sm.datasets.tissue(100, 20)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     files = sm.io.write_geojson(data, f"{folder}/domains.geojson", key="true_domain")
+    >>> [file.name for file in files]
+    ['domains.geojson']
     """
     tissue = tissue_of(data, key, table_key, section_key)
     labels = labels_of(tissue, key)
@@ -77,6 +86,15 @@ def write_loupe(
     Returns
     -------
     The files written: one for each section, since each has its own Loupe file.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> data = sm.datasets.tissue(100, 20)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     files = sm.io.write_loupe(data, f"{folder}/loupe.csv", key="true_domain")
+    >>> [file.name for file in files]
+    ['loupe.csv']
     """
     return _write_labels(tissue_of(data, key, table_key, section_key), key, path, ("Barcode", key))
 
@@ -96,6 +114,15 @@ def write_xenium_explorer(
     Returns
     -------
     The files written: one for each section.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> data = sm.datasets.tissue(100, 20)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     files = sm.io.write_xenium_explorer(data, f"{folder}/groups.csv", key="true_domain")
+    >>> [file.name for file in files]
+    ['groups.csv']
     """
     return _write_labels(tissue_of(data, key, table_key, section_key), key, path, ("cell_id", "group"))
 

@@ -34,6 +34,15 @@ def output_folder(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> Ite
         The output folder.
     inputs
         The files being read, none of which may be replaced.
+
+    Examples
+    --------
+    >>> import os, tempfile
+    >>> with tempfile.TemporaryDirectory() as place:
+    ...     with sm.io.output_folder(f"{place}/results") as folder:
+    ...         (folder / "notes.txt").touch()
+    ...     os.path.exists(f"{place}/results/notes.txt")
+    True
     """
     target = Path(path).expanduser().resolve()
     sources = [Path(source).expanduser().resolve() for source in inputs if source is not None]

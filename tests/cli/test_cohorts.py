@@ -44,9 +44,7 @@ def arguments(sheet):
 @pytest.fixture(scope="module")
 def by_section():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(course, "SAMPLE", 1_000)
-        patch.setattr(stages, "SAMPLE", 1_000)
-        patch.setattr(stages, "LEAST_SHARE", 500)
+        patch.setattr(course, "SAMPLING", stages.Sampling(least=1_000, least_of_each=500))
         yield
 
 
@@ -54,7 +52,7 @@ def by_section():
 def whole(command, arguments, tmp_path_factory):
     out = tmp_path_factory.mktemp("whole")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(course, "SAMPLE", 10_000)
+        patch.setattr(course, "SAMPLING", stages.Sampling())
         assert command(*arguments, "--out", out) == 0
     return out
 

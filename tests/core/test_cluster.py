@@ -14,6 +14,7 @@ from distributed import Client, Future, LocalCluster, get_client, get_worker
 
 import spatialmodel as sm
 from spatialmodel.cli import main
+from spatialmodel.cli.atlas import course, stages, tasks
 from spatialmodel.io import stores
 
 # A killed worker leaves its sockets to the garbage collector.
@@ -171,3 +172,43 @@ def test_the_command_line_takes_a_scheduler(client, tmp_path):
     assert (tmp_path / "local" / "domains.csv").read_bytes() == (
         tmp_path / "cluster" / "domains.csv"
     ).read_bytes()
+
+
+def test_workers_take_whole_sections_and_one_may_die(client, tmp_path, monkeypatch, capsys):
+    for seed in range(2):
+        sm.write(sm.datasets.tissue(400, 40, n_domains=3, rng=seed), tmp_path / f"{seed}.h5ad")
+    (tmp_path / "samples.csv").write_text("path\n0.h5ad\n1.h5ad\n")
+    caller = os.getpid()
+
+    class Fatal(stages.Atlas):
+        def label(self, *arguments):
+            super().label(*arguments)
+            (tmp_path / ("here" if os.getpid() == caller else "there")).touch()
+            if os.getpid() != caller and not (tmp_path / "killed").exists():
+                (tmp_path / "killed").touch()
+                os._exit(1)
+
+    monkeypatch.setattr(course, "SAMPLING", stages.Sampling(least=600, least_of_each=300))
+    monkeypatch.setattr(course, "Atlas", Fatal)
+    given = ["domains", "--samples", str(tmp_path / "samples.csv"), "--domains", "3", "--out"]
+    for out, extra in {"cluster": ["--scheduler", client.scheduler.address], "local": []}.items():
+        assert not (tmp_path / "here").exists()
+        with pytest.raises(SystemExit, match="0"):
+            main([*given, str(tmp_path / out), *extra])
+        assert (tmp_path / "killed").exists()
+    assert len({(tmp_path / out / "domains.csv").read_bytes() for out in ("local", "cluster")}) == 1
+
+
+def test_a_section_that_the_workers_cannot_see_is_read_by_the_caller(client, tmp_path, monkeypatch, caplog):
+    def build(folder, workers):
+        (folder / "pid").write_text(str(os.getpid()))
+
+    monkeypatch.chdir(tmp_path)
+    Path("token").touch()
+    Path("input").touch()
+    # A relative path means another place on the workers, as on a machine with a disk of its own.
+    inputs = {"seen": tmp_path / "input", "unseen": Path("input")}
+    work = [tasks.Task(name, tmp_path / name, build, [path]) for name, path in inputs.items()]
+    tasks.finish(work, "Reading", tasks.Workers(1, client), tmp_path / "token")
+    assert [int(Path(name, "pid").read_text()) == os.getpid() for name in inputs] == [False, True]
+    assert "do not see the files" in caplog.text

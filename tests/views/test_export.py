@@ -121,3 +121,16 @@ def test_random_cells_give_solid_outlines_but_a_real_hole_stays(tmp_path):
     (shape,) = outlines(write_geojson(cells, tmp_path / "a.geojson", key="true_domain")[0]).values()
     (hole,) = shape.interiors
     assert shapely.Polygon(hole).area == pytest.approx(np.pi * 36, rel=0.2)
+
+
+def test_xenium_explorer_gets_the_instruments_own_ids(tmp_path):
+    cells = sm.datasets.tissue(4, 20, n_domains=2)
+    ids = ["aaaaaaaa-1", "aaaaaaab-1"]
+    cells.obs["library_id"] = ["left", "left", "right", "right"]
+    cells.obs_names = [f"{id_}-{section}" for section in ("left", "right") for id_ in ids]
+    cells.obs["kind"] = ["tumour", None, "stroma", "tumour"]
+    files = sm.io.write_xenium_explorer(cells, tmp_path / "groups.csv", key="kind")
+    assert [file.read_text().split() for file in files] == [
+        ["cell_id,group", "aaaaaaaa-1,tumour"],
+        ["cell_id,group", "aaaaaaaa-1,stroma", "aaaaaaab-1,tumour"],
+    ]

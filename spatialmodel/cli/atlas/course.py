@@ -19,8 +19,10 @@ from ..outputs import write_report, write_settings
 from ..samples import Sheet
 from ..settings import Settings
 from ..steps import Step
-from .stages import SAMPLE, Atlas, treatment
+from .stages import Atlas, Sampling, treatment
 from .tasks import Task, Workers, fingerprint, finish
+
+SAMPLING = Sampling()
 
 
 def is_large(sheet: Sheet, settings: Settings) -> bool:
@@ -41,7 +43,7 @@ def _outgrows_the_sample(sheet: Sheet, settings: Settings) -> bool:
         with collected(quiet=True):
             data = sm.read(**{**settings.tables["input"], **own, "backed": True}, table_key=table_key)
         n_locations += len(sm.Tissue.of(data, table_key=table_key))
-        if n_locations > SAMPLE:
+        if n_locations > SAMPLING.least:
             return True
     return False
 
@@ -71,7 +73,12 @@ def run_by_section(
         "Analysing the sections": labelling,
         "Joining the sections": [joining],
     }.items():
-        finish(tasks, label, workers, token)
+        try:
+            finish(tasks, label, workers, token)
+        except BaseException:
+            if not any(task.target.exists() for task in preparing):  # A second try has nothing to use.
+                shutil.rmtree(token.parent, ignore_errors=True)
+            raise
         _tell(tasks)
 
     click.echo("Writing")
@@ -103,7 +110,7 @@ def _plan(sheet: Sheet, settings: Settings, work: Path) -> Atlas:
     for stale in set(work.glob("*")) - {shared, *prepared.values()}:
         shutil.rmtree(stale, ignore_errors=True) if stale.is_dir() else stale.unlink()
     shared.mkdir(parents=True, exist_ok=True)
-    return Atlas(sheet, settings, prepared, shared)
+    return Atlas(sheet, settings, SAMPLING, prepared, shared)
 
 
 def _tell(tasks: list[Task]) -> None:

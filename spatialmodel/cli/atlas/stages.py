@@ -31,13 +31,23 @@ from ..steps import Step, can_transfer
 from . import donors
 from .tasks import Workers
 
-#: The sample has this many locations, or half as many as a section if that is more. Smaller cohorts are
-#: fitted whole.
-SAMPLE = 60_000
-#: However many sections there are, each gives a few tiles.
-LEAST_SHARE = 2_500
-
 Treatment = Literal["prepare", "transfer", "combine", "compare"]
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How many locations the shared parameters are learnt from."""
+
+    #: Ample for some thousands of parameters, and quick to fit. A smaller cohort is fitted whole.
+    least: int = 60_000
+    #: Large sections get a larger sample, which still needs less memory than one of them does.
+    share_of_a_section: float = 0.5
+    #: However many sections there are, each gives a few tiles.
+    least_of_each: int = 2_500
+
+    def of_section(self, n_locations: int, n_sections: int) -> int:
+        in_all = max(self.least, self.share_of_a_section * n_locations)
+        return max(int(in_all / n_sections), self.least_of_each)
 
 
 def treatment(step: Step) -> Treatment | None:
@@ -58,6 +68,7 @@ class Atlas:
 
     sheet: Sheet
     settings: Settings
+    sampling: Sampling
     #: Each input's store and sample, which do not depend on the other inputs.
     prepared: dict[str, Path]
     shared: Path
@@ -87,11 +98,11 @@ class Atlas:
         )
 
         sections = tissue.table.obs["library_id"].cat
-        n_wanted = max(SAMPLE, len(tissue) // 2) // (len(self.sheet) * len(sections.categories))
+        n_wanted = self.sampling.of_section(len(tissue), len(self.sheet) * len(sections.categories))
         rng = np.random.default_rng([self.settings.seed, *name.encode()])
         for code in range(len(sections.categories)):
             rows = np.flatnonzero((sections.codes.to_numpy() == code) & tissue.in_tissue)
-            tiles = sample_tiles(tissue.coordinates[rows], max(n_wanted, LEAST_SHARE), rng)
+            tiles = sample_tiles(tissue.coordinates[rows], n_wanted, rng)
             sample = tissue.table[rows[tiles]].to_memory(copy=True)
             del sample.uns["spatialdata_attrs"]
             _save(sample, folder / f"sample-{code}.h5ad")
