@@ -17,8 +17,8 @@ class Npz(sm.Reader):
 
     def find(self, path):
         files = sorted(path.glob("*")) if path.is_dir() else [path]
-        if self.fault == "fails":
-            np.load(files[0]).close()
+        if self.fault == "fails" and files[0].suffix != ".npz":
+            raise OSError("not an archive")
         return {file.stem: file for file in files if file.suffix == ".npz" or self.fault == "greedy"}
 
     def read(self, path):
