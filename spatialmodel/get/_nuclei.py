@@ -137,7 +137,8 @@ def nuclei_examples(sdata: Any, key: str = "nuclei", n: int = 8) -> dict[str, np
     (3, 48, 48, 3)
     """
     require_integer("n", n, 1, 1_000)
-    pictures, frames = [], []
+    pictures: list[Any] = []
+    frames = []
     for panel, points in point_panels(sdata, key, True):
         if panel.pictures:
             picture = panel.pictures[0]

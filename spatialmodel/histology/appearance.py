@@ -16,6 +16,7 @@ from ..core.limits import require_memory
 from ..core.runtime import Runtime
 from ..core.tissue_elements import apply_affine
 from .encoder import SQUARE, Encoder
+from .outline import find_tissue
 from .scans import Scan
 from .slide import Slide, Window, as_rgb, full_scale, windows
 
@@ -27,8 +28,8 @@ _TILE, _FEWEST_SQUARES = 768, 16
 _FURTHEST = 5.0
 # In 8-bit levels. An image whose usual pixel is darker than this is fluorescence.
 _DARK_FIELD = 60
-# An image whose brightest pixels are darker than this is all tissue.
-_DARKEST_GLASS = 220
+# In squares. Dust and the dots of an array's frame are smaller than this.
+_SPECK = 50
 _THUMBNAIL = 1_024
 
 
@@ -83,11 +84,11 @@ class Grid:
         return ndimage.distance_transform_edt(far) <= reach
 
     def tissue(self) -> np.ndarray:
-        """Mark the squares that are stained, and the small gaps between them."""
-        lowest = self.thumbnail.min(axis=2) if self.slide.black_is_fill else 255 - self.thumbnail.max(axis=2)
-        glass = max(np.quantile(lowest, 0.99), _DARKEST_GLASS)
-        stained = Image.fromarray(ndimage.uniform_filter((lowest < 0.85 * glass).astype(np.float32), 3))
-        squares = np.asarray(stained.resize(self.shape[::-1], Image.Resampling.BILINEAR)) > 0.4
+        """Mark the squares that show tissue."""
+        found = Image.fromarray(find_tissue(self.thumbnail, self.slide.black_is_fill))
+        squares = np.array(found.resize(self.shape[::-1], Image.Resampling.NEAREST))
+        pieces, _ = ndimage.label(squares)
+        squares &= np.bincount(pieces.ravel())[pieces] > _SPECK
         if not squares.any():
             raise InputError("The image shows no tissue.")
         return squares

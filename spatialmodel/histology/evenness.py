@@ -31,7 +31,7 @@ class Evenness(NamedTuple):
         if (staining == 1).all():
             return tile
         light = np.exp(-density(tile, self.glass) / staining)
-        levels = np.moveaxis(light, 0, -1) * (np.float32(self.glass) + 4) - 3.5
+        levels = np.moveaxis(light, 0, -1) * (np.array(self.glass, np.float32) + 4) - 3.5
         return levels.clip(0, 255).astype(np.uint8)
 
 

@@ -13,6 +13,7 @@ from ..display.colours import as_bytes, palette
 from ..display.labels import labels_of
 from ..display.panels import Panel
 from ..histology.upsampling.learning import INTERPOLATED
+from ..io.names import element_names
 from ._axes import Drawn, add_legend, axes_for, plain, returned
 from ._draw import set_stage, value_layer
 
@@ -24,7 +25,7 @@ def upsampled(
     *,
     section: str | None = None,
     image: bool = True,
-    cmap: Any = "viridis",
+    cmap: Any = None,
     ncols: int = 4,
     ax: Any = None,
 ) -> Drawn:
@@ -42,7 +43,9 @@ def upsampled(
         The section to draw, if there are several. By default the first.
     image
         Whether the first panel shows the image.
-    cmap, ncols, ax
+    cmap
+        By default blue to red for maps that lie around zero, as modules do, and otherwise viridis.
+    ncols, ax
         As in `spatial`.
 
     Examples
@@ -81,9 +84,14 @@ def upsampled(
     for own, name in zip(axes[bool(pictures) :], wanted, strict=True):
         values = pixels[names.index(name)]
         low, high = np.nanquantile(values, [0.01, 0.99])
-        own.imshow(values, cmap=cmap, vmin=low, vmax=high, extent=extent)
+        around_zero = min(-low, high) > 0.25 * max(-low, high)
+        if around_zero:
+            high = max(-low, high)
+            low = -high
+        shades = cmap or ("RdBu_r" if around_zero else "viridis")
+        own.imshow(values, cmap=shades, vmin=low, vmax=high, extent=extent)
         own.set_title(plain(name + remarks.get(name, "")))
-        value_layer(name, values, cmap, (low, high)).add_key(own)
+        value_layer(name, values, shades, (low, high)).add_key(own)
     return returned(axes)
 
 
@@ -92,7 +100,7 @@ def _find(sdata: Any, key: str, section: str | None) -> tuple[str, str]:
     rasters = [name for name in getattr(sdata, "images", ()) if name not in elements.photographs(sdata)]
     for result in (f"{key}_upsampled", f"{key}_predicted", key):
         ends = [name.removeprefix(result) for name in rasters if f"{name}_".startswith(f"{result}_")]
-        if ends := [end for end in ends if section is None or end == f"_{section}"]:
+        if ends := [end for end in ends if section is None or end in ("", f"_{element_names([section])[0]}")]:
             return result, ends[0]
     raise InputError(f"There is no raster of {key!r}. Run sm.tl.upsample. There are: {listing(rasters)}.")
 
@@ -111,18 +119,18 @@ def _remarks(sdata: Any, result: str) -> dict[str, str]:
     for table in sdata.tables.values():
         if result in stored_keys(table):
             scores = stored(table, result).estimates
-            status = (
-                scores["status"].to_numpy() if "status" in scores else ["predicted"] * scores.sizes["map"]
-            )
-            rows = zip(scores["map"].to_numpy(), status, scores["r_held_out"].to_numpy(), strict=True)
-            return {name: f"\n{word}, held-out r = {r:.2f}" for name, word, r in rows}
+            held_out = scores["r_held_out"].to_series()
+            if "status" not in scores:
+                return {name: f"\npredicted; r = {r:.2f} where learnt" for name, r in held_out.items()}
+            status = scores["status"].to_series()
+            return {name: f"\n{status[name]}, held-out r = {r:.2f}" for name, r in held_out.items()}
     return {}
 
 
 def _colours(sdata: Any, result: str, names: list[str]) -> list[str]:
     """The colours that the same labels have at the spots."""
     for table in sdata.tables.values():
-        column = stored(table, result).settings["model"]["of"] if result in stored_keys(table) else None
+        column = stored(table, result).settings["model"]["of"] if result in stored_keys(table) else ""
         if column in table.obs:
             labels = labels_of(Tissue.of(table), column)
             if set(names) <= set(labels.names):

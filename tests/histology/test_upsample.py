@@ -96,7 +96,10 @@ def test_a_saved_fit_predicts_another_slide_from_its_image(learnt, tmp_path):
     assert table.obsm["modules_predicted"]["seen"].corr(table.obsm["modules"]["seen"]) > 0.8
     assert np.mean(table.obs["kind_predicted"] == table.obs["kind"]) > 0.7
 
-    bare = SpatialData(images={"image": other["image"]})
+    # Space Ranger's pictures have grey glass.
+    bare = SpatialData(
+        images={"image": other["image"].copy(data=(other["image"].data * 0.8).astype(np.uint8))}
+    )
     sm.tl.transfer(bare, fits["kind"], microns_per_pixel=1)
     points, labels = drawn(bare["kind_predicted_labels"])
     assert len(points) == pytest.approx(len(drawn(other["kind_predicted_labels"])[0]), rel=0.15)
@@ -133,6 +136,9 @@ def test_genes_missing_values_and_the_order_of_rows(learnt):
     table.obs.loc[table.obs_names[:30], "kind"] = np.nan
     sm.tl.upsample(data, "kind")
     assert np.nanmax(np.abs(data["kind_upsampled"])) < 2
+    table.obs["flat"] = 0.1
+    sm.tl.upsample(data, "flat")
+    np.testing.assert_allclose(drawn(data["flat_upsampled"])[1], 0.1, rtol=1e-5)
     sm.tl.upsample(data, ["gene3", "GENE1"])
     assert sm.get.upsampled(data, "genes")["map"].tolist() == ["gene3", "gene1"]
 
@@ -149,6 +155,20 @@ def test_genes_missing_values_and_the_order_of_rows(learnt):
 def test_bad_input_is_refused(learnt, arguments, message):
     with pytest.raises(sm.InputError, match=message):
         sm.tl.upsample(learnt[0], **arguments)
+
+
+def test_sections_share_one_fit_and_get_a_raster_each(tmp_path):
+    for seed in (0, 1):
+        table = sm.datasets.tissue(64, 20, rng=seed)
+        images = {"hires": sm.datasets.he_image(sm.datasets.nuclei(table, 30), 4)}
+        table.uns["spatial"] = {"a": {"images": images, "scalefactors": {"tissue_hires_scalef": 0.25}}}
+        table.write_h5ad(tmp_path / f"s{seed}.h5ad")
+    both = sm.read(sorted(tmp_path.iterdir()))
+    fit = sm.tl.upsample(both, "true_domain")
+    assert sorted(both.labels) == ["true_domain_upsampled_labels_s0", "true_domain_upsampled_labels_s1"]
+    assert list(get_transformation(both["true_domain_upsampled_s1"], get_all=True)) == ["s1"]
+    sm.tl.transfer(table, fit)
+    assert np.mean(table.obs["true_domain_predicted"] == table.obs["true_domain"]) > 0.8
 
 
 def test_the_regression_matches_dense_gaussian_processes():

@@ -48,6 +48,8 @@ class Canvas:
             squares = grid.tissue()
         else:
             squares = grid.near(spots.points, max(DEFAULTS.reach * spots.pitch, spots.radius + 1.5))
+            # The gap that one missing spot leaves is filled.
+            squares |= ndimage.binary_fill_holes(squares) & grid.near(spots.points, 1.2 * spots.pitch)
         features = standardised(encode(grid, squares, encoder, runtime), slice(None))
         return cls(grid, squares, features, spots)
 

@@ -45,7 +45,9 @@ def learn(
     # The features' variances then add up to 1, as does each map's.
     spread = design.std(axis=0)
     spread = np.where(spread > 1e-4, spread, np.inf) * np.sqrt(design.shape[1])
-    unit = np.where(centred.any(axis=0), centred.std(axis=0), 1)
+    varies = centred.std(axis=0) > 1e-9 * np.abs(observed).max(axis=0)
+    unit = np.where(varies, centred.std(axis=0), 1)
+    centred *= varies
     design /= spread
     centred /= unit
     n_directions = min(DEFAULTS.n_directions, *design.shape)

@@ -46,7 +46,8 @@ def beside_interpolation(
 
     `points` are in distances between spots. Each map's variance is profiled out.
     """
-    alone, joint = [], []
+    alone: list[Regression] = []
+    joint: list[Regression] = []
     distances = [cdist(points[rows], points[rows]) for rows in blocks]
     for length, noise in product(DEFAULTS.ranges, DEFAULTS.noise_shares):
         whiteners = [_whitener(distance, length, noise) for distance in distances]
