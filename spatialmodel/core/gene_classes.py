@@ -7,11 +7,12 @@ import numpy as np
 
 _PATTERNS = {
     # With the copies of mitochondrial genes in the nucleus, which take a share of their reads.
-    "mitochondrial": r"MT[-._:]|MT(CO[123]|ND[1-6]L?|ATP[68]|CYB)(P\d+)?$|MTRNR2L",
+    "mitochondrial": r"MT[-._:]|(MT)?(COX?[123]|ND[1-6]L?|ATP[68]|CYT?B)(P\d+)?$|MTRNR2L",
     # With the loci that overlap unplaced copies of the 45S gene, and the signal recognition particle's RNA.
     "ribosomal RNA": r"RNA?(5[-._]8|5|18|28|45)S|RN7S[LK]|FP(671120|236383)|GM42418$|GM26917$|AY036118$",
-    "ribosomal protein": r"RP[LS]\d+[AXYL]?\d?$|RPLP[012]$|RPSA$",
     "nuclear RNA": r"MALAT1$|NEAT1$|MEG3$|MIAT$|KCNQ1OT1$|SNOR[AD]\d|RNU\d|MIR\d+$",
+    # Loci that are named after a clone are nearly all pseudogenes or uncharacterised.
+    "pseudogene": r"A[CLDP]\d{6}\.\d+$|RP\d+[-.]\d+[A-Z]\d+\.\d+$",
 }
 _PSEUDOGENE = re.compile(r"(.{3,}?)(P\d+|[-.]PS\d*)$")
 

@@ -131,7 +131,9 @@ def score_modules(data: AnnData, *, key: str = "modules") -> pd.DataFrame:
     correlation = np.atleast_2d(np.corrcoef(truth.T, maps.T))[:n_true, n_true:]
     missed = {"module": None, "correlation": 0.0, "auroc": 0.5, "aupr": 0.0, "ari": 0.0, "power": 0.0}
     rows: list[dict[str, Any]] = [{**missed, "fdr": 0.0, "power_at_fdr": 0.0}] * n_true
-    for true, found in zip(*linear_sum_assignment(-np.abs(correlation)), strict=True):
+    # Two tiles have mirrored maps, which only the sign tells apart.
+    closeness = np.abs(correlation) + 0.1 * (correlation > 0)
+    for true, found in zip(*linear_sum_assignment(-closeness), strict=True):
         module, r = estimates.isel(module=found), correlation[true, found]
         rows[true] = {
             "module": module["module"].item(),

@@ -17,7 +17,16 @@ def modules(data: Any, *, key: str = "modules", table_key: str | None = None) ->
     Returns
     -------
     `module`; `variance_explained`; `length_scale`, in the coordinates' units; `spatial_share`, the part of
-    the map's variance that is smooth; `pvalue`, of the map's Moran's I; `n_genes`; and `top_genes`.
+    the map's variance that is smooth; `pvalue`, of the map's Moran's I; `n_genes`; `top_genes`;
+    `reproducibility`, the cosine between the loadings in two halves of the tissue; and `status`: `"ok"`,
+    `"not reproducible"`, or `"technical: "` and the class of its leading genes.
+
+    Examples
+    --------
+    >>> data = sm.datasets.planted_modules(144, 120, n_modules=1, fold_change=4)
+    >>> fit = sm.tl.modules(data)
+    >>> sm.get.modules(data)["status"].tolist()
+    ['ok']
     """
     estimates = _estimates(data, key, table_key, "loading", "pip")
     genes = module_genes(data, key=key, table_key=table_key)
@@ -25,6 +34,9 @@ def modules(data: Any, *, key: str = "modules", table_key: str | None = None) ->
     members = [genes.loc[genes["module"] == name, "gene"] for name in table.index]
     table["n_genes"] = [len(names) for names in members]
     table["top_genes"] = [", ".join(names[:5]) for names in members]
+    # Results in format 1 have neither of these.
+    table["reproducibility"] = estimates.get("reproducibility", np.nan)
+    table["status"] = estimates.get("status", "not assessed")
     return table.reset_index()
 
 
@@ -51,6 +63,13 @@ def module_genes(
     Returns
     -------
     `module`, `gene`, `loading` and `pip`.
+
+    Examples
+    --------
+    >>> data = sm.datasets.planted_modules(144, 120, n_modules=1, fold_change=4)
+    >>> fit = sm.tl.modules(data)
+    >>> len(sm.get.module_genes(data, "module_1", n_genes=5))
+    5
     """
     require_choice("direction", direction, (None, "positive", "negative"))
     estimates = _estimates(data, key, table_key, "loading", "pip")
@@ -63,7 +82,8 @@ def module_genes(
         wanted &= (loading > 0) == (direction == "positive")
     gene, column = np.nonzero(wanted)
     order = np.lexsort((-np.abs(loading[gene, column]), column))
-    gene, column = gene[order], column[order]
+    gene = gene[order]
+    column = column[order]
     table = pd.DataFrame(
         {
             "module": names.astype(str)[column],
@@ -88,6 +108,13 @@ def module_maps(
     transform
         `"scaled"` gives each map mean 0 and variance 1. `"signed_log"` is sign(x) · log(1 + \\|x\\|), which
         shows the faint parts of a map with a few high peaks.
+
+    Examples
+    --------
+    >>> data = sm.datasets.planted_modules(144, 120, n_modules=1, fold_change=4)
+    >>> fit = sm.tl.modules(data)
+    >>> sm.get.module_maps(data, "signed_log").shape
+    (144, 1)
     """
     require_choice("transform", transform, (None, "scaled", "signed_log"))
     maps = pd.DataFrame(_estimates(data, key, table_key, "value")["value"].to_pandas(), copy=True)
@@ -103,10 +130,18 @@ def spatial_genes(data: Any, *, key: str = "modules", table_key: str | None = No
     -------
     `gene`; `score`, the root of the variance that the smooth parts of the modules give it; `pip`, the
     probability that it belongs to any module; and `module`, its strongest, if it is a member.
+
+    Examples
+    --------
+    >>> data = sm.datasets.planted_modules(144, 120, n_modules=1, fold_change=4)
+    >>> fit = sm.tl.modules(data)
+    >>> sm.get.spatial_genes(data)["module"][0]
+    'module_1'
     """
     estimates = _estimates(data, key, table_key, "loading", "pip")
-    loading, pip = estimates["loading"].to_numpy(), estimates["pip"].to_numpy()
-    score = np.sqrt(loading**2 @ estimates["spatial_share"].to_numpy())
+    loading = estimates["loading"].to_numpy()
+    pip = estimates["pip"].to_numpy()
+    score = np.sqrt((pip * loading**2) @ estimates["spatial_share"].to_numpy())
     strength = np.column_stack([np.zeros(len(pip)), np.where(pip > 0.5, np.abs(loading), 0)])
     table = pd.DataFrame(
         {
@@ -130,6 +165,14 @@ def module_domains(
     -------
     `module`; `domain`; `mean`, of the map there; `auroc`, the chance that the map is higher at a location
     inside the domain than at one outside; and `n_locations`.
+
+    Examples
+    --------
+    >>> data = sm.datasets.planted_modules(144, 120, n_modules=1, fold_change=4)
+    >>> fit = sm.tl.modules(data)
+    >>> data.obs["inside"] = data.obsm["true_modules"][:, 0] > 0
+    >>> sm.get.module_domains(data, "inside")["auroc"].round(1).tolist()
+    [0.0, 1.0]
     """
     labels = pd.Categorical(Tissue.of(data, table_key=table_key).obs(groupby))
     rows = []
@@ -138,7 +181,8 @@ def module_domains(
         frame = pd.DataFrame({"value": values.to_numpy()[known], "domain": labels[known]})
         frame["rank"] = rankdata(frame["value"])
         for domain, inside in frame.groupby("domain", observed=True):
-            n, outside = len(inside), len(frame) - len(inside)
+            n = len(inside)
+            outside = len(frame) - n
             auroc = (inside["rank"].mean() - (n + 1) / 2) / outside if outside else np.nan
             rows.append((name, domain, inside["value"].mean(), auroc, n))
     return pd.DataFrame(rows, columns=["module", "domain", "mean", "auroc", "n_locations"])
@@ -164,6 +208,13 @@ def module_overlap(
     Returns
     -------
     `first` and `second`, the modules; `overlap`; `pvalue`; `padj` (Benjamini-Hochberg); and `genes`.
+
+    Examples
+    --------
+    >>> data = sm.datasets.planted_modules(144, 120, n_modules=1, fold_change=4)
+    >>> fit = sm.tl.modules(data)
+    >>> sm.get.module_overlap(fit, data, n_genes=20)["overlap"].tolist()
+    [20]
     """
     require_integer("n_genes", n_genes, 1)
     one, other = (
@@ -173,8 +224,10 @@ def module_overlap(
     position = match_genes(one["gene"].to_numpy(), unique_names(other["gene"].to_numpy()))
     if (position < 0).all():
         raise InputError(f"The two fits share no genes. The first has {listing(one['gene'].to_numpy())}.")
-    one, other = one.isel(gene=position >= 0), other.isel(gene=position[position >= 0])
-    genes, rows = one["gene"].to_numpy(), []
+    one = one.isel(gene=position >= 0)
+    other = other.isel(gene=position[position >= 0])
+    genes = one["gene"].to_numpy()
+    rows = []
     for left, these in _positive_ends(one, n_genes).items():
         for right, those in _positive_ends(other, n_genes).items():
             both = these[np.isin(these, those)]

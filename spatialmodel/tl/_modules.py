@@ -1,5 +1,5 @@
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import xarray as xr
@@ -19,7 +19,7 @@ from ..models.modules.prediction import predict
 
 def modules(
     data: Any,
-    n_modules: int = 10,
+    n_modules: int | Literal["auto"] = "auto",
     preset: str | None = None,
     genes: Iterable[str] | None = None,
     kernel: Kernel | str = "squared_exponential",
@@ -29,6 +29,7 @@ def modules(
     n_variable: int | None = None,
     min_locations: float | None = None,
     min_genes: int = 1,
+    graph_key: str | None = None,
     table_key: str | None = None,
     layer: str | None = None,
     section_key: str | None = None,
@@ -39,18 +40,20 @@ def modules(
 ) -> Fit:
     """Find groups of genes that vary together in space, and a map of each.
 
-    Several sections are fitted together: they share the loadings, and each has its own maps.
+    The method is a sparse factorization of Pearson residuals whose maps are Gaussian processes, fitted by
+    variational Bayes, after STModule. Several sections share the modules, and the maps can be compared
+    between them.
 
     Parameters
     ----------
     data
         A SpatialData or an AnnData with raw counts.
     n_modules
-        The most modules to return. Those that the data do not support are left out.
+        `"auto"` finds the number. A number is an upper limit: unsupported modules are left out.
     preset
         `"stmodule"` for the published preprocessing and model.
     genes
-        The genes to use. By default they are the `n_variable` most variable.
+        The genes to use. By default they are the `n_variable` most spatially variable.
     kernel
         `"squared_exponential"`, `"matern"`, `"periodic"`, or any `Kernel`.
     prior
@@ -65,6 +68,9 @@ def modules(
         at most 20. The preset's is 10% of spots, or 50 locations at high resolution.
     min_genes
         Locations with fewer genes are left out. STModule's paper used 100 for beads.
+    graph_key
+        An `obsp` entry to use as the neighbour graph, which ranks the genes and tests the maps. The maps'
+        smoothness always comes from the coordinates.
     key_added
         Replaces `modules` in the names of the slots.
     table_key, layer, section_key, n_jobs, client, rng
@@ -76,14 +82,21 @@ def modules(
     variance explained:
 
     `obsm["modules"]`, `obsm["modules_sd"]`
-        Each map, scaled to unit variance, and its posterior standard deviation.
+        Each map, scaled to unit variance over all sections, and its posterior standard deviation.
     `varm["modules_loading"]`, `varm["modules_pip"]`
         Loadings, with the leading gene positive, and inclusion probabilities. NaN for unused genes.
     `uns["modules"]`
         What `spatialmodel.get.modules` reads, the ELBO's trace and the settings.
+
+    Examples
+    --------
+    >>> data = sm.datasets.planted_modules(400, 200, n_modules=2, fold_change=3)
+    >>> fit = sm.tl.modules(data)
+    >>> list(data.obsm["modules"])
+    ['module_1', 'module_2']
     """
     model = SpatialFactorization(
-        n_modules, preset, genes, kernel, prior, n_variable, min_locations, min_genes
+        n_modules, preset, genes, kernel, prior, n_variable, min_locations, min_genes, graph_key=graph_key
     )
     tissue = Tissue.of(data, table_key=table_key, layer=layer, section_key=section_key)
     require_key(key_added, tissue.table)
@@ -94,6 +107,8 @@ def modules(
 
 def predict_modules(fit: Fit, coordinates: ArrayLike, section: str | None = None) -> xr.Dataset:
     """Predict a fit's maps at any coordinates, such as between spots or on a finer grid.
+
+    The method is kriging: each module's Gaussian process is conditioned on the fitted section.
 
     Parameters
     ----------
@@ -106,14 +121,21 @@ def predict_modules(fit: Fit, coordinates: ArrayLike, section: str | None = None
 
     Returns
     -------
-    `value` and `sd`, by point and module. The value is the map's smooth part, which falls to 0 far from the
-    tissue. The standard deviation includes the nugget. Nothing is written into a table.
+    `value` and `sd`, by point and module. The value is the map's smooth part, which returns to the section's
+    level far from the tissue. The standard deviation includes the nugget. Nothing is written into a table.
     Above 450 fitted locations, the grid's approximation replaces the exact solve.
+
+    Examples
+    --------
+    >>> fit = sm.tl.modules(sm.datasets.planted_modules(144, 120, n_modules=1, fold_change=4))
+    >>> sm.tl.predict_modules(fit, [[150, 150], [250, 150]])["value"].shape
+    (2, 1)
     """
     if not isinstance(fit, Fit) or "factors" not in fit.tree.children:
         raise InputError("predict_modules needs the Fit that sm.tl.modules returned.")
     factors = fit["factors"]
-    names, n_axes = factors["section"].to_numpy().tolist(), factors.sizes["axis"]
+    names = factors["section"].to_numpy().tolist()
+    n_axes = factors.sizes["axis"]
     section = names[0] if section is None and len(names) == 1 else section
     require_choice("section", section, names)
     points = np.asarray(coordinates)

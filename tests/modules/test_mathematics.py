@@ -12,13 +12,14 @@ from spatialmodel.inference.backend import Host
 from spatialmodel.models import modules
 from spatialmodel.models.modules.frame import Frame
 from spatialmodel.models.modules.gene_ranking import autocorrelation
-from spatialmodel.models.modules.operators import Operators
-from spatialmodel.models.modules.screening import autocorrelation_pvalues, variants
+from spatialmodel.models.modules.periodogram import GaussianProcess, Periodogram
+from spatialmodel.models.modules.products import CountProducts
+from spatialmodel.models.modules.scaling import pearson_residuals
+from spatialmodel.models.modules.screening import variants
 from spatialmodel.models.modules.solvers import make_solver
-from spatialmodel.models.modules.spectrum import Process, Spectrum
-from spatialmodel.spatial.layout import Layout
 
 SQUARED_EXPONENTIAL = modules.SquaredExponential()
+DEFAULTS = modules.ModuleDefaults()
 
 
 def scattered(n, n_axes=2, n_sections=1, seed=0):
@@ -66,7 +67,7 @@ def test_solvers_match_the_textbook_posterior(kernel, scale, n_axes, n_sections)
 
     dense, grid = (
         make_solver(name, frame, kernel, Host(), nugget=True).solve(
-            observed, precision, Process(scale, 1, 0.05), None, final=True
+            observed, precision, GaussianProcess(scale, 1, 0.05), None, final=True
         )
         for name in ("dense", "grid")
     )
@@ -87,8 +88,9 @@ def test_one_far_point_does_not_coarsen_the_grid():
 def test_the_periodogram_finds_the_process(scale):
     frame, points, _, rng = scattered(1_500)
     root = np.linalg.cholesky(2 * SQUARED_EXPONENTIAL(cdist(points, points), scale) + 0.5 * np.eye(1_500))
-    spectrum = Spectrum(frame, np.ones(1_500), SQUARED_EXPONENTIAL, Host(), nugget=True)
-    fits = [spectrum.fit(root @ rng.standard_normal(1_500), np.full(1_500, 0.1), None) for _ in range(15)]
+    spectrum = Periodogram(frame, np.ones(1_500), SQUARED_EXPONENTIAL, Host(), nugget=True)
+    maps = rng.standard_normal((15, 1_500)) @ root.T
+    fits = [spectrum.fit(spectrum.power(values, np.full(1_500, 0.1)), None) for values in maps]
     assert np.median([fit.length_scale for fit in fits]) == pytest.approx(scale, rel=0.2)
     assert np.median([fit.smooth for fit in fits]) == pytest.approx(2, rel=0.3)
 
@@ -125,18 +127,20 @@ def expression(monkeypatch):
     monkeypatch.setattr("spatialmodel.core.counts.BLOCK_ROWS", 70)
     data = sm.datasets.planted_modules(200, 60, n_modules=1)
     data.obs["slide"] = np.repeat(["a", "b"], [120, 80])
-    view = modules.ScaledExpression().extract(sm.Tissue.of(data, section_key="slide"), sm.Runtime.create())
-    scaled = view.value.scaled
+    model, runtime = modules.SpatialFactorization(), sm.Runtime.create()
+    view = model.profiles()["expression"].extract(sm.Tissue.of(data, section_key="slide"), runtime)
+    problem = model.prepare({"expression": view.value}, runtime)
+    scaled = problem.scaled
     dense = (
         sparse.vstack([scaled.block(span) for span in scaled.spans]).toarray()
         - scaled.offsets[scaled.sections]
     )
-    return view.value, dense
+    return problem, dense
 
 
 def test_operators_match_the_dense_matrix(expression):
     (view, dense), rng = expression, np.random.default_rng(0)
-    data, by_gene = Operators(view.scaled, Host()), rng.standard_normal((3, dense.shape[1]))
+    data, by_gene = CountProducts(view.scaled, Host()), rng.standard_normal((3, dense.shape[1]))
     linear, squared = data.times(by_gene, by_gene[0])
     np.testing.assert_allclose(linear, by_gene @ dense.T, atol=1e-5)
     np.testing.assert_allclose(squared, dense**2 @ by_gene[0], atol=1e-4)
@@ -148,22 +152,15 @@ def test_operators_match_the_dense_matrix(expression):
     np.testing.assert_allclose(view.scaled.depth[:120] @ dense[:120], 0, atol=1e-9)
 
 
-def test_gene_autocorrelation_is_the_quadratic_form(expression):
-    view, dense = expression
-    pooling = view.frame.pooling(1.49).toarray()
-    weights = pooling @ pooling.T * (1 - np.eye(200))
-    residuals = dense * np.sqrt(view.scaled.depth[:, None] / np.maximum(view.scaled.variance, 1))
-    expected = np.sum(residuals * (weights @ residuals), axis=0) / np.sqrt(2 * np.sum(weights**2))
-    np.testing.assert_allclose(
-        autocorrelation(view.scaled, view.frame, sm.Runtime.create()), expected, atol=1e-9
-    )
-
-
-@pytest.mark.parametrize("power", [1, 4])
-def test_map_pvalues_hold_under_permutation_even_for_rare_peaks(power):
-    _, points, _, rng = scattered(400)
-    values = rng.permuted(np.tile(rng.exponential(size=400) ** power, (4_000, 1)), axis=1)
-    assert 0.002 < np.mean(autocorrelation_pvalues(values, Layout.of(points).graph) < 0.01) < 0.02
+def test_gene_autocorrelation_is_the_quadratic_form():
+    tissue, runtime = sm.Tissue.of(sm.datasets.planted_modules(200, 60, n_modules=1)), sm.Runtime.create()
+    graph, columns = sm.profiles.Geospatial().extract(tissue, runtime).value.graph, np.arange(60)
+    scaled = pearson_residuals(tissue.counts, columns, np.zeros(200, int), DEFAULTS, runtime)
+    dense = scaled.block(slice(0, 200)).toarray()
+    residuals = (dense - dense.mean(axis=0)) * np.sqrt(scaled.depth[:, None] / np.maximum(scaled.variance, 1))
+    expected = np.sum(residuals * (graph @ residuals), axis=0) / np.sqrt(2 * graph.nnz)
+    found = autocorrelation(tissue.counts, columns, graph, DEFAULTS, runtime)
+    np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
 def test_a_variant_is_minor_and_repeats_the_leading_genes():
@@ -174,7 +171,7 @@ def test_a_variant_is_minor_and_repeats_the_leading_genes():
         0.5,
         2,
     )
-    assert variants(loadings, loadings > 0).tolist() == [False, True, False, False]
+    assert variants(loadings, loadings > 0, DEFAULTS).tolist() == [False, True, False, False]
 
 
 @pytest.mark.parametrize("preset", [None, "stmodule"])

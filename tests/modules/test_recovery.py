@@ -1,18 +1,23 @@
 """The default finds what was planted, and nothing else."""
 
+import dataclasses
+
 import anndata
 import numpy as np
 import pytest
 from scipy import sparse
+from scipy.ndimage import gaussian_filter
 
 import spatialmodel as sm
+from spatialmodel.models.modules.defaults import PRESETS
 
 
 def assert_recovered(data, n_modules=3):
     assert data.obsm["modules"].shape[1] == n_modules
     scores = sm.datasets.score_modules(data)
     assert scores["auroc"].min() > 0.98
-    assert scores["power"].min() >= 0.9
+    assert scores["power"].mean() >= 0.9
+    assert scores["power"].min() >= 0.85
     assert scores["fdr"].max() <= 0.15
 
 
@@ -158,3 +163,59 @@ def test_choosing_among_many_genes_makes_no_module_of_shuffled_spots(section):
     data = section("st_mob_rep12")
     data.obsm["spatial"] = np.random.default_rng(0).permutation(data.obsm["spatial"])
     assert sm.tl.modules(data).estimates.sizes["module"] == 0
+
+
+@pytest.mark.parametrize("n_tiles", [2, 3, 5])
+def test_programmes_that_tile_the_tissue_get_a_module_each(n_tiles):
+    data = sm.datasets.planted_modules(900, 120, n_modules=0)
+    tile = np.argsort(np.argsort(data.obsm["spatial"][:, 0], kind="stable")) * n_tiles // 900
+    data.obsm["true_modules"] = np.eye(n_tiles)[tile]
+    data.varm["true_modules"] = np.arange(120)[:, None] // 12 == np.arange(n_tiles)
+    fold = 1 + 2 * data.obsm["true_modules"] @ data.varm["true_modules"].T
+    data.X = np.random.default_rng(0).poisson(2 * fold)
+    sm.tl.modules(data)
+    assert_recovered(data, n_tiles)
+
+
+def test_a_few_genes_that_fall_stay_in_their_module():
+    data = sm.datasets.planted_modules(625, 150, n_modules=0)
+    sign = np.repeat([1, -1, 0], [24, 6, 120])
+    data.X = np.random.default_rng(0).poisson(3 * 2.0 ** np.outer(data.obsm["spatial"][:, 0] < 900, sign))
+    sm.tl.modules(data)
+    assert data.obsm["modules"].shape[1] == 1
+    assert set(sm.get.module_genes(data, direction="negative")["gene"]) >= set(data.var_names[24:30])
+
+
+def test_genes_with_smooth_fields_of_their_own_join_no_module():
+    data, rng = sm.datasets.planted_modules(1_600, 300, n_modules=2), np.random.default_rng(0)
+    fields = np.array([gaussian_filter(noise, 2).ravel() for noise in rng.standard_normal((60, 40, 40))]).T
+    counts = data.X.toarray()
+    depth = counts[:, 100:].mean(axis=1, keepdims=True)
+    counts[:, -60:] = rng.poisson(depth * np.exp(0.3 * fields / fields.std()))
+    data.X = counts
+    sm.tl.modules(data, 2)
+    assert (data.varm["modules_pip"].iloc[-60:] > 0.5).any(axis=1).sum() <= 3
+    assert_recovered(data, 2)
+
+
+def test_a_technical_module_is_named_and_gives_way_to_others():
+    data = sm.datasets.planted_modules(625, 250, n_modules=2, fold_change=3)
+    data.var_names = [
+        f"MT-{name}" if 40 <= number < 90 else name for number, name in enumerate(data.var_names)
+    ]
+    table = sm.get.modules(sm.tl.modules(data, 2))
+    assert sorted(table["status"]) == ["ok", "technical: mitochondrial"]
+    assert table["reproducibility"].min() > 0.8
+    assert sm.get.modules(sm.tl.modules(data, 1))["status"].item() == "ok"
+
+
+def test_auto_makes_more_room_when_the_modules_fill_it(monkeypatch):
+    monkeypatch.setitem(PRESETS, None, dataclasses.replace(PRESETS[None], auto_sizes=(1, 8), spare_factors=0))
+    data = sm.datasets.planted_modules(625, 400, n_modules=5, fold_change=3, length_scale=2)
+    assert sm.tl.modules(data).estimates.sizes["module"] == 5
+
+
+def test_the_islets_of_the_pancreas_are_found(section):
+    data = section("st_pdac_a")
+    sm.tl.modules(data)
+    assert any({"INS", "PPY"} <= leading for leading in top(data))

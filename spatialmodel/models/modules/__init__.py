@@ -1,19 +1,22 @@
 """Gene modules by variational spatial factorization, after STModule."""
 
 from ...core.registry import hookimpl
-from .expression import ScaledExpression
+from .defaults import ModuleDefaults
+from .expression import Expression, ModuleGenes
 from .kernels import Kernel, Matern, Periodic, SquaredExponential
 from .model import SpatialFactorization
 from .priors import HierarchicalSpikeAndSlab, LoadingPrior, Loadings, SpikeAndSlab
 
 __all__ = [
+    "Expression",
     "HierarchicalSpikeAndSlab",
     "Kernel",
     "LoadingPrior",
     "Loadings",
     "Matern",
+    "ModuleDefaults",
+    "ModuleGenes",
     "Periodic",
-    "ScaledExpression",
     "SpatialFactorization",
     "SpikeAndSlab",
     "SquaredExponential",
@@ -22,5 +25,6 @@ __all__ = [
 
 @hookimpl
 def spatialmodel_components() -> list[type]:
-    kernels, priors = [SquaredExponential, Matern, Periodic], [SpikeAndSlab, HierarchicalSpikeAndSlab]
-    return [SpatialFactorization, ScaledExpression, *kernels, *priors]
+    kernels = [SquaredExponential, Matern, Periodic]
+    priors = [SpikeAndSlab, HierarchicalSpikeAndSlab]
+    return [SpatialFactorization, ModuleGenes, *kernels, *priors]

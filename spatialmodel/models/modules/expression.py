@@ -1,114 +1,147 @@
-"""The genes and the scaled counts that gene modules are fitted to."""
+"""The genes, counts and geometry that gene modules are fitted to."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import cache
-from typing import ClassVar, NamedTuple
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 import xarray as xr
+from scipy import sparse
 
+from ...core.counts import Counts
 from ...core.errors import InputError, listing, require_choice, require_integer
+from ...core.gene_classes import technical_class
 from ...core.interfaces import DataProfile, View
 from ...core.limits import require_memory
-from ...core.runtime import Runtime, together
+from ...core.runtime import Runtime
 from ...core.tissue import Tissue, match_genes
 from ...profiles.geospatial import Geospatial
 from ...spatial.layout import Layout
-from .frame import Frame
+from .defaults import PRESETS
 from .gene_ranking import spatial_then_abundant, standardised_variance
-from .scaling import Scaled, pearson_residuals, per_ten_thousand, section_totals
+from .sample import balanced_sample
 
-SCALINGS = {"pearson": pearson_residuals, "per_10000": per_ten_thousand}
-N_VARIABLE = 2_000
 MIN_GENES = 3
-# A gene with no counts in a section where this many are expected was not measured there.
-SURELY_SEEN = 25
-# The largest Visium array. A section with more locations, or with no lattice, has high resolution.
+#: The largest Visium array. A section with more locations, or with no lattice, has high resolution.
 MAX_SPOTS = 14_336
 
 
-class Expression(NamedTuple):
-    """The chosen genes, their scaled counts, and the geometry."""
+@dataclass(frozen=True)
+class Expression:
+    """Counts of chosen genes on one or more sections. The other columns of `counts` only add to depth."""
 
     genes: np.ndarray
-    scaled: Scaled
+    counts: Counts
+    #: Each gene's column in `counts`.
+    columns: np.ndarray
+    #: Each gene's class, from `technical_class`.
+    classes: np.ndarray
+    #: Sections × genes. Only in a transfer can a section lack a gene.
+    measured: np.ndarray
     layout: Layout
-    frame: Frame
-    #: In a transfer, the position of each gene among the first section's.
+    #: In a transfer, the position of each gene among the fit's.
     matched: np.ndarray | None = None
+
+    def subset(self, rows: np.ndarray) -> Expression:
+        """The same genes at fewer locations, given in ascending order. No counts are read."""
+        if len(rows) == self.counts.shape[0]:
+            return self
+        present = np.unique(self.layout.sections[rows])
+        layout = _layout_of(self.layout, rows)
+        return replace(self, counts=self.counts.subset(rows), measured=self.measured[present], layout=layout)
+
+    def loaded(self) -> Expression:
+        """The same in memory, and small enough to send to a worker: the other genes share one column."""
+        margins = self.counts.margins
+        require_memory(24.0 * margins.gene_detections[self.columns].sum(), "Loading the modules' genes")
+        chosen = self.counts.select(genes=self.columns)
+        others = margins.location_totals - chosen @ np.ones(len(self.columns))
+        matrix = sparse.hstack([chosen, sparse.csr_array(others[:, None], dtype=np.float32)], format="csr")
+        return replace(self, counts=Counts.of(matrix), columns=np.arange(len(self.columns)))
 
 
 @dataclass(frozen=True)
-class ScaledExpression(DataProfile):
-    """Chooses genes and scales their counts, as an `Expression`.
+class ModuleGenes(DataProfile):
+    """Chooses the genes of a module fit, among those that every section measured, as an `Expression`.
 
     Parameters
     ----------
-    scaling
-        `"pearson"`: residuals of the clearly spatial genes, and then of the most abundant. `"per_10000"`:
-        STModule's relative counts, with variable genes ranked by Seurat's vst.
-    genes, n_variable, min_locations, min_genes
+    preset, genes, n_variable, min_locations, min_genes, graph_key
         As in `spatialmodel.tl.modules`.
     """
 
-    name: ClassVar[str] = "scaled_expression"
-    scaling: str = "pearson"
+    name: ClassVar[str] = "module_genes"
+    preset: str | None = None
     genes: Iterable[str] | None = None
     n_variable: int | None = None
     min_locations: float | None = None
     min_genes: int = 1
+    graph_key: str | None = None
 
     def __post_init__(self) -> None:
-        require_choice("scaling", self.scaling, SCALINGS)
+        require_choice("preset", self.preset, tuple(PRESETS))
         require_integer("min_genes", self.min_genes, 0)
         if self.n_variable is not None:
             require_integer("n_variable", self.n_variable, 0)
-        if not (
-            self.min_locations is None
-            or (isinstance(self.min_locations, float) and 0 < self.min_locations < 1)
-        ):
+        is_share = isinstance(self.min_locations, float) and 0 < self.min_locations < 1
+        if self.min_locations is not None and not is_share:
             require_integer("min_locations, unless it is a share between 0 and 1,", self.min_locations, 0)
 
     def usable(self, tissue: Tissue) -> np.ndarray:
-        return tissue.counts.margins.location_detections >= max(self.min_genes, 1)
+        detections = tissue.counts.margins.location_detections
+        has_depth = tissue.counts.only(tissue.shared_genes).margins.location_totals > 0
+        if not has_depth.any() and detections.any():
+            raise InputError("The sections have no measured gene in common. Analyse each panel by itself.")
+        return has_depth & (detections >= self.min_genes)
 
     def extract(self, tissue: Tissue, runtime: Runtime, learnt: xr.Dataset | None = None) -> View[Expression]:
-        layout = Geospatial().extract(tissue, runtime).value
-
-        @cache
-        def framed() -> Frame:
-            points = layout.coordinates / layout.pitch[layout.sections, None]
-            return Frame.build(points, layout.sections, tissue.counts.margins.location_totals)
-
+        # A transfer chooses no genes, and so does not ask the new table for the fit's graph.
+        graph_key = self.graph_key if learnt is None or self.graph_key in tissue.table.obsp else None
+        layout = Geospatial(graph_key).extract(tissue, runtime).value
+        classes = technical_class(tissue.genes)
         if learnt is None:
-            columns, matched = self._choose(tissue, layout, framed, runtime), None
+            counts = tissue.counts.only(tissue.shared_genes)
+            columns = self._choose(tissue, counts, classes, layout, runtime)
+            matched = None
         else:
+            counts = tissue.counts
             columns, matched = _match(tissue, learnt["gene"].to_numpy(), runtime)
-        scaled, frame = together(
-            lambda: SCALINGS[self.scaling](tissue.counts, columns, layout.sections, runtime), framed
-        )
-        if not scaled.streamed:
-            require_memory(12.0 * tissue.counts.margins.gene_detections[columns].sum(), "Scaling the counts")
         genes = tissue.genes[columns].to_numpy(dtype=object)
-        return View(Expression(genes, scaled, layout, frame, matched), xr.Dataset(coords={"gene": genes}))
+        expression = Expression(
+            genes, counts, columns, classes[columns], tissue.measured[:, columns], layout, matched
+        )
+        return View(expression, xr.Dataset(coords={"gene": genes}))
 
     def _choose(
-        self, tissue: Tissue, layout: Layout, framed: Callable[[], Frame], runtime: Runtime
+        self, tissue: Tissue, counts: Counts, classes: np.ndarray, layout: Layout, runtime: Runtime
     ) -> np.ndarray:
         """The genes' columns, in the order of their names, so that the table's order cannot matter."""
-        by_name, least = tissue.genes.argsort(), self._least_locations(layout)
-        by_name = by_name[_measured_everywhere(tissue, layout, runtime)[by_name]]
-        variable = by_name[tissue.counts.margins.gene_detections[by_name] >= least]
-        n_variable = self.n_variable if self.n_variable is not None else N_VARIABLE * (self.genes is None)
+        defaults = PRESETS[self.preset]
+        if (partial := tissue.is_gene & ~tissue.shared_genes).any():
+            names = listing(tissue.genes[partial])
+            runtime.note(
+                f"{partial.sum():,} genes are unmeasured in some section, and were left out: {names}."
+            )
+        by_name = tissue.genes.argsort()
+        rows = np.flatnonzero(balanced_sample(layout, counts.margins.location_totals, defaults.sample_size))
+        sample = counts.subset(rows)
+        least = self._least_locations(layout)
+        is_common = (counts.margins.gene_detections >= least) & (sample.margins.gene_detections > 0)
+        variable = by_name[is_common[by_name]]
+        n_variable = self.n_variable
+        if n_variable is None:
+            n_variable = defaults.n_variable if self.genes is None else 0
         if 0 < n_variable < len(variable):
-            if self.scaling == "pearson":
-                scaled = pearson_residuals(tissue.counts, variable, layout.sections, runtime)
-                score = spatial_then_abundant(scaled, framed(), runtime)
+            if defaults.scaling == "pearson":
+                score = spatial_then_abundant(sample, variable, _layout_of(layout, rows), defaults, runtime)
+                # Copies of one gene share its reads, and each family would take up a factor.
+                score[classes[variable] == "pseudogene"] = -1
             else:
-                score = standardised_variance(tissue.counts, variable, runtime)
+                score = standardised_variance(sample, variable, runtime)
             variable = variable[np.argsort(-score, kind="stable")]
-        given = np.empty(0, int) if self.genes is None else _find(tissue, self.genes, runtime)
+        given = np.empty(0, int) if self.genes is None else _find(tissue, counts, self.genes, runtime)
         columns = by_name[np.isin(by_name, np.concatenate([variable[:n_variable], given]))]
         if len(columns) < MIN_GENES:
             cause = (
@@ -121,51 +154,46 @@ class ScaledExpression(DataProfile):
         n = len(layout.sections)
         if self.min_locations is not None:
             return max(1, int(np.ceil(self.min_locations * (n if self.min_locations < 1 else 1))))
-        if self.scaling == "pearson":
+        if PRESETS[self.preset].scaling == "pearson":
             return int(np.clip(n // 50, 2, 20))
         spots = all(spacing.lattice != "irregular" for spacing in layout.spacings)
         tenth = int(np.ceil(n / 10))
         return tenth if spots and max(map(len, layout.members)) <= MAX_SPOTS else min(50, tenth)
 
 
-def _measured_everywhere(tissue: Tissue, layout: Layout, runtime: Runtime) -> np.ndarray:
-    """False for the genes that some section's panel lacks. Joining tables fills those with zeros."""
-    totals = section_totals(tissue.counts, layout.sections, runtime)
-    lacking = np.any(
-        (totals == 0) & (np.outer(totals.sum(axis=1), totals.sum(axis=0)) > SURELY_SEEN * totals.sum()),
-        axis=0,
-    )
-    if lacking.any():
-        names = listing(tissue.genes[lacking])
-        runtime.note(f"{lacking.sum():,} genes seem unmeasured in some section, and were left out: {names}.")
-    return ~lacking
+def _layout_of(layout: Layout, rows: np.ndarray) -> Layout:
+    if len(rows) == len(layout.sections):
+        return layout
+    present, sections = np.unique(layout.sections[rows], return_inverse=True)
+    names = tuple(layout.section_names[code] for code in present)
+    graph = None if layout.given_graph is None else layout.given_graph[rows][:, rows]
+    return Layout(layout.coordinates[rows], sections.astype(np.int32), names, graph)
 
 
-def _seen(tissue: Tissue, names: np.ndarray) -> np.ndarray:
-    """Each name's column, or -1 for a gene that is absent or has no counts."""
-    columns = match_genes(names, tissue.genes)
-    return np.where(tissue.counts.margins.gene_totals[columns] > 0, columns, -1)
-
-
-def _find(tissue: Tissue, genes: Iterable[str], runtime: Runtime) -> np.ndarray:
+def _find(tissue: Tissue, counts: Counts, genes: Iterable[str], runtime: Runtime) -> np.ndarray:
+    """The columns of the given genes that have counts."""
     names = np.array(list(dict.fromkeys(genes)), dtype=object)
-    columns = _seen(tissue, names)
-    if (columns < 0).all():
+    columns = match_genes(names, tissue.genes)
+    seen = (columns >= 0) & (counts.margins.gene_totals[columns] > 0)
+    if not seen.any():
         raise InputError(f"None of the given genes has counts in the table: {listing(names)}.")
-    if (columns < 0).any():
-        runtime.note(
-            f"{np.sum(columns < 0):,} given genes have no counts in the table: {listing(names[columns < 0])}."
-        )
-    return columns[columns >= 0]
+    if not seen.all():
+        runtime.note(f"{np.sum(~seen):,} given genes have no counts to use: {listing(names[~seen])}.")
+    return columns[seen]
 
 
 def _match(tissue: Tissue, names: np.ndarray, runtime: Runtime) -> tuple[np.ndarray, np.ndarray]:
-    columns = _seen(tissue, names)
-    matched = np.flatnonzero(columns >= 0)
-    found = f"{len(matched):,} of the fit's {len(names):,} genes"
+    """The columns of a fit's genes that the table has, and those genes' positions in the fit."""
+    columns = match_genes(names, tissue.genes)
+    present = (columns >= 0) & tissue.is_gene[columns]
+    seen = present & (tissue.counts.margins.gene_totals[columns] > 0)
     # A small panel may overlap little of a whole-transcriptome fit and still be enough.
-    if len(matched) < max(MIN_GENES, min(len(names) / 2, 30)):
-        raise InputError(f"Only {found} have counts in this table. It lacks {listing(names[columns < 0])}.")
-    if len(matched) < len(names):
-        runtime.note(f"{found} have counts in this table. The maps rest on those alone.")
-    return columns[matched], matched
+    if seen.sum() < max(MIN_GENES, min(len(names) / 2, 30)):
+        raise InputError(
+            f"Only {seen.sum():,} of the fit's {len(names):,} genes have counts in this table. "
+            f"It lacks {listing(names[~seen])}."
+        )
+    if not present.all():
+        found = f"{present.sum():,} of the fit's {len(names):,} genes"
+        runtime.note(f"{found} are in this table. The maps rest on those alone.")
+    return columns[present], np.flatnonzero(present)

@@ -17,7 +17,8 @@ FINEST_CELL = 0.371
 # Pooling over this cell joins a location to its nearest few neighbours.
 POOLING_CELL = 1.49
 # A stray has under this share of the usual company, in a window of three bins of this many pitches.
-STRAY_SHARE, STRAY_BIN = 0.05, 8
+STRAY_SHARE = 0.05
+STRAY_BIN = 8
 # Strays are looked for only if a grid of about two nodes for each location would be coarser than this.
 FINE_ENOUGH = 1.5
 
@@ -55,13 +56,15 @@ class Frame:
         """The points, with each stray moved onto another location of its section."""
         if self.on_grid.all():
             return self.points
-        rows, stand_in = np.flatnonzero(self.on_grid), np.zeros(self.section.max() + 1, np.intp)
+        rows = np.flatnonzero(self.on_grid)
+        stand_in = np.zeros(self.section.max() + 1, np.intp)
         stand_in[self.section[rows]] = rows
         return np.where(self.on_grid[:, None], self.points, self.points[stand_in[self.section]])
 
     def cell_for(self, n_nodes: float) -> float:
         """The finest cell whose grid has at most `n_nodes` nodes, or cannot get any smaller."""
-        cell, extent = FINEST_CELL, np.abs(self.placed).max()
+        cell = FINEST_CELL
+        extent = np.abs(self.placed).max()
         while (
             cell < extent
             and np.prod([steps.sum() + 1.0 for steps in self._steps(cell, np.rint, 2)]) > n_nodes
@@ -153,7 +156,8 @@ def turned(points: np.ndarray, mass: np.ndarray) -> np.ndarray:
     candidates = np.exp(0.5j * np.pi * np.arange(16) / 16)
     areas = [np.ptp((plane[own] * turn).real) * np.ptp((plane[own] * turn).imag) for turn in candidates]
     plane = plane * candidates[np.argmin(areas)]
-    result[:, 0], result[:, 1] = plane.real, plane.imag
+    result[:, 0] = plane.real
+    result[:, 1] = plane.imag
     return result - (result[own].max(axis=0) + result[own].min(axis=0)) / 2
 
 
@@ -161,7 +165,8 @@ def _strays(points: np.ndarray, section: np.ndarray) -> np.ndarray:
     # Sections lie two steps apart along an axis of their own, so that none touches another.
     bins = pd.DataFrame(np.column_stack([2 * section, np.rint(points / STRAY_BIN)]).astype(np.int64))
     index = bins.groupby(list(bins)).ngroup().to_numpy()
-    sizes, occupied = np.bincount(index), np.empty((index.max() + 1, bins.shape[1]))
+    sizes = np.bincount(index)
+    occupied = np.empty((index.max() + 1, bins.shape[1]))
     occupied[index] = bins
     pairs = KDTree(occupied).query_pairs(1.01, p=np.inf, output_type="ndarray")
     company = pd.Series(

@@ -6,50 +6,43 @@ from scipy import sparse
 from ...core.counts import Counts
 from ...core.errors import InputError
 from ...core.runtime import Runtime
-from .frame import POOLING_CELL, Frame, indicator
-from .scaling import Scaled
-
-MAX_NODES = 5_000
-# In standard deviations of Moran's I.
-CLEARLY_SPATIAL = 3.0
+from ...spatial.layout import Layout
+from ...spatial.moran import moran
+from .defaults import ModuleDefaults
+from .scaling import pearson_residuals
 
 
-def spatial_then_abundant(scaled: Scaled, frame: Frame, runtime: Runtime) -> np.ndarray:
+def spatial_then_abundant(
+    counts: Counts, columns: np.ndarray, layout: Layout, defaults: ModuleDefaults, runtime: Runtime
+) -> np.ndarray:
     """Clearly spatial genes come first, by Moran's I. The rest follow by their mean count.
 
-    Ranking every gene by Moran's I would fill the list with genes whose noise happens to be smooth, and on a
-    small section that shared accident is enough to make a module.
+    A gene may be spatial a little in every section, or clearly in one, as when few patients have a programme.
     """
-    moran = autocorrelation(scaled, frame, runtime)
-    return np.where(moran > CLEARLY_SPATIAL, scaled.unit.max() + moran, scaled.unit)
+
+    def in_section(rows: np.ndarray) -> np.ndarray:
+        return autocorrelation(counts.subset(rows), columns, layout.graph[rows][:, rows], defaults, runtime)
+
+    z = np.array([in_section(rows) for rows in layout.members])
+    # The best of several sections is about this much higher by chance.
+    score = np.maximum(z.sum(axis=0) / np.sqrt(len(z)), z.max(axis=0) - np.sqrt(2 * np.log(len(z))))
+    abundance = counts.margins.gene_totals[columns] / counts.margins.gene_totals.max()
+    return np.where(score > defaults.clearly_spatial, 1 + score, abundance)
 
 
-def autocorrelation(scaled: Scaled, frame: Frame, runtime: Runtime) -> np.ndarray:
-    """The z score of each gene's Moran's I. Two locations are neighbours by the nodes that they share."""
-    pooling = frame.pooling(max(POOLING_CELL, frame.cell_for(MAX_NODES)))
-    null_variance = 2 * ((pooling.T @ pooling).power(2).sum() - np.sum(pooling.power(2).sum(axis=1) ** 2))
-    pooling = sparse.diags_array(np.sqrt(scaled.depth)) @ pooling
-    own = pooling.power(2).sum(axis=1)
-    by_section = indicator(scaled.sections)
-
-    def sums(span: slice) -> tuple[sparse.csr_array, np.ndarray]:
-        block = scaled.block(span)
-        pooled = pooling[span].T.tocsr() @ block
-        block.data *= block.data - 2 * scaled.by_entry(scaled.offsets, block, span)
-        return pooled, own[span] @ block
-
-    pooled, with_itself = (
-        sparse.csr_array((pooling.shape[1], len(scaled.unit))),
-        own @ by_section @ scaled.offsets**2,
-    )
-    for part, diagonal in runtime.threads(sums, scaled.spans, label="Ranking genes"):
-        pooled, with_itself = pooled + part, with_itself + diagonal
-    mass = pooling.T @ by_section
-    pairs = np.bincount(pooled.indices, pooled.data**2, len(with_itself)) - with_itself
-    pairs += np.sum(
-        scaled.offsets * ((mass.T @ mass) @ scaled.offsets - 2 * (mass.T @ pooled).toarray()), axis=0
-    )
-    return pairs / np.maximum(scaled.variance, 1) / np.sqrt(max(null_variance, 1e-12))
+def autocorrelation(
+    counts: Counts, columns: np.ndarray, graph: sparse.csr_array, defaults: ModuleDefaults, runtime: Runtime
+) -> np.ndarray:
+    """The z score of Moran's I of each gene's Pearson residuals, in one section."""
+    if graph.nnz == 0:
+        return np.zeros(len(columns))
+    scaled = pearson_residuals(counts, columns, np.zeros(counts.shape[0], np.int32), defaults, runtime)
+    values = sparse.vstack(list(runtime.threads(scaled.block, scaled.spans)), format="csr")
+    # With these weights on the edges, every location's noise has the same variance.
+    root_depth = sparse.diags_array(np.sqrt(scaled.depth))
+    weighted = sparse.csr_array(root_depth @ graph @ root_depth)
+    products = moran(values, weighted).covariance * weighted.sum()
+    return products / np.maximum(scaled.variance, 1) / np.sqrt(2 * graph.nnz)
 
 
 def standardised_variance(counts: Counts, columns: np.ndarray, runtime: Runtime) -> np.ndarray:
@@ -57,7 +50,8 @@ def standardised_variance(counts: Counts, columns: np.ndarray, runtime: Runtime)
     from skmisc.loess import loess
 
     n = counts.shape[0]
-    mean, zeros = counts.margins.gene_totals[columns] / n, n - counts.margins.gene_detections[columns]
+    mean = counts.margins.gene_totals[columns] / n
+    zeros = n - counts.margins.gene_detections[columns]
 
     def variance_below(cap: np.ndarray) -> np.ndarray:
         def squares(span: slice) -> np.ndarray:
@@ -68,7 +62,8 @@ def standardised_variance(counts: Counts, columns: np.ndarray, runtime: Runtime)
         return (sum(runtime.threads(squares, counts.spans)) + zeros * mean**2) / max(n - 1, 1)
 
     variance = variance_below(np.full(len(mean), np.inf))
-    varying, expected = variance > 0, np.ones(len(mean))
+    varying = variance > 0
+    expected = np.ones(len(mean))
     try:
         trend = loess(np.log10(mean[varying]), np.log10(variance[varying]), span=0.3, degree=2)
         trend.fit()

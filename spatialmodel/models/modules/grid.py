@@ -9,16 +9,20 @@ from array_api_compat import array_namespace
 from scipy import fft
 
 from ...core.limits import require_memory
-from ...inference.backend import Array, Backend
+from ...inference.backend import Array, Backend, fetch
 from .frame import Frame, half_spectrum_weights, interpolation, lag_lengths
-from .spectrum import Correlation, half_distance
+from .periodogram import Correlation, half_distance
 
 CELLS_PER_HALF_DISTANCE = 3.5
 # A kernel that never dies away, such as the periodic one, is faded out over this many half distances.
 HORIZON = 12
 NEGLIGIBLE = 2e-3
+# A full solve stops at this relative residual, which it looks at once in this many steps.
+TOLERANCE = 1e-4
+STEPS_BETWEEN_LOOKS = 4
 MAX_STEPS = 200
 BYTES_PER_NODE = 150
+TINY = 1e-300
 
 
 class Grid:
@@ -54,12 +58,14 @@ class Grid:
         window = fft.rfftn(table**2 / np.sum(table**2))
         density = fft.irfftn(window * fft.rfftn(weights.sum(axis=0).reshape(self.shape)), self.shape).ravel()
         self.density = float(np.mean(weights @ density))
-        self.backend, self.weights = backend, backend.matrix(weights)
-        self.window, self.root = backend.array(window.real.copy()), backend.array(np.sqrt(spectrum))
+        self.backend = backend
+        self.weights = backend.matrix(weights)
+        self.window = backend.array(window.real.copy())
+        self.root = backend.array(np.sqrt(spectrum))
         multiplicity = half_spectrum_weights(self.shape[-1])
         self.multiplicity = backend.array(multiplicity)
         self.xp = array_namespace(self.root)
-        self.levels, self.shares = _histogram(spectrum, multiplicity)
+        self.levels, self.shares = map(backend.array, _histogram(spectrum, multiplicity))
 
     def values(self, coefficients: Array) -> Array:
         """The map at the locations."""
@@ -69,9 +75,12 @@ class Grid:
         return self.weights @ xp.reshape(nodes, (-1,))
 
     def condition(
-        self, observed: Array, weight: Array, variance: float, start: Array | None, tolerance: float
-    ) -> tuple[Array, float]:
-        """The posterior mean's coefficients by conjugate gradients, and how far they lower the misfit."""
+        self, observed: Array, weight: Array, variance: float, start: Array | None, n_steps: int | None
+    ) -> tuple[Array, Array]:
+        """The posterior mean's coefficients by conjugate gradients, and how far they lower the misfit.
+
+        A given number of steps never waits for the device. None goes on until the system is solved.
+        """
         xp = self.xp
 
         def system(direction: Array) -> Array:
@@ -79,44 +88,48 @@ class Grid:
 
         target = self._adjoint(weight * observed)
         # The system would be diagonal if the weights were spread evenly over the grid.
-        inverse = 1 / (1 / variance + self.density * float(xp.mean(weight)) * self.root**2)
+        inverse = 1 / (1 / variance + self.density * xp.mean(weight) * self.root**2)
         solution = xp.zeros_like(target) if start is None else start
         residual = target if start is None else target - system(start)
         direction = inverse * residual
-        size, goal = self._dot(residual, direction), tolerance**2 * self._dot(target, inverse * target)
-        for step in range(MAX_STEPS):
-            if size <= (goal if step else 0):
-                break
+        size = self._dot(residual, direction)
+        goal = TOLERANCE**2 * self._dot(target, inverse * target) if n_steps is None else None
+        for step in range(1, (n_steps or MAX_STEPS) + 1):
             image = system(direction)
-            length = size / self._dot(direction, image)
-            solution, residual = solution + length * direction, residual - length * image
+            length = size / (self._dot(direction, image) + TINY)
+            solution = solution + length * direction
+            residual = residual - length * image
             scaled = inverse * residual
-            size, old = self._dot(residual, scaled), size
-            direction = scaled + (size / old) * direction
+            new_size = self._dot(residual, scaled)
+            direction = scaled + new_size / (size + TINY) * direction
+            size = new_size
+            if goal is not None and step % STEPS_BETWEEN_LOOKS == 0 and size <= goal:
+                break
         return solution, self._dot(solution, target + residual)
 
-    def spread(self, weight: Array, variance: float, *, local: bool) -> tuple[Array, float]:
+    def spread(self, weight: Array, variance: float, *, local: bool) -> tuple[Array, Array]:
         """Posterior variance and log determinant, as if the data around each location went on for ever."""
         xp = self.xp
-        density, prior = self.density * float(xp.mean(weight)), variance * self.levels
-        log_determinant = weight.shape[0] / self.density * float(self.shares @ np.log1p(density * prior))
+        density = self.density * xp.mean(weight)
+        prior = variance * self.levels
+        log_determinant = weight.shape[0] / self.density * (self.shares @ xp.log1p(density * prior))
         resolved = prior * (1 - self.unresolved)
         if not local:
-            return float(self.shares @ (resolved / (1 + density * prior))), log_determinant
+            return self.shares @ (resolved / (1 + density * prior)), log_determinant
         nodes = xp.fft.rfftn(xp.reshape(self.weights.T @ weight, self.shape))
         nodes = xp.fft.irfftn(self.window * nodes, s=self.shape, axes=tuple(range(len(self.shape))))
         around = self.backend.numpy(self.weights @ xp.reshape(nodes, (-1,)))
-        knots = density * np.geomspace(1e-6, 1e3, 200)
+        knots = density * self.backend.array(np.geomspace(1e-6, 1e3, 200))
         table = (resolved / (1 + knots[:, None] * prior)) @ self.shares
-        return self.backend.array(np.interp(around, knots, table)), log_determinant
+        return self.backend.array(np.interp(around, *fetch(self.backend, knots, table))), log_determinant
 
     def _adjoint(self, values: Array) -> Array:
         xp = self.xp
         return self.root * xp.fft.rfftn(xp.reshape(self.weights.T @ values, self.shape), norm="ortho")
 
-    def _dot(self, left: Array, right: Array) -> float:
+    def _dot(self, left: Array, right: Array) -> Array:
         xp = self.xp
-        return float(xp.sum(xp.real(xp.conj(left) * right) * self.multiplicity))
+        return xp.sum(xp.real(xp.conj(left) * right) * self.multiplicity)
 
 
 def reach_of(kernel: Correlation, scale: float) -> float:
@@ -144,5 +157,6 @@ def _histogram(spectrum: np.ndarray, multiplicity: np.ndarray) -> tuple[np.ndarr
     """The spectrum's values in narrow classes, and each class's share of the frequencies."""
     weight = np.broadcast_to(multiplicity, spectrum.shape).ravel()
     level = np.rint(-8 * np.log(spectrum.ravel() / spectrum.max() + 1e-14)).astype(np.intp)
-    size, total = np.bincount(level, weight), np.bincount(level, weight * spectrum.ravel())
+    size = np.bincount(level, weight)
+    total = np.bincount(level, weight * spectrum.ravel())
     return total[size > 0] / size[size > 0], size[size > 0] / size.sum()

@@ -1,9 +1,8 @@
 """Gene modules: a factorization whose maps are Gaussian processes and whose loadings are sparse."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import ClassVar, Literal
 
 import numpy as np
 import xarray as xr
@@ -14,44 +13,56 @@ from ...core.interfaces import DataProfile, Inference, Model
 from ...core.limits import MAX_MODULES, require_memory
 from ...core.registry import resolve
 from ...core.runtime import Runtime, together
+from ...core.tissue_genes import infer_measured
 from ...inference.backend import Backend
 from ...inference.variational import Optimum, VariationalBayes
-from .expression import Expression, ScaledExpression
-from .factorization import Factorization
+from . import results
+from .defaults import PRESETS, ModuleDefaults
+from .expression import Expression, ModuleGenes
+from .factorization import Factorization, Workspace
+from .frame import Frame
 from .kernels import Kernel, require_valid
-from .operators import Operators
+from .levels import section_levels
+from .periodogram import Periodogram
 from .priors import LoadingPrior
-from .results import as_groups, collect, processes, standardise
-from .screening import ALIKE, choose_modules, echoes, likeness
-from .solvers import Solver, make_solver
-from .spectrum import Process, Spectrum
-from .start import SEEDS, SPARE_FACTORS, first_loadings, sparsest_loadings
+from .products import CountProducts
+from .sample import balanced_sample
+from .scaling import ScaledCounts, scale_counts
+from .screening import choose_modules
+from .search import simplest_fit
+from .solvers import make_solver
+from .start import first_loadings
 
 # The working arrays, the grids and the result.
-BYTES_PER_LOCATION, BYTES_PER_MAP_VALUE = 1_500, 150
+BYTES_PER_LOCATION = 1_500
+BYTES_PER_MAP_VALUE = 150
 
-Parts = tuple[Operators, Spectrum, Solver]
 
-
-class Problem(NamedTuple):
-    """The data, and any loadings (factors × genes) to start from or, in a transfer, to keep."""
+@dataclass(frozen=True)
+class ModuleProblem:
+    """One run of the inference: the data, and where to start."""
 
     expression: Expression
-    runtime: Runtime
+    scaled: ScaledCounts
+    #: How many modules to make room for, if there are no `loadings`.
+    n_modules: int = 0
+    #: Factors × genes, to start from or, if `fixed`, to keep.
     loadings: np.ndarray | None = None
     fixed: bool = False
-    processes: tuple[Process, ...] = ()
-    #: What an earlier fit of the same data built.
-    parts: Parts | None = None
+    #: What an earlier run on the same data built.
+    workspace: Workspace | None = None
 
 
 @dataclass(frozen=True)
 class SpatialFactorization(Model):
     """Expression ≈ maps × loadings, with a Gaussian process for each map and a sparse prior on the loadings.
 
+    Loadings are learnt from how genes vary within sections. With several sections, or a very large one, each
+    is then mapped by itself, as in a transfer.
+
     Parameters
     ----------
-    n_modules, preset, genes, kernel, prior, n_variable, min_locations, min_genes
+    n_modules, preset, genes, kernel, prior, n_variable, min_locations, min_genes, graph_key
         As in `spatialmodel.tl.modules`.
     solver
         `"dense"` is exact, at a cost cubic in locations. `"grid"` is linear. `"auto"` is dense for a few
@@ -63,7 +74,7 @@ class SpatialFactorization(Model):
     default_inference: ClassVar[str] = "variational_bayes"
     default_key: ClassVar[str] = "modules"
 
-    n_modules: int = 10
+    n_modules: int | Literal["auto"] = "auto"
     preset: str | None = None
     genes: Iterable[str] | None = None
     kernel: Kernel | str = "squared_exponential"
@@ -72,10 +83,11 @@ class SpatialFactorization(Model):
     min_locations: float | None = None
     min_genes: int = 1
     solver: str = "auto"
+    graph_key: str | None = None
 
     def __post_init__(self) -> None:
-        require_integer("n_modules", self.n_modules, 1, MAX_MODULES)
-        require_choice("preset", self.preset, (None, "stmodule"))
+        if self.n_modules != "auto":
+            require_integer('n_modules, unless it is "auto",', self.n_modules, 1, MAX_MODULES)
         require_choice("solver", self.solver, ("auto", "dense", "grid"))
         if self.genes is not None:
             if isinstance(self.genes, str) or not isinstance(self.genes, Iterable):
@@ -83,119 +95,181 @@ class SpatialFactorization(Model):
                     f"genes must be a list of names, not {self.genes!r}. For a number, use n_variable."
                 )
             object.__setattr__(self, "genes", tuple(map(str, self.genes)))
-        prior = self.prior or ("hierarchical" if self.preset else "spike_and_slab")
-        object.__setattr__(self, "prior", resolve(prior, LoadingPrior))
-        object.__setattr__(self, "kernel", resolve(self.kernel, Kernel))
         self.profiles()
+        object.__setattr__(self, "prior", resolve(self.prior or self.defaults.prior, LoadingPrior))
+        object.__setattr__(self, "kernel", resolve(self.kernel, Kernel))
+
+    @property
+    def defaults(self) -> ModuleDefaults:
+        """The constants of the chosen preset."""
+        return PRESETS[self.preset]
+
+    @property
+    def _sizes(self) -> tuple[int, ...]:
+        return self.defaults.auto_sizes if self.n_modules == "auto" else (self.n_modules,)
 
     def profiles(self) -> Mapping[str, DataProfile]:
-        scaling = "per_10000" if self.preset else "pearson"
-        profile = ScaledExpression(scaling, self.genes, self.n_variable, self.min_locations, self.min_genes)
-        return {"expression": profile}
+        choices = self.genes, self.n_variable, self.min_locations, self.min_genes, self.graph_key
+        return {"expression": ModuleGenes(self.preset, *choices)}
 
-    def prepare(self, views: Mapping[str, Any], runtime: Runtime) -> Problem:
-        n, n_axes = views["expression"].frame.points.shape
-        require_valid(resolve(self.kernel, Kernel), n_axes)
-        n_bytes = n * (BYTES_PER_LOCATION + BYTES_PER_MAP_VALUE * (self.n_modules + SPARE_FACTORS + SEEDS))
-        require_memory(n_bytes, f"Fitting {self.n_modules} modules to {n:,} locations")
-        return Problem(views["expression"], runtime)
+    def prepare(self, views: Mapping[str, Expression], runtime: Runtime) -> ModuleProblem:
+        expression = views["expression"]
+        sections = expression.layout.sections
+        scaled = scale_counts(expression.counts, expression.columns, sections, self.defaults, runtime)
+        return ModuleProblem(expression, scaled, self._sizes[0])
 
-    def initialize(self, problem: Problem, backend: Backend, runtime: Runtime) -> Factorization:
+    def initialize(self, problem: ModuleProblem, backend: Backend, runtime: Runtime) -> Factorization:
         """The first state, for `VariationalBayes`."""
-        data, spectrum, solver = problem.parts or self._parts(problem.expression, backend)
+        n = len(problem.scaled.depth)
+        n_maps = problem.n_modules if problem.loadings is None else len(problem.loadings)
+        n_bytes = n * (BYTES_PER_LOCATION + BYTES_PER_MAP_VALUE * n_maps)
+        require_memory(n_bytes, f"Fitting {n_maps} modules to {n:,} locations")
+        workspace = problem.workspace or self._workspace(problem, backend)
         loadings = problem.loadings
         if loadings is None:
-            loadings = first_loadings(data, problem.expression.frame, self.n_modules, runtime)
+            loadings = first_loadings(workspace.data, workspace.frame, n_maps, self.defaults, runtime)
         prior = None if problem.fixed else resolve(self.prior, LoadingPrior)
-        return Factorization(data, loadings, prior, spectrum, solver, problem.processes)
+        return Factorization(workspace, loadings, prior, self.defaults)
 
-    def _parts(self, expression: Expression, backend: Backend) -> Parts:
-        scaled, frame, nugget = expression.scaled, expression.frame, not self.preset
-        kernel: Kernel = resolve(self.kernel, Kernel)
-        solver = make_solver(self.solver, frame, kernel, backend, nugget=nugget)
-        weights = scaled.depth / (scaled.depth + np.median(scaled.depth))
-        # The graph is not needed until the end, but here it can share the wait.
-        _, spectrum = together(
-            lambda: expression.layout.graph, lambda: Spectrum(frame, weights, kernel, backend, nugget=nugget)
-        )
-        return Operators(scaled, backend), spectrum, solver
-
-    def solve(
-        self, views: Mapping[str, Any], inference: Inference, runtime: Runtime
-    ) -> Mapping[str, xr.Dataset]:
-        problem = self.prepare(views, runtime)
-        fit = partial(inference.run, self, runtime=runtime)
-        return self.summarize(problem, fit(problem) if self.preset else _simplest_fit(problem, fit))
-
-    def update(self, problem: Problem, state: Factorization) -> tuple[Factorization, float]:
+    def update(self, problem: ModuleProblem, state: Factorization) -> tuple[Factorization, float]:
         """One round of coordinate ascent, for `VariationalBayes`."""
         return state, state.sweep()
 
-    def summarize(self, problem: Problem, result: Optimum) -> Mapping[str, xr.Dataset]:
-        result.state.finish()
-        factors = standardise(collect(result.state, problem.expression))
-        loadings, pip, pvalue = (factors[name].to_numpy().T for name in ("loading", "pip", "pvalue"))
-        if self.preset:
-            chosen = np.flatnonzero((pip > 0.5).any(axis=1))
-        else:
-            chosen = choose_modules(loadings, pip, pvalue, self.n_modules)
-        if len(chosen) == 0:
-            problem.runtime.note("No module was found: no group of genes varies together in space.")
-        return _with_trace(as_groups(factors, chosen, problem.expression), result)
+    def summarize(self, problem: ModuleProblem, result: Optimum[Factorization]) -> Mapping[str, xr.Dataset]:
+        """The modules' `maps` on the problem's own locations, and their `genes`. `solve` lays them out."""
+        maps = results.collect_maps(result, problem.expression.layout)
+        genes = results.collect_genes(result.state, problem.expression)
+        factors = results.standardise(xr.merge([maps, genes]))
+        chosen = choose_modules(factors, self._sizes[-1], self.defaults)
+        modules = factors.isel(factor=chosen).rename(factor="module")
+        # The factors that are not reported still explain their part of another section.
+        modules = modules.assign(factors[["fold", "within_sd"]]).assign(module_factor=("module", chosen))
+        return {"maps": modules[list(maps)], "genes": modules[[*genes, "module_factor"]]}
 
-    def transfer(self, views: Mapping[str, Any], fit: Fit, runtime: Runtime) -> Mapping[str, xr.Dataset]:
-        expression, source = views["expression"], fit["factors"]
-        source = source.isel(gene=expression.matched)
-        problem = self.prepare(views, runtime)._replace(
-            loadings=source["fold"].to_numpy().T * expression.scaled.unit,
-            fixed=True,
-            processes=processes(source),
+    def solve(
+        self, views: Mapping[str, Expression], inference: Inference, runtime: Runtime
+    ) -> Mapping[str, xr.Dataset]:
+        expression = views["expression"]
+        layout = expression.layout
+        require_valid(resolve(self.kernel, Kernel), layout.coordinates.shape[1])
+        in_sample = balanced_sample(
+            layout, expression.counts.margins.location_totals, self.defaults.sample_size
         )
-        result = VariationalBayes().run(self, problem, runtime)
-        result.state.finish()
-        factors = collect(result.state, expression)
-        factors = factors.assign({name: source[name].variable for name in ("loading", "pip")})
-        groups = as_groups(factors, source["module_factor"].to_numpy(), expression)
+        sample = expression.subset(np.flatnonzero(in_sample)).loaded()
+        # On this machine the task shows its progress and shares the notes. From a worker, they come back.
+        own = replace(runtime, client=None, quiet=runtime.quiet or runtime.client is not None)
+        [(learnt, notes)] = runtime.map(self._learn, [(sample, own)], inference)
+        del sample
+        for note in list(notes):
+            runtime.note(note)
+        genes = learnt["genes"]
+        if genes.sizes["module"] == 0:
+            runtime.note("No module was found: no group of genes varies together in space.")
+        if in_sample.all() and len(layout.section_names) == 1:
+            return results.as_groups(results.joined([learnt["maps"]], layout), genes, layout)
+        maps = self._map_sections(expression, genes, inference, runtime)
+        maps = maps.drop_dims("iteration").assign(
+            learnt["maps"][["variance_explained", "pvalue", "elbo"]].data_vars
+        )
+        maps["converged"] &= learnt["maps"]["converged"]
+        return results.as_groups(*results.at_unit_variance(maps, genes), layout)
+
+    def transfer(
+        self, views: Mapping[str, Expression], fit: Fit, runtime: Runtime
+    ) -> Mapping[str, xr.Dataset]:
+        expression = views["expression"]
+        layout = expression.layout
+        require_valid(resolve(self.kernel, Kernel), layout.coordinates.shape[1])
+        genes = results.stored_genes(fit).isel(gene=expression.matched)
+        maps = self._map_sections(expression, genes, VariationalBayes(), runtime)
+        groups = results.as_groups(maps, genes, layout)
         estimates = groups["estimates"]
-        measured = (estimates["pip"] > 0.5).any("gene")
-        if not measured.all():
-            lost = listing(estimates["module"].to_numpy()[~measured.to_numpy()])
-            runtime.note(f"This table has none of the genes of {lost}, so those maps are missing.")
-            groups["estimates"] = estimates.assign(estimates[["value", "sd"]].where(measured))
-        return _with_trace(groups, result)
+        has_genes = expression.measured @ (genes["pip"].to_numpy() > 0.5)
+        if not has_genes.all():
+            lost = listing(estimates["module"].to_numpy()[~has_genes.all(axis=0)])
+            runtime.note(f"A section measured none of the genes of {lost}, so those maps are missing there.")
+            known = xr.DataArray(has_genes[layout.sections], dims=("location", "module"))
+            groups["estimates"] = estimates.assign(estimates[["value", "sd"]].where(known))
+        return groups
 
+    def _workspace(self, problem: ModuleProblem, backend: Backend) -> Workspace:
+        layout = problem.expression.layout
+        depth = problem.scaled.depth
+        kernel: Kernel = resolve(self.kernel, Kernel)
+        nugget = self.defaults.nugget
+        frame = Frame.build(layout.coordinates / layout.pitch[layout.sections, None], layout.sections, depth)
+        weights = depth / (depth + np.median(depth))
+        # The graph is not needed until the end, but here it can share the wait.
+        data, periodogram, _ = together(
+            lambda: CountProducts(problem.scaled, backend),
+            lambda: Periodogram(frame, weights, kernel, backend, nugget=nugget),
+            lambda: layout.graph,
+        )
+        return Workspace(
+            data, frame, periodogram, make_solver(self.solver, frame, kernel, backend, nugget=nugget)
+        )
 
-def _with_trace(groups: dict[str, xr.Dataset], result: Optimum) -> dict[str, xr.Dataset]:
-    estimates = groups["estimates"].assign(elbo=("iteration", result.elbo), converged=result.converged)
-    return {**groups, "estimates": estimates}
+    def _learn(
+        self, task: tuple[Expression, Runtime], inference: Inference
+    ) -> tuple[Mapping[str, xr.Dataset], list[str]]:
+        """Find the modules of a sample, with more room for as long as reproducible ones fill it."""
+        sample, runtime = task
+        problem = self.prepare({"expression": sample}, runtime)
 
+        def refit(loadings: np.ndarray) -> Optimum[Factorization]:
+            return inference.run(self, replace(problem, loadings=loadings), runtime)
 
-def _simplest_fit(problem: Problem, fit: Callable[[Problem], Optimum]) -> Optimum:
-    """Fit again without the factors that repeat others, which coordinate ascent cannot remove by itself."""
-    result = fit(problem)
-    while (echo := echoes(*_standard(result.state), result.state.pip)).any():
-        problem = _without(problem, result.state, echo)
-        del result
-        result = fit(problem)
-    # Two like maps may be one programme whose genes were dealt to two factors. The ELBO decides.
-    while True:
-        maps, loadings = _standard(result.state)
-        twin = likeness(maps, np.linalg.norm(loadings, axis=1))
-        if not np.any(twin > ALIKE):
-            return result
-        merged = fit(_without(problem, result.state, twin == twin.max()))
-        if merged.elbo[-1] <= result.elbo[-1]:
-            return result
-        result = merged
+        for size in self._sizes:
+            result = inference.run(self, replace(problem, n_modules=size), runtime)
+            problem = replace(problem, workspace=result.state.workspace)
+            if self.defaults.screen:
+                result = simplest_fit(result, refit, self.defaults)
+            learnt = self.summarize(problem, result)
+            if np.sum(learnt["genes"]["reproducibility"] >= self.defaults.reproducible) < size:
+                return learnt, runtime.notes
+        if self.n_modules == "auto" and self.defaults.screen:
+            runtime.note(f"The search stopped at {size} modules. There may be more: raise n_modules to look.")
+        return learnt, runtime.notes
 
+    def _map_sections(
+        self, expression: Expression, genes: xr.Dataset, inference: Inference, runtime: Runtime
+    ) -> xr.Dataset:
+        def read(rows: np.ndarray) -> Expression:
+            section = expression.subset(rows)
+            return section if runtime.client is None else section.loaded()
 
-def _standard(state: Factorization) -> tuple[np.ndarray, np.ndarray]:
-    """The maps at unit variance, and their loadings."""
-    maps = state.backend.numpy(state.means)
-    size = np.maximum(maps.std(axis=1, keepdims=True), 1e-100)
-    return maps / size, state.loadings * size
+        layout = expression.layout
+        sections = runtime.stream(
+            self._map_section, layout.members, genes, inference, read=read, label="Mapping the sections"
+        )
+        return results.joined(list(sections), layout)
 
-
-def _without(problem: Problem, state: Factorization, dropped: np.ndarray) -> Problem:
-    loadings = sparsest_loadings(state.scaled, state.loadings[~dropped])
-    return problem._replace(loadings=loadings, parts=(state.data, state.spectrum, state.solver))
+    def _map_section(self, section: Expression, genes: xr.Dataset, inference: Inference) -> xr.Dataset:
+        """The modules' maps on one section, given their genes: its level, plus the variation around it."""
+        runtime = Runtime(np.random.default_rng(0), quiet=True)
+        margins = section.counts.margins
+        totals = margins.gene_totals[section.columns]
+        mean = genes["mean"].to_numpy()
+        used = section.measured[0] & np.isfinite(mean)
+        # A table that was cut from a join of panels has zeros for the genes that it never measured.
+        if self.defaults.scaling == "pearson":
+            reference = mean[used] * max(totals[used].sum(), 1) / mean[used].sum()
+            used[used] = infer_measured(np.stack([reference, totals[used]]))[1]
+        problem = self.prepare({"expression": replace(section, columns=section.columns[used])}, runtime)
+        # In these units a section is mapped the same, however the fit's maps were scaled afterwards.
+        unit = genes["within_sd"]
+        fold = (genes["fold"] * unit).to_numpy()[used]
+        levels = np.zeros(fold.shape[1])
+        if problem.scaled.residual:
+            depth = margins.location_totals.sum() / float(genes["mean_total"])
+            depth_known = not problem.scaled.depth_is_uncertain and np.isfinite(depth)
+            expected = mean[used] * (depth if depth_known else 1)
+            levels, fold = section_levels(
+                totals[used], expected, fold, self.defaults, depth_known=depth_known
+            )
+        problem = replace(problem, loadings=fold.T * problem.scaled.unit, fixed=True)
+        maps = results.collect_maps(inference.run(self, problem, runtime), section.layout)
+        maps["level"] += levels
+        chosen = genes["module_factor"].to_numpy()
+        maps = results.rescaled(maps.isel(factor=chosen), unit.isel(factor=chosen)).rename(factor="module")
+        return maps.assign(value=maps["value"] + maps["level"])

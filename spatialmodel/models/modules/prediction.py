@@ -9,28 +9,33 @@ from scipy.spatial.distance import cdist
 from ...inference.backend import Host
 from .frame import Frame, turned
 from .grid import reach_of
-from .results import processes
-from .solvers import DENSE_UP_TO, GridSolver
-from .spectrum import Correlation, Process
+from .periodogram import Correlation, GaussianProcess
+from .results import migrated
+from .solvers import GridSolver
 
 # On the grid, a new point is a location whose observation has this share of the typical precision.
 UNOBSERVED = 1e-9
+EXACT_UP_TO = 450
 _POINTS_AT_ONCE = 4_096
 
 
 def predict(factors: xr.Dataset, section: int, coordinates: np.ndarray, kernel: Correlation) -> xr.Dataset:
     """Condition each module's process on one section's evidence, from a fit's `factors` group."""
-    known = factors.isel(location=factors["section_index"].to_numpy() == section)
-    points = np.concatenate([known["coordinates"].to_numpy(), coordinates]) / float(factors["pitch"][section])
-    precision, n = known["location_precision"].to_numpy(), known.sizes["location"]
+    factors = migrated(factors)
+    known = factors.isel(location=factors["section_index"].to_numpy() == section, section=section)
+    points = np.concatenate([known["coordinates"].to_numpy(), coordinates]) / float(known["pitch"])
+    precision = known["location_precision"].to_numpy()
+    n = len(precision)
     frame = Frame.build(points[:n], np.zeros(n, int), precision)
     new = turned(points, np.pad(precision, (0, len(coordinates))))[n:]
-    solve = _exactly if n <= DENSE_UP_TO else _on_grid
+    solve = _exactly if n <= EXACT_UP_TO else _on_grid
     mean, variance = np.empty((2, len(new), factors.sizes["module"]))
-    for column, index in enumerate(factors["module_factor"].to_numpy()):
-        factor, process = known.isel(factor=index), processes(factors)[index]
-        evidence = factor["observed"].to_numpy(), float(factor["weight"]) * precision
+    for column in range(factors.sizes["module"]):
+        module = known.isel(module=column)
+        process = GaussianProcess(*(float(module[name]) for name in ("scale", "smooth", "nugget")))
+        evidence = module["observed"].to_numpy(), float(module["weight"]) * precision
         mean[:, column], variance[:, column] = solve(frame, *evidence, process, kernel, new)
+    mean += known["level"].to_numpy()
     dims = ("point", "module")
     return xr.Dataset({"value": (dims, mean), "sd": (dims, np.sqrt(variance))}, {"module": factors["module"]})
 
@@ -39,7 +44,7 @@ def _exactly(
     frame: Frame,
     observed: np.ndarray,
     precision: np.ndarray,
-    process: Process,
+    process: GaussianProcess,
     kernel: Correlation,
     new: np.ndarray,
 ) -> np.ndarray:
@@ -47,7 +52,8 @@ def _exactly(
         return process.smooth * kernel(cdist(frame.points, others), process.length_scale)
 
     root = cholesky(covariance(frame.points) + np.diag(process.nugget + 1 / precision), lower=True)
-    whitened, moments = solve_triangular(root, observed, lower=True), []
+    whitened = solve_triangular(root, observed, lower=True)
+    moments = []
     for first in range(0, len(new), _POINTS_AT_ONCE):
         cross = solve_triangular(root, covariance(new[first : first + _POINTS_AT_ONCE]), lower=True)
         left = np.maximum(process.smooth - np.sum(cross**2, axis=0), 0)
@@ -59,7 +65,7 @@ def _on_grid(
     frame: Frame,
     observed: np.ndarray,
     precision: np.ndarray,
-    process: Process,
+    process: GaussianProcess,
     kernel: Correlation,
     new: np.ndarray,
 ) -> np.ndarray:

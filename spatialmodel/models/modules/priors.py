@@ -10,7 +10,8 @@ from scipy.special import expit, logit
 from ...core.component import Component
 from ...core.errors import InputError
 
-ROUNDS, FIRST_ROUNDS = 2, 10
+ROUNDS = 2
+FIRST_ROUNDS = 10
 # Above one half, a gene would be a member on no evidence of its own.
 LARGEST_SHARE = 0.3
 
@@ -83,8 +84,10 @@ def _two_normals(
     estimate: np.ndarray, precision: np.ndarray, state: Any, spike: float, largest_share: float
 ) -> Loadings:
     """Take a few fixed-point steps in the slab's share and variance, and keep the one with most evidence."""
-    widths, smallest_share = np.array([[1.0], [spike**2]]), 0.1 / len(estimate)
-    squared, tiny = estimate**2 * precision, 1e-6 / precision.max()
+    widths = np.array([[1.0], [spike**2]])
+    smallest_share = 0.1 / len(estimate)
+    squared = estimate**2 * precision
+    tiny = 1e-6 / precision.max()
     share, slab = state or (0.1, max(float(np.sum(estimate**4) / (np.sum(estimate**2) + tiny)) / 3, tiny))
     rounds = []
     for _ in range(ROUNDS if state else FIRST_ROUNDS):

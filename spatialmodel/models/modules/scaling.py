@@ -7,15 +7,17 @@ from scipy import sparse
 
 from ...core.counts import Counts
 from ...core.runtime import Runtime
+from .defaults import ModuleDefaults
 from .frame import indicator
 
 # Without residuals' natural limit, a location whose chosen genes are all 0 would have no noise at all.
 PRECISION_RANGE = 100
-SHORT_LIST = 500
+# A gene that a section never shows counts as seen this often there, so that nothing is divided by zero.
+UNSEEN = 1e-3
 
 
 @dataclass(frozen=True)
-class Scaled:
+class ScaledCounts:
     """Y = count / `depth` × `factors` − `offsets`, the last two by section and gene, and its noise."""
 
     counts: Counts
@@ -26,13 +28,17 @@ class Scaled:
     offsets: np.ndarray
     #: How far Y moves when a gene doubles, for residuals; otherwise 1.
     unit: np.ndarray
-    #: Whether Y holds Pearson residuals: centred, capped, with noise by gene and a depth that may be wrong.
+    #: Whether Y holds Pearson residuals: centred, capped, and with noise by gene.
     residual: bool
+    #: Whether an error in a location's depth is allowed for.
+    depth_is_uncertain: bool
     #: Each gene's mean square, weighted by `location_precision`.
     variance: np.ndarray
     location_precision: np.ndarray
     #: The largest Pearson residual that each gene may have.
     ceiling: np.ndarray | None = None
+    #: Sections × genes: the response to a fold change, relative to `unit`.
+    response: np.ndarray | None = None
 
     @property
     def spans(self) -> list[slice]:
@@ -64,20 +70,18 @@ class Scaled:
     @property
     def depth_direction(self) -> np.ndarray:
         """How an error in depth moves a row of Y: one row, or none if depth is taken as exact."""
-        totals = self.counts.margins.gene_totals
-        # A short list may be all one programme, whose shared rise is no error: the other genes fix the depth.
-        short = len(self.columns) < SHORT_LIST and totals[self.columns].sum() < totals.sum() / 2
-        return self.unit[None, :][: int(self.residual and not short)]
+        return self.unit[None, :][: int(self.depth_is_uncertain)]
 
     def block(self, span: slice) -> sparse.csr_array:
         """The sparse part of some rows."""
         counts = self.counts.block(span)[:, self.columns]
-        sizes, genes = np.diff(counts.indptr), counts.indices
-        depth = np.repeat(self.depth[span], sizes)
+        genes = counts.indices
+        depth = np.repeat(self.depth[span], np.diff(counts.indptr))
         values = counts.data / depth * self.by_entry(self.factors, counts, span)
-        if self.ceiling is not None:
+        if self.ceiling is not None and self.response is not None:
             # One count at a shallow location, or one spike, must not outweigh the rest of its gene.
-            values = np.minimum(values, self.unit[genes] + self.ceiling[genes] / np.sqrt(depth))
+            usual = self.by_entry(self.response * self.unit, counts, span)
+            values = np.minimum(values, usual + self.ceiling[genes] / np.sqrt(depth))
         return sparse.csr_array((values, genes, counts.indptr), counts.shape)
 
     def by_entry(self, table: np.ndarray, block: sparse.csr_array, span: slice) -> np.ndarray:
@@ -87,38 +91,64 @@ class Scaled:
         return table[np.repeat(self.sections[span], np.diff(block.indptr)), block.indices]
 
 
-def section_totals(counts: Counts, sections: np.ndarray, runtime: Runtime) -> np.ndarray:
-    """Sections × all genes."""
+def scale_counts(
+    counts: Counts, columns: np.ndarray, sections: np.ndarray, defaults: ModuleDefaults, runtime: Runtime
+) -> ScaledCounts:
+    """Scale some columns as `defaults` say."""
+    if defaults.scaling == "pearson":
+        return pearson_residuals(counts, columns, sections, defaults, runtime)
+    return per_ten_thousand(counts, columns, sections, runtime)
+
+
+def pearson_residuals(
+    counts: Counts, columns: np.ndarray, sections: np.ndarray, defaults: ModuleDefaults, runtime: Runtime
+) -> ScaledCounts:
+    """Departures from depth × the gene's mean in its section, scaled so that counting noise is 1 / depth.
+
+    A fold change counts the same in sections whose means are alike. Where they are far apart it cannot:
+    a section with a stray count of a gene would drown those that express it.
+    """
+    margins = counts.margins
+    depth = margins.location_totals / margins.location_totals.mean()
     by_section = indicator(sections)
-    if by_section.shape[1] == 1:
-        return counts.margins.gene_totals[None, :]
-    parts = runtime.threads(lambda span: by_section[span].T.tocsr() @ counts.block(span), counts.spans)
-    return sparse.csr_array(sum(parts)).toarray()
-
-
-def pearson_residuals(counts: Counts, columns: np.ndarray, sections: np.ndarray, runtime: Runtime) -> Scaled:
-    """Departures from depth × the gene's mean in its section, scaled so that counting noise is 1 / depth."""
-    depth = counts.margins.location_totals / counts.margins.location_totals.mean()
-    by_section = indicator(sections)
-    unit = np.sqrt(counts.margins.gene_totals[columns] / len(depth))
-    mean = section_totals(counts, sections, runtime)[:, columns] / (depth @ by_section)[:, None]
-    factors = np.divide(unit, mean, out=np.zeros_like(mean), where=mean > 0)
-    scaled = Scaled(counts, columns, sections, depth, factors, np.zeros_like(mean), unit, True, unit, depth)
-
+    n_sections = by_section.shape[1]
+    totals = counts.totals_by(sections, n_sections) if n_sections > 1 else margins.gene_totals[None, :]
+    totals = np.maximum(totals[:, columns], UNSEEN)
+    overall_mean = totals.sum(axis=0) / len(depth)
+    section_mean = totals / (depth @ by_section)[:, None]
+    ratio = section_mean / overall_mean
+    response = np.sqrt(ratio / np.clip(ratio, 1 / defaults.batch_fold, defaults.batch_fold))
+    unit = np.sqrt(overall_mean)
+    is_short = len(columns) < defaults.short_list and totals.sum() < margins.gene_totals.sum() / 2
+    scaled = ScaledCounts(
+        counts,
+        columns,
+        sections,
+        depth,
+        factors=response * unit / section_mean,
+        offsets=np.zeros_like(totals),
+        unit=unit,
+        residual=True,
+        depth_is_uncertain=not is_short,
+        variance=unit,
+        location_precision=depth,
+        response=response,
+    )
     spread = np.sqrt(np.maximum(_centred(scaled, by_section, runtime).variance, 1))
     # The fewer locations a gene is seen in, the less one of them may say. A count of 1 is always allowed.
-    ceiling = np.maximum(spread * np.sqrt(9 + counts.margins.gene_detections[columns] / 2), 1 / unit)
+    ceiling = np.maximum(spread * np.sqrt(9 + margins.gene_detections[columns] / 2), 1 / unit)
     return _centred(replace(scaled, ceiling=ceiling), by_section, runtime)
 
 
-def _centred(scaled: Scaled, by_section: sparse.csr_array, runtime: Runtime) -> Scaled:
+def _centred(scaled: ScaledCounts, by_section: sparse.csr_array, runtime: Runtime) -> ScaledCounts:
     weights = sparse.diags_array(scaled.depth) @ by_section
 
     def moments(span: slice) -> np.ndarray:
-        block, here = scaled.block(span), weights[span].toarray()
-        first = block.T @ here
+        block = scaled.block(span)
+        here = weights[span].T.tocsr()
+        first = (here @ block).toarray()
         block.data **= 2
-        return np.stack([first.T, (block.T @ here).T])
+        return np.stack([first, (here @ block).toarray()])
 
     first, second = np.sum(list(runtime.threads(moments, scaled.spans)), axis=0)
     offsets = first / weights.sum(axis=0)[:, None]
@@ -126,10 +156,25 @@ def _centred(scaled: Scaled, by_section: sparse.csr_array, runtime: Runtime) -> 
     return replace(scaled, offsets=offsets, variance=np.maximum(variance, 0))
 
 
-def per_ten_thousand(counts: Counts, columns: np.ndarray, sections: np.ndarray, runtime: Runtime) -> Scaled:
+def per_ten_thousand(
+    counts: Counts, columns: np.ndarray, sections: np.ndarray, runtime: Runtime
+) -> ScaledCounts:
     """Counts per 10,000, neither logged nor centred."""
-    depth, ones = counts.margins.location_totals / 1e4, np.ones((sections.max() + 1, len(columns)))
-    scaled = Scaled(counts, columns, sections, depth, ones, 0 * ones, ones[0], False, ones[0], depth)
+    depth = counts.margins.location_totals / 1e4
+    ones = np.ones((sections.max() + 1, len(columns)))
+    scaled = ScaledCounts(
+        counts,
+        columns,
+        sections,
+        depth,
+        factors=ones,
+        offsets=np.zeros_like(ones),
+        unit=ones[0],
+        residual=False,
+        depth_is_uncertain=False,
+        variance=ones[0],
+        location_precision=depth,
+    )
     squares = sum(runtime.threads(lambda span: scaled.block(span).power(2).sum(axis=0), counts.spans))
     # Counting noise has variance Y / depth.
     precision = np.full(len(depth), np.median(depth) * len(columns) / 1e4)

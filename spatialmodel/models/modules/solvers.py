@@ -11,25 +11,28 @@ from scipy.linalg import cho_solve, cholesky, lapack
 from scipy.spatial.distance import cdist
 
 from ...core.limits import require_memory
-from ...inference.backend import Array, Backend
+from ...inference.backend import Array, Backend, fetch
 from .frame import Frame
 from .grid import Grid
-from .spectrum import Correlation, Process
+from .periodogram import Correlation, GaussianProcess
 
-DENSE_UP_TO = 450
+DENSE_UP_TO = 150
+# Steps of conjugate gradients in one update, from the last solution and from none. Later updates go on.
+WARM_STEPS = 2
+COLD_STEPS = 8
 
 
 @dataclass(frozen=True)
 class MapPosterior:
     """Marginal moments per location, and the log evidence for the map against a map of zeros."""
 
-    process: Process
+    process: GaussianProcess
     mean: Array
     variance: Array
-    evidence: float
+    evidence: Array
     #: What the grid solver starts from next time.
     coefficients: Array = None
-    better_nugget: float = 0.0
+    better_nugget: Array = 0.0
 
 
 class Solver(Protocol):
@@ -42,7 +45,7 @@ class Solver(Protocol):
         self,
         observed: Array,
         precision: Array,
-        process: Process,
+        process: GaussianProcess,
         previous: MapPosterior | None,
         *,
         final: bool,
@@ -57,7 +60,8 @@ class DenseSolver:
     width = 1
 
     def __init__(self, frame: Frame, kernel: Correlation, backend: Backend) -> None:
-        self.kernel, self.backend = kernel, backend
+        self.kernel = kernel
+        self.backend = backend
         self.distance = cdist(frame.points, frame.points)
         self.together = frame.section[:, None] == frame.section
         self.correlations: dict[float, np.ndarray] = {}
@@ -66,12 +70,12 @@ class DenseSolver:
         self,
         observed: Array,
         precision: Array,
-        process: Process,
+        process: GaussianProcess,
         previous: MapPosterior | None,
         *,
         final: bool,
     ) -> MapPosterior:
-        z, w = self.backend.numpy(observed), self.backend.numpy(precision)
+        z, w = fetch(self.backend, observed, precision)
         candidates = (
             [process] if previous is None or previous.process == process else [process, previous.process]
         )
@@ -81,16 +85,17 @@ class DenseSolver:
         inverse = lapack.dtrtri(factor, lower=1, overwrite_c=1)[0]
         variance = np.maximum(1 - np.einsum("ij,ij->j", inverse, inverse), 0) / w
         mean = z - alpha / np.sqrt(w)
-        return MapPosterior(process, self.backend.array(mean), self.backend.array(variance), evidence)
+        return MapPosterior(process, *map(self.backend.array, (mean, variance, np.array(evidence))))
 
     def _factor(
-        self, z: np.ndarray, w: np.ndarray, process: Process
-    ) -> tuple[float, Process, np.ndarray, np.ndarray]:
+        self, z: np.ndarray, w: np.ndarray, process: GaussianProcess
+    ) -> tuple[float, GaussianProcess, np.ndarray, np.ndarray]:
         if process.length_scale not in self.correlations:
             self.correlations[process.length_scale] = (
                 self.kernel(self.distance, process.length_scale) * self.together
             )
-        root, scaled = np.sqrt(w * process.smooth), np.sqrt(w) * z
+        root = np.sqrt(w * process.smooth)
+        scaled = np.sqrt(w) * z
         system = self.correlations[process.length_scale] * root
         system *= root[:, None]
         system.flat[:: len(z) + 1] += 1 + w * process.nugget
@@ -115,7 +120,10 @@ class GridSolver:
         measured: Frame | None = None,
     ) -> None:
         """`measured` has the first points of `frame`, if the others are only to be predicted."""
-        self.frame, self.kernel, self.backend, self.nugget = frame, kernel, backend, nugget
+        self.frame = frame
+        self.kernel = kernel
+        self.backend = backend
+        self.nugget = nugget
         self.n_measured = len((measured or frame).points)
         # A prediction is one solve, and can afford a finer grid.
         self.finest = (measured or frame).cell_for(4 * self.n_measured + (65_536 if measured else 8_192))
@@ -126,12 +134,13 @@ class GridSolver:
         self,
         observed: Array,
         precision: Array,
-        process: Process,
+        process: GaussianProcess,
         previous: MapPosterior | None,
         *,
         final: bool,
     ) -> MapPosterior:
-        xp, scale = array_namespace(observed), process.length_scale
+        xp = array_namespace(observed)
+        scale = process.length_scale
         if scale not in self.grids:
             self.grids[scale] = Grid(
                 self.frame, self.kernel, scale, self.finest, self.n_measured, self.backend
@@ -139,25 +148,26 @@ class GridSolver:
         grid = self.grids[scale]
         warm = None
         if previous and previous.process.length_scale == scale:
-            warm, process = previous.coefficients, replace(process, nugget=previous.better_nugget)
+            warm = previous.coefficients
+            process = replace(process, nugget=previous.better_nugget)
+        n_steps = None if final else COLD_STEPS if warm is None else WARM_STEPS
         # Variance that is too fine for the grid, and all of a stray's, behaves as more nugget.
         nugget = process.nugget + process.smooth * (1 - self.on_grid * (1 - grid.unresolved))
         kept = 1 / (1 + nugget * precision)
         weight = precision * kept
-        coefficients, gain = grid.condition(observed, weight, process.smooth, warm, 1e-4 if final else 5e-3)
+        coefficients, gain = grid.condition(observed, weight, process.smooth, warm, n_steps)
         smooth = grid.values(coefficients)
         variance, log_determinant = grid.spread(weight, process.smooth, local=final)
-        variance *= self.on_grid
-        evidence = 0.5 * (
-            gain - log_determinant + float(xp.sum((precision - weight) * observed**2 + xp.log(kept)))
-        )
+        variance = variance * self.on_grid
+        evidence = 0.5 * (gain - log_determinant + xp.sum((precision - weight) * observed**2 + xp.log(kept)))
         residual = observed - smooth
         better = _better_nugget(process.nugget, residual, weight, variance) if self.nugget else 0.0
-        mean, variance = observed - kept * residual, kept * (nugget + kept * variance)
+        mean = observed - kept * residual
+        variance = kept * (nugget + kept * variance)
         return MapPosterior(process, mean, variance, evidence, coefficients, better)
 
 
-def _better_nugget(nugget: float, residual: Array, weight: Array, variance: Array) -> float:
+def _better_nugget(nugget: Array, residual: Array, weight: Array, variance: Array) -> Array:
     """One step of Fisher scoring.
 
     Scattered locations leak a smooth map's power into all frequencies, so the periodogram says little about
@@ -166,7 +176,8 @@ def _better_nugget(nugget: float, residual: Array, weight: Array, variance: Arra
     xp = array_namespace(residual)
     expected = weight * xp.clip(1 - weight * variance, 0.1, None)
     step = xp.sum((weight * residual) ** 2 - expected) / xp.sum(expected**2)
-    return max(nugget + float(step), nugget / 4)
+    # It falls to a quarter at most.
+    return nugget / 4 + xp.clip(step + 3 * nugget / 4, 0.0, None)
 
 
 def make_solver(choice: str, frame: Frame, kernel: Correlation, backend: Backend, *, nugget: bool) -> Solver:

@@ -29,58 +29,71 @@ STICKINESS = 0.25
 
 
 @dataclass(frozen=True)
-class Process:
+class GaussianProcess:
     """A map's prior: covariance `smooth` · kernel(distance, `length_scale`) + `nugget` · identity."""
 
     length_scale: float
     smooth: float
-    nugget: float
+    #: The grid solver refines the nugget, and keeps it on its device as an array of no dimensions.
+    nugget: Array
 
 
-class Spectrum:
-    """Fits a `Process` to noisy maps that share one frame and one set of weights."""
+class Periodogram:
+    """Fits a `GaussianProcess` to noisy maps that share one frame and one set of weights."""
 
     def __init__(
         self, frame: Frame, weights: np.ndarray, kernel: Correlation, backend: Backend, *, nugget: bool
     ) -> None:
-        cell, weights = frame.cell, weights * frame.on_grid
+        cell = frame.cell
+        weights = weights * frame.on_grid
         nodes, self.shape = frame.nearest(cell, gap=int(GAP / cell) + 1)
         weights = weights / np.linalg.norm(weights)
         flat = np.ravel_multi_index(nodes.T, self.shape)
         binning = sparse.diags_array(weights) @ indicator(flat, int(np.prod(self.shape)))
         bands, size = _bands(self.shape, highest=HIGHEST_FREQUENCY * cell)
-        self.backend, self.nugget = backend, nugget
-        self.binning, self.bands = backend.matrix(binning), backend.matrix(bands)
+        self.nugget = nugget
+        self.binning = backend.matrix(binning)
+        self.bands = backend.matrix(bands)
         self.squared_weights = backend.array(weights**2)
         # There cannot be more independent coefficients than locations.
         self.freedom = size * min(1.0, 1 / np.sum(weights**4) / size.sum())
         self.scales = _ladder(kernel, frame, shortest=0.8 if nugget else 0.3)
         self.expected = _expected(binning.sum(axis=0).reshape(self.shape), bands, cell, kernel, self.scales)
 
-    def fit(self, observed: Array, noise: Array, previous: Process | None) -> Process:
-        """The best process for a map that was `observed` with independent errors of variance `noise`."""
+    def power(self, observed: Array, noise: Array) -> Array:
+        """A map's power in each band, and last the power of independent errors of variance `noise`."""
         xp = array_namespace(observed)
         coefficients = xp.fft.rfftn(xp.reshape(self.binning.T @ observed, self.shape))
-        power = self.bands @ xp.reshape(xp.real(coefficients * xp.conj(coefficients)), (-1,))
-        floor = float(xp.sum(self.squared_weights * noise))
-        smooth, white, score = self._maximise(self.backend.numpy(power), floor)
+        by_band = self.bands @ xp.reshape(xp.real(coefficients * xp.conj(coefficients)), (-1,))
+        return xp.concat([by_band, xp.sum(self.squared_weights * noise, axis=0, keepdims=True)])
+
+    def fit(self, power: np.ndarray, previous: GaussianProcess | None) -> GaussianProcess:
+        """The best process for a map with this `power`."""
+        floor = float(power[-1])
+        smooth, white, score = self._maximise(power[:-1], floor)
         if previous is not None:
             score += STICKINESS * (self.scales == previous.length_scale)
         best = np.argmax(score)
-        return Process(float(self.scales[best]), float(smooth[best]), float(white[best] - floor))
+        return GaussianProcess(float(self.scales[best]), float(smooth[best]), float(white[best] - floor))
 
     def _maximise(self, power: np.ndarray, floor: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Fisher scoring for the two variances, at every length scale at once."""
-        shapes, smallest = self.expected, 1e-9 * floor
+        shapes = self.expected
+        smallest = 1e-9 * floor
         level = max(float(np.average(power, weights=self.freedom)), floor)
+        smooth = np.full(len(shapes), level / 2)
         # Unbounded, a huge smooth variance could pass its leakage at the tissue's edge off as fine detail.
-        smooth, largest = np.full(len(shapes), level / 2), (4 if self.nugget else 1.5) * level
+        largest = (4 if self.nugget else 1.5) * level
         white = np.full(len(shapes), max(level / 2, floor) if self.nugget else floor)
         for _ in range(12):
             weight = self.freedom / (smooth[:, None] * shapes + white[:, None]) ** 2
             shaped = weight * shapes
-            ww, sw, ss = weight.sum(axis=1), shaped.sum(axis=1), (shaped * shapes).sum(axis=1)
-            wp, sp = weight @ power, shaped @ power
+            # The normal equations, in s for the smooth part, w for the white part and p for the power.
+            ww = weight.sum(axis=1)
+            sw = shaped.sum(axis=1)
+            ss = (shaped * shapes).sum(axis=1)
+            wp = weight @ power
+            sp = shaped @ power
             if self.nugget:
                 step = (ss * wp - sw * sp) / np.maximum(ss * ww - sw**2, 1e-12 * ss * ww)
                 white = np.maximum(np.clip(step, white / 4, wp / ww), floor)

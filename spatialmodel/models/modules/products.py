@@ -4,24 +4,25 @@ from collections.abc import Callable
 from functools import reduce
 from operator import add
 
-import numpy as np
 from array_api_compat import array_namespace, device
 from scipy import sparse
 
 from ...core.runtime import Runtime, each
 from ...inference.backend import Array, Backend, Matrix
 from .frame import indicator
-from .scaling import Scaled
+from .scaling import ScaledCounts
 
 
-class Operators:
+class CountProducts:
     """B·Yᵀ and A·Y, and the same with Y squared elementwise, block by block on threads.
 
     B is rows × genes and A is rows × locations. No step makes a second array of A's size.
     """
 
-    def __init__(self, scaled: Scaled, backend: Backend) -> None:
-        self.scaled, self.backend, self.spans = scaled, backend, scaled.spans
+    def __init__(self, scaled: ScaledCounts, backend: Backend) -> None:
+        self.scaled = scaled
+        self.backend = backend
+        self.spans = scaled.spans
         self.offsets = backend.array(scaled.offsets)
         self.sections = [
             backend.matrix(indicator(scaled.sections[span], len(scaled.offsets))) for span in self.spans
@@ -30,16 +31,17 @@ class Operators:
 
     def times(self, by_gene: Array, weights: Array | None = None) -> tuple[Array, Array]:
         """`by_gene` · Yᵀ and, with `weights`, (Y ⊙ Y) · `weights`."""
-        xp, n = array_namespace(by_gene), len(self.scaled.sections)
+        xp = array_namespace(by_gene)
+        n = len(self.scaled.sections)
         linear = xp.empty((by_gene.shape[0], n), dtype=xp.float64, device=device(by_gene))
         squared = None if weights is None else xp.empty_like(linear[0, :])
-        shift, squared_shift = (
-            self.offsets @ by_gene.T,
-            None if weights is None else self.offsets**2 @ weights,
-        )
+        shift = self.offsets @ by_gene.T
+        squared_shift = None if weights is None else self.offsets**2 @ weights
 
         def product(index: int) -> None:
-            (values, squares), sections, rows = self._block(index), self.sections[index], self.spans[index]
+            values, squares = self._block(index)
+            sections = self.sections[index]
+            rows = self.spans[index]
             linear[:, rows] = (values @ by_gene.T - sections @ shift).T
             if squared is not None:
                 squared[rows] = squares @ weights + sections @ squared_shift
@@ -53,7 +55,9 @@ class Operators:
         """Yᵀ · diag(`weights`) · `by_location`ᵀ and, if `squared`, (Y ⊙ Y)ᵀ · `weights`."""
 
         def product(index: int) -> tuple[Array, ...]:
-            (values, squares), sections, rows = self._block(index), self.sections[index], self.spans[index]
+            values, squares = self._block(index)
+            sections = self.sections[index]
+            rows = self.spans[index]
             weighted = (by_location[:, rows] * weights[rows]).T
             by_squares = (squares.T @ weights[rows], sections.T @ weights[rows]) if squared else ()
             return values.T @ weighted, sections.T @ weighted, *by_squares
@@ -63,11 +67,11 @@ class Operators:
         linear -= self.offsets.T @ by_section
         return linear, by_squares[0] + (self.offsets**2).T @ by_squares[1] if squared else None
 
-    def summed(self, term: Callable[[slice], Array]) -> np.ndarray:
+    def summed(self, term: Callable[[slice], Array]) -> Array:
         """A sum over blocks of locations, whose working arrays stay in the cache."""
-        return self.backend.numpy(sum(each(term, self.spans)))
+        return sum(each(term, self.spans))
 
-    def moments(self, by_location: Array, weights: Array) -> np.ndarray:
+    def moments(self, by_location: Array, weights: Array) -> Array:
         """`by_location` · diag(`weights`) · `by_location`ᵀ."""
         return self.summed(lambda rows: (by_location[:, rows] * weights[rows]) @ by_location[:, rows].T)
 

@@ -1,0 +1,37 @@
+"""The probability that a gene belongs to a module, once the maps are known."""
+
+import numpy as np
+from scipy.special import expit, logit
+
+from .factorization import Factorization
+from .priors import LoadingPrior
+
+
+def inclusion_probabilities(state: Factorization, prior: LoadingPrior, inflation: np.ndarray) -> np.ndarray:
+    """Factors × genes. The fit's own probabilities are too bold in three ways, each of which is undone here.
+
+    - It takes residuals as independent. `inflation` widens each loading's variance for their correlation.
+    - It measures a change against the bulk of the genes. Where a module takes a large share of the counts, a
+      gene can differ from the bulk and keep its share of the total. The smaller of the two changes counts.
+    - It learns each module's prior by itself, so that with many modules every gene would join one by chance.
+    """
+    cross, _, moments = state.sums_by_gene()
+    n_factors = len(state.rows)
+    depth = state.scaled.depth_direction
+    energy = np.diag(moments)[:n_factors, None]
+    unexplained = (cross.T - moments @ np.vstack([state.visible, depth]))[:n_factors] / energy
+    against_bulk = state.loadings + unexplained
+    follows_depth = np.linalg.lstsq(moments[:n_factors, :n_factors], moments[:n_factors, n_factors:])[0]
+    against_total = state.visible + unexplained + follows_depth @ depth
+    # The value nearest to zero between the two.
+    estimates = np.median([against_bulk, against_total, np.zeros_like(against_bulk)], axis=0)
+    precisions = state.gene_precision * energy / (1 + state.defaults.field_margin * (inflation - 1))
+    pip = np.array(
+        [
+            prior.posterior(estimate, precision, row.state).pip
+            for estimate, precision, row in zip(estimates, precisions, state.rows, strict=True)
+        ]
+    )
+    learnt_share = np.clip(state.pip.mean(axis=1, keepdims=True), 1e-9, 0.5)
+    share = np.minimum(learnt_share, state.defaults.memberships / n_factors)
+    return expit(logit(pip) + logit(share) - logit(learnt_share))

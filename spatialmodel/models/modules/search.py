@@ -1,0 +1,151 @@
+"""Compares whole fits, to make the moves that coordinate ascent cannot make by itself."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ...inference.variational import Optimum
+from .defaults import ModuleDefaults
+from .factorization import Factorization
+from .start import sparsest_loadings
+
+#: A map is compared with this many others at a time, on about this many locations.
+N_PARENTS = 3
+N_COMPARED = 4_000
+
+Result = Optimum[Factorization]
+
+
+def simplest_fit(first: Result, refit: Callable[[np.ndarray], Result], defaults: ModuleDefaults) -> Result:
+    """Give each programme one factor. `refit` runs a fit from the given loadings.
+
+    A factor that holds two programmes is split, and one that only corrects larger ones is dropped. Two like
+    maps may be one programme whose genes were dealt to two factors; they are joined if that raises the ELBO.
+    """
+    result = first
+    for attempt in range(defaults.most_refits):
+        state = result.state
+        redundant = redundant_factors(state, defaults)
+        start, was_split = _next_start(state, redundant, defaults)
+        if redundant.any() or (was_split and attempt == 0):
+            result = refit(start)
+            continue
+        twin = _twins(state, defaults)
+        if not np.any(twin > defaults.alike):
+            break
+        dropped = twin >= min(twin.max(), defaults.same)
+        joined = refit(sparsest_loadings(state.scaled, state.loadings[~dropped]))
+        if joined.elbo[-1] <= result.elbo[-1]:
+            break
+        result = joined
+    return result
+
+
+def split_ends(rows: np.ndarray, defaults: ModuleDefaults) -> np.ndarray:
+    """Give the genes that fall with a map a factor of their own, where they hold much of its variance.
+
+    K programmes that tile a tissue need only K − 1 factors: the last shows as the falling end of the others.
+    `rows` are loadings in units of noise, of length 1, and the largest are positive.
+    """
+    # A gene that rises with a map of its own need not fall with the others as well.
+    rows = np.where((rows < 0) & (rows.max(axis=0, initial=0) > -rows), 0, rows)
+    rising = np.maximum(rows, 0)
+    falling = np.maximum(-rows, 0)
+    # Fourth powers, so that a faint drift in hundreds of genes is no programme. A gene's falls add up.
+    rising_strength = np.linalg.norm(rising**2, axis=1)
+    falling_strength = np.linalg.norm(falling * np.linalg.norm(falling, axis=0), axis=1)
+    has_two_ends = falling_strength > defaults.own_end * (rising_strength + falling_strength)
+    split = list(np.where(has_two_ends[:, None], rising, rows))
+    for end in falling[has_two_ends]:
+        if _likeness(np.array([*split, end]), -np.arange(len(split) + 1))[-1] < defaults.alike:
+            split = [np.where((row < 0) & (end > end.max() / 4), 0, row) for row in split]
+            split.append(end / np.linalg.norm(end))
+    return np.reshape(split, (-1, rows.shape[1]))
+
+
+def redundant_factors(state: Factorization, defaults: ModuleDefaults) -> np.ndarray:
+    """Mark the factors that only correct the linear model for larger ones.
+
+    Where two modules multiply their effects on shared genes, or a response curves, enough locations give
+    the difference a factor of its own. Its map is then a quadratic function of theirs: almost wholly, or,
+    if it is faint beside them in its own genes and so noisy, far better than any linear function does.
+    A factor with much the same loadings as a stronger one holds what that one's process could not follow.
+    """
+    maps, loadings = _standard(state)
+    sizes = state.pip.sum(axis=1)
+    squared = loadings**2
+    # The variance that other factors give to this one's genes, relative to its own.
+    crowding = squared @ squared.sum(axis=0) / np.maximum(np.sum(squared**2, axis=1), 1e-300) - 1
+    is_faint = crowding > defaults.minor
+    sample = maps[:, np.argsort(maps.sum(axis=0))[:: 1 + maps.shape[1] // N_COMPARED]]
+    variance = squared.sum(axis=1)
+    is_larger = (sizes > sizes[:, None]) | (variance > defaults.minor * variance[:, None])
+    left = [_unexplained(own, sample[larger]) for own, larger in zip(sample, is_larger, strict=True)]
+    by_line, by_curve = np.reshape(left, (-1, 2)).T
+    is_curved = by_curve < by_line * np.where(is_faint, 0.5, 0.4)
+    follows = (by_curve < defaults.unexplained) | (is_curved & (is_faint | (by_curve < 0.3)))
+    # One that dominates its genes must rise with another, as tiles do not, and be small or follow closely.
+    correlation = sample @ sample.T / sample.shape[1]
+    rises_with = is_larger & (correlation > 0.5)
+    is_small = sizes > defaults.minor * sizes[:, None]
+    is_close = by_curve[:, None] < defaults.unexplained / 2
+    follows &= (crowding > 1) | np.any(rises_with & (is_small | is_close), axis=1)
+    return follows | (_likeness(loadings, variance) > defaults.alike)
+
+
+def _twins(state: Factorization, defaults: ModuleDefaults) -> np.ndarray:
+    """Each map's largest correlation with a stronger factor's, or with a much stronger one's mirror image."""
+    maps, loadings = _standard(state)
+    variance = np.sum(loadings**2, axis=1)
+    correlation = maps @ maps.T / maps.shape[1]
+    alike = correlation * (variance > variance[:, None])
+    mirrored = -correlation * (defaults.minor_end * variance > variance[:, None])
+    return np.max(np.maximum(alike, mirrored), axis=1, initial=0)
+
+
+def _standard(state: Factorization) -> tuple[np.ndarray, np.ndarray]:
+    """The maps at unit variance, and their loadings, of which the largest are positive."""
+    maps = state.backend.numpy(state.means)
+    size = np.maximum(maps.std(axis=1, keepdims=True), 1e-100)
+    size *= np.where(np.sum(state.loadings**3, axis=1, keepdims=True) < 0, -1, 1)
+    return maps / size, state.loadings * size
+
+
+def _next_start(
+    state: Factorization, dropped: np.ndarray, defaults: ModuleDefaults
+) -> tuple[np.ndarray, bool]:
+    """The other factors' loadings, in their sparsest basis and split. Also whether the split changed them."""
+    weight = np.sqrt(state.gene_precision)
+    rows = sparsest_loadings(state.scaled, state.loadings[~dropped]) * weight
+    rows *= np.where(np.sum(rows**3, axis=1) < 0, -1, 1)[:, None] / np.linalg.norm(
+        rows, axis=1, keepdims=True
+    )
+    split = split_ends(rows, defaults)
+    is_same = len(split) == len(rows) and np.all(np.linalg.norm(split, axis=1) > 0.99)
+    return split / weight, not is_same
+
+
+def _likeness(rows: np.ndarray, strength: np.ndarray) -> np.ndarray:
+    """Each row's largest cosine with a stronger one."""
+    length = np.maximum(np.linalg.norm(rows, axis=1), 1e-100)
+    cosine = rows @ rows.T / np.outer(length, length)
+    return np.max(cosine * (strength > strength[:, None]), axis=1, initial=0)
+
+
+def _unexplained(values: np.ndarray, others: np.ndarray) -> tuple[float, float]:
+    """The shares of variance left by a linear and a quadratic function of the best few of `others`."""
+
+    def left(chosen: list[int], curved: bool = True) -> float:
+        design = np.vstack([np.ones(len(values)), others[chosen]])
+        if curved:
+            first, second = np.triu_indices(len(design))
+            design = design[first] * design[second]
+        if len(values) < 2 * len(design):
+            return 1.0
+        fitted = np.linalg.lstsq(design @ design.T, design @ values)[0] @ design
+        return np.sum((values - fitted) ** 2) / (len(values) - len(design)) / max(values.var(), 1e-12)
+
+    parents: list[int] = []
+    for _ in range(min(N_PARENTS, len(others))):
+        parents = min(([*parents, new] for new in range(len(others)) if new not in parents), key=left)
+    return (left(parents, curved=False), left(parents)) if parents else (1.0, 1.0)
