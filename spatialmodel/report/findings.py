@@ -12,7 +12,7 @@ import xarray as xr
 
 from .cohort import subject
 from .markers import ALPHA
-from .results import Results
+from .results import Results, scale_of
 
 # The usual bounds for chains that agree and have enough independent draws.
 MOST_R_HAT = 1.1
@@ -22,8 +22,16 @@ MOST_ZONE_SHARE = 0.5
 #: What each status of a domain or module says about it. Any other is quoted as it is.
 _STATUSES = {
     "too small": "too few locations to describe",
-    "uncertain": "most locations could as well belong to another domain",
+    "uncertain": "mostly mixed with other domains",
     "unstable": "another analysis of the same tissue would draw this differently",
+    "gradient": "a slice of a smooth change, so its borders are arbitrary",
+    "one section": "found in one section only. It may be that sample's own tissue, or an effect of handling",
+    "one batch": "found in one batch only. It may be those samples' own tissue, or an effect of handling",
+    "follows depth": "probably technical. It follows the number of molecules captured",
+    "follows mitochondrial share": "probably technical. It follows the share of mitochondrial counts",
+    "follows a field of view": "probably technical. It follows the edges of the microscope's fields",
+    "not reproducible": "not found again in other halves of the data",
+    "not assessed": "fitted by an earlier version, which did not check modules",
 }
 
 
@@ -103,6 +111,12 @@ def judged(results: Results, notes: Iterable[str]) -> Verdict:
     findings: list[Finding] = []
     if (key := results.first("domains")) is not None:
         findings.append(Finding("result", _why_this_many(results, key)))
+        if "scale" in (learnt := results.stored[key].estimates.attrs) and len(results.domains) > 1:
+            text = (
+                f"They describe the tissue at a scale of about {scale_of(learnt)}; finer structure is "
+                "smoothed."
+            )
+            findings.append(Finding("result", text))
         findings += _by_status("domain", results.domains)
         findings += _domain_doubts(results.stored[key].estimates)
     if (key := results.first("modules")) is not None:
@@ -142,6 +156,8 @@ def _by_status(kind: Literal["domain", "module"], table: pd.DataFrame) -> Iterat
 
 def meaning(status: str) -> str:
     """A status in plain words."""
+    if status.startswith("technical: "):
+        return f"probably technical. Most of the leading genes are of the class “{status.partition(': ')[2]}”"
     return _STATUSES.get(status, status)
 
 

@@ -118,6 +118,12 @@ def _domain_layers(results: Results, key: str) -> Iterator[Layer]:
         caption="Where domains mix. The numbers are those in the list of zones.",
         **common,
     )
+    if results.tree is not None:
+        leaves = list(results.stored[key].estimates["leaf"].attrs["categories"])
+        caption = "A cut of the tree of domains. Its slider is under the list of domains."
+        yield Layer(
+            "tree", "Fewer or more domains", slot=f"{key}_leaf", names=leaves, caption=caption, **common
+        )
 
 
 def _module_layers(results: Results, key: str) -> Iterator[Layer]:

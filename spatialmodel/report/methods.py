@@ -5,13 +5,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from .cohort import subject
-from .results import Results
+from .results import Results, scale_of
 from .sheets import Summary
 
 _LAYOUTS = {
     "hexagonal": "on a hexagonal lattice",
     "square": "on a square lattice",
     "irregular": "irregularly",
+}
+
+_DOMAIN_OPTIONS = {
+    "emission": "The likelihood was {}.",
+    "graph_key": "Neighbours came from the graph {}.",
+    "known": "The labels in {} were held fixed.",
+    "init": "The fit started from the labels in {}.",
 }
 
 
@@ -67,32 +74,49 @@ def _domains(results: Results, key: str, n_sections: int) -> Iterator[str]:
     )
     if n_sections > 1 and not settings.get("transferred"):
         yield "The sections were fitted jointly, with shared labels and no neighbours across sections."
-    if learnt.get("from_counts"):
-        yield (
-            "Counts were normalised by each location's total and log-transformed, and reduced to "
-            f"{learnt['n_components']} components."
-        )
-    elif model.get("use_rep"):
-        yield f"Expression entered as the embedding “{model['use_rep']}”."
-    if learnt.get("pooling"):
-        yield f"They were averaged over neighbours (pooling {learnt['pooling']:.2g})."
-    if model.get("grid"):
-        yield f"Cells were binned into squares of {results.length(model['grid'])}."
-    if learnt.get("image_weight"):
-        yield f"Cell composition entered with a weight of {learnt['image_weight']:.2g}."
+        if (n_batches := learnt.get("n_batches", n_sections)) > 1:
+            named = f" (“{model['batch_key']}”)" if model.get("batch_key") else ""
+            yield f"Expression was corrected between {n_batches} batches{named}."
+    yield from _domain_inputs(results, model, learnt)
     if "candidate_score" in estimates:
         tried = estimates["candidate"].to_numpy()
         yield (
             f"The number of domains, {learnt['n_domains']}, was chosen among {tried.min()} to {tried.max()} "
-            "by its gain in fit over the gain that dividing noise gives."
+            "by what each further domain explains, against what dividing noise does."
         )
     elif not settings.get("transferred"):
         yield f"The number of domains was set to {learnt['n_domains']}."
     strength = f", with a strength of {learnt['strength']:.2g}" if "strength" in learnt else ""
     yield f"The label prior was {_named(model.get('prior'))}{strength}."
-    if {"chain", "draw"} <= set(estimates.sizes):
-        sizes = estimates.sizes
-        yield f"The posterior was sampled by {sizes['chain']} chains of {sizes['draw']} draws."
+    sizes = estimates.sizes
+    if (engine := _named(settings.get("inference"))) == "“gibbs”" and "draw" in sizes:
+        yield f"The posterior was sampled by {sizes['chain']} Gibbs chains of {sizes['draw']} draws."
+    else:
+        yield f"The inference was {engine}."
+    if len(estimates["value"].attrs["categories"]) != learnt["n_domains"]:
+        yield "The domains were edited after the fit."
+
+
+def _domain_inputs(results: Results, model: Mapping[str, Any], learnt: Mapping[str, Any]) -> Iterator[str]:
+    if model.get("grid"):
+        yield f"Cells were binned into squares of {results.length(model['grid'])}."
+    if learnt.get("from_counts"):
+        yield (
+            "Counts were normalised for each location's depth, log-transformed, and reduced to "
+            f"{learnt['n_components']} components."
+        )
+    elif model.get("use_rep"):
+        yield f"Expression entered as the embedding “{model['use_rep']}”."
+    if learnt.get("pooling"):
+        scale = f", a scale of about {scale_of(learnt)}" if "scale" in learnt else ""
+        yield f"Values were averaged over neighbours (pooling {learnt['pooling']:.2g}{scale})."
+    if learnt.get("image_weight"):
+        yield f"Cell composition entered with a weight of {learnt['image_weight']:.2g}."
+    for name, weight in learnt.get("modality_weights", {}).items():
+        yield f"The modality “{name}” entered with a learnt weight of {weight:.2g}."
+    for setting, sentence in _DOMAIN_OPTIONS.items():
+        if model.get(setting):
+            yield sentence.format(_named(model[setting]))
 
 
 def _markers(results: Results, key: str, n_sections: int) -> Iterator[str]:
@@ -211,7 +235,7 @@ _DESCRIPTIONS = {
 
 def _named(component: Any) -> str:
     name = component["name"] if isinstance(component, Mapping) else component
-    return f"“{str(name).replace('_', ' ')}”"
+    return f"“{name}”"
 
 
 def _listed(names: Sequence[Any]) -> str:

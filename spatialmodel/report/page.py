@@ -179,6 +179,7 @@ class Page:
     def _manifest(self) -> dict[str, Any]:
         """What `scripts/page.js` hands to the other scripts."""
         plan = self.plan
+        tree = self.results.tree
         classes = sorted({name for sheet in self.sheets for name in sheet.description["nuclei"] or ()})
         return {
             "nuclei": {"names": classes, "colours": palette(len(classes))},
@@ -187,6 +188,7 @@ class Page:
             "missing": MISSING,
             "sheets": [sheet.description for sheet in self.sheets],
             "layers": [layer.describe() for layer in plan.layers],
+            "tree": tree and {"cuts": tree.cuts, "first": min(len(self.results.domains), len(tree.cuts))},
             "moduleKey": self.modules and self.modules.key,
             "genes": {
                 "names": self.results.tissue.genes[plan.genes.order].tolist(),

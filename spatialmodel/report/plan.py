@@ -76,7 +76,7 @@ class Plan:
             n_genes = max(n_named, int(budget.spare_values / n_places))
             per_block = max(1, int(_VALUES_PER_BLOCK / n_places), n_genes * n_sections // 2_000)
         genes = GeneMaps.of(results.tissue, [*named_genes, *further_genes], n_genes, per_block)
-        n_fine = max(1, sum(layer.places == "fine" for layer in layers) / 4)
+        n_fine = max(1, sum(layer.places == "fine" for layer in layers) / 5)
         rasters = [layer.places for layer in layers if layer.places.startswith(RASTER)]
         places = {"fine": budget.places / n_fine, "coarse": coarse}
         places |= {name: budget.pixel_values / len(rasters) for name in rasters}

@@ -1,5 +1,6 @@
 """Finds a table's results by their recorded kind."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,8 +14,10 @@ from ..core.errors import InputError
 from ..core.fit import Fit
 from ..core.slots import Stored
 from ..core.tissue import Tissue
+from ..display.colours import label_colours
 from ..display.labels import Labels, labels_of, tissue_of
 from ..spatial.units import microns_per_unit
+from .tree import Tree
 
 #: The kinds that have a part of their own, and the estimates that it needs. A result of any other kind, or
 #: one whose slots were deleted, is shown by its dimensions alone.
@@ -81,6 +84,19 @@ class Results:
         return table[table["n_locations"] > 0]
 
     @cached_property
+    def tree(self) -> Tree | None:
+        """The tree of the domains, if their fit made one."""
+        if (key := self.first("domains")) is None or not {"leaf", "tree_left"} <= set(
+            self.stored[key].estimates
+        ):
+            return None
+        estimates = self.stored[key].estimates
+        merges = get.domain_tree(self.tissue, key=key)
+        fitted = estimates["domain"].to_numpy().tolist()
+        colours = dict(zip(fitted, label_colours(self.tissue.table, key, fitted), strict=True))
+        return Tree.of(merges, list(estimates["leaf"].attrs["categories"]), colours) if len(merges) else None
+
+    @cached_property
     def modules(self) -> pd.DataFrame:
         return get.modules(self.tissue, key=self.keys("modules")[0])
 
@@ -106,3 +122,8 @@ def length(value: float, microns: float | None) -> str:
     """Two significant digits, in micrometres where the coordinates' unit is known."""
     rounded = float(f"{value * (microns or 1):.2g}")
     return f"{rounded:,.10g} {'µm' if microns else 'units'}"
+
+
+def scale_of(learnt: Mapping[str, Any]) -> str:
+    """The scale at which domains were fitted, in words."""
+    return length(learnt["scale"], 1 if learnt["scale_unit"] == "µm" else None)

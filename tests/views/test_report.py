@@ -193,7 +193,7 @@ def test_a_model_that_the_report_does_not_know_gets_its_maps_and_tables(table, t
     assert [layer["title"] for layer in layers] == ["hot", "hot_call", "hot_weight: u", "hot_weight: v"]
     assert layers[0]["limits"] == pytest.approx([-1, 1], abs=0.02) and layers[1]["names"] == ["cold", "hot"]
     assert re.findall(r'"rows":(\d+)', page) == ["1", "160", "2"]
-    assert "By gene and factor" in words(page, "result-hot") and "hot spots" in words(page, "methods")
+    assert "By gene and factor" in words(page, "result-hot") and "hot_spots" in words(page, "methods")
 
 
 def test_counts_come_from_the_fits_layer_and_without_any_there_are_no_gene_maps(tmp_path):

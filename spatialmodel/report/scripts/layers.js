@@ -1,7 +1,7 @@
 // What each layer is: its title, its key, and where its values lie.
 
 import { page } from "report/page.js";
-import { hasImage } from "report/state.js";
+import { hasImage, state } from "report/state.js";
 
 const GENE = "gene/";
 const geneRanks = new Map(page.genes.names.map((name, rank) => [name, rank]));
@@ -31,7 +31,8 @@ export const moduleLayerId = (module) => `${page.moduleKey}:${module}`;
 
 export function layerOf(id) {
   if (id.startsWith(GENE)) return geneLayer(id.slice(GENE.length));
-  return layers.find((layer) => layer.id === id) ?? { id, title: "", names: [] };
+  const layer = layers.find((other) => other.id === id) ?? { id, title: "", names: [] };
+  return id === "tree" ? { ...layer, ...page.tree.cuts[state.cut - 1] } : layer;
 }
 
 /** Whether a layer's labels are the domains, which the reader can rename. */

@@ -7,10 +7,12 @@ import { setUpNames } from "report/names.js";
 import { page } from "report/page.js";
 import { setUpTables } from "report/tables.js";
 import { setUpThumbnails } from "report/thumbnails.js";
+import { setUpTree } from "report/tree.js";
 
 setUpControls();
 setUpNames();
 setUpLinks();
+setUpTree();
 if (page.sheets.length) await setUpMap();
 await setUpTables();
 performance.mark("usable");

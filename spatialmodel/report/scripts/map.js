@@ -107,5 +107,5 @@ export function setUpMap() {
   byId("save-view").addEventListener("click", () => sharpen().then(() => savePicture(canvas, overlay)));
   watch(["camera"], sharpenAtRest);
   watch(["opacity", "tags"], paintSoon);
-  return watch(["layer", "focus", "sheet", "outlines", "names"], sharpen);
+  return watch(["layer", "focus", "sheet", "outlines", "names", "cut"], sharpen);
 }

@@ -11,7 +11,11 @@ export async function mapOf(sheet, layer) {
   if (!(layer.places in page.sheets[sheet].places)) return null;
   const places = await keptPlaces(`${sheet}/${layer.places}`, () => placesOf(sheet, layer.places));
   const name = `${sheet}/${layer.asset}`;
-  if (layer.names.length) return { places, codes: await keptMaps(name, () => labelsOf(sheet, layer)) };
+  if (layer.names.length) {
+    const codes = await keptMaps(name, () => labelsOf(sheet, layer));
+    // A cut of the tree has a code for each of its leaves.
+    return { places, codes: layer.codes ? codes.map((code) => layer.codes[code]) : codes };
+  }
   return { places, ...codedMap(await keptMaps(name, () => inflated(name)), layer.position, places.x.length) };
 }
 

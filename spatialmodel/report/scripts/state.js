@@ -15,6 +15,8 @@ const initial = {
   // The point in the middle of the map, and the zoom over the view that fits. Null is that view.
   camera: null,
   opacity: hasImage ? 70 : 100,
+  // The number of domains at which the tree is cut.
+  cut: page.tree?.first,
   outlines: false,
   tags: true,
   // Pairs of a domain's label and its new name.
