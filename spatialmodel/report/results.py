@@ -14,7 +14,6 @@ from ..core.errors import InputError
 from ..core.fit import Fit
 from ..core.slots import Stored
 from ..core.tissue import Tissue
-from ..display.colours import label_colours
 from ..display.labels import Labels, labels_of, tissue_of
 from ..spatial.units import microns_per_unit
 from .tree import Tree
@@ -92,8 +91,8 @@ class Results:
             return None
         estimates = self.stored[key].estimates
         merges = get.domain_tree(self.tissue, key=key)
-        fitted = estimates["domain"].to_numpy().tolist()
-        colours = dict(zip(fitted, label_colours(self.tissue.table, key, fitted), strict=True))
+        assert self.labels is not None
+        colours = dict(zip(self.labels.names, self.labels.colours, strict=True))
         return Tree.of(merges, list(estimates["leaf"].attrs["categories"]), colours) if len(merges) else None
 
     @cached_property

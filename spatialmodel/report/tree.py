@@ -25,12 +25,12 @@ class Tree:
     size: tuple[int, int]
 
     @classmethod
-    def of(cls, merges: pd.DataFrame, leaves: list[str], fitted: Mapping[str, str]) -> "Tree":
-        """`merges` is `get.domain_tree`, and `fitted` has the colour of each fitted domain."""
+    def of(cls, merges: pd.DataFrame, leaves: list[str], present: Mapping[str, str]) -> "Tree":
+        """`merges` is `get.domain_tree`, and `present` has the colour of each of the table's domains."""
         children = {row.parent: (row.left, row.right) for row in merges.itertuples()}
         scale = _BRANCHES / max(merges["height"].max(), 1e-12)
         xs = dict(zip(merges["parent"], 5 + _BRANCHES - scale * merges["height"], strict=True))
-        colours = _colours(children, fitted)
+        colours = _colours(children, present)
         tips = 5 + _BRANCHES
         branches: list[str] = []
         drawn: list[dict[str, Any]] = []
@@ -66,15 +66,16 @@ class Tree:
         return cls(branches, drawn, cuts[::-1], (WIDTH, len(drawn) * _ROW))
 
 
-def _colours(children: Mapping[str, tuple[str, str]], fitted: Mapping[str, str]) -> dict[str, str]:
+def _colours(children: Mapping[str, tuple[str, str]], present: Mapping[str, str]) -> dict[str, str]:
     """A branch shares its first child's colour, so each step between cuts recolours one domain."""
-    colours = dict(fitted)
+    colours = dict(present)
     for parent, (left, _) in reversed(list(children.items())):
         if parent not in colours and left in colours:
             colours[parent] = colours[left]
-    spare = cycle([colour for colour in PALETTE if colour not in fitted.values()] or PALETTE)
+    spare = cycle([colour for colour in PALETTE if colour not in present.values()] or PALETTE)
     for parent, (left, right) in children.items():
+        for name in (parent, right):
+            if name not in colours:
+                colours[name] = next(spare)
         colours.setdefault(left, colours[parent])
-        if right not in colours:
-            colours[right] = next(spare)
     return colours

@@ -22,7 +22,7 @@ def analysed():
     section.var_names = names
     sdata = sm.datasets.slide(section, microns_per_pixel=4)
     sm.pp.composition(sdata, "true_nuclei")
-    sm.tl.domains(sdata, [2, 3, 4], inference=sm.inference.Gibbs(chains=2, warmup=30, draws=60))
+    sm.tl.domains(sdata, [1, 2, 3], inference=sm.inference.Gibbs(chains=2, warmup=30, draws=60))
     sm.tl.markers(sdata, labels="given")
     sm.tl.modules(sdata, 3)
     return sdata

@@ -101,7 +101,7 @@ def test_the_page_opens_with_the_verdict_and_folds_the_jargon_away(page, analyse
     verdict = sm.report.verdict(analysed, notes=["A <i>note</i>"])
     plain, _, folded = words(page, "verdict").partition("The figures behind this")
     assert plain.startswith(verdict.headline) and all(finding.text in plain for finding in verdict.findings)
-    assert str(verdict).startswith(f"{verdict.headline}\n- 3 domains") and "2 to 4" in plain
+    assert str(verdict).startswith(f"{verdict.headline}\n- 3 domains") and "1 to 3" in plain
     assert not re.search("R-hat|ICL|chain", plain) and "R-hat" in folded and "trace" in folded
 
 
@@ -119,7 +119,7 @@ def test_the_methods_name_every_step(page, cohort, tmp_path):
     for step in (
         "Nuclei",
         "normalised",
-        "was chosen among 2 to 4",
+        "was chosen among 1 to 3",
         "negative-binomial",
         "STModule",
         "seed was 0",
