@@ -139,10 +139,13 @@ def _why_this_many(results: Results, key: str) -> str:
     if "candidate_score" not in estimates:
         return f"{count}, as asked for. The data did not choose this number."
     scores = estimates["candidate_score"].to_series().sort_values(ascending=False, kind="stable")
-    tried = f"of the numbers tried, {scores.index.min()} to {scores.index.max()}"
+    fewest = scores.index.min()
+    most = scores.index.max()
     if n == 1:
-        return f"{count}: {tried}, no division describes it better than one of noise would."
-    why = f"{count}: {tried}, fewer would merge tissue that differs, and more would mostly divide noise."
+        return f"{count}: no division into up to {most} describes it better than one of noise would."
+    below = "fewer were not tried" if n == fewest else "fewer would merge tissue that differs"
+    above = "more were not tried" if n == most else "more would mostly divide noise"
+    why = f"{count}, chosen among {fewest} to {most}: {below}, and {above}."
     others = [number for number in scores.index if number != n]
     return f"{why} The next best number is {others[0]}." if others else why
 

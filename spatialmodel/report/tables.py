@@ -45,7 +45,11 @@ class Table:
     def plain(cls, id: str, frame: pd.DataFrame, **styles: Style) -> "Table":
         """Show every column, by its name and type unless `styles` says otherwise."""
         columns = [
-            Column(name, _HEADINGS.get(name, name.replace("_", " ")), styles.get(name, _style(frame[name])))
+            Column(
+                name,
+                _HEADINGS.get(name, name.replace("_", " ").capitalize()),
+                styles.get(name, _style(frame[name])),
+            )
             for name in frame.columns
         ]
         return cls(id, frame, columns)
@@ -79,12 +83,10 @@ class Table:
 
 
 _HEADINGS = {
-    "gene": "Gene",
-    "group": "Group",
+    "n_locations": "Locations",
     "log2_fold_change": "Log₂ fold change",
     "pvalue": "p",
     "padj": "Adjusted p",
-    "status": "Status",
 }
 
 

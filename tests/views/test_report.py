@@ -102,6 +102,7 @@ def test_the_page_opens_with_the_verdict_and_folds_the_jargon_away(page, analyse
     plain, _, folded = words(page, "verdict").partition("The figures behind this")
     assert plain.startswith(verdict.headline) and all(finding.text in plain for finding in verdict.findings)
     assert str(verdict).startswith(f"{verdict.headline}\n- 3 domains") and "1 to 3" in plain
+    assert "more were not tried" in plain
     assert not re.search("R-hat|ICL|chain", plain) and "R-hat" in folded and "trace" in folded
 
 
@@ -168,10 +169,10 @@ def test_edited_domains_are_reported_as_they_now_are_and_earlier_markers_are_not
     table, tmp_path, page
 ):
     sm.tl.rename_domains(table, {"1": "stroma", "2": "tumour", "3": "tumour"})
-    later = report(table[:300].copy(), tmp_path)
+    later = report(table[::2].copy(), tmp_path)
     assert manifest(later)["layers"][0]["names"] == ["stroma", "tumour"] and "Domain 1" not in later
-    assert 'class="chip' in page and "labels have changed" not in page
-    assert 'class="chip' not in later and "labels have changed" in later
+    assert "gene" in words(page, "domains").partition("locations")[2] and "labels have changed" not in page
+    assert "gene" not in words(later, "domains").partition("locations")[2] and "labels have changed" in later
 
 
 def test_a_model_that_the_report_does_not_know_gets_its_maps_and_tables(table, tmp_path):
