@@ -69,6 +69,7 @@ def donor_values(data: Any, *, key: str = "abundance", table_key: str | None = N
     names = {f"sample_{name}": name for name in ("within", "donor", "condition")}
     names |= {"measured": "group", "by_donor": "value", "sizes": "size"}
     table = estimates[["by_donor", "sizes"]].to_dataframe().reset_index()[list(names)].rename(columns=names)
+    table = table.dropna(subset="value", ignore_index=True)
     table["condition"] = pd.Categorical(table["condition"], estimates.attrs["conditions"])
     if settings["model"]["measure"] == "contacts":
         table = table[table["within"] != table["group"]].reset_index(drop=True)

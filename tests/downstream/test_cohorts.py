@@ -148,6 +148,15 @@ def test_cell_types_and_levels_within_a_domain(cohort):
     assert sm.get.abundance(cohort, key="levels").attrs["stale"]
 
 
+def test_a_level_that_one_donor_lacks_costs_the_others_nothing(cohort):
+    sm.tl.compare_levels(cohort, "condition", "donor", "true_modules", key_added="whole")
+    cohort.obsm["true_modules"][cohort.obs["donor"] == "donor 1", 0] = np.nan
+    sm.tl.compare_levels(cohort, "condition", "donor", "true_modules")
+    table = sm.get.abundance(cohort, key="levels")
+    assert list(table["n_reference"]) == [3, 4]
+    assert table["pvalue"][1] == pytest.approx(sm.get.abundance(cohort, key="whole")["pvalue"][1])
+
+
 def test_contacts_show_layers_that_change_places(cohort):
     swapped = cohort.obs["true_domain"].astype(str).replace({"domain 2": "domain 3", "domain 3": "domain 2"})
     cohort.obs["domain"] = swapped.where(cohort.obs["condition"] == "treated", cohort.obs["true_domain"])

@@ -68,7 +68,7 @@ class DonorMeasurements(DataProfile):
         columns = [self.condition, self.donor, *filter(None, [self.within])]
         known = np.all([labelled(tissue, column) for column in columns], axis=0)
         if self.measure == "levels":
-            return known & np.isfinite(_levels(tissue, self.groupby)).all(axis=1).to_numpy()
+            return known & np.isfinite(_levels(tissue, self.groupby)).any(axis=1).to_numpy()
         return known if self._counts_classes(tissue) else known & labelled(tissue, self.groupby)
 
     def extract(
@@ -79,8 +79,12 @@ class DonorMeasurements(DataProfile):
         mark = checksum(tissue, self.groupby, self.measure)
         if self.measure == "levels":
             levels = _levels(tissue, self.groupby)
+            # A module has no level in a section that measured none of its genes.
+            known = np.isfinite(levels.to_numpy())
+            weighted = by_sample * samples.weights
+            n_known = weighted @ known
+            means = weighted @ np.where(known, levels, 0) / np.where(n_known >= MIN_SIZE, n_known, np.nan)
             sizes = samples.table["n_locations"].to_numpy()
-            means = (by_sample * samples.weights) @ levels.to_numpy() / sizes.clip(1e-300)[:, None]
             return View(Measurements(samples, means, list(levels), sizes, None, mark))
         if self._counts_classes(tissue):
             cells = Image(self.groupby).extract(tissue, runtime).value
@@ -154,31 +158,44 @@ class DonorRegression(Model):
         return [problem[0]], problem[1]
 
     def maximize(self, block: Comparison, shared: Measurements) -> pd.DataFrame:
-        values = shared.values[block.samples]
-        tests = pd.DataFrame(
-            {
-                "within": block.group,
-                "group": shared.names,
-                "condition": block.condition,
-                "reference": block.reference,
-                "n_condition": np.count_nonzero(block.inside),
-                "n_reference": np.count_nonzero(~block.inside),
-                "status": int(block.status),
-            }
-        )
-        if block.design is None:
+        """Test each name on the donors that have a value for it."""
+        known = np.isfinite(shared.values) & (shared.sizes >= MIN_SIZE)[:, None]
+        patterns, pattern = np.unique(known, axis=1, return_inverse=True)
+        tests = []
+        for number, usable in enumerate(patterns.T):
+            comparison = compare(shared.samples, block.group, block.condition, block.reference, usable)
+            tests.append(self._test(comparison, shared, np.flatnonzero(pattern.ravel() == number)))
+        return pd.concat(tests).sort_index()
+
+    def _test(self, comparison: Comparison, measured: Measurements, columns: np.ndarray) -> pd.DataFrame:
+        about = {
+            "within": comparison.group,
+            "group": np.array(measured.names, object)[columns],
+            "condition": comparison.condition,
+            "reference": comparison.reference,
+            "n_condition": np.count_nonzero(comparison.inside),
+            "n_reference": np.count_nonzero(~comparison.inside),
+            "status": int(comparison.status),
+        }
+        tests = pd.DataFrame(about, columns)
+        if comparison.design is None:
             return tests
+        values = measured.values[comparison.samples][:, columns]
         shown = self._shown(values)
         rules = [~shown.any(axis=0), np.ptp(shown, axis=0) == 0]
         tests["status"] = np.select(rules, [Status.NO_COUNTS, Status.CONSTANT], Status.OK)
         test = compare_levels if self.measure == "levels" else compare_shares
-        return tests.join(pd.DataFrame(test(values, block.design))[tests["status"] == Status.OK])
+        return tests.join(
+            pd.DataFrame(test(values, comparison.design), columns)[tests["status"] == Status.OK]
+        )
 
     def summarize(
         self, problem: tuple[list[Comparison], Measurements], result: list[pd.DataFrame]
     ) -> Mapping[str, xr.Dataset]:
         measured = problem[1]
         tests = pd.concat(result, ignore_index=True)
+        if "pvalue" not in tests:
+            raise InputError(f"No column of {self.groupby!r} has values for two donors of each condition.")
         if self.measure == "contacts":
             tests = tests[tests["within"] != tests["group"]]
         pvalues = tests["pvalue"].dropna()
