@@ -95,7 +95,7 @@ def coordinates_in(ids: pd.Index) -> np.ndarray | None:
 
 def keys_of(columns: Sequence[tuple[str, pd.Index]]) -> list[Key]:
     """Every key among a table's columns, best first. Mere row numbers count only if there is no other."""
-    keys = [Key(title, cells) for title, cells in columns if _is_key(title, cells)]
+    keys = [Key(title, cells) for title, cells in columns if is_key(title, cells)]
     parts = [Key(title, cells) for title, cells in columns if PART_NAME.fullmatch(title)]
     repeating = [Key(title, cells) for title, cells in columns if is_id_name(title)]
     compound = []
@@ -114,7 +114,7 @@ def keys_of(columns: Sequence[tuple[str, pd.Index]]) -> list[Key]:
     return [key._replace(is_binding=False) for key in keys]
 
 
-def _is_key(title: str, cells: pd.Index) -> bool:
+def is_key(title: str, cells: pd.Index) -> bool:
     """In a column that is known not to be a gene, fewer distinct numbers are enough to show ids."""
     if holds_ids(title, cells):
         return True

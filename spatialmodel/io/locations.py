@@ -14,7 +14,7 @@ import pandas as pd
 from ..core.errors import InputError, listing
 from ..core.tissue_axes import find_axes, is_array_position, on_hexagons
 from .files import PathLike, read_head, reading, unpacked
-from .ids import PART_NAME, Key, coordinates_in, is_id_name, is_row_numbers, join, keys_of
+from .ids import PART_NAME, Key, coordinates_in, is_id_name, is_key, is_row_numbers, join, keys_of
 from .numbers import is_number, parse_numbers
 from .text import TextTable, read_table
 
@@ -58,7 +58,7 @@ class Locations:
                 (name, _as_text(frame[name]))
                 for name in self._columns
                 if name not in taken
-                and (is_id_name(name) or PART_NAME.fullmatch(name) or frame[name][:_SAMPLE].is_unique)
+                and (is_id_name(name) or PART_NAME.fullmatch(name) or is_key(name, _as_text(frame[name].iloc[:_SAMPLE])))
             ]
         )
 
