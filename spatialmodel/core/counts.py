@@ -225,7 +225,9 @@ def _storage(matrix: Any) -> str:
 def _load_columns(source: Any) -> sp.csc_array:
     """Load a matrix that is stored by columns, whose size dask does not know, for as long as it fits."""
     n_rows, n_columns = source.shape
-    step, parts, n_entries = getattr(source, "chunksize", (0, sparse_step(n_rows)))[1], [], 0
+    step = getattr(source, "chunksize", (0, sparse_step(n_rows)))[1]
+    parts = []
+    n_entries = 0
     for first in range(0, n_columns, step):
         parts.append(sp.csc_array(computed(source[:, first : first + step]), dtype=np.float32))
         n_entries += parts[-1].nnz

@@ -11,7 +11,8 @@ import pandas as pd
 import xarray as xr
 
 from .errors import InputError, listing
-from .tissue import Tissue, unique_names
+from .tissue import Tissue
+from .tissue_genes import unique_names
 
 FORMAT_VERSION = 2
 _SLOTS = {("location", 1): "obs", ("location", 2): "obsm", ("gene", 1): "var", ("gene", 2): "varm"}

@@ -37,7 +37,8 @@ def staged(path: str | os.PathLike[str]) -> Iterator[Path]:
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         work = Path(tempfile.mkdtemp(prefix=f"{target.name[:50]}.partial-", dir=target.parent))
-        new, earlier = work / f"new{target.suffix}", work / "earlier"
+        new = work / f"new{target.suffix}"
+        earlier = work / "earlier"
         try:
             yield new
             _swap_in(new, target, earlier)
@@ -68,7 +69,8 @@ def _exchange(one: Path, other: Path) -> bool:
     """Swap two paths atomically. False where the system cannot, as on Windows and NFS."""
     if sys.platform == "win32":
         return False
-    system, names = ctypes.CDLL(None), (os.fsencode(one), os.fsencode(other))
+    system = ctypes.CDLL(None)
+    names = os.fsencode(one), os.fsencode(other)
     if hasattr(system, "renameat2"):
         return bool(system.renameat2(_AT_FDCWD, names[0], _AT_FDCWD, names[1], _SWAP) == 0)
     return hasattr(system, "renamex_np") and bool(system.renamex_np(*names, _SWAP) == 0)

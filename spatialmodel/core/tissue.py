@@ -11,28 +11,18 @@ import numpy as np
 import pandas as pd
 
 from . import tissue_elements as elements
-from .counts import Counts, MissingCounts, looks_like_counts
+from .counts import Counts, MissingCounts
 from .errors import InputError, listing
 from .limits import MAX_GENES, MAX_LOCATIONS
-from .tissue_axes import find_axes, is_array_position, on_hexagons
+from .tissue_axes import stored_coordinates
+from .tissue_counts import matrix_of, where_counts_are
 from .tissue_elements import Picture
 from .tissue_fields import field_codes, laid_out, slide_positions
-from .tissue_genes import MEASURED_KEY, find_genes, infer_measured
+from .tissue_genes import MEASURED_KEY, WHOLE_TRANSCRIPTOME, find_genes, infer_measured, unique_names
 from .tissue_sections import are_stacked, libraries_in_barcodes, require_fields_apart, require_one_section
 
 _ONE_SECTION = "section"
-_RAW = "raw"
-_RAW_PLACE = "raw (layer='raw', or --layer raw)"
 _LOCATED = ("points", "shapes", "labels")
-
-
-def unique_names(names: Iterable[Any]) -> pd.Index:
-    """Text names, with a suffix on each repeat of an earlier one."""
-    index = pd.Index(names).astype(str).astype(object)
-    while not index.is_unique:
-        repeat = index.to_series().groupby(level=0).cumcount().to_numpy()
-        index = index.where(repeat == 0, index + "#" + repeat.astype(str).astype(object))
-    return index
 
 
 def match_genes(wanted: Iterable[Any], genes: pd.Index) -> np.ndarray:
@@ -184,9 +174,11 @@ class Tissue:
         sections = self.named_sections
         if len(sections.categories) == 1 or self.table.n_vars == 0:
             return np.zeros(len(self), np.int8), np.ones((1, self.table.n_vars), bool)
+        measured = infer_measured(self.counts.totals_by(sections.codes, len(sections.categories)))
         if self.counts.gaps is not None:
-            return sections.codes, ~self.counts.gaps.genes
-        return sections.codes, infer_measured(self.counts.totals_by(sections.codes, len(sections.categories)))
+            listed = ~self.counts.gaps.genes
+            measured = listed | (measured & (listed.sum(axis=1, keepdims=True) >= WHOLE_TRANSCRIPTOME))
+        return sections.codes, measured
 
     @cached_property
     def fields(self) -> np.ndarray | None:
@@ -229,7 +221,11 @@ class Tissue:
     def _on_slide(self) -> np.ndarray:
         if self.whole is not None and self._fields is not None:
             return self.own_rows(self.whole._on_slide)
-        stored = self._stored_coordinates() if "spatial" in self.table.obsm else self._centres()
+        if "spatial" in self.table.obsm:
+            on_array = self.table.obs.filter(["array_col", "array_row"])
+            stored = stored_coordinates(self.obsm("spatial"), self.own_rows(on_array).to_numpy())
+        else:
+            stored = self._centres()
         if self._fields is None:
             return stored
         others = [self.own_rows(positions) for positions in slide_positions(self.table)]
@@ -261,27 +257,6 @@ class Tissue:
             set.intersection(*map(set, systems.values())), key=lambda name: (name != "global", name)
         )
         return {name: own[shared[0]] for name, own in systems.items()} if shared else {}
-
-    def _stored_coordinates(self) -> np.ndarray:
-        stored = self.obsm("spatial")
-        axes = next(iter(find_axes(stored.columns)), None) if isinstance(stored, pd.DataFrame) else None
-        stored = stored if axes is None else stored[axes]
-        if stored.ndim != 2 or stored.shape[1] not in (2, 3):
-            raise InputError(f"obsm['spatial'] must have two or three columns, not the shape {stored.shape}.")
-        try:
-            if isinstance(stored, pd.DataFrame):
-                stored = stored.to_numpy(np.float64, na_value=np.nan)
-            coordinates = np.array(stored, dtype=np.float64, order="C")
-        except (TypeError, ValueError) as error:
-            raise InputError(f"obsm['spatial'] must hold numbers: {error}.") from error
-        if axes is not None and is_array_position(axes):
-            return on_hexagons(coordinates)
-        if {"array_col", "array_row"} <= set(self.table.obs.columns):
-            on_array = self.own_rows(self.table.obs[["array_col", "array_row"]]).to_numpy()
-            for order in ([0, 1], [1, 0]):
-                if np.array_equal(coordinates, on_array[:, order]):
-                    return np.ascontiguousarray(on_hexagons(coordinates[:, order])[:, order])
-        return coordinates
 
     def _centres(self) -> np.ndarray:
         if self.regions is None or any(self._region(name) is None for name in self.regions.categories):
@@ -350,7 +325,7 @@ class Tissue:
         return self.counts if self.is_gene.all() else self._checked(np.ones_like(self.is_gene))
 
     def _checked(self, columns: np.ndarray) -> Counts:
-        matrix = self._matrix()
+        matrix = matrix_of(self.table, self.layer)
         try:
             counts = Counts.of(matrix, self.rows).only(columns)
             try:
@@ -360,30 +335,8 @@ class Tissue:
                 counts = counts.without_gaps((self.whole or self).named_sections.codes)
                 _ = counts.margins
         except InputError as error:
-            raise InputError(f"{error}{self._where_counts_are()}") from None
+            raise InputError(f"{error}{where_counts_are(self.table, self.layer)}") from None
         return counts
-
-    def _matrix(self) -> Any:
-        if self.layer is None or self.layer in self.table.layers:
-            return self.table.X if self.layer is None else self.table.layers[self.layer]
-        if self.layer != _RAW or self.table.raw is None:
-            raise InputError(f"The table has no layer {self.layer!r}. It has {listing(self.table.layers)}.")
-        stored = unique_names(self.table.raw.var_names)
-        if stored.equals(self.genes):
-            return self.table.raw.X
-        if ((columns := stored.get_indexer(self.genes)) < 0).any():
-            raise InputError(f"The table's raw lacks the genes {listing(self.genes[columns < 0])}.")
-        return Counts.of(self.table.raw.X).select(genes=columns)
-
-    def _where_counts_are(self) -> str:
-        matrices = {f"layer={name!r}": layer for name, layer in self.table.layers.items() if name is not None}
-        matrices["X (layer=None)"] = self.table.X
-        if self.table.raw is not None:
-            matrices[_RAW_PLACE] = self.table.raw.X
-        used = "X (layer=None)" if self.layer is None else f"layer={self.layer!r}"
-        matrices.pop(used if used in matrices else _RAW_PLACE)
-        places = [place for place, matrix in matrices.items() if looks_like_counts(matrix)]
-        return f" Counts are in {' or '.join(places)}." if places else ""
 
     def names(self, *kinds: str) -> list[str]:
         """The elements of these kinds: "images", "points", "shapes" or "labels". An AnnData has none."""
@@ -453,7 +406,8 @@ class Tissue:
         return self._commonest(_as_sections(self.obs("library_id")), section)
 
     def _scanpy_images(self, section: str | None) -> list[Picture]:
-        library, pictures = self.library(section), []
+        library = self.library(section)
+        pictures = []
         for name, pixels in library.get("images", {}).items():
             if scale := library.get("scalefactors", {}).get(f"tissue_{name}_scalef"):
                 affine = np.diag([1 / scale, 1 / scale, 1])

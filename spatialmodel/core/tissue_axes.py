@@ -6,6 +6,9 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import pandas as pd
+
+from .errors import InputError
 
 #: Positions on the slide, where a table also has those within each field of view.
 SLIDE_AXES = (("CenterX_global_px", "CenterY_global_px"), ("x_global_px", "y_global_px"))
@@ -55,3 +58,22 @@ def on_hexagons(positions: np.ndarray) -> np.ndarray:
     parity = positions.sum(axis=1) % 2
     is_visium = parity[0] in (0, 1) and (parity == parity[0]).all() and np.ptp(positions % 2, axis=0).all()
     return positions * [1, np.sqrt(3)] if is_visium else positions
+
+
+def stored_coordinates(stored: Any, on_array: np.ndarray) -> np.ndarray:
+    """Read `obsm["spatial"]` as float64. `on_array` has the spots' columns and rows, if those are known."""
+    axes = next(iter(find_axes(stored.columns)), None) if isinstance(stored, pd.DataFrame) else None
+    stored = stored if axes is None else stored[axes]
+    if stored.ndim != 2 or stored.shape[1] not in (2, 3):
+        raise InputError(f"obsm['spatial'] must have two or three columns, not the shape {stored.shape}.")
+    try:
+        if isinstance(stored, pd.DataFrame):
+            stored = stored.to_numpy(np.float64, na_value=np.nan)
+        coordinates = np.array(stored, dtype=np.float64, order="C")
+    except (TypeError, ValueError) as error:
+        raise InputError(f"obsm['spatial'] must hold numbers: {error}.") from error
+    if (axes is not None and is_array_position(axes)) or np.array_equal(coordinates, on_array):
+        return on_hexagons(coordinates)
+    if np.array_equal(coordinates[:, ::-1], on_array):
+        return np.ascontiguousarray(on_hexagons(coordinates[:, ::-1])[:, ::-1])
+    return coordinates

@@ -48,7 +48,8 @@ def systems(element: Any) -> dict[str, np.ndarray]:
     from spatialdata.transformations import get_transformation
 
     # With z among the axes, transformations of flat and of 3-D elements are both accepted.
-    axes, plane = ("x", "y", "z"), np.ix_([0, 1, 3], [0, 1, 3])
+    axes = ("x", "y", "z")
+    plane = np.ix_([0, 1, 3], [0, 1, 3])
     found = get_transformation(element, get_all=True)
     return {name: move.to_affine_matrix(axes, axes)[plane] for name, move in found.items()}
 
@@ -90,7 +91,8 @@ def centres_of(element: Any, ids: pd.Series, name: str) -> np.ndarray:
 def fitted_affine(source: np.ndarray, target: np.ndarray, name: str) -> np.ndarray:
     """Find how `obsm["spatial"]` relates to an element, such as micrometres to a raster's pixels."""
     known = np.isfinite(source + target).all(axis=1)
-    source, target = source[known], target[known]
+    source = source[known]
+    target = target[known]
     spread = np.sqrt(target.var(axis=0).sum())
     if np.abs(source - target).mean() <= 1e-4 * spread:
         return np.eye(3)
@@ -106,7 +108,8 @@ def fitted_affine(source: np.ndarray, target: np.ndarray, name: str) -> np.ndarr
 
 def _label_centres(raster: Any) -> pd.DataFrame:
     """Average each label's pixels, one tile at a time: the raster may not fit in memory."""
-    sums, axes = [], ["z", "y", "x"][-raster.ndim :]
+    sums = []
+    axes = ["z", "y", "x"][-raster.ndim :]
     for tile in np.ndindex(*(-(-size // _LABEL_TILE) for size in raster.shape[-2:])):
         y, x = np.multiply(tile, _LABEL_TILE)
         labels = np.asarray(raster[..., y : y + _LABEL_TILE, x : x + _LABEL_TILE])

@@ -29,10 +29,11 @@ def slide_positions(table: Any) -> list[np.ndarray]:
 
 
 def laid_out(candidates: list[np.ndarray], fields: np.ndarray) -> np.ndarray:
-    """The first of several sets of positions, unless another sets the fields clearly further apart."""
+    """The first of several sets of positions, unless its fields overlap and another sets them apart."""
     shares = [_share_within_fields(positions, fields) for positions in candidates]
     best = int(np.argmin(np.nan_to_num(shares, nan=np.inf)))
-    return candidates[best if shares[best] < 0.8 * shares[0] else 0]
+    is_better = shares[0] > 0.5 and shares[best] < 0.8 * shares[0]
+    return candidates[best if is_better else 0]
 
 
 def _share_within_fields(positions: np.ndarray, fields: np.ndarray) -> float:

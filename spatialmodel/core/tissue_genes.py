@@ -1,6 +1,8 @@
-"""Which columns of a table are genes, and which sections measured them."""
+"""The names of a table's columns, which of them are genes, and which sections measured them."""
 
 import re
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,6 +24,15 @@ _ANTIBODY_NAME = re.compile(r".*[-_. ]TotalSeq|ADT[-_]", re.IGNORECASE)
 _TYPE_COLUMNS = ("feature_types", "feature_type")
 _CONTROL_TYPE = re.compile(r"negative|control|codeword|blank|false.?code", re.IGNORECASE)
 _OTHER_ASSAY = re.compile(r"antibody|antigen|\badt\b|protein(?!.coding)|capture|peaks|custom", re.IGNORECASE)
+
+
+def unique_names(names: Iterable[Any]) -> pd.Index:
+    """Text names, with a suffix on each repeat of an earlier one."""
+    index = pd.Index(names).astype(str).astype(object)
+    while not index.is_unique:
+        repeat = index.to_series().groupby(level=0).cumcount().to_numpy()
+        index = index.where(repeat == 0, index + "#" + repeat.astype(str).astype(object))
+    return index
 
 
 def find_genes(var: pd.DataFrame) -> np.ndarray:

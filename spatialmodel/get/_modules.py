@@ -8,7 +8,8 @@ from scipy.stats import false_discovery_control, hypergeom, rankdata
 from ..core.errors import InputError, listing, require_choice, require_integer
 from ..core.fit import Fit
 from ..core.slots import stored
-from ..core.tissue import Tissue, match_genes, unique_names
+from ..core.tissue import Tissue, match_genes
+from ..core.tissue_genes import unique_names
 
 
 def modules(data: Any, *, key: str = "modules", table_key: str | None = None) -> pd.DataFrame:

@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from ..core.staging import staged
-from ..core.tissue import Tissue, unique_names
+from ..core.tissue import Tissue
 from ..core.tissue_elements import apply_affine
+from ..core.tissue_genes import unique_names
 from ..display.colours import as_bytes
 from ..display.labels import Labels, labels_of, tissue_of
 from ..display.panels import Panel, panels_of

@@ -52,6 +52,13 @@ def read_nuclei(
     -------
     `x` and `y` in the file's units, and the categorical `nucleus_class`, which is "unclassified" where
     the file gives none. HoVer-Net's classes are its type numbers, whose meaning depends on its weights.
+
+    Examples
+    --------
+    >>> import pathlib
+    >>> _ = pathlib.Path("nuclei.csv").write_text("x,y,class\\n5,6,Tumor\\n30,20,Stroma\\n")
+    >>> list(sm.read_nuclei("nuclei.csv")["nucleus_class"])
+    ['Tumor', 'Stroma']
     """
     if microns_per_pixel is not None and not 0 < microns_per_pixel < np.inf:
         raise InputError(f"microns_per_pixel must be a positive number, not {microns_per_pixel!r}.")
@@ -101,7 +108,8 @@ def _nuclei_in_table(
 
 def _coordinate_columns(table: TextTable) -> tuple[str, list[str]]:
     for pattern in _COORDINATES:
-        x, y = table.find(pattern.format("x")), table.find(pattern.format("y"))
+        x = table.find(pattern.format("x"))
+        y = table.find(pattern.format("y"))
         if x is not None and y is not None:
             return pattern, [x, y]
     is_qupath = table.find("object id", "parent") is not None

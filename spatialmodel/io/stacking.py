@@ -13,7 +13,8 @@ from anndata import AnnData
 from anndata.io import write_elem
 
 from ..core.counts import Counts
-from ..core.tissue import match_genes, unique_names
+from ..core.tissue import match_genes
+from ..core.tissue_genes import unique_names
 from . import stores
 from .chunks import record_chunks
 from .folder import duplicate

@@ -144,13 +144,14 @@ def _as_colours(pixels: np.ndarray, series: Any) -> np.ndarray:
         return np.concatenate([top - pixels[:n_colours], pixels[n_colours:]])
     if space == "SEPARATED" and len(pixels) >= 4:
         inks = pixels[:4] / np.float32(top)
-        rgb, alpha = (1 - inks[:3]) * (1 - inks[3]), pixels[4:]
+        rgb = (1 - inks[:3]) * (1 - inks[3])
     elif space == "YCBCR":
-        rgb, alpha = _from_ycbcr(pixels[:3], top, page), pixels[3:]
+        rgb = _from_ycbcr(pixels[:3], top, page)
     elif space in ("CIELAB", "ICCLAB"):
-        rgb, alpha = _from_lab(pixels[:3], top, is_signed=space == "CIELAB"), pixels[3:]
+        rgb = _from_lab(pixels[:3], top, is_signed=space == "CIELAB")
     else:
         raise InputError(f"{series.parent.filename} has the colour space {space}. Save it as RGB.")
+    alpha = pixels[4 if space == "SEPARATED" else 3 :]
     rgb = rgb.clip(0, 1) * top
     return np.concatenate([(rgb if top == 1 else rgb.round()).astype(pixels.dtype), alpha])
 

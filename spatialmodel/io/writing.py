@@ -34,6 +34,12 @@ def write(data: Any, path: PathLike, *, table_key: str | None = None) -> None:
         version and the elements that `data` lacks.
     table_key
         For an h5ad file, the table of a SpatialData that has several.
+
+    Examples
+    --------
+    >>> sm.write(sm.datasets.tissue(100, 20), "section.h5ad")
+    >>> sm.read("section.h5ad")["table"].shape
+    (100, 20)
     """
     target = Path(path).expanduser().resolve()
     if not isinstance(data, AnnData) and not hasattr(data, "tables"):
@@ -61,10 +67,18 @@ def write_table(sdata: Any, table_key: str | None = None, path: PathLike | None 
         The table, if there are several. A stored table of that name is replaced.
     path
         The store. By default, the one that `sdata` was read from.
+
+    Examples
+    --------
+    >>> sm.write(sm.datasets.tissue(100, 20), "section.zarr")
+    >>> sdata = sm.read("section.zarr")
+    >>> sdata["table"].obs["checked"] = True
+    >>> sm.io.write_table(sdata)
     """
     from spatialdata import SpatialData
 
-    name, store = choose_table(sdata, table_key), path or sdata.path
+    name = choose_table(sdata, table_key)
+    store = path or sdata.path
     if store is None or not stores.is_spatialdata(target := Path(store).expanduser().resolve()):
         raise InputError(f"There is no SpatialData store to write the table into: the path is {store}.")
     with stores.quiet_libraries():
@@ -77,6 +91,13 @@ def write_csv(frame: pd.DataFrame, path: PathLike) -> None:
     """Write `frame`, without its index, as a CSV file in which text stays text.
 
     A spreadsheet would run a cell such as ``=1+1``, so that is written as ``'=1+1``.
+
+    Examples
+    --------
+    >>> import pandas
+    >>> sm.io.write_csv(pandas.DataFrame({"gene": ["=1+1"]}), "genes.csv")
+    >>> pandas.read_csv("genes.csv")["gene"][0]
+    "'=1+1"
     """
     safe = frame.rename(columns=_as_text)
     for position, dtype in enumerate(frame.dtypes):

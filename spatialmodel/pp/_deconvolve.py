@@ -8,7 +8,8 @@ import pandas as pd
 from ..core.errors import InputError, listing, require_integer
 from ..core.runtime import Runtime, Seed
 from ..core.slots import column_names
-from ..core.tissue import Tissue, unique_names
+from ..core.tissue import Tissue
+from ..core.tissue_genes import unique_names
 from ..models.topics import fit_topics
 from ..profiles.image import checked_counts, class_names
 from ._composition import require_composition_key, write_composition

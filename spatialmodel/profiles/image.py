@@ -12,7 +12,8 @@ import xarray as xr
 from ..core.errors import InputError, listing
 from ..core.interfaces import DataProfile, View
 from ..core.runtime import Runtime
-from ..core.tissue import Tissue, unique_names
+from ..core.tissue import Tissue
+from ..core.tissue_genes import unique_names
 
 MAX_CLASSES = 1_000
 

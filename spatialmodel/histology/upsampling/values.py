@@ -8,7 +8,8 @@ import pandas as pd
 
 from ...core.errors import InputError, listing
 from ...core.slots import kind_of, stored_keys
-from ...core.tissue import Tissue, match_genes, unique_names
+from ...core.tissue import Tissue, match_genes
+from ...core.tissue_genes import unique_names
 
 #: The most maps at once. Each is a channel of a raster.
 MAX_MAPS = 1_000

@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from ...core.slots import as_categorical, categorical
-from ...core.tissue import unique_names
+from ...core.tissue_genes import unique_names
 from .zones import CONFIDENT
 
 

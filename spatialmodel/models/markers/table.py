@@ -9,7 +9,7 @@ import xarray as xr
 from scipy import stats
 
 from ...core.slots import categorical
-from ...core.tissue import unique_names
+from ...core.tissue_genes import unique_names
 
 _DIMS = ("gene", "contrast")
 #: The normal deviate of p = 0.05, and so of a 95% interval.
