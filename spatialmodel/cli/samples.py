@@ -56,7 +56,7 @@ class Sheet:
         given = {
             role: table.find(wanted[role]) for role in ("condition", "donor", "batch_key") if role in wanted
         }
-        roles = {role: column for role, column in given.items() if column is not None}
+        roles: dict[str, str] = {role: column for role, column in given.items() if column is not None}
         for column in roles.values():
             _require_filled(table, column)
             _require_one_spelling(table, column)

@@ -27,10 +27,11 @@ _CHUNK_TEXTS = 2**16
 def conform(table: AnnData, template: AnnData) -> AnnData:
     """Give a section the genes, columns and unstructured entries of the cohort's `template`."""
     positions = match_genes(template.var_names, unique_names(table.var_names))
-    obsm = {key: table.obsm[key] for key in template.obsm}
-    for key, value in obsm.items():
-        if isinstance(value, pd.DataFrame):
-            obsm[key] = value.reindex(columns=template.obsm[key].columns, fill_value=0)
+    obsm = {}
+    for key, model in template.obsm.items():
+        obsm[key] = table.obsm[key] if key in table.obsm else blank_like(model, table.obs_names)
+        if isinstance(model, pd.DataFrame):
+            obsm[key] = obsm[key].reindex(columns=model.columns, fill_value=0)
     layers = {name: _columns(table.layers[name], positions) for name in template.layers if name is not None}
     return AnnData(
         None if template.X is None else _columns(table.X, positions),
@@ -41,6 +42,12 @@ def conform(table: AnnData, template: AnnData) -> AnnData:
         varm=dict(template.varm),
         layers=layers,
     )
+
+
+def blank_like(entry: Any, ids: pd.Index) -> Any:
+    """An entry of `obsm` with the columns of `entry`, and no value for any of `ids`."""
+    values = np.full((len(ids), entry.shape[1]), np.nan, np.float32)
+    return pd.DataFrame(values, ids, entry.columns) if isinstance(entry, pd.DataFrame) else values
 
 
 def _columns(matrix: Any, positions: np.ndarray) -> Any:

@@ -79,7 +79,7 @@ def run_by_section(
             if not any(task.target.exists() for task in preparing):  # A second try has nothing to use.
                 shutil.rmtree(token.parent, ignore_errors=True)
             raise
-        _tell(tasks)
+        _tell(tasks, notes)
 
     click.echo("Writing")
     for entry in [*(atlas.joined / "outputs").iterdir(), *(atlas.learnt / "outputs").iterdir()]:
@@ -108,16 +108,19 @@ def _plan(sheet: Sheet, settings: Settings, work: Path) -> Atlas:
     fits = tables["transfer"].get("fit")
     shared = work / f"cohort-{fingerprint([fits] if fits else [], list(prepared.values()), settings.toml())}"
     for stale in set(work.glob("*")) - {shared, *prepared.values()}:
+        if ".partial-" in stale.name:  # The worker of a killed run may still be writing there.
+            continue
         shutil.rmtree(stale, ignore_errors=True) if stale.is_dir() else stale.unlink()
     shared.mkdir(parents=True, exist_ok=True)
     return Atlas(sheet, settings, SAMPLING, prepared, shared)
 
 
-def _tell(tasks: list[Task]) -> None:
+def _tell(tasks: list[Task], said: list[str]) -> None:
     """Say each note once, with the sections that it is true of."""
     titles = defaultdict(list)
     for task in tasks:
         for note in dict.fromkeys(task.notes()):
-            titles[note].append(task.title)
+            if note not in said:
+                titles[note].append(task.title)
     for note, own in titles.items():
         LOGGER.warning(note if len(own) == len(tasks) else f"In {listing(own)}: {note}")

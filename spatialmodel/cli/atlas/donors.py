@@ -74,7 +74,7 @@ def compare(step: Step, on_sums: Analysis, on_sample: Analysis) -> None:
             estimates[name] = slots.categorical("location", labels.codes, labels.categories)
             estimates["location"] = sample.locations
         settings = fit.settings | {"model": model, "layer": sample.layer}
-        slots.write(sample, settings["key"], estimates, settings)
+        slots.write(sample, fit.settings["key"], estimates, settings)
 
 
 def seal(table: AnnData, parts: Sequence[Callable[[], AnnData]]) -> None:
@@ -95,7 +95,7 @@ def seal(table: AnnData, parts: Sequence[Callable[[], AnnData]]) -> None:
 
 def label_copies(table: AnnData) -> dict[str, str]:
     """The columns of `obs` in which stored tests keep their labels, and the column that each repeats."""
-    copies = {}
+    copies: dict[str, str] = {}
     for key in slots.stored_keys(table):
         estimates, settings = slots.stored(table, key)
         if "condition" in settings["model"]:

@@ -18,7 +18,7 @@ from anndata import AnnData
 import spatialmodel as sm
 
 from ...core import slots
-from ...io.stacking import conform, write_stacked
+from ...io.stacking import blank_like, conform, write_stacked
 from ...io.stores import quiet_libraries
 from ...models import markers
 from ...spatial.tiles import sample_tiles
@@ -116,7 +116,7 @@ class Atlas:
             for code, section in enumerate(self._sections(name))
         }
         table = sm.read(list(files.values()), names=list(files), backed=False)["table"]
-        table.uns = {**anndata.read_h5ad(next(iter(files.values())), backed="r").uns, **table.uns}
+        self._restore_prepared(table, list(files.values()))
         for column, values in self.sheet.facts.select_dtypes("category").items():
             table.obs[column] = pd.Categorical(table.obs[column], values.cat.categories)
         _save(_first_rows(table), folder / "template.h5ad")
@@ -172,6 +172,21 @@ class Atlas:
     def loaders(self) -> dict[str, Callable[[], Any]]:
         """For each input, a function that opens it with all its results."""
         return {name: partial(self._open, name) for name in self.prepared}
+
+    def _restore_prepared(self, table: AnnData, samples: list[Path]) -> None:
+        """Joining drops the records in `uns`, and the appearance unless every section has an image."""
+        lost = {step.key(self.settings.arguments(step.name)) for step in self._steps("prepare")} - {
+            *table.obsm
+        }
+        first = 0
+        for part in map(_load, samples):
+            table.uns = {**part.uns, **table.uns}
+            for key in lost & set(part.obsm):
+                if key not in table.obsm:
+                    table.obsm[key] = blank_like(part.obsm[key], table.obs_names)
+                stored = table.obsm[key]
+                getattr(stored, "iloc", stored)[first : first + part.n_obs] = np.asarray(part.obsm[key])
+            first += part.n_obs
 
     def _summarise(self, folder: Path, workers: Workers) -> AnnData:
         """Give the sample the results of the whole cohort, and return the layout of the cohort's table."""
@@ -290,7 +305,7 @@ def _append_rows(file: Path, target: Path) -> None:
 
 def _save(table: AnnData, path: Path) -> None:
     with quiet_libraries():
-        table.write_h5ad(path, convert_strings_to_categoricals=False)
+        table.write_h5ad(path)
 
 
 def _load(path: Path) -> AnnData:
