@@ -19,7 +19,8 @@ import spatialmodel as sm
 
 TILES = SHARED / "data" / "nuclei"
 SETS = {"MoNuSeg": "monuseg/*.jpg", "NuCLS": "nucls/*.png", "CoNSeP test": "consep/test_*.jpg"}
-MICRONS_PER_PIXEL, TOLERANCE = 0.25, 12
+MICRONS_PER_PIXEL = 0.25
+TOLERANCE = 12
 SEEDS = range(3)
 
 
@@ -49,12 +50,14 @@ def typed_correctly(classifier, annotated):
 def detection(_):
     for name, pattern in SETS.items():
         annotated = tiles(pattern)
-        whole, half = f1("morphology", annotated), f1("morphology", annotated, 2)
+        whole = f1("morphology", annotated)
+        half = f1("morphology", annotated, 2)
         print(f"{name}: F1 {whole:.3f}, at half the resolution {half:.3f}")
 
 
 def typing(_):
-    train, test = tiles("consep/train_*.jpg"), tiles(SETS["CoNSeP test"])
+    train = tiles("consep/train_*.jpg")
+    test = tiles(SETS["CoNSeP test"])
     trained = (sm.histology.Morphology().train(train, MICRONS_PER_PIXEL, rng=seed) for seed in SEEDS)
     scores = [typed_correctly(classifier, test) for classifier in trained]
     print(f"CoNSeP test: {np.mean(scores):.1%} typed correctly, by seed {np.round(scores, 3)}")
@@ -63,7 +66,8 @@ def typing(_):
 def deep(options):
     from spatialmodel_deepnuclei import DeepNuclei
 
-    classifier, test = DeepNuclei(options.weights), tiles(SETS["CoNSeP test"])
+    classifier = DeepNuclei(options.weights)
+    test = tiles(SETS["CoNSeP test"])
     print(f"CoNSeP test: {typed_correctly(classifier, test):.1%} typed correctly")
     for name, pattern in SETS.items():
         print(f"{name}: F1 {f1(classifier, tiles(pattern)):.3f}")
@@ -79,29 +83,17 @@ def slide(_):
     print(f"{len(one):,} and {len(other):,} nuclei; {1 - same.mean():.3%} differ in place or class")
 
     sm.pp.composition(data)
-    print_biology(*data.tables.values())
-
-
-def print_biology(table):
-    counts = pd.DataFrame(sp.csr_array(table.X).toarray(), table.obs_names, table.var_names)
-    depth, numbers = counts.sum(axis=1), table.obs["n_nuclei"]
+    table = data["table"]
+    depth = pd.Series(np.ravel(table.X.sum(axis=1)), table.obs_names)
+    numbers = table.obs["n_nuclei"]
     print(f"Median {numbers.median():.0f} a spot; Spearman with counts {numbers.corr(depth, 'spearman'):.2f}")
-    # Depth decides which genes are seen at all, so it is taken out of both sides' ranks.
-    trend = np.vander(depth.rank(pct=True), 4)
-
-    def beyond_depth(frame):
-        ranks = frame.rank()
-        return ranks - trend @ np.linalg.lstsq(trend, ranks)[0]
-
-    expression = beyond_depth(counts.loc[:, counts.mean() > 0.5].div(depth, axis=0))
-    for name, share in beyond_depth(table.obsm["composition"].div(numbers.clip(1), axis=0)).items():
-        genes = ", ".join(f"{gene} {r:.2f}" for gene, r in expression.corrwith(share).nlargest(6).items())
-        print(f"{name} ({table.obsm['composition'][name].sum() / numbers.sum():.0%}): {genes}")
+    print(sm.get.nuclei_classes(data).drop(columns=["modules", "description"]).round(2).to_string())
 
 
 def mixed_cells(name, n_types, seed):
     """Spots of 5 to 15 real cells of the commonest types, and the share of each type's cells."""
-    cells, random = section(name), np.random.default_rng(seed)
+    cells = section(name)
+    random = np.random.default_rng(seed)
     types = cells.obs["cell_type"]
     members = [np.flatnonzero(types == kind) for kind in types.value_counts().index[:n_types]]
     numbers = random.multinomial(
@@ -126,7 +118,8 @@ def mixed_profiles(n_types, seed):
 
 def recovery(counts, numbers):
     """The correlation with the true proportions, averaged over types matched one to one."""
-    table, n_types = anndata.AnnData(counts.astype(np.float32)), numbers.shape[1]
+    table = anndata.AnnData(counts.astype(np.float32))
+    n_types = numbers.shape[1]
     table.obs["n_nuclei"] = numbers.sum(axis=1)
     sm.pp.deconvolve(table, n_types)
     truth = numbers / numbers.sum(axis=1, keepdims=True)

@@ -48,7 +48,8 @@ def transfer(options):
     """Modules are fitted on all three sections. Each one's maps are then predicted from the other two."""
     pooled = anndata.concat({name: section(name) for name in TUMOUR}, label="library_id", index_unique="-")
     sm.tl.modules(pooled, 10)
-    truth, scores = pooled.obsm["modules"], []
+    truth = pooled.obsm["modules"]
+    scores = []
     for name in TUMOUR:
         others = together([other for other in TUMOUR if other != name])
         others["table"].obsm["modules"] = truth.loc[others["table"].obs_names]
@@ -80,7 +81,8 @@ def genes(options):
 def foreign(options):
     """How many maps get detail from an image that was turned upside down."""
     for name in ["her2_A1", "st_mob_rep12", "dlpfc_151673"]:
-        data, shares = slide(name), []
+        data = slide(name)
+        shares = []
         (picture,) = data.images.values()
         for pixels in (picture.data, picture.data[:, ::-1, ::-1]):
             picture.data = pixels
@@ -91,7 +93,8 @@ def foreign(options):
 
 def patchwork(seed):
     """Three kinds of tissue in patches about as wide as a spot. A spot has most of its nuclei's label."""
-    random, table = np.random.default_rng(seed), sm.datasets.tissue(400, 20, rng=seed)
+    random = np.random.default_rng(seed)
+    table = sm.datasets.tissue(400, 20, rng=seed)
     spots = table.obsm["spatial"]
     noise = random.normal(size=(3, *(spots.max(axis=0)[::-1] // 4 + 60).astype(int)))
     kinds = ndimage.gaussian_filter(noise, (0, 10, 10)).argmax(axis=0)
@@ -114,7 +117,8 @@ def simulation(options):
     for seed in SEEDS:
         data, truth = patchwork(seed)
         sm.tl.upsample(data, "kind", options.encoder, rng=seed)
-        raster, table = data["kind_upsampled_labels"], data["table"]
+        raster = data["kind_upsampled_labels"]
+        table = data["table"]
         drawn = np.argwhere(raster.to_numpy())
         move = get_transformation(raster).to_affine_matrix(("x", "y"), ("x", "y"))
         points = (drawn[:, ::-1] + 0.5) @ move[:2, :2].T + move[:2, 2]

@@ -26,7 +26,8 @@ def crop(name):
 
 
 def half_faded(image):
-    faded, half = image.copy(), image.shape[1] // 2
+    faded = image.copy()
+    half = image.shape[1] // 2
     faded[:, half:] = 245 * (image[:, half:] / 245) ** 0.6
     return faded
 
@@ -49,7 +50,9 @@ def faded():
 
 def carbon():
     """Clumps of black granules, away from the nuclei of real tiles."""
-    random, found, total = np.random.default_rng(0), 0, 0
+    random = np.random.default_rng(0)
+    found = 0
+    total = 0
     for image, truth, _ in tiles(SETS["NuCLS"]):
         places = random.uniform(20, min(image.shape[:2]) - 20, (400, 2))
         places = places[KDTree(truth[["x", "y"]]).query(places)[0] > 32][:8]
@@ -71,7 +74,9 @@ def resolution():
     for name, pattern in SETS.items():
         annotated = tiles(pattern)
         for size in (0.25, 0.75, 1.08, 1.25, 1.5, 1.75, 2, 2.5):
-            shrink, matched, total = size / MICRONS_PER_PIXEL, 0, 0
+            shrink = size / MICRONS_PER_PIXEL
+            matched = 0
+            total = 0
             for image, truth, _ in annotated:
                 shape = np.round(np.divide(image.shape[1::-1], shrink)).astype(int)
                 shown = Image.fromarray(image).resize(tuple(shape), Image.Resampling.BOX)
@@ -85,7 +90,8 @@ def resolution():
 
 
 def foreign():
-    with_nuclei, passed = ["A1", "B1", "C1", "H1"], {True: [], False: []}
+    with_nuclei = ["A1", "B1", "C1", "H1"]
+    passed = {True: [], False: []}
     tables = {name: section(f"her2_{name}") for name in [*with_nuclei, "E1", "F1", "B4", "C2", "C3", "C4"]}
     for source, name in product(with_nuclei, tables):
         try:

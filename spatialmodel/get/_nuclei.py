@@ -15,10 +15,12 @@ from ..histology.slide import Slide, Window
 from ..profiles.image import Image
 
 # The genes with the most counts, and the locations, that are enough to find what follows a class.
-_MOST_GENES, _MOST_LOCATIONS = 2_000, 20_000
+_MOST_GENES = 2_000
+_MOST_LOCATIONS = 20_000
 _FEWEST_LOCATIONS = 30
 # A gene follows a class at this false discovery rate, if the correlation is also large enough to matter.
-_RATE, _LEAST_CORRELATION = 0.05, 0.1
+_RATE = 0.05
+_LEAST_CORRELATION = 0.1
 _EXAMPLE_PIXELS = 48
 
 
@@ -69,7 +71,8 @@ def nuclei_classes(
         raise InputError(
             f"The classes of {key!r} were deconvolved from the genes, so genes cannot test them."
         )
-    numbers, counts = composition.counts.sum(axis=1), tissue.counts.only(tissue.shared_genes)
+    numbers = composition.counts.sum(axis=1)
+    counts = tissue.counts.only(tissue.shared_genes)
     depth = counts.margins.location_totals
     maps = pd.DataFrame(tissue.table.obsm.get(modules_key, np.empty((len(tissue), 0))))
     rows = np.flatnonzero(
@@ -82,7 +85,8 @@ def nuclei_classes(
     rows = np.sort(np.random.default_rng(0).permutation(rows)[:_MOST_LOCATIONS])
     totals = counts.margins.gene_totals
     genes = np.argsort(-totals, kind="stable")[: min(_MOST_GENES, np.count_nonzero(totals))]
-    sections, covariates = tissue.sections.codes[rows], np.column_stack([depth, numbers])[rows]
+    sections = tissue.sections.codes[rows]
+    covariates = np.column_stack([depth, numbers])[rows]
     classes = beyond_depth(_residuals(composition.counts[rows], numbers[rows]), covariates, sections)
 
     def followers(values: np.ndarray, names: pd.Index) -> list[pd.Series]:

@@ -13,7 +13,8 @@ _FEWEST = 50
 #: The share of both sets that must meet for another frame to count as the true one.
 _MATCH = 0.85
 #: Gains in the shares that meet.
-_SLIGHT, _CLEAR = 0.02, 0.07
+_SLIGHT = 0.02
+_CLEAR = 0.07
 #: Outlines of one section meet almost wholly. Below this share, something else must show that it is one.
 _SAME_OUTLINE = 0.85
 #: In standard errors. Nuclei of another section pass it once in twenty times.
@@ -120,7 +121,9 @@ class _Outlines:
 
     def __init__(self, nuclei: np.ndarray, locations: np.ndarray, reach: float) -> None:
         self.trees = KDTree(nuclei, balanced_tree=False), KDTree(locations, balanced_tree=False)
-        self.nuclei, self.locations, self.reach = _sample(nuclei), _sample(locations), reach
+        self.nuclei = _sample(nuclei)
+        self.locations = _sample(locations)
+        self.reach = reach
 
     def overlap(self, linear: np.ndarray, shift: np.ndarray) -> Overlap:
         zoom = np.sqrt(abs(np.linalg.det(linear)))
@@ -131,7 +134,8 @@ class _Outlines:
 
     def best_frame(self, given: Overlap) -> tuple[str | None, Overlap]:
         """Name the swap, flip, shift or scale that clearly beats the given frame, if one does."""
-        tried, zoom = {}, self._best_zoom()
+        tried = {}
+        zoom = self._best_zoom()
         # Tissue that overflows the locations would fit them better if it shrank a little.
         if given.locations < 0.98 or zoom < 0.7:
             scaled = f"be at another scale, {1 / zoom:.3g} times the locations' (nuclei_scale={zoom:.3g})"
@@ -193,5 +197,6 @@ def _spread(points: np.ndarray) -> float:
 
 
 def _span(points: np.ndarray) -> str:
-    (left, top), (right, bottom) = points.min(axis=0), points.max(axis=0)
+    left, top = points.min(axis=0)
+    right, bottom = points.max(axis=0)
     return f"x {left:.6g} to {right:.6g} and y {top:.6g} to {bottom:.6g}"

@@ -53,7 +53,8 @@ def _read_tile(path: Path) -> AnnotatedTile:
     annotations = next((file for file in beside if file.exists()), None)
     if annotations is None:
         raise InputError(f"{path} has no annotations beside it, such as {beside[0].name}.")
-    image, nuclei = as_rgb(np.asarray(read_image(path))), read_nuclei(annotations)
+    image = as_rgb(np.asarray(read_image(path)))
+    nuclei = read_nuclei(annotations)
     require_inside(nuclei, image, str(annotations))
     outlines = path.with_name(f"{path.stem}{_OUTLINES}.png")
     inside = np.asarray(read_image(outlines))[:3].max(axis=0) > 0 if outlines.exists() else None

@@ -23,7 +23,8 @@ from .slide import Slide, Window, as_rgb, full_scale, windows
 #: The overlap on each side of a tile, in squares.
 MARGIN = 4
 # A tile's side without its overlap, in pixels and at the least in squares.
-_TILE, _FEWEST_SQUARES = 768, 16
+_TILE = 768
+_FEWEST_SQUARES = 16
 # In standard deviations. Ink, dust and bubbles lie further out, and would steer every linear model.
 _FURTHEST = 5.0
 # In 8-bit levels. An image whose usual pixel is darker than this is fluorescence.

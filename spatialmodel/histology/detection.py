@@ -56,7 +56,8 @@ class Tile:
     @cached_property
     def responses(self) -> np.ndarray:
         """Shapes × height × width: each elliptical Laplacian of Gaussian of the haematoxylin."""
-        pad, (height, width) = round(_PADDING / self.microns_per_pixel), self.rgb.shape[:2]
+        pad = round(_PADDING / self.microns_per_pixel)
+        height, width = self.rgb.shape[:2]
         padded = _padded(self.haematoxylin, pad, 5 / self.microns_per_pixel)
         size = tuple(fft.next_fast_len(side, real=True) for side in padded.shape)
         spectrum = fft.rfft2(padded, size)
@@ -68,12 +69,15 @@ class Tile:
 
     def blurred_at(self, image: np.ndarray, sigma: float, points: np.ndarray) -> np.ndarray:
         """The blurred image at some points. A wide blur needs few pixels, so it is made on a halved grid."""
-        width, place = sigma / self.microns_per_pixel, points.T[::-1]
+        width = sigma / self.microns_per_pixel
+        place = points.T[::-1]
         for _ in range(3):  # Tiles start on multiples of 8 pixels, so the grid is the same in all.
             if width > 2.4:
                 even = np.pad(image, [(0, side % 2) for side in image.shape], mode="edge")
                 rows = even[::2] + even[1::2]
-                image, width, place = (rows[:, ::2] + rows[:, 1::2]) / 4, width / 2, place / 2
+                image = (rows[:, ::2] + rows[:, 1::2]) / 4
+                width = width / 2
+                place = place / 2
         blurred = ndimage.gaussian_filter(image, width, truncate=3)
         return ndimage.map_coordinates(blurred, place - 0.5, order=1, mode="nearest")
 
@@ -148,7 +152,8 @@ def _gains(size: tuple[int, int], microns_per_pixel: float) -> list[np.ndarray]:
     fx = 2 * np.pi * fft.rfftfreq(size[1], microns_per_pixel).astype(np.float32)
     gains = []
     for along, across, angle in SHAPES.astype(np.float32):
-        cos, sin = np.cos(angle), np.sin(angle)
+        cos = np.cos(angle)
+        sin = np.sin(angle)
         radius = (along * (fx * cos + fy * sin)) ** 2 + (across * (fy * cos - fx * sin)) ** 2
         gains.append(radius * np.exp(-np.minimum(radius, 60) / 2))
     return gains

@@ -30,9 +30,13 @@ class Evenness(NamedTuple):
         staining = _interpolated(_interpolated(self.staining, y).T, x).T
         if (staining == 1).all():
             return tile
-        light = np.exp(-density(tile, self.glass) / staining)
-        levels = np.moveaxis(light, 0, -1) * (np.array(self.glass, np.float32) + 4) - 3.5
-        return levels.clip(0, 255).astype(np.uint8)
+        # A table of every staining in hundredths, and every value, is quicker than a power for each pixel.
+        hundredths = np.arange(round(100 * _LIMITS[1]) + 1).clip(1)[:, None, None]
+        greys = np.repeat(np.arange(256)[:, None], 3, axis=1)
+        light = np.exp(-density(greys, self.glass) * 100 / hundredths)
+        tables = (light * (np.array(self.glass)[:, None] + 4) - 3.5).clip(0, 255).astype(np.uint8)
+        rows = 256 * (100 * staining + 0.5).astype(np.uint16)
+        return np.dstack([tables[:, colour].ravel()[rows + tile[..., colour]] for colour in range(3)])
 
 
 def measure_evenness(darkest: np.ndarray, typical: np.ndarray, tissue: np.ndarray) -> Evenness:
@@ -40,7 +44,8 @@ def measure_evenness(darkest: np.ndarray, typical: np.ndarray, tissue: np.ndarra
     glass = glass_colour(typical.reshape(-1, 3))
     cells = np.where(tissue, unmix(density(darkest, glass)), 0)
     cells = np.pad(cells, [(0, -length % BLOCK) for length in cells.shape])
-    rows, columns = cells.shape[0] // BLOCK, cells.shape[1] // BLOCK
+    rows = cells.shape[0] // BLOCK
+    columns = cells.shape[1] // BLOCK
     blocks = cells.reshape(rows, BLOCK, columns, BLOCK).swapaxes(1, 2).reshape(rows, columns, -1)
     # The second darkest, since one cell may hold dust.
     nuclei = np.sort(blocks)[..., -2]

@@ -22,9 +22,11 @@ def own_features(tile: Tile, points: np.ndarray) -> np.ndarray:
     def mean(values: np.ndarray) -> np.ndarray:
         return np.bincount(nucleus, values, len(points)) / size
 
-    dx, dy = column - mean(column)[nucleus], row - mean(row)[nucleus]
+    dx = column - mean(column)[nucleus]
+    dy = row - mean(row)[nucleus]
     # A pixel's own extent adds a twelfth to each variance.
-    middle, spread = mean(dx**2 + dy**2) / 2 + 1 / 12, np.hypot(mean(dx**2 - dy**2) / 2, mean(dx * dy))
+    middle = mean(dx**2 + dy**2) / 2 + 1 / 12
+    spread = np.hypot(mean(dx**2 - dy**2) / 2, mean(dx * dy))
     strength = max(tile.staining.strength, 0.05)
     stain = tile.haematoxylin[row, column] / strength
     darkness = mean(stain)
@@ -47,7 +49,8 @@ def all_features(tile: Tile, points: np.ndarray) -> np.ndarray:
 
 
 def _surroundings(tile: Tile, points: np.ndarray) -> list[np.ndarray]:
-    at, strength = tile.pixels_of(points), max(tile.staining.strength, 0.05)
+    at = tile.pixels_of(points)
+    strength = max(tile.staining.strength, 0.05)
     grey = tile.density.mean(axis=0)
     responses = tile.responses[:, *at] / strength
     columns = [*responses[:3], *np.sort(responses[3:], axis=0)]

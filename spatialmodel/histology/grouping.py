@@ -16,7 +16,8 @@ def group(features: np.ndarray, n_types: int, rng: np.random.Generator) -> np.nd
     """Return each nucleus's type, by k-means. Groups that earn the same name are one type."""
     from sklearn.cluster import KMeans
 
-    looks, units = features[:, list(_UNITS)], np.array(list(_UNITS.values()))
+    looks = features[:, list(_UNITS)]
+    units = np.array(list(_UNITS.values()))
     sample = looks[rng.permutation(len(looks))[:_SAMPLE]] / units
     n_groups = min(n_types, len(np.unique(sample.round(3), axis=0)))
     means = KMeans(n_groups, n_init=5, tol=1e-6, random_state=rng.integers(2**31)).fit(sample)

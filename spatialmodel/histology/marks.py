@@ -6,11 +6,13 @@ from scipy import ndimage
 # About 1,000 µm², far more than any nucleus.
 _LEAST_CELLS = 16
 # In 8-bit levels. Fill stays under the first after compression, and black ink under the second.
-_FILL, _BLACK = 20, 45
+_FILL = 20
+_BLACK = 45
 # Packed nuclei can be as dark and as blue as ink, but vary by more levels than this.
 _EVEN = 3
 # A square of this many cells, dark and even in red throughout, shows no nuclei.
-_WIDE, _DARK = 5, 110
+_WIDE = 5
+_DARK = 110
 
 
 def find_marks(typical: np.ndarray, spread: np.ndarray, darkest: np.ndarray) -> np.ndarray:
@@ -19,7 +21,8 @@ def find_marks(typical: np.ndarray, spread: np.ndarray, darkest: np.ndarray) -> 
     Each argument is (channel, y, x) in 8-bit levels: the cells' median colour, the median deviation
     from it, and their lowest values.
     """
-    brightest, even = typical.max(axis=0), spread.max(axis=0) <= _EVEN
+    brightest = typical.max(axis=0)
+    even = spread.max(axis=0) <= _EVEN
     marked = brightest < _FILL
     if not _is_grey(typical):
         red, green, blue = typical
@@ -39,7 +42,8 @@ def find_marks(typical: np.ndarray, spread: np.ndarray, darkest: np.ndarray) -> 
 
 def is_bright_field(typical: np.ndarray, marks: np.ndarray) -> bool:
     """Whether the marks leave a light image. Under fluorescence, black is the background and not fill."""
-    left, lit = typical.mean(axis=0)[~marks], typical.max(axis=0) >= _BLACK
+    left = typical.mean(axis=0)[~marks]
+    lit = typical.max(axis=0) >= _BLACK
     # One channel of crowded fluorescent nuclei is lighter than the darkest H&E.
     least = 128 if _is_grey(typical) else 80
     return not typical.any() or bool(len(left) > 0.4 * lit.sum() and np.median(left) > least)

@@ -141,7 +141,8 @@ class Morphology(NucleiClassifier):
         """Measure the given nuclei among the detected ones, which stand in for unmarked neighbours."""
         require_resolution(microns_per_pixel)
         require_inside(nuclei, image, "An annotation")
-        scale, own_size = self.resolution(microns_per_pixel), np.array(image.shape[1::-1])
+        scale = self.resolution(microns_per_pixel)
+        own_size = np.array(image.shape[1::-1])
         width, height = np.round(own_size * microns_per_pixel / scale).astype(int).tolist()
         slide = Slide(np.atleast_3d(image).transpose(2, 0, 1), (width, height))
         maps = self._maps(slide.read(Window(0, 0, width, height)), scale)

@@ -8,7 +8,8 @@ from .stains import density
 # The brightest colour of an image is tissue, not glass, if it is more saturated than this.
 _TINT = 0.13
 # In optical density: how much the colours differ in stained tissue, and how much it varies between pixels.
-_STAINED, _GRAINY = 0.05, 0.01
+_STAINED = 0.05
+_GRAINY = 0.01
 # In 8-bit levels, for fluorescence.
 _LIT = 12
 

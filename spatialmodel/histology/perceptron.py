@@ -15,7 +15,9 @@ from ..io.files import reading
 
 #: Changes whenever the features do, since weights mean nothing under other ones.
 FORMAT = 1
-_MEMBERS, _HIDDEN, _EPOCHS = 5, 48, 30
+_MEMBERS = 5
+_HIDDEN = 48
+_EPOCHS = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +36,8 @@ class Perceptron:
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.neural_network import MLPClassifier
 
-        mean, scale = features.mean(axis=0), features.std(axis=0) + 1e-3
+        mean = features.mean(axis=0)
+        scale = features.std(axis=0) + 1e-3
         # Few examples make few steps an epoch, and need more epochs.
         epochs = max(_EPOCHS, min(500, 200_000 // len(features)))
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
@@ -49,7 +52,8 @@ class Perceptron:
         output = np.vstack([member.coefs_[1] for member in members])
         bias = np.sum([member.intercepts_[1] for member in members], axis=0)
         if len(bias) == 1:  # For two classes scikit-learn scores the second against the first.
-            output, bias = np.hstack([-output, output]), np.hstack([-bias, bias])
+            output = np.hstack([-output, output])
+            bias = np.hstack([-bias, bias])
         return cls(members[0].classes_.astype(str), hidden, hidden_bias, output, bias)
 
     def predict(self, features: np.ndarray) -> np.ndarray:

@@ -22,9 +22,12 @@ def _squared_distance(dx: float, dy: float, along: float, across: float, cos: fl
 def _suppress(points: np.ndarray, shapes: np.ndarray, pairs: np.ndarray, reach: float) -> np.ndarray:
     kept = np.ones(len(points), np.bool_)
     for pair in range(len(pairs)):
-        i, j = pairs[pair, 0], pairs[pair, 1]
+        i = pairs[pair, 0]
+        j = pairs[pair, 1]
         if kept[i]:
-            dx, dy, angle = points[j, 0] - points[i, 0], points[j, 1] - points[i, 1], shapes[i, 2]
+            dx = points[j, 0] - points[i, 0]
+            dy = points[j, 1] - points[i, 1]
+            angle = shapes[i, 2]
             if _squared_distance(dx, dy, shapes[i, 0], shapes[i, 1], np.cos(angle), np.sin(angle)) < reach**2:
                 kept[j] = False
     return kept
@@ -42,14 +45,22 @@ def centres_of_mass(
     """Move each point to the middle of what rises above its level nearby, however far above."""
     centres = np.empty((len(points), 2))
     for i in range(len(points)):
-        x, y, mass, sum_x, sum_y = points[i, 0], points[i, 1], 1e-12, 0.0, 0.0
+        x = points[i, 0]
+        y = points[i, 1]
+        mass = 1e-12
+        sum_x = 0.0
+        sum_y = 0.0
         for row in _window(y, radius, image.shape[0]):
             for column in _window(x, radius, image.shape[1]):
-                dx, dy = column + 0.5 - x, row + 0.5 - y
+                dx = column + 0.5 - x
+                dy = row + 0.5 - y
                 if dx * dx + dy * dy < radius * radius:
                     weight = min(max(image[row, column] - levels[i], 0.0), 0.5 * contrast[i])
-                    mass, sum_x, sum_y = mass + weight, sum_x + weight * dx, sum_y + weight * dy
-        centres[i, 0], centres[i, 1] = x + sum_x / mass, y + sum_y / mass
+                    mass = mass + weight
+                    sum_x = sum_x + weight * dx
+                    sum_y = sum_y + weight * dy
+        centres[i, 0] = x + sum_x / mass
+        centres[i, 1] = y + sum_y / mass
     return centres
 
 
@@ -64,12 +75,17 @@ def outline(
     owner = np.full(image.shape, -1, np.int32)
     nearest = np.full(image.shape, reach**2, np.float32)
     for i in range(len(points)):
-        x, y, along, across = points[i, 0], points[i, 1], shapes[i, 0], shapes[i, 1]
-        cos, sin = np.cos(shapes[i, 2]), np.sin(shapes[i, 2])
+        x = points[i, 0]
+        y = points[i, 1]
+        along = shapes[i, 0]
+        across = shapes[i, 1]
+        cos = np.cos(shapes[i, 2])
+        sin = np.sin(shapes[i, 2])
         for row in _window(y, reach * along, image.shape[0]):
             for column in _window(x, reach * along, image.shape[1]):
                 distance = _squared_distance(column + 0.5 - x, row + 0.5 - y, along, across, cos, sin)
                 # The core belongs to the nucleus even where its chromatin is pale.
                 if distance < nearest[row, column] and (image[row, column] >= levels[i] or distance < 0.5):
-                    owner[row, column], nearest[row, column] = i, distance
+                    owner[row, column] = i
+                    nearest[row, column] = distance
     return owner

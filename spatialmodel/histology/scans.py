@@ -13,7 +13,8 @@ from ..spatial.units import microns_per_unit
 from .errors import Misaligned, UnknownScale
 
 # The usual distance in µm between spots, and between cells.
-_SPOTS, _CELLS = 100.0, 15.0
+_SPOTS = 100.0
+_CELLS = 15.0
 
 
 class Scan(NamedTuple):
@@ -55,7 +56,8 @@ def section_scans(
     """
     if microns_per_pixel is not None:
         require_scale(microns_per_pixel)
-    scans, known = {}, set(elements.photographs(tissue.data))
+    scans = {}
+    known = set(elements.photographs(tissue.data))
     for section in tissue.sections.categories:
         pictures = tissue.images(section)
         known |= {picture.name for picture in pictures}

@@ -26,7 +26,8 @@ class Window(NamedTuple):
 
     def grown(self, margin: int, size: Sequence[int]) -> Window:
         """Add a margin, as far as an image of `size` (width, height) goes."""
-        left, top = max(self.left - margin, 0), max(self.top - margin, 0)
+        left = max(self.left - margin, 0)
+        top = max(self.top - margin, 0)
         return Window(left, top, min(self.right + margin, size[0]), min(self.bottom + margin, size[1]))
 
     def within(self, other: Window) -> Window:
@@ -107,7 +108,8 @@ class Slide:
         # The Lanczos filter reaches three pixels of the coarser grid.
         source = Window(*box.astype(int).tolist()).grown(int(3 * max(*zoom, 1)) + 2, own_size)
         image = Image.fromarray(self._own(source))
-        size, inner = (window.right - window.left, window.bottom - window.top), box - np.tile(source[:2], 2)
+        size = (window.right - window.left, window.bottom - window.top)
+        inner = box - np.tile(source[:2], 2)
         return np.array(image.resize(size, Image.Resampling.LANCZOS, tuple(inner)))
 
     def _own(self, window: Window) -> np.ndarray:

@@ -50,22 +50,26 @@ class Survey(NamedTuple):
     def evened(self, tile: np.ndarray, window: Window, size: tuple[int, int]) -> np.ndarray:
         """Bring a tile to the slide's usual staining."""
         width, height = BLOCK * self.cell * size
-        x, y = np.arange(window.left, window.right) + 0.5, np.arange(window.top, window.bottom) + 0.5
+        x = np.arange(window.left, window.right) + 0.5
+        y = np.arange(window.top, window.bottom) + 0.5
         return self.evenness.evened(tile, x / width, y / height)
 
     def _cells(self, x: np.ndarray, y: np.ndarray, size: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
-        (width, height), (rows, columns) = self.cell * size, self.mask.shape
+        width, height = self.cell * size
+        rows, columns = self.mask.shape
         return np.minimum(y / height, rows - 1).astype(int), np.minimum(x / width, columns - 1).astype(int)
 
 
 def survey(pixels: Any, microns_per_pixel: float, runtime: Runtime) -> Survey:
     """Mark every cell with a pixel darker than the glass, and those beside it. It errs towards tissue."""
-    size, step = pixels.shape[:0:-1], max(1, round(CELL / microns_per_pixel))
+    size = pixels.shape[:0:-1]
+    step = max(1, round(CELL / microns_per_pixel))
     pieces = windows(size, step * max(1, 2_048 // step))
     found = list(runtime.threads(_summarise, pieces, pixels, step, label="Finding the tissue"))
     summary = np.empty((3, len(pixels), -(-size[1] // step), -(-size[0] // step)), pixels.dtype)
     for piece, (cells, _) in zip(pieces, found, strict=True):
-        top, left = piece.top // step, piece.left // step
+        top = piece.top // step
+        left = piece.left // step
         summary[..., top : top + cells.shape[2], left : left + cells.shape[3]] = cells
     typical, _, darkest = summary
     white = full_scale(typical)
@@ -73,12 +77,14 @@ def survey(pixels: Any, microns_per_pixel: float, runtime: Runtime) -> Survey:
     marks = find_marks(*levels)
     if not (bright_field := is_bright_field(levels[0], marks)):
         # Stretching would lift a dark background until it passed for stained tissue.
-        white, marks = usual_top(pixels.dtype, max(top for _, top in found)), np.zeros_like(marks)
+        white = usual_top(pixels.dtype, max(top for _, top in found))
+        marks = np.zeros_like(marks)
     # A cell with one black pixel is dark, not unscanned.
     colours = as_rgb(np.maximum(darkest, white / 255, dtype=np.float32), white)
     low = colours.min(axis=2)
     rest = ~marks | marks.all()
-    glass, paint = np.quantile(low[rest], 0.99), np.quantile(levels[0][:, rest], 0.25, axis=1)
+    glass = np.quantile(low[rest], 0.99)
+    paint = np.quantile(levels[0][:, rest], 0.25, axis=1)
     mask = ndimage.maximum_filter((low < 0.85 * glass) & ~marks, 3) | (glass < _DARKEST_GLASS)
     evenness = measure_evenness(colours, as_rgb(typical, white, black_is_fill=False), mask & ~marks)
     return Survey(mask & ~marks, np.divide(step, size), white, marks, paint, bright_field, evenness)

@@ -14,7 +14,8 @@ _NOISE = 0.004
 # In optical density: from nearly bare glass to the darkest chromatin.
 _LEVELS = (0.15, 0.3, 0.6, 1.2, 2.0)
 # From 1 µm to the square, and two wider ones, which are all the texture that a thumbnail has.
-_OCTAVES, _WIDER = 5, 2
+_OCTAVES = 5
+_WIDER = 2
 _PER_OCTAVE = 4
 
 

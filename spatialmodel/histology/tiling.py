@@ -23,7 +23,8 @@ COARSEST = 1.5
 MARGIN = 48.0
 # Tiles start on multiples of this, so that a network's strides meet the same pixels at any tile size.
 _ALIGNMENT = 32
-_SAMPLE_SIDE, _N_SAMPLES = 256, 48
+_SAMPLE_SIDE = 256
+_N_SAMPLES = 48
 
 
 class Job(NamedTuple):
@@ -158,9 +159,11 @@ def _samples(slide: Slide, tissue: Survey) -> list[Window]:
 
 def _in_core(tile: Tile, job: Job) -> Nuclei:
     """Classify a tile with its margins, and keep the nuclei whose centres are in its core."""
-    (core, window, pixels), (width, height) = tile, job.size
+    core, window, pixels = tile
+    width, height = job.size
     found = _checked(job.classifier.classify(pixels, job.microns_per_pixel), job.classifier)
-    x, y = (found.x + window.left).clip(0, width - 1e-3), (found.y + window.top).clip(0, height - 1e-3)
+    x = (found.x + window.left).clip(0, width - 1e-3)
+    y = (found.y + window.top).clip(0, height - 1e-3)
     own = (core.left <= x) & (x < core.right) & (core.top <= y) & (y < core.bottom)
     return found._replace(x=x, y=y).take(own & job.tissue.covers(np.column_stack([x, y]), job.size))
 
@@ -168,7 +171,9 @@ def _in_core(tile: Tile, job: Job) -> Nuclei:
 def _checked(result: Any, classifier: NucleiClassifier) -> Nuclei:
     try:
         x, y, classes, features = Nuclei(*result)
-        x, y, classes = np.asarray(x, np.float64), np.asarray(y, np.float64), np.asarray(classes, object)
+        x = np.asarray(x, np.float64)
+        y = np.asarray(y, np.float64)
+        classes = np.asarray(classes, object)
         if x.ndim == 1 and x.shape == y.shape == classes.shape and np.isfinite(x + y).all():
             return Nuclei(x, y, classes, features)
     except (TypeError, ValueError):

@@ -14,7 +14,8 @@ from ..get import _nuclei as getters
 from ._axes import Drawn, add_legend, axes_for, plain, returned
 from ._draw import MOST_DOTS, set_stage
 
-_MOST_RINGS, _MOST_SHOWN = 2_000, 200_000
+_MOST_RINGS = 2_000
+_MOST_SHOWN = 200_000
 
 
 def nuclei(

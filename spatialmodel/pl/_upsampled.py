@@ -57,7 +57,8 @@ def upsampled(
     """
     result, end = _find(sdata, key, section)
     raster = sdata.images[result + end]
-    pixels, names = raster.to_numpy(), [str(name) for name in raster["c"].to_numpy()]
+    pixels = raster.to_numpy()
+    names = [str(name) for name in raster["c"].to_numpy()]
     as_labels = maps is None and f"{result}_labels{end}" in sdata.labels
     wanted = names if maps is None else np.atleast_1d(np.asarray(maps, str)).tolist()
     if unknown := [name for name in wanted if name not in names]:

@@ -66,7 +66,8 @@ def composition(
     ['lymphocyte', 'stroma', 'tumour']
     """
     require_choice("assign", assign, ("nearest", "overlap"))
-    tissue, runtime = Tissue.of(data, table_key=table_key, section_key=section_key), Runtime.create()
+    tissue = Tissue.of(data, table_key=table_key, section_key=section_key)
+    runtime = Runtime.create()
     require_composition_key(key_added, tissue.table)
     frames = {name: nuclei_of(tissue, nuclei, name, class_key) for name in tissue.sections.categories}
     found = {name: frame for name, frame in frames.items() if frame is not None and len(frame)}
@@ -81,10 +82,12 @@ def composition(
             f"The classes {listing(alike)} are counted apart. If they are one, merge them with classes=."
         )
 
-    counts, claimed = np.zeros((len(tissue), len(kept)), np.int32), []
+    counts = np.zeros((len(tissue), len(kept)), np.int32)
+    claimed = []
     for section, frame in found.items():
         rows = np.flatnonzero(tissue.sections == section)
-        points, locations = frame[["x", "y"]].to_numpy(), tissue.coordinates[rows, :2]
+        points = frame[["x", "y"]].to_numpy()
+        locations = tissue.coordinates[rows, :2]
         spacing = measure_spacing(locations)
         what = "the nuclei" if len(frames) == 1 else f"the nuclei of {section!r}"
         if check_alignment and (inside := tissue.in_tissue[rows]).any():

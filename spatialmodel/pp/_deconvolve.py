@@ -64,7 +64,8 @@ def deconvolve(
     >>> table.obsm["composition"].shape
     (100, 3)
     """
-    tissue, runtime = Tissue.of(data, table_key=table_key, layer=layer), Runtime.create(rng, n_jobs, client)
+    tissue = Tissue.of(data, table_key=table_key, layer=layer)
+    runtime = Runtime.create(rng, n_jobs, client)
     require_composition_key(key_added, tissue.table)
     numbers = checked_counts(tissue.obs(n_nuclei).to_frame(), f"obs[{n_nuclei!r}]", tissue.locations)
     if not numbers.any():
@@ -76,7 +77,8 @@ def deconvolve(
         require_integer("n_types", n_types, 2, MAX_TYPES)
         with runtime.running():
             topics = fit_topics(tissue.counts, tissue.in_tissue, n_types, runtime)
-        shares, classes = topics.proportions, [f"type {k + 1}" for k in range(n_types)]
+        shares = topics.proportions
+        classes = [f"type {k + 1}" for k in range(n_types)]
         profiles = np.full((tissue.table.n_vars, n_types), np.nan)
         profiles[topics.genes] = topics.profiles
     else:
@@ -84,7 +86,8 @@ def deconvolve(
         if n_types not in (None, len(classes)):
             raise InputError(f"n_types is {n_types}, but the proportions have {len(classes)} types.")
 
-    table, columns = tissue.table, column_names(classes)
+    table = tissue.table
+    columns = column_names(classes)
     write_composition(table, key_added, np.nan_to_num(shares) * numbers, classes, runtime.notes)
     table.obsm[f"{key_added}_proportions"] = pd.DataFrame(shares, table.obs_names, columns)
     if profiles is not None:
@@ -94,9 +97,11 @@ def deconvolve(
 def _given(tissue: Tissue, proportions: Any, runtime: Runtime) -> tuple[np.ndarray, list[str]]:
     """Return proportions in the table's order, NaN where there are none, and their types' names."""
     if isinstance(proportions, str):
-        values, classes = tissue.obsm(proportions), list(class_names(tissue.table, proportions))
+        values = tissue.obsm(proportions)
+        classes = list(class_names(tissue.table, proportions))
     elif isinstance(proportions, pd.DataFrame):
-        values, classes = _by_location(proportions, tissue, runtime), list(unique_names(proportions.columns))
+        values = _by_location(proportions, tissue, runtime)
+        classes = list(unique_names(proportions.columns))
     else:
         values = np.atleast_2d(proportions)
         classes = [f"type {k + 1}" for k in range(values.shape[1])]

@@ -84,7 +84,8 @@ def nuclei(
     if microns_per_pixel is not None:
         require_resolution(microns_per_pixel)
     only = image or (images[0] if len(images) == 1 else None)
-    tissue, scans = None, {}
+    tissue = None
+    scans = {}
     if sdata.tables and not (only and microns_per_pixel and table_key is None and len(sdata.tables) > 1):
         tissue = Tissue.of(sdata, table_key=table_key, section_key=section_key)
         scans = _by_element(tissue, image, microns_per_pixel, key_added, runtime)

@@ -61,7 +61,8 @@ class Image(DataProfile):
 
 def class_names(table: Any, key: str) -> tuple[str, ...]:
     """The classes that the columns of `obsm[key]` stand for."""
-    value, record = table.obsm[key], table.uns.get(key)
+    value = table.obsm[key]
+    record = table.uns.get(key)
     if not isinstance(value, pd.DataFrame):
         return tuple(f"class {i + 1}" for i in range(value.shape[1]))
     recorded = isinstance(record, Mapping) and {"columns", "classes"} <= set(record)

@@ -175,8 +175,10 @@ def predict_from_image(
     _require_as_fine(scans, fit)
     live = fit.encoder if isinstance(fit, _FitWithEncoder) else None
     encoder = resolve_encoder(live or fit.settings["model"]["encoder"])
-    names, are_labels = list(fit.estimates["map"].to_numpy()), fit.settings["are_labels"]
-    means, made = np.full((0 if tissue is None else len(tissue), len(names)), np.nan), {}
+    names = list(fit.estimates["map"].to_numpy())
+    are_labels = fit.settings["are_labels"]
+    means = np.full((0 if tissue is None else len(tissue), len(names)), np.nan)
+    made = {}
     with runtime.running():
         for section, scan in scans.items():
             grid = Grid.of(scan, fit.settings["side"])

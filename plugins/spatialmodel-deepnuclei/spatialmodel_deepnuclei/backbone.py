@@ -48,7 +48,8 @@ class Backbone:
         across = max(1, round(self.size / side))
         border = round(_BORDER * across)
         core = across - 2 * border
-        rows, columns = tile.shape[0] // side, tile.shape[1] // side
+        rows = tile.shape[0] // side
+        columns = tile.shape[1] // side
         margins = [(border * side, (border + -length % core) * side) for length in (rows, columns)]
         image = as_batch(np.pad(tile, [*margins, (0, 0)], mode="symmetric"))
         image = ((image - self.mean) / self.std).to(device)

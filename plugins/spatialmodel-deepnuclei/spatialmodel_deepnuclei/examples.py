@@ -54,7 +54,8 @@ def _crop(
     example: Example, side: int, size: int, microns_per_pixel: float, rng: np.random.Generator
 ) -> Batch:
     top, left = (int(rng.integers(extent - side + 1)) for extent in example.image.shape[:2])
-    window, n = np.s_[top : top + side, left : left + side], size // STRIDE
+    window = np.s_[top : top + side, left : left + side]
+    n = size // STRIDE
     image = F.interpolate(as_batch(example.image[window]), size, mode="bilinear", antialias=True)
     inside = torch.full((1, 1, n, n), torch.nan)
     if example.inside is not None:
@@ -69,7 +70,8 @@ def _crop(
 
 
 def _turn(crop: Batch, rng: np.random.Generator) -> Batch:
-    turns, mirror = int(rng.integers(4)), [3] * int(rng.integers(2))
+    turns = int(rng.integers(4))
+    mirror = [3] * int(rng.integers(2))
     return Batch(*(part.rot90(turns, (2, 3)).flip(mirror) for part in crop))
 
 

@@ -38,7 +38,8 @@ class Network(nn.Module):
         self.encoder = timm.create_model(
             encoder, pretrained=pretrained, features_only=True, out_indices=wanted
         )
-        info, settings = self.encoder.feature_info, self.encoder.pretrained_cfg
+        info = self.encoder.feature_info
+        settings = self.encoder.pretrained_cfg
         self.register_buffer("mean", torch.tensor(settings["mean"]).view(1, 3, 1, 1))
         self.register_buffer("std", torch.tensor(settings["std"]).view(1, 3, 1, 1))
         widths = [_WIDTHS[step] for step in info.reduction()]

@@ -66,7 +66,8 @@ class Predictor:
 
 
 def _view(network: Network, image: torch.Tensor, view: int) -> torch.Tensor:
-    turns, mirror = (0, 2, 1, 3)[view % 4], [3] * ((view // 2 + view // 4) % 2)
+    turns = (0, 2, 1, 3)[view % 4]
+    mirror = [3] * ((view // 2 + view // 4) % 2)
     maps = network(image.rot90(turns, (2, 3)).flip(mirror))
     probabilities = torch.cat([maps.centre.sigmoid(), maps.classes.softmax(dim=1)], dim=1)
     return probabilities.flip(mirror).rot90(-turns, (2, 3))

@@ -17,7 +17,8 @@ from .network import Network
 from .predictor import Predictor, Settings
 
 FORMAT = 1
-SETTINGS, WEIGHTS = "config.json", "model.safetensors"
+SETTINGS = "config.json"
+WEIGHTS = "model.safetensors"
 
 
 def save(predictor: Predictor, folder: Path) -> None:

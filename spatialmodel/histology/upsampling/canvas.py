@@ -92,7 +92,8 @@ class Canvas:
 
     def raster(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Maps × rows × columns with NaN outside, and the matrix from there to the image's pixels."""
-        (top, left), box = np.argwhere(self.squares).min(axis=0), self._box
+        top, left = np.argwhere(self.squares).min(axis=0)
+        box = self._box
         pixels = np.full((values.shape[1], *box.shape), np.nan, np.float32)
         pixels[:, box] = values.T
         return pixels, self.grid.to_pixels @ [[1, 0, left], [0, 1, top], [0, 0, 1]]
@@ -103,7 +104,8 @@ class Canvas:
 
     def _filtered(self, values: np.ndarray, kernel: np.ndarray) -> np.ndarray:
         """A weighted mean over the drawn squares only, so that glass does not bleed in."""
-        box, image = self._box, np.zeros(self._box.shape)
+        box = self._box
+        image = np.zeros(self._box.shape)
         total = fftconvolve(box.astype(np.float64), kernel, mode="same")[box]
         filtered = np.empty(values.shape, np.float32)
         for column in range(values.shape[1]):

@@ -63,7 +63,8 @@ def as_elements(
 def require_free(sdata: Any, key: str, ends: Sequence[str]) -> None:
     """Refuse to replace elements that are not earlier maps."""
     for end in ends:
-        image, labels = f"{key}{end}", f"{key}_labels{end}"
+        image = f"{key}{end}"
+        labels = f"{key}_labels{end}"
         is_ours = image in sdata.images and image not in elements.photographs(sdata)
         if taken := [name for name in (image, labels) if name in sdata and not is_ours]:
             raise InputError(f"{listing(taken)} already names another element. Choose another key_added.")

@@ -11,7 +11,8 @@ from .canvas import Canvas
 from .defaults import DEFAULTS
 from .regression import beside_interpolation, compact_blocks, from_image_alone
 
-DETAILED, INTERPOLATED = "image detail", "interpolation only"
+DETAILED = "image detail"
+INTERPOLATED = "interpolation only"
 #: Fewer spots than this leave nothing to hold out.
 FEWEST_SPOTS = 20
 _PIECE = 16_384
@@ -105,7 +106,8 @@ def predicted(canvas: Canvas, learnt: xr.Dataset) -> np.ndarray:
 
 def _terms(canvas: Canvas, learnt: xr.Dataset) -> Iterator[tuple[slice, np.ndarray]]:
     """The squares' features and their rectifiers, a piece at a time."""
-    mixing, offset = learnt["mixing"].to_numpy(), learnt["offset"].to_numpy()
+    mixing = learnt["mixing"].to_numpy()
+    offset = learnt["offset"].to_numpy()
     if len(mixing) != canvas.features.shape[1]:
         raise InputError(
             f"The encoder gives {canvas.features.shape[1]} features, and the fit was learnt on {len(mixing)}."
@@ -139,5 +141,6 @@ def _from_image(canvas: Canvas, learnt: xr.Dataset, weights: str) -> np.ndarray:
 
 def _correlation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Of each pair of columns. A constant one has none."""
-    first, second = first - first.mean(axis=0), second - second.mean(axis=0)
+    first = first - first.mean(axis=0)
+    second = second - second.mean(axis=0)
     return (first * second).mean(axis=0) / (first.std(axis=0) * second.std(axis=0) + 1e-12)

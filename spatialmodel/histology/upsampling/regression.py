@@ -63,7 +63,8 @@ def from_image_alone(
     features: np.ndarray, values: np.ndarray, blocks: Sequence[np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Ridge regression. Returns its weights, and each spot's prediction when its block is held out."""
-    gram, products = features.T @ features, features.T @ values
+    gram = features.T @ features
+    products = features.T @ values
     held_out = np.zeros((len(DEFAULTS.image_variances), *values.shape), np.float32)
     n_folds = min(DEFAULTS.n_folds, len(blocks))
     for fold in range(n_folds):
@@ -81,7 +82,8 @@ def from_image_alone(
 
 def _whitener(distance: np.ndarray, length: float, noise: float) -> np.ndarray:
     """The inverse Cholesky factor of a block's correlation."""
-    scaled, identity = np.sqrt(3) * distance / length, np.eye(len(distance))
+    scaled = np.sqrt(3) * distance / length
+    identity = np.eye(len(distance))
     correlation = (1 - noise) * (1 + scaled) * np.exp(-scaled) + noise * identity
     return solve_triangular(np.linalg.cholesky(correlation), identity, lower=True)
 
@@ -91,7 +93,8 @@ def _regressions(
 ) -> list[Regression]:
     """The models of one spatial process: with no image, and then with each of its variances."""
     both = np.hstack([features, values])
-    solved, diagonal = np.empty_like(both), np.empty(len(both))
+    solved = np.empty_like(both)
+    diagonal = np.empty(len(both))
     for rows, whitener in zip(blocks, whiteners, strict=True):
         precision = whitener.T @ whitener
         solved[rows] = precision @ both[rows]
@@ -100,7 +103,8 @@ def _regressions(
     solved_features, solved_values = np.hsplit(solved, [features.shape[1]])
     spectrum, directions = np.linalg.eigh(features.T @ solved_features)
     turned = solved_features @ directions
-    along, leverage = turned.T @ values, turned**2
+    along = turned.T @ values
+    leverage = turned**2
     squares = (values * solved_values).sum(axis=0)
     regressions = []
     for variance in (0.0, *DEFAULTS.image_variances):

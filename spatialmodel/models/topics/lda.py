@@ -19,8 +19,10 @@ N_GENES = 1_000
 #: Profiles are learnt on at most this many locations, and then applied to all.
 N_LOCATIONS = 10_000
 # Dirichlet priors. Proportions' is weak, and favours few types at a location.
-_PROPORTION_PRIOR, _PROFILE_PRIOR = 0.5, 0.01
-_ROUNDS, _SHARING_ROUNDS = 60, 60
+_PROPORTION_PRIOR = 0.5
+_PROFILE_PRIOR = 0.01
+_ROUNDS = 60
+_SHARING_ROUNDS = 60
 
 
 class Topics(NamedTuple):
@@ -45,7 +47,8 @@ def fit_topics(counts: Counts, usable: np.ndarray, n_types: int, runtime: Runtim
         )
     sample = sample[:, genes]
     sample = sample[sample.sum(axis=1) > 0]
-    profiles, shares = _corners(sample, n_types, runtime.rng), np.ones((sample.shape[0], n_types))
+    profiles = _corners(sample, n_types, runtime.rng)
+    shares = np.ones((sample.shape[0], n_types))
     with runtime.progress("Learning cell types", _ROUNDS) as bar:
         for _ in range(_ROUNDS):
             shares, by_gene = _share_out(sample, profiles, shares, 2)
@@ -64,7 +67,8 @@ def fit_topics(counts: Counts, usable: np.ndarray, n_types: int, runtime: Runtim
 
 def _overdispersed(counts: sp.csr_array) -> np.ndarray:
     """The genes whose Pearson residuals vary most, among those seen often enough to tell."""
-    depth, totals = counts.sum(axis=1, dtype=np.float64), counts.sum(axis=0, dtype=np.float64)
+    depth = counts.sum(axis=1, dtype=np.float64)
+    totals = counts.sum(axis=0, dtype=np.float64)
     seen = np.bincount(counts.indices, minlength=len(totals))
     share = np.maximum(totals, 1) / depth.sum()
     chi_squared = (counts.power(2).T @ (1 / depth)) / share - totals
@@ -76,14 +80,16 @@ def _corners(counts: sp.csr_array, n_types: int, rng: np.random.Generator) -> np
     """Mixtures fill a simplex whose corners are the types. Return the profiles nearest those corners."""
     from sklearn.utils.extmath import randomized_svd
 
-    depth, totals = counts.sum(axis=1, dtype=np.float64), counts.sum(axis=0, dtype=np.float64)
+    depth = counts.sum(axis=1, dtype=np.float64)
+    totals = counts.sum(axis=0, dtype=np.float64)
     scaled = sp.diags_array(depth**-0.5) @ counts @ sp.diags_array(totals**-0.5)
     left, values, _ = randomized_svd(scaled, n_types, n_oversamples=20, random_state=rng.integers(2**31))
     scores = left * values / np.sqrt(depth)[:, None]
     # Noise throws single locations beyond the corners, so each is pooled with those most like it.
     k = max(1, min(20, len(scores) // (10 * n_types)))
     alike = KDTree(scores).query(scores, k=range(1, k + 1))[1]
-    pooled, profiles = scores[alike].mean(axis=1), []
+    pooled = scores[alike].mean(axis=1)
+    profiles = []
     for _ in range(n_types):
         lengths = np.linalg.norm(pooled, axis=1)
         corner = lengths.argmax()
@@ -115,10 +121,12 @@ def _split(
     indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, weights: np.ndarray, profiles: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Divide each count among the types in proportion to weight × profile."""
-    by_location, by_gene = np.zeros(weights.shape), np.zeros(profiles.shape)
+    by_location = np.zeros(weights.shape)
+    by_gene = np.zeros(profiles.shape)
     for row in range(len(weights)):
         for entry in range(indptr[row], indptr[row + 1]):
-            gene, total = indices[entry], 0.0
+            gene = indices[entry]
+            total = 0.0
             for k in range(weights.shape[1]):
                 total += weights[row, k] * profiles[gene, k]
             ratio = data[entry] / total
