@@ -33,3 +33,4 @@ from .models.modules import Kernel as Kernel
 from .models.modules import LoadingPrior as LoadingPrior
 
 __version__: str
+from .models.domains import Emission as Emission

@@ -10,7 +10,7 @@ import xarray as xr
 
 from . import slots
 from .errors import InputError
-from .interfaces import Model
+from .interfaces import Inference, Model
 from .staging import staged
 from .tissue import Tissue
 
@@ -29,6 +29,8 @@ class Fit:
     settings: dict[str, Any]
     #: The live model, which a loaded fit lacks: loading needs no plugin.
     model: Model | None = field(default=None)
+    #: The live engine, likewise.
+    inference: Inference | None = field(default=None)
 
     def __getitem__(self, group: str) -> xr.Dataset:
         return self.tree[group].to_dataset()
@@ -61,8 +63,12 @@ class Fit:
         ================== ======
 
         Integer codes with a `categories` attribute become categoricals, with -1 for missing.
+        A fit's `graph` group, if it has one, goes to `obsp["{key}_connectivities"]`.
         """
-        slots.write(Tissue.of(data, table_key=table_key), key, self.estimates, self.settings)
+        tissue = Tissue.of(data, table_key=table_key)
+        slots.write(tissue, key, self.estimates, self.settings)
+        if "graph" in self.tree.children:
+            slots.write_graph(tissue, key, self["graph"])
         self.settings["key"] = key
 
     def save(self, path: str | os.PathLike[str]) -> None:

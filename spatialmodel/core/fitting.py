@@ -66,7 +66,7 @@ def fit(
     settings = {"model": describe(chosen), "inference": describe(engine), "key": chosen.default_key}
     settings["kind"] = chosen.result_kind or settings["model"]["name"]
     settings |= _context(tissue, rng, runtime)
-    return Fit(_tree(groups, views, tissue, rows), settings, chosen)
+    return Fit(_tree(groups, views, tissue, rows), settings, chosen, engine)
 
 
 def transfer(tissue: Tissue, source: Fit, *, n_jobs: int | None, client: Any, rng: Seed) -> Fit:
@@ -77,7 +77,7 @@ def transfer(tissue: Tissue, source: Fit, *, n_jobs: int | None, client: Any, rn
         rows, views = _extract(tissue, model.profiles(), runtime, source)
         groups = model.transfer({name: view.value for name, view in views.items()}, source, runtime)
     settings = {**source.settings, **_context(tissue, rng, runtime), "transferred": True}
-    return Fit(_tree(groups, views, tissue, rows), settings, model)
+    return Fit(_tree(groups, views, tissue, rows), settings, model, source.inference)
 
 
 def _extract(

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 import xarray as xr
 
 from .errors import InputError, listing
@@ -133,6 +134,24 @@ def write(tissue: Tissue, key: str, estimates: xr.Dataset, settings: Mapping[str
     for (slot, name), value in values.items():
         if slot != "uns":
             getattr(table, slot)[name] = value
+
+
+def graph_group(graph: sp.csr_array) -> xr.Dataset:
+    """A symmetric graph over a model's locations, as the `graph` group of a `Fit`."""
+    ends = np.column_stack(sp.triu(graph).nonzero()).astype(np.int32)
+    return xr.Dataset({"node": ("location", np.arange(graph.shape[0])), "ends": (("edge", "end"), ends)})
+
+
+def write_graph(tissue: Tissue, key: str, graph: xr.Dataset) -> None:
+    """Write the edges between the table's locations to `obsp`."""
+    nodes = _aligned(graph, tissue)["node"].to_numpy()
+    rows = np.flatnonzero(np.isfinite(nodes))
+    row_of_node = np.full(graph.sizes["location"], -1, np.int32)
+    row_of_node[nodes[rows].astype(np.intp)] = rows
+    ends = row_of_node[graph["ends"].to_numpy()]
+    ends = ends[(ends >= 0).all(axis=1)]
+    edges = sp.csr_matrix((np.ones(len(ends), np.float32), ends.T), shape=(len(nodes),) * 2)
+    tissue.table.obsp[f"{key}_connectivities"] = edges + edges.T
 
 
 def remove(table: Any, key: str) -> None:

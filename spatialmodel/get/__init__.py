@@ -1,7 +1,7 @@
 """Read stored results as tidy tables."""
 
 from ._cohorts import abundance, donor_values
-from ._domain_fit import domain_candidates, domain_diagnostics, domains
+from ._domain_fit import domain_candidates, domain_diagnostics, domain_tree, domains
 from ._domains import composition, domain_contacts, domain_sections, domain_shapes, enrichment_probability
 from ._domains_zones import zone_richness, zones
 from ._enrichment import enrichment
@@ -23,6 +23,7 @@ __all__ = [
     "domain_diagnostics",
     "domain_sections",
     "domain_shapes",
+    "domain_tree",
     "domains",
     "donor_values",
     "enrichment",

@@ -1,7 +1,13 @@
 from .backend import Backend as Backend
 from .direct import Computable as Computable
 from .direct import Direct as Direct
+from .gibbs import Chains as Chains
 from .gibbs import Gibbs as Gibbs
+from .gibbs import HasChainLength as HasChainLength
+from .gibbs import HasLabels as HasLabels
+from .gibbs import Sampleable as Sampleable
+from .icm import ICM as ICM
+from .icm import Maximizable as Maximizable
 from .likelihood import MaximumLikelihood as MaximumLikelihood
 from .likelihood import Separable as Separable
 from .reference import CountRegressions as CountRegressions

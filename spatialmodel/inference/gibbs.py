@@ -22,12 +22,7 @@ Record = Mapping[str, tuple[tuple[str, ...], Any]]
 
 @runtime_checkable
 class Sampleable(Protocol):
-    """What `Gibbs` needs from a model. Chains share `problem`, so no method may change it.
-
-    A mixture may also have `labels(problem, state)`, which returns each location's label and the number
-    of labels (at most 256). Labels are then matched within and across chains, and every recorded
-    dimension called `domain` is reordered with them.
-    """
+    """What `Gibbs` needs from a model. Chains share `problem`, so no method may change it."""
 
     def initialize(self, problem: Any, rng: np.random.Generator) -> Any:
         """Return a new chain's state."""
@@ -39,8 +34,24 @@ class Sampleable(Protocol):
         """Name what to keep of a state, as `{name: (dims, values)}`. `lp` is the log density."""
 
 
+@runtime_checkable
+class HasLabels(Protocol):
+    """A mixture. Its labels are matched across draws and chains, and its dimension `domain` with them."""
+
+    def labels(self, problem: Any, state: Any) -> tuple[np.ndarray, int]:
+        """Return each location's label, and the number of labels: at most 256."""
+
+
+@runtime_checkable
+class HasChainLength(Protocol):
+    """A model that knows how many sweeps a problem needs."""
+
+    def chain_length(self, problem: Any) -> tuple[int, int]:
+        """Return the numbers of discarded and of kept sweeps."""
+
+
 class Chains(NamedTuple):
-    """What `Gibbs` hands to a model's `summarize`."""
+    """What `Gibbs` and `ICM` hand to a model's `summarize`."""
 
     #: Chain × draw × each record's own dimensions.
     posterior: xr.Dataset
@@ -71,8 +82,8 @@ class Gibbs(Inference):
     chains
         The number of chains.
     warmup, draws
-        Each chain's discarded sweeps, and its kept ones. By default 150 and 250, or the pair that the
-        model's `chain_length(problem)` returns, if it has that method.
+        Each chain's discarded sweeps, and its kept ones. By default 150 and 250, or the model's own
+        numbers if it follows `HasChainLength`.
     thin
         Sweeps for each kept draw.
     """
@@ -93,11 +104,13 @@ class Gibbs(Inference):
         require_integer("thin", self.thin, 1)
 
     def run(self, model: Sampleable, problem: Any, runtime: Runtime) -> Chains:
-        usual = model.chain_length(problem) if hasattr(model, "chain_length") else CHAIN_LENGTH
-        warmup, kept = usual[0] if self.warmup is None else self.warmup, self.draws or usual[1]
+        usual = model.chain_length(problem) if isinstance(model, HasChainLength) else CHAIN_LENGTH
+        warmup = usual[0] if self.warmup is None else self.warmup
+        kept = self.draws or usual[1]
         streams = runtime.rng.spawn(self.chains)
         chains = runtime.map(self._chain, streams, model, problem, warmup, kept, label="Chains")
-        probability, agreement = None, 1.0
+        probability = None
+        agreement = 1.0
         if chains[0].votes is not None:
             chains, probability, agreement = _matched(chains)
         draws = xr.concat([chain.draws for chain in chains], "chain")
@@ -109,11 +122,13 @@ class Gibbs(Inference):
         return Chains(posterior, stats, means, diagnose(draws), probability, agreement)
 
     def _chain(self, rng: np.random.Generator, model: Any, problem: Any, warmup: int, draws: int) -> _Chain:
-        state, kept = model.initialize(problem, rng), _Recorder(draws)
+        state = model.initialize(problem, rng)
+        kept = _Recorder(draws)
+        is_mixture = isinstance(model, HasLabels)
         for step in range(1 - warmup, draws * self.thin + 1):
             state = model.sweep(problem, state, rng)
             if step > 0 and step % self.thin == 0:
-                order = kept.vote(*model.labels(problem, state)) if hasattr(model, "labels") else None
+                order = kept.vote(*model.labels(problem, state)) if is_mixture else None
                 kept.add(model.record(problem, state), order)
         return kept.finish()
 
@@ -135,7 +150,8 @@ class _Recorder:
             raise InputError("A model's labels must run from 0 to below their number, which is at most 256.")
         labels = labels.astype(np.uint8)
         if self.votes is None:
-            self.pivot, self.votes = labels, np.zeros((len(labels), n_labels), np.uint16)
+            self.pivot = labels
+            self.votes = np.zeros((len(labels), n_labels), np.uint16)
         order = best_match(overlap(self.pivot, labels, n_labels))
         add_votes(self.votes, labels, np.argsort(order))
         return order
@@ -161,7 +177,8 @@ def _matched(chains: list[_Chain]) -> tuple[list[_Chain], np.ndarray, float]:
     """Give every chain the first one's labels."""
     votes = [np.asarray(chain.votes) for chain in chains]
     modes = [own.argmax(axis=1).astype(np.uint8) for own in votes]
-    total, matched = np.zeros_like(votes[0], np.float32), []
+    total = np.zeros_like(votes[0], np.float32)
+    matched = []
     for chain, own, mode in zip(chains, votes, modes, strict=True):
         order = best_match(overlap(modes[0], mode, total.shape[1]))
         total += own[:, order]

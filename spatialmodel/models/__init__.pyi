@@ -2,7 +2,9 @@ from . import domains as domains
 from . import markers as markers
 from . import measures as measures
 from . import modules as modules
+from .domains import EdgeWeightedPotts as EdgeWeightedPotts
 from .domains import MRFMixture as MRFMixture
+from .domains import Potts as Potts
 from .markers import DonorRegression as DonorRegression
 from .markers import NegativeBinomialGLM as NegativeBinomialGLM
 from .markers import PseudobulkGLM as PseudobulkGLM

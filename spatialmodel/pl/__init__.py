@@ -7,6 +7,7 @@ from ._label_charts import composition, domain_contacts, domain_shapes
 from ._maps import confidence, domains, genes, modules, spatial, zones
 from ._measure_maps import axis, distance, order, signature
 from ._nuclei import nuclei, nuclei_examples
+from ._tree import domain_tree
 from ._trend_charts import along, trend_heatmap, trends
 from ._upsampled import upsampled
 
@@ -20,6 +21,7 @@ __all__ = [
     "distance",
     "domain_contacts",
     "domain_shapes",
+    "domain_tree",
     "domains",
     "genes",
     "loadings",

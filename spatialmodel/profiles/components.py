@@ -1,9 +1,12 @@
-"""Lists this package's classes for the registry."""
+"""Lists this package's profiles for the registry."""
 
-from .. import profiles
 from ..core.registry import hookimpl
+from .geospatial import Geospatial
+from .image import Image
+from .modality import Modality
+from .molecular import Molecular
 
 
 @hookimpl
 def spatialmodel_components() -> list[type]:
-    return [getattr(profiles, name) for name in dir(profiles)]
+    return [Geospatial, Image, Modality, Molecular]

@@ -27,6 +27,11 @@ class Layout:
         names, codes = np.unique(labels, return_inverse=True)
         return cls(np.asarray(coordinates, np.float64), codes.astype(np.int32), tuple(map(str, names)))
 
+    def subset(self, rows: np.ndarray) -> "Layout":
+        """Some of the locations. A given graph is cut down to them; any other is built anew."""
+        given = None if self.given_graph is None else self.given_graph[rows][:, rows]
+        return Layout(self.coordinates[rows], self.sections[rows], self.section_names, given)
+
     def __getstate__(self) -> dict[str, object]:
         # Search trees are large, and equal ones do not pickle to equal bytes.
         return {name: value for name, value in vars(self).items() if name != "_positions"}
@@ -57,14 +62,17 @@ class Layout:
         if self.given_graph is not None:
             source, target = self.given_graph.nonzero()
             within = self.sections[source] == self.sections[target]
-            source, target = source[within], target[within]
+            source = source[within]
+            target = target[within]
         else:
             parts = zip(self.members, self._positions, self.spacings, strict=True)
             edges = each(lambda part: part[0].astype(np.int32)[neighbour_graph(*part[1:])], parts)
             source, target = np.concatenate(edges).T
             vars(self).pop("_positions", None)  # Nothing needs the trees any more.
-        keep, n = source != target, len(self.sections)
-        source, target = source[keep].astype(np.int32), target[keep].astype(np.int32)
+        n = len(self.sections)
+        keep = source != target
+        source = source[keep].astype(np.int32)
+        target = target[keep].astype(np.int32)
         directed = sp.csr_array((np.ones(len(source), bool), (source, target)), shape=(n, n))
         graph = sp.csr_array(directed + directed.T, dtype=np.float32)
         graph.sort_indices()

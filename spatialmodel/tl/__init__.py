@@ -1,7 +1,7 @@
 """Fit a model and write its results into the table."""
 
 from ._cohorts import abundance, compare_contacts, compare_levels, pseudobulk
-from ._domains import domains, image_weight_path
+from ._domains import cut_domains, domains, image_weight_path
 from ._edits import merge_domains, rename_domains
 from ._markers import markers
 from ._measures import axis, distance, signature
@@ -15,6 +15,7 @@ __all__ = [
     "axis",
     "compare_contacts",
     "compare_levels",
+    "cut_domains",
     "distance",
     "domains",
     "image_weight_path",

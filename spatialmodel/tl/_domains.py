@@ -1,19 +1,24 @@
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from natsort import natsorted
 
 from ..core import fitting, slots
-from ..core.errors import InputError
+from ..core.errors import InputError, listing, require_integer
 from ..core.fit import Fit
 from ..core.interfaces import Inference, Model
 from ..core.registry import resolve
-from ..core.runtime import Seed
+from ..core.runtime import Runtime, Seed
 from ..core.tissue import Tissue
 from ..inference.relabel import adjusted_rand
-from ..models.domains import LabelPrior, MRFMixture
+from ..models.domains import Emission, LabelPrior, MRFMixture
+from ..models.domains.edits import as_labelled, renamed
+from ..models.domains.splitting import with_parts
+from ..profiles.geospatial import Geospatial
 
 
 def domains(
@@ -27,6 +32,14 @@ def domains(
     prior: LabelPrior | str | Mapping[str, Any] = "potts",
     inference: Inference | str = "gibbs",
     *,
+    scale: float | None = None,
+    batch_key: str | None = None,
+    restrict_to: tuple[str, Sequence[str]] | None = None,
+    known: str | None = None,
+    init: str | None = None,
+    modalities: Sequence[str] = (),
+    graph_key: str | None = None,
+    emission: Emission | str | Mapping[str, Any] | None = None,
     covariance: str | None = None,
     n_components: int | None = None,
     pooling: float | None = None,
@@ -42,12 +55,15 @@ def domains(
 ) -> Fit:
     """Find spatial domains, with a probability for every label. Settings left at None are learnt.
 
+    The model is iIMPACT's Bayesian mixture under a Markov random field (Jiang et al. 2024). A search compares
+    numbers of domains and scales, and fits to halves of the genes vote on each label.
+
     Parameters
     ----------
     data
         A SpatialData or an AnnData with raw counts.
     n_domains
-        The number of domains, a list of candidates, or `"auto"` for those from 1 to 20.
+        The number of domains, a list of candidates, or `"auto"`.
     preset
         `"iimpact"` for the published setting.
     composition
@@ -62,13 +78,31 @@ def domains(
     prior
         A `LabelPrior`: `"potts"`, `"edge_potts"` or a plugin's.
     inference
-        `"gibbs"`, or a `Gibbs` with other numbers of chains and draws.
+        `"gibbs"`, `"icm"`, or an `Inference` such as a `Gibbs` with other numbers of chains and draws.
+    scale
+        The width over which expression is averaged: in micrometres where the table's scale is known, and
+        otherwise in the coordinates' units.
+    batch_key
+        The `obs` column that names each section's batch. Nothing is corrected within a batch.
+    restrict_to
+        An `obs` column and some of its labels. Only those locations are divided, with genes and components
+        learnt among them. The parts of "2" are called "2,1", "2,2", ..., and the other labels stay.
+    known
+        An `obs` column that labels some locations. They keep their labels, which name the domains.
+    init
+        An `obs` column of labels to start from, which also name the domains.
+    modalities
+        `obsm` keys of further measurements, such as proteins or `"appearance"`. Each one's weight is learnt.
+    graph_key
+        An `obsp` key of the neighbour graph to use.
+    emission
+        An `Emission`: another likelihood than the normal one.
     covariance
         `"shared"` (the default), `"diagonal"` (the preset's) or `"full"`.
     n_components
         The number of components of the embedding.
     pooling
-        Steps of averaging the embedding over neighbours.
+        The scale in other units: steps of averaging over neighbours.
     expression
         False fits the composition alone.
     min_island
@@ -85,13 +119,25 @@ def domains(
     `obs["domain"]`
         The labels `"1"`, `"2"`, ... from the largest domain down; missing for empty locations.
     `obs["domain_confidence"]`, `obsm["domain_probability"]`
-        The probability of that label, and of each.
-    `obs["domain_zone"]`, `obs["domain_zone_id"]`
-        Whether no domain reaches 0.9, and which connected area of such locations this is.
-    `var["domain_used"]`
-        The genes in the embedding, if counts were read.
+        The probability of that label, and of each. They cover the doubt about the partition itself.
+    `obs["domain_zone_probability"]`, `obs["domain_zone"]`, `obs["domain_zone_id"]`
+        The highest probability within the chosen partition, whether it is under 0.9, and which connected
+        area of such locations this is.
+    `obs["domain_leaf"]`
+        The finest part in the tree of domains; see `cut_domains`.
+    `obsm["domain_embedding"]`, `obsp["domain_connectivities"]`
+        The expression's scores, corrected for batches but not pooled, and the neighbour graph.
+    `var["domain_used"]`, `varm["domain_loadings"]`
+        The genes in the embedding and their weights, if counts were read.
     `uns["domain"]`
-        Composition, contacts, candidates and diagnostics, which `spatialmodel.get` reads.
+        Statuses, the tree, candidates and diagnostics, which `spatialmodel.get` reads.
+
+    Examples
+    --------
+    >>> data = sm.datasets.tissue(400, 60, n_domains=3, n_modules=0)
+    >>> fit = sm.tl.domains(data)
+    >>> list(data.obs["domain"].cat.categories)
+    ['1', '2', '3']
     """
     model = MRFMixture(
         n_domains,
@@ -106,12 +152,97 @@ def domains(
         pooling=pooling,
         expression=expression,
         min_island=min_island,
+        scale=scale,
+        emission=emission,
+        modalities=modalities,
+        batch_key=batch_key,
+        graph_key=graph_key,
+        known=known,
+        init=init,
     )
     tissue = Tissue.of(data, table_key=table_key, layer=layer, section_key=section_key)
     slots.require_key(key_added, tissue.table)
-    fit = fitting.fit(tissue, model, inference, n_jobs=n_jobs, client=client, rng=rng)
+    run = partial(fitting.fit, model=model, inference=inference, n_jobs=n_jobs, client=client, rng=rng)
+    if restrict_to is not None:
+        return _divide(tissue, restrict_to, run, key_added, graph_key)
+    fit = run(tissue)
     fit.annotate(tissue, key_added)
     return fit
+
+
+def _divide(
+    tissue: Tissue, restrict_to: Any, run: Callable[[Tissue], Fit], key_added: str, graph_key: str | None
+) -> Fit:
+    """Fit within some labels, and write the parts among the others."""
+    if not (
+        isinstance(restrict_to, tuple | list) and len(restrict_to) == 2 and isinstance(restrict_to[0], str)
+    ):
+        raise InputError(
+            f"restrict_to is a column and some of its labels, such as ('domain', ['2']), not {restrict_to!r}."
+        )
+    column, chosen = restrict_to
+    labels = pd.Categorical(tissue.obs(column)).remove_unused_categories().rename_categories(str)
+    chosen = [str(name) for name in np.atleast_1d(chosen)]
+    missing = [name for name in chosen if name not in labels.categories]
+    if missing or not chosen:
+        raise InputError(
+            f"obs[{column!r}] has no label {listing(missing)}. It has {listing(labels.categories, most=30)}."
+        )
+    inside = np.asarray(labels.isin(chosen))
+    fit = run(tissue.subset(inside))
+    fit.settings |= {"restrict_to": [column, chosen], "key": key_added}
+    is_fitted = column in slots.stored_keys(tissue.table) and slots.kind_of(tissue.table, column) == "domains"
+    earlier = as_labelled(slots.stored(tissue.table, column).estimates) if is_fitted else None
+    with Runtime.create().running():
+        graph = Geospatial(graph_key).extract(tissue, Runtime.current()).value.graph
+    whole = with_parts(labels, earlier, inside, fit.estimates, graph)
+    slots.write(
+        tissue, key_added, whole.assign_coords(location=tissue.locations.to_numpy(dtype=object)), fit.settings
+    )
+    return fit
+
+
+def cut_domains(
+    data: Any,
+    n_domains: int,
+    *,
+    key: str = "domain",
+    key_added: str | None = None,
+    table_key: str | None = None,
+) -> None:
+    """Move to fewer or more domains without a new fit, by cutting their tree.
+
+    Unions are named like "1+3", and the parts of domain "2" like "2a" and "2b".
+
+    Parameters
+    ----------
+    n_domains
+        From 1 to about twice the number that was fitted.
+    key_added
+        The `obs` column to write: by default `"domain_5"` for five domains.
+
+    Examples
+    --------
+    >>> data = sm.datasets.tissue(400, 60, n_domains=3)
+    >>> fit = sm.tl.domains(data, 3)
+    >>> sm.tl.cut_domains(data, 5)
+    >>> data.obs["domain_5"].nunique()
+    5
+    """
+    table = Tissue.of(data, table_key=table_key).table
+    estimates = slots.stored(table, key).estimates
+    if "leaf" not in estimates:
+        raise InputError(f"The results {key!r} have no tree of domains. Fit them with sm.tl.domains.")
+    require_integer("n_domains", n_domains, 1, estimates.sizes["tree_n_domains"] + 1)
+    column = key_added or f"{key}_{n_domains}"
+    slots.require_key(column, table)
+    if column in slots.stored_keys(table):
+        raise InputError(f"obs[{column!r}] holds a fit's own labels. Choose another key_added.")
+    labels = slots.as_categorical(estimates["leaf"])
+    merges = estimates[["tree_left", "tree_right", "tree_parent"]].to_dataframe().loc[:n_domains]
+    for left, right, parent in merges.itertuples(index=False):
+        labels = renamed(labels, {left: parent, right: parent})
+    table.obs[column] = labels.reorder_categories(natsorted(labels.categories))
 
 
 def image_weight_path(
@@ -129,16 +260,25 @@ def image_weight_path(
     -------
     A row for each weight: `image_weight`, `agreement` (the adjusted Rand index with the stored
     domains), `zone_share`, and `labels`, a categorical in the table's order.
+
+    Examples
+    --------
+    >>> data = sm.datasets.tissue(400, 60, n_domains=3)
+    >>> sm.pp.composition(data, sm.datasets.nuclei(data))
+    >>> fit = sm.tl.domains(data, 3)
+    >>> sm.tl.image_weight_path(data, [0, 0.1])["image_weight"].tolist()
+    [0.0, 0.1]
     """
     table = Tissue.of(data, table_key=table_key).table
     estimates, settings = slots.stored(table, key)
-    if "composition_mean" not in estimates:
+    if "composition" not in estimates.indexes.get("parameter", []):
         raise InputError(f"The results {key!r} are not domains fitted with a composition.")
     model: MRFMixture = resolve(settings["model"], Model)
     tissue = Tissue.of(
         data, table_key=table_key, layer=settings["layer"], section_key=settings["section_key"]
     )
-    stored, rows = estimates["value"].to_numpy(), []
+    stored = estimates["value"].to_numpy()
+    rows = []
     for weight in weights:
         variant = replace(model, n_domains=estimates.attrs["n_domains"], image_weight=weight)
         again = fitting.fit(
@@ -146,6 +286,7 @@ def image_weight_path(
         ).estimates
         labels = again["value"].to_numpy()
         both = np.minimum(stored, labels) >= 0
-        agreement, zones = adjusted_rand(stored[both], labels[both]), again["zone"].to_numpy()[both].mean()
+        agreement = adjusted_rand(stored[both], labels[both])
+        zones = again["zone"].to_numpy()[both].mean()
         rows.append((weight, agreement, zones, slots.as_categorical(again["value"])))
     return pd.DataFrame(rows, columns=["image_weight", "agreement", "zone_share", "labels"])

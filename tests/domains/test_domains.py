@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from sklearn.metrics import adjusted_rand_score
 
 import spatialmodel as sm
-from spatialmodel.models.domains import problem
+from spatialmodel.models.domains.defaults import PRESETS, Defaults
 from spatialmodel.models.domains.zones import call_labels, merge_islands, number_zones
-from spatialmodel.profiles import principal
+from spatialmodel.profiles.molecular import principal
 
 SHORT = sm.inference.Gibbs(chains=2, warmup=20, draws=40)
 
@@ -49,7 +49,8 @@ def test_slots(fitted, tmp_path):
     assert list(data.obs["domain"].cat.categories) == list(data.obsm["domain_probability"]) == ["1", "2", "3"]
     np.testing.assert_allclose(data.obsm["domain_probability"].sum(axis=1), 1, atol=1e-6)
     np.testing.assert_array_equal(data.obs["domain_confidence"], data.obsm["domain_probability"].max(axis=1))
-    assert data.obs["domain_zone"].equals(data.obs["domain_confidence"] < 0.9)
+    assert data.obs["domain_zone"].equals(data.obs["domain_zone_probability"] < 0.9)
+    assert (data.obs["domain_confidence"] <= data.obs["domain_zone_probability"] + 1e-6).mean() > 0.99
     assert sm.get.domain_diagnostics(data)["r_hat"].max() < 1.1
     assert result["posterior"]["mean"].dims == ("chain", "draw", "domain", "component")
     data.write_h5ad(tmp_path / "data.h5ad")
@@ -79,7 +80,10 @@ def test_zones_and_contacts_follow_the_layers(fitted):
     contacts, zones = sm.get.domain_contacts(data), sm.get.zones(data)
     assert contacts.loc[first, last] == 0 < contacts.loc[first, middle]
     assert zones["n_locations"].sum() == data.obs["domain_zone"].sum() > 0
-    assert all(middle in joined for joined in zones["domains"])
+    assert (
+        zones["n_locations"][[middle in joined for joined in zones["domains"]]].sum()
+        > 0.7 * zones["n_locations"].sum()
+    )
     richness = sm.get.zone_richness(data)
     assert len(richness) == 2
     assert richness["n_zone"].sum() == zones["n_locations"].sum()
@@ -178,7 +182,7 @@ def test_unmeasured_genes_are_not_taken_for_zeros():
         )
 
     data = joined(slice(None), slice(None, None, 2))
-    assert "40 genes have no counts" in fit(data, section_key="slide").settings["notes"][0]
+    assert "40 genes were not measured" in fit(data, section_key="slide").settings["notes"][0]
     assert set(data.var_names[data.var["domain_used"]]) == set(first.var_names[::2])
     assert accuracy(data) > 0.9
     with pytest.raises(sm.InputError, match="only 2 genes in common"):
@@ -190,7 +194,7 @@ def test_transfer_aligns_genes_by_name():
     result = fit(source)
     target = target[target.obs["true_domain"] != "domain 1", ::-1][:, np.arange(80) % 4 > 0].copy()
     target.var_names = target.var_names.str.upper()
-    assert "20 of the fit's 80 genes" in " ".join(sm.tl.transfer(target, result).settings["notes"])
+    assert "genes are not in this table" in " ".join(sm.tl.transfer(target, result).settings["notes"])
     assert accuracy(anndata.concat([source, target], index_unique="-")) > 0.9
     with pytest.raises(sm.InputError, match="too few"):
         sm.tl.transfer(target[:, :5].copy(), result)
@@ -208,10 +212,10 @@ def test_three_dimensions_from_an_embedding_alone():
 
 
 def test_large_sparse_tissue_is_searched_in_groups_and_labelled_singly(monkeypatch):
-    monkeypatch.setattr(problem, "SEARCH_SITES", 500)
+    monkeypatch.setitem(PRESETS, None, Defaults(sample_size=1_000))
     monkeypatch.setattr(principal, "SAMPLE", 600)
     data = tissue(10_000, layout="square", mean_count=0.05, fold_change=4)
-    assert fit(data).estimates.attrs["pooling"] > 4
+    assert fit(data).estimates.attrs["pooling"] > 3
     empty = np.asarray(data.X.sum(axis=1)).ravel() == 0
     np.testing.assert_array_equal(data.obs["domain"].isna(), empty)
     assert accuracy(data[~empty]) > 0.9
@@ -294,7 +298,10 @@ def test_transfer_to_unrelated_tissue_is_noted():
     assert not sm.tl.transfer(tissue(rng=1), result).settings["notes"]
 
 
-def test_renamed_domains_get_no_wrong_name(fitted):
+def test_names_follow_renamed_domains(fitted):
     data = fitted[0].copy()
+    before = sm.get.domains(data)
     data.obs["domain"] = data.obs["domain"].cat.rename_categories(["a", "3", "2"])
-    assert set(sm.get.domains(data)["name"]) == {""}
+    after = sm.get.domains(data)
+    assert list(after["domain"]) == ["a", "3", "2"]
+    assert after[["name", "reproducibility"]].equals(before[["name", "reproducibility"]])

@@ -11,12 +11,17 @@ from scipy.special import softmax
 
 import spatialmodel as sm
 from spatialmodel.models.domains import EdgeWeightedPotts, Potts, Sites
-from spatialmodel.models.domains.emission import DiagonalNormal, FullNormal, Multinomial, SharedNormal
-from spatialmodel.models.domains.field import Field
-from spatialmodel.models.domains.ordering import reorder, sweep_order
-from spatialmodel.models.domains.sweep import tally_neighbours
-from spatialmodel.models.domains.totals import tallied_contacts
-from spatialmodel.models.domains.tuning import image_noise
+from spatialmodel.models.domains.embedding.composition import image_noise
+from spatialmodel.models.domains.embedding.ordering import reorder, sweep_order
+from spatialmodel.models.domains.sampler.conjugate import (
+    DiagonalNormal,
+    FullNormal,
+    Multinomial,
+    SharedNormal,
+)
+from spatialmodel.models.domains.sampler.field import Field
+from spatialmodel.models.domains.sampler.sweep import tally_neighbours
+from spatialmodel.models.domains.sampler.totals import tallied_contacts
 from spatialmodel.spatial.layout import Layout
 
 

@@ -1,12 +1,23 @@
 """Spatial domains: a mixture under a Markov random field."""
 
 from ...core.registry import hookimpl
+from .defaults import Defaults
+from .emissions import Emission, Normal
 from .model import MRFMixture
 from .priors import EdgeWeightedPotts, LabelPrior, Potts, Sites
 
-__all__ = ["EdgeWeightedPotts", "LabelPrior", "MRFMixture", "Potts", "Sites"]
+__all__ = [
+    "Defaults",
+    "EdgeWeightedPotts",
+    "Emission",
+    "LabelPrior",
+    "MRFMixture",
+    "Normal",
+    "Potts",
+    "Sites",
+]
 
 
 @hookimpl
 def spatialmodel_components() -> list[type]:
-    return [MRFMixture, Potts, EdgeWeightedPotts]
+    return [MRFMixture, Potts, EdgeWeightedPotts, Normal]

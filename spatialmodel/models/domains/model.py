@@ -8,42 +8,40 @@ from typing import Any, ClassVar
 import numpy as np
 import xarray as xr
 
-from ...core.errors import InputError, require_choice, require_integer
+from ...core.errors import InputError, listing, require_choice, require_integer
 from ...core.fit import Fit
-from ...core.interfaces import DataProfile, Model, View
+from ...core.interfaces import DataProfile, Inference, Model
 from ...core.limits import MAX_DOMAINS
 from ...core.registry import resolve
 from ...core.runtime import Runtime
-from ...core.tissue import Tissue
-from ...inference.gibbs import CHAIN_LENGTH, Chains, Gibbs, Record
+from ...inference.gibbs import CHAIN_LENGTH, Chains, Record
 from ...profiles.geospatial import Geospatial
 from ...profiles.image import Image
+from ...profiles.modality import Modality
 from ...profiles.molecular import Molecular
-from ...profiles.principal import SCALINGS
-from .field import State
+from .defaults import PRESETS, Defaults, steps_of_width
+from .emissions import Emission, Normal
 from .priors import LabelPrior
-from .problem import Problem, prepare
-from .specification import COVARIANCES, Specification
+from .problem import MODALITY, Inputs, Problem
+from .profiles import GivenLabels, ImageIfPresent, Technical
+from .sampler.conjugate import COVARIANCES
+from .sampler.field import State
+from .sampler.mixture import Mixture
+from .start import Options, find_start
 from .summary import summarize
-from .transfer import prepare_transfer
+from .transfer import pose_transfer
 
-_DIMS = {
-    "mean": ("domain", "component"),
-    "variance": ("domain", "component"),
-    "covariance": ("domain", "component", "other_component"),
-    "shares": ("domain", "cell_type"),
-    "composition": ("domain", "cell_type"),
-}
-
-
-class _ImageIfPresent(Image):
-    def extract(self, tissue: Tissue, runtime: Runtime, learnt: xr.Dataset | None = None) -> View[Any]:
-        return super().extract(tissue, runtime, learnt) if self.key in tissue.table.obsm else View(None)
+_COMPOSITION_DIMS = {"shares": ("domain", "cell_type"), "composition": ("domain", "cell_type")}
+_MOST_POOLING = 100_000
+#: A covariance for each domain is poorly known in more dimensions than this.
+_FULL_COMPONENTS = 10
+#: A power of the conditionals at which a draw is their mode.
+_FROZEN = 1_000
 
 
 @dataclass(frozen=True)
 class MRFMixture(Model):
-    """Normal × multinomial^w domains under a label prior. `sm.tl.domains` describes the settings."""
+    """Emission × multinomial^w domains under a label prior. `sm.tl.domains` describes the settings."""
 
     name: ClassVar[str] = "mrf_mixture"
     result_kind: ClassVar[str] = "domains"
@@ -62,14 +60,25 @@ class MRFMixture(Model):
     pooling: float | None = None
     expression: bool = True
     min_island: int = 0
+    scale: float | None = None
+    emission: Emission | str | Mapping[str, Any] | None = None
+    modalities: Sequence[str] = ()
+    batch_key: str | None = None
+    graph_key: str | None = None
+    known: str | None = None
+    init: str | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "prior", resolve(self.prior, LabelPrior))
+        if self.emission is not None:
+            object.__setattr__(self, "emission", resolve(self.emission, Emission))
+        modalities = [self.modalities] if isinstance(self.modalities, str) else self.modalities or ()
+        object.__setattr__(self, "modalities", tuple(dict.fromkeys(modalities)))
         if not (isinstance(self.n_domains, str) and self.n_domains == "auto"):
             listed = isinstance(self.n_domains, list | tuple | range | np.ndarray) and len(self.n_domains) > 0
             for k in self.n_domains if listed else [self.n_domains]:  # type: ignore[union-attr]
                 require_integer("n_domains, unless it is 'auto',", k, 1, MAX_DOMAINS)
-        require_choice("preset", self.preset, (None, "iimpact"))
+        require_choice("preset", self.preset, PRESETS)
         require_choice("covariance", self.covariance, (None, *COVARIANCES))
         require_choice("expression", self.expression, (True, False))
         require_integer("min_island", self.min_island, 0)
@@ -78,76 +87,202 @@ class MRFMixture(Model):
         _require_number("image_weight", self.image_weight, 0, 1)
         _require_number("pooling", self.pooling, 0, 1_000)
         _require_number("grid", self.grid, 1e-100, 1e100)
-        if not self.expression and self.image_weight == 0:
+        _require_number("scale", self.scale, 1e-100, 1e100)
+        for first, second in (("scale", "pooling"), ("emission", "covariance"), ("known", "init")):
+            if getattr(self, first) is not None and getattr(self, second) is not None:
+                raise InputError(f"Give {first} or {second}, not both.")
+        if not self.expression and self.image_weight == 0 and not self.modalities:
             raise InputError("With expression=False and image_weight=0, nothing is left to fit.")
 
+    @property
+    def defaults(self) -> Defaults:
+        """The constants of the preset, or of the default."""
+        return PRESETS[self.preset]
+
     def profiles(self) -> Mapping[str, DataProfile]:
-        profiles: dict[str, DataProfile] = {"geospatial": Geospatial()}
+        profiles: dict[str, DataProfile] = {"geospatial": Geospatial(self.graph_key)}
         if self.composition is not None:
             automatic = isinstance(self.composition, str) and self.composition == "auto"
-            profiles["image"] = _ImageIfPresent() if automatic else Image(self.composition)
-        if self.expression and self.preset:
-            profiles["molecular"] = Molecular(self.use_rep, self.n_components or 3, genes="variable")
-        elif self.expression:
-            # A user's embedding, unlike a PCA, need not have its signal in its first columns.
-            width = max(self.n_components or 0, 40 if self.use_rep is None else 2_048)
-            profiles["molecular"] = Molecular(self.use_rep, width, scalings=SCALINGS)
+            profiles["image"] = ImageIfPresent() if automatic else Image(self.composition)
+        for role, column in (("known", self.known), ("init", self.init)):
+            if column is not None:
+                profiles[role] = GivenLabels(column)
+        for index, key in enumerate(self.modalities):
+            profiles[f"{MODALITY}{index}"] = Modality(key)
+        if self.expression:
+            profiles["molecular"] = self._molecular()
+        profiles["technical"] = Technical(read_counts=self.expression and self.use_rep is None)
         return profiles
 
-    def specification(self) -> Specification:
-        """The settings that do not depend on the data."""
-        prior: LabelPrior = resolve(self.prior, LabelPrior)
-        if self.preset is None:
-            return Specification(prior, self.covariance or "shared")
-        published = 0.05 if self.grid is None else 0.5
-        weight = published if self.image_weight is None else self.image_weight
-        return Specification(prior, self.covariance or "diagonal", published=True, image_weight=weight)
-
-    def prepare(self, views: Mapping[str, Any], runtime: Runtime) -> Problem:
-        if self.image_weight and views.get("image") is None:
-            raise InputError("image_weight needs a composition: run sm.pp.composition, or name one.")
-        return prepare(self, views, runtime)
-
-    def chain_length(self, problem: Problem) -> tuple[int, int]:
-        """On large tissue the parameters hardly move, and the draws only have to resolve each label."""
-        return CHAIN_LENGTH if len(problem.field) < 30_000 else (30, 70)
-
-    def initialize(self, problem: Problem, rng: np.random.Generator) -> State:
-        """Start from the chosen mode, with a tenth of the labels swapped so that chains differ."""
-        labels = problem.start.labels.copy()
-        swapped = np.flatnonzero(rng.random(len(labels)) < (0 if problem.fixed else 0.1))
-        labels[swapped] = rng.permutation(labels[swapped])
-        state = problem.field.state(labels, problem.start.n_domains)
-        state.strength = problem.start.strength
-        # The first parameters come from the mode itself: those of a small domain would be lost otherwise.
-        problem.field.draw_parameters(
-            State(labels, problem.start.sums, state.strength, state.parameters), rng
+    def _molecular(self) -> Molecular:
+        defaults = self.defaults
+        width = self.n_components or defaults.n_components
+        if defaults.spatial_axes:
+            # The axes are chosen from more components. A user's embedding need not have its signal first.
+            most = 50 if isinstance(self.n_domains, str) else int(np.max(self.n_domains))
+            width = max(width, defaults.n_components, most) + 15 if self.use_rep is None else 2_048
+        return Molecular(
+            self.use_rep,
+            width,
+            genes=defaults.genes,
+            scalings=(defaults.scaling,),
+            batch_key=self.batch_key,
+            graph_key=self.graph_key,
         )
-        return state
 
-    def sweep(self, problem: Problem, state: State, rng: np.random.Generator) -> State:
-        field = problem.field
-        # In a transfer the labels follow the source's parameters, and the draws describe the new section.
-        state.parameters |= problem.fixed
-        field.draw_labels(state, rng, smallest=0 if problem.fixed else 1)
-        field.draw_parameters(state, rng)
-        if type(field.prior).update_strength is not LabelPrior.update_strength:
-            state.strength = float(field.prior.update_strength(state.strength, field.contacts(state), rng))
-        return state
+    def prepare(self, views: Mapping[str, Any], runtime: Runtime) -> Inputs:
+        """Put the views in the sampler's order."""
+        if unread := set(views) - set(MRFMixture.profiles(self)):
+            raise InputError(
+                f"The domain model does not read the profile {listing(sorted(unread))}. Put its values in "
+                "obsm, and name that key in `modalities`."
+            )
+        modalities = {key: views[f"{MODALITY}{index}"] for index, key in enumerate(self.modalities)}
+        return Inputs.of(views, modalities, self.grid)
+
+    def search(self, inputs: Inputs, runtime: Runtime) -> Problem:
+        """Compare whole fits, and pose the problem of the partition that is chosen."""
+        if self.image_weight and inputs.image is None:
+            raise InputError("image_weight needs a composition: run sm.pp.composition, or name one.")
+        width = self.n_components or (
+            _FULL_COMPONENTS if self.covariance == "full" and self.defaults.spatial_axes else None
+        )
+        options = Options(self._candidates(inputs), self._steps(inputs), width)
+        problem = find_start(inputs, self._mixture(inputs), options, runtime)
+        if problem.findings.attrs.get("stability", 1) < self.defaults.least_reproducibility / 2:
+            runtime.note(
+                f"The {problem.start.n_domains} domains are unstable: fits to halves of the genes give quite "
+                "different ones."
+            )
+        return problem
+
+    def solve(
+        self, views: Mapping[str, Any], inference: Inference, runtime: Runtime
+    ) -> Mapping[str, xr.Dataset]:
+        problem = self.search(self.prepare(views, runtime), runtime)
+        return self.summarize(problem, inference.run(self, problem, runtime))
+
+    def summarize(self, problem: Problem, result: Chains) -> Mapping[str, xr.Dataset]:
+        return summarize(problem, result, self.min_island, self.grid)
+
+    def transfer(self, views: Mapping[str, Any], fit: Fit, runtime: Runtime) -> Mapping[str, xr.Dataset]:
+        views = dict(views)
+        if "shares" not in fit["mixture"]:
+            views.pop("image", None)
+        elif views["image"] is None and self.expression:
+            runtime.note(
+                "The fit used a composition, and this table has none. It was labelled by expression alone."
+            )
+        if (scaling := fit.estimates.attrs.get("scaling")) and views.get("molecular") is not None:
+            # Format 1 kept the loadings of several scalings, and named the one that it chose.
+            molecular = views["molecular"]
+            views["molecular"] = molecular._replace(scores=molecular.scores[scaling:], loadings=None)
+        inputs = self.prepare(views, runtime)
+        problem = pose_transfer(inputs, self._mixture(inputs), fit, runtime)
+        engine: Inference = fit.inference or resolve(fit.settings["inference"], Inference)
+        return self.summarize(problem, engine.run(self, problem, runtime))
+
+    def _mixture(self, inputs: Inputs) -> Mixture:
+        defaults = self.defaults
+        emission: Emission = resolve(
+            self.emission or Normal(self.covariance or defaults.covariance), Emission
+        )
+        weight = defaults.image_weight if self.grid is None else defaults.grid_image_weight
+        # Classes that were deconvolved from the counts only repeat them.
+        if inputs.image is not None and inputs.image.from_counts and self.expression and weight is None:
+            weight = 0.0
+        weight = weight if self.image_weight is None else self.image_weight
+        return Mixture(defaults, resolve(self.prior, LabelPrior), emission, defaults.scales[0], weight)
+
+    def _candidates(self, inputs: Inputs) -> list[int] | None:
+        candidates = (
+            None
+            if isinstance(self.n_domains, str)
+            else sorted({int(k) for k in np.atleast_1d(self.n_domains)})
+        )
+        for column, labels in ((self.known, inputs.known), (self.init, inputs.init)):
+            if labels is not None and candidates and candidates[-1] < len(labels.categories):
+                raise InputError(
+                    f"n_domains is {candidates[-1]}, but obs[{column!r}] has {len(labels.categories)} labels."
+                )
+        if inputs.init is not None:
+            candidates = [len(inputs.init.categories)] if candidates is None else candidates[-1:]
+        if candidates and candidates[-1] > len(inputs.observations):
+            where = "locations with data" if self.grid is None else f"squares on a grid of {self.grid:g}"
+            raise InputError(
+                f"n_domains is {candidates[-1]}, but there are only {len(inputs.observations)} {where}."
+            )
+        return candidates
+
+    def _steps(self, inputs: Inputs) -> float | None:
+        if self.scale is None:
+            return self.pooling
+        pitch = inputs.pitch(self.grid)
+        steps = steps_of_width(self.scale / pitch)
+        if steps > _MOST_POOLING:
+            raise InputError(
+                f"scale={self.scale:g} is {self.scale / pitch:,.0f} times the distance between neighbours, "
+                f"which is {pitch:.3g} {inputs.technique.unit}."
+            )
+        return steps
 
     def labels(self, problem: Problem, state: State) -> tuple[np.ndarray, int]:
         return state.labels, state.n_domains
 
     def record(self, problem: Problem, state: State) -> Record:
-        record = {name: (_DIMS[name][-value.ndim :], value) for name, value in state.parameters.items()}
+        dims = {**problem.mixture.emission.dims, **_COMPOSITION_DIMS}
+        # A parameter that all domains share lacks their dimension.
+        record = {
+            name: (dims[name][len(dims[name]) - np.ndim(value) :], value)
+            for name, value in state.parameters.items()
+        }
         return {**record, "strength": ((), state.strength), "lp": ((), problem.field.log_density(state))}
 
-    def summarize(self, problem: Problem, result: Chains) -> Mapping[str, xr.Dataset]:
-        return summarize(problem, result, self.min_island)
+    def chain_length(self, problem: Problem) -> tuple[int, int]:
+        """On large tissue the parameters hardly move, and the draws only have to resolve each label."""
+        return CHAIN_LENGTH if len(problem.field) < 30_000 else (30, 70)
 
-    def transfer(self, views: Mapping[str, Any], fit: Fit, runtime: Runtime) -> Mapping[str, xr.Dataset]:
-        problem = prepare_transfer(self, views, fit, runtime)
-        return self.summarize(problem, Gibbs().run(self, problem, runtime))
+    def start(self, problem: Problem) -> State:
+        """The mode that the search chose, with its parameters."""
+        state = problem.field.state(problem.start.labels, problem.start.n_domains)
+        problem.field.draw_parameters(state, None)
+        return state
+
+    def initialize(self, problem: Problem, rng: np.random.Generator) -> State:
+        """Start from that mode, with a tenth of the labels swapped so that chains differ."""
+        mode = self.start(problem)
+        if problem.fixed is not None:
+            return mode
+        labels = mode.labels.copy()
+        swapped = np.flatnonzero(rng.random(len(labels)) < 0.1)
+        labels[swapped] = rng.permutation(labels[swapped])
+        state = problem.field.state(labels, mode.n_domains)
+        # The first parameters are the mode's own: those of a small domain would be lost otherwise.
+        state.parameters = mode.parameters
+        return state
+
+    def sweep(self, problem: Problem, state: State, rng: np.random.Generator) -> State:
+        field = problem.field
+        _draw_labels(problem, state, rng, cold=1)
+        field.draw_parameters(state, rng)
+        if type(field.prior).update_strength is not LabelPrior.update_strength:
+            state.strength = float(field.prior.update_strength(state.strength, field.contacts(state), rng))
+        return state
+
+    def maximize(self, problem: Problem, state: State) -> State:
+        _draw_labels(problem, state, np.random.default_rng(0), cold=_FROZEN)
+        problem.field.draw_parameters(state, None)
+        return state
+
+    def conditionals(self, problem: Problem, state: State) -> np.ndarray:
+        given = State(state.labels, state.sums, state.strength, state.parameters | (problem.fixed or {}))
+        return problem.field.conditionals(given)
+
+
+def _draw_labels(problem: Problem, state: State, rng: np.random.Generator, cold: float) -> None:
+    """In a transfer the labels follow the source's parameters, and the draws describe the new section."""
+    state.parameters |= problem.fixed or {}
+    problem.field.draw_labels(state, rng, cold, smallest=1 if problem.fixed is None else 0)
 
 
 def _require_number(name: str, value: Any, low: float, high: float) -> None:

@@ -1,100 +1,166 @@
-"""From chains to the groups of a `Fit`."""
+"""From an engine's result to the groups of a `Fit`."""
+
+from itertools import count, islice
 
 import numpy as np
 import xarray as xr
 
-from ...core.slots import categorical
+from ...core.slots import categorical, graph_group
 from ...inference.gibbs import Chains
-from ...spatial.patches import summing
+from ...inference.relabel import best_match, overlap
+from ...spatial.pooling import pool
 from .problem import Problem
-from .totals import count_contacts
+from .search.modes import guide
+from .status import judge_domains
+from .tree import grow_tree
 from .zones import CONFIDENT, by_size, call_labels, merge_islands, number_zones
 
-PARAMETERS = ("mean", "variance", "covariance", "shares")
 
-
-def summarize(problem: Problem, chains: Chains, min_island: int) -> dict[str, xr.Dataset]:
+def summarize(problem: Problem, chains: Chains, min_island: int, grid: float | None) -> dict[str, xr.Dataset]:
     assert chains.probability is not None
-    locations, k = problem.locations, problem.start.n_domains
-    labels = call_labels(chains.probability, keep_all=not problem.fixed)[locations.site]
-    if min_island > 1:
-        labels = merge_islands(labels, locations.layout.graph, min_island)
-    # Labels are numbered by size, but a transfer keeps those of its source.
-    order = np.arange(k) if problem.fixed else by_size(np.bincount(labels, minlength=k))
-    names = np.array([str(i + 1) for i in range(k)], dtype=object)
-    posterior = chains.posterior.isel(domain=order, missing_dims="ignore").assign_coords(domain=names)
-    estimates = _by_location(problem, np.argsort(order)[labels], chains.probability[:, order], names)
-    if locations.classes:
-        posterior = posterior.assign_coords(cell_type=np.array(locations.classes, dtype=object))
-        estimates = estimates.merge(_composition(posterior["composition"]), join="exact", compat="equals")
-    if locations.genes is not None:
-        estimates["used"] = xr.DataArray(np.ones(len(locations.genes), bool), {"gene": locations.genes})
-    estimates["trace"] = ("chain", "draw"), chains.sample_stats["lp"].to_numpy()
-    estimates = estimates.assign({**chains.diagnostics.data_vars, **problem.selection.data_vars})
-    estimates.attrs = _choices(problem, chains)
-    centres = posterior[[name for name in PARAMETERS if name in posterior]].mean(["chain", "draw"])
-    mixture = problem.reduction if problem.fixed else problem.reduction.assign(centres.data_vars)
-    if problem.fixed and not locations.classes:
+    k = problem.start.n_domains
+    is_transfer = problem.fixed is not None
+    # The chains' labels may have been swapped, and votes, names and parameters go by the start's.
+    called = chains.probability.argmax(axis=1).astype(np.uint8)
+    matched = np.arange(k) if is_transfer else best_match(overlap(problem.start.labels, called, k))
+    within = chains.probability[:, matched]
+    probability = _with_doubt(within, problem)
+    labels = call_labels(probability, keep_all=not is_transfer)
+    if min_island > 1 and grid is None:
+        labels = merge_islands(labels, problem.data.graph, min_island)
+
+    order, names = _order_and_names(problem, labels)
+    labels = np.argsort(order)[labels]
+    posterior = chains.posterior.isel(domain=matched[order], missing_dims="ignore").assign_coords(
+        domain=names
+    )
+    if problem.inputs.image is not None:
+        posterior = posterior.assign_coords(cell_type=np.array(problem.inputs.image.classes, dtype=object))
+    elif is_transfer:
         posterior = posterior.drop_vars("shares", errors="ignore")
+
+    by_row = labels[problem.data.site]
+    if min_island > 1 and grid is not None:
+        by_row = merge_islands(by_row, problem.inputs.layout.graph, min_island)
+    estimates = _by_location(problem, by_row, probability[:, order], within[:, order], names)
+    estimates = estimates.merge(_embedding(problem), join="exact", compat="equals")
+    findings = problem.findings.drop_vars("domain", errors="ignore").isel(domain=order, missing_dims="ignore")
+    estimates = estimates.assign({**chains.diagnostics.data_vars, **findings.data_vars})
+    estimates["status"] = "domain", judge_domains(labels, k, problem.data, problem.inputs)
+    estimates["trace"] = ("chain", "draw"), chains.sample_stats["lp"].to_numpy()
+    mixture = problem.learnt
+    if not is_transfer:
+        points = pool(guide(problem.field), problem.data.graph, min(problem.mixture.scale.steps, 1))
+        estimates = estimates.assign(grow_tree(labels, names, points, problem.data.site).data_vars)
+        parameters = posterior[
+            [name for name in [*problem.mixture.emission.dims, "shares"] if name in posterior]
+        ]
+        mixture = mixture.isel(domain=order, missing_dims="ignore").assign(
+            parameters.mean(["chain", "draw"]).data_vars
+        )
+    estimates.attrs = _choices(problem, chains, grid)
     return {
         "estimates": estimates,
         "posterior": posterior,
         "sample_stats": chains.sample_stats,
         "mixture": mixture,
+        "graph": graph_group(problem.inputs.layout.graph),
     }
+
+
+def _with_doubt(within: np.ndarray, problem: Problem) -> np.ndarray:
+    """Widen the probabilities within one partition by the doubt about the partition itself.
+
+    The fits that agree with a site's label pass on its probabilities. The others keep their votes.
+    """
+    if problem.votes is None:
+        return within
+    sites = np.arange(len(within))
+    own = within.argmax(axis=1)
+    probability = problem.votes.copy()
+    agreeing = probability[sites, own]
+    probability[sites, own] = 0
+    probability += agreeing[:, None] * within
+    if problem.field.known is not None:
+        probability[problem.field.known >= 0] = within[problem.field.known >= 0]
+    return probability.clip(max=1)
+
+
+def _order_and_names(problem: Problem, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Domains that have names keep them, and come first. The rest are numbered from the largest down."""
+    k = problem.start.n_domains
+    given = problem.inputs.known if problem.inputs.known is not None else problem.inputs.init
+    names = [] if given is None else list(given.categories)
+    if problem.fixed is not None:
+        names = list(problem.findings["domain"].to_numpy())
+    sizes = np.bincount(labels, minlength=k)
+    order = np.r_[np.arange(len(names)), len(names) + by_size(sizes[len(names) :])]
+    numbers = (str(number) for number in count(1) if str(number) not in names)
+    return order, np.array([*names, *islice(numbers, k - len(names))], dtype=object)
 
 
 def _by_location(
-    problem: Problem, labels: np.ndarray, probability: np.ndarray, names: np.ndarray
+    problem: Problem, labels: np.ndarray, probability: np.ndarray, within: np.ndarray, names: np.ndarray
 ) -> xr.Dataset:
-    layout, probability = problem.locations.layout, probability[problem.locations.site]
-    uncertain = probability.max(axis=1) < CONFIDENT
-    zones = number_zones(uncertain, layout.graph)
-    members = summing(labels)
-    members.resize(len(names), len(labels))
-    graph = layout.graph
-    contacts = count_contacts(labels, graph.indptr, graph.indices, graph.data, len(names)).astype(np.int64)
-    contacts[np.diag_indices(len(names))] //= 2
+    """`labels` has one for each of the table's rows, and the probabilities a row for each site."""
+    site = problem.data.site
+    probability = probability[site]
+    zone_probability = within.max(axis=1)[site]
+    if problem.unfamiliar is not None:
+        unassigned = problem.unfamiliar[site]
+        labels = np.where(unassigned, -1, labels)
+        probability[unassigned] = np.nan
+        zone_probability[unassigned] = np.nan
+    in_zone = zone_probability < CONFIDENT
+    zones = number_zones(in_zone, problem.inputs.layout.graph)
     variables = {
         "value": categorical("location", labels, names),
         "confidence": ("location", probability[np.arange(len(labels)), labels]),
-        "zone": ("location", uncertain),
+        "zone": ("location", in_zone),
         "zone_id": categorical("location", zones, range(1, zones.max() + 2)),
+        "zone_probability": ("location", zone_probability),
         "probability": (("location", "domain"), probability),
-        "contacts": (("domain", "other_domain"), contacts),
-        "sizes": (("domain", "section"), (members @ summing(layout.sections).T).toarray().astype(np.int64)),
     }
-    sections = np.array(layout.section_names, dtype=object)
-    return xr.Dataset(variables, {"domain": names, "other_domain": names, "section": sections})
+    return xr.Dataset(variables, {"domain": names})
 
 
-def _composition(draws: xr.DataArray) -> xr.Dataset:
-    flat = draws.to_numpy().reshape(-1, *draws.shape[2:])
-    lower, upper = np.quantile(flat, [0.025, 0.975], axis=0)
-    richer = np.stack([(flat[:, [k]] > flat).mean(axis=0) for k in range(flat.shape[1])])
-    dims = ("domain", "cell_type")
-    variables = {
-        "composition_mean": (dims, flat.mean(axis=0)),
-        "composition_lower": (dims, lower),
-        "composition_upper": (dims, upper),
-        "composition_richer": (("domain", "other_domain", "cell_type"), richer),
-    }
-    return xr.Dataset(variables, {"cell_type": draws["cell_type"]})
+def _embedding(problem: Problem) -> xr.Dataset:
+    """The expression's scores before pooling, and the genes behind them."""
+    molecular = problem.inputs.molecular
+    if molecular is None:
+        return xr.Dataset()
+    scores = problem.data.scores[problem.data.site]
+    axes = np.array([str(axis + 1) for axis in range(scores.shape[1])], dtype=object)
+    estimates = xr.Dataset({"embedding": (("location", "axis"), scores)}, {"axis": axes})
+    if molecular.genes is not None:
+        estimates["used"] = xr.DataArray(np.ones(len(molecular.genes), bool), {"gene": molecular.genes})
+    if molecular.loadings is not None:
+        estimates["loadings"] = (
+            ("gene", "axis"),
+            (molecular.loadings @ problem.learnt["axes"].to_numpy()).astype(np.float32),
+        )
+    return estimates
 
 
-def _choices(problem: Problem, chains: Chains) -> dict[str, object]:
-    specification = problem.specification
+def _choices(problem: Problem, chains: Chains, grid: float | None) -> dict[str, object]:
+    mixture = problem.mixture
+    molecular = problem.inputs.molecular
     return {
         "n_domains": problem.start.n_domains,
         "n_sites": len(problem.field),
-        **problem.recipe._asdict(),
-        "covariance": specification.covariance,
-        "temper": specification.temper,
-        "image_weight": float(specification.image_weight),
-        "density": specification.density,
-        "overdispersion": specification.overdispersion,
+        "n_components": problem.data.scores.shape[1],
+        "n_batches": int(problem.inputs.batches.max()) + 1,
+        "scale": mixture.scale.width * problem.inputs.pitch(grid),
+        "scale_unit": problem.inputs.technique.unit,
+        "pooling": float(mixture.scale.steps),
+        "covariance": getattr(mixture.emission, "covariance", ""),
+        "temper": float(mixture.scale.temper),
+        "image_weight": float(mixture.image_weight(problem.data)),
+        "modality_weights": {name: float(weight) for name, weight in mixture.modality_weights.items()},
+        "density": mixture.density,
+        "overdispersion": mixture.overdispersion,
         "strength": float(problem.start.strength),
         "chain_agreement": chains.agreement,
-        "from_counts": problem.locations.genes is not None,
-        **{name: float(value) for name, value in problem.selection.attrs.items() if np.isfinite(value)},
+        "from_counts": molecular is not None and molecular.genes is not None,
+        **problem.findings.attrs,
     }

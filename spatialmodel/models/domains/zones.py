@@ -16,7 +16,7 @@ def call_labels(probability: np.ndarray, keep_all: bool) -> np.ndarray:
     for label in range(probability.shape[1]) if keep_all else ():
         sizes = np.bincount(labels, minlength=probability.shape[1])
         if sizes[label] == 0:
-            labels[np.where(sizes[labels] > 1, probability[:, label], -1).argmax()] = label
+            labels[np.where(sizes[labels] > 1, probability[:, label], -np.inf).argmax()] = label
     return labels
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-from ...core.compiled import kernel
-from .sweep import BLOCK
+from ....core.compiled import kernel
+from ..sampler.sweep import BLOCK
 
 
 def sweep_order(graph: sp.csr_array, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...core.compiled import kernel
+from ....core.compiled import kernel
 
 _u64 = np.uint64
 

@@ -8,12 +8,18 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
+from scipy.special import softmax
 
-from ...core.errors import InputError
-from .emission import MEAN_PRIOR, Multinomial, Parameters, Part, SharedNormal
-from .priors import LabelPrior, Sites
+from ....core.errors import InputError
+from ..emissions import Emission
+from ..priors import LabelPrior, Sites
+from .conjugate import MEAN_PRIOR, Multinomial, Parameters, Part, SharedNormal
 from .sweep import anneal_shared, sweep_labels, tally_neighbours
 from .totals import count_contacts, sum_by_label, tallied_contacts
+
+#: The log weight against any other label at a site whose label is known.
+_FORBIDDEN = -1e6
 
 
 @dataclass
@@ -42,7 +48,7 @@ class PriorTerms(NamedTuple):
 
 @dataclass(frozen=True)
 class Field:
-    """Everything but the labels. Locations are in the order of `sweep_order`."""
+    """The Markov random field: everything but the labels. Locations are in the order of `sweep_order`."""
 
     sites: Sites
     blocks: np.ndarray
@@ -52,7 +58,12 @@ class Field:
     parts: list[tuple[Part, np.ndarray | slice]]
     features: np.ndarray
     edges: tuple[np.ndarray, np.ndarray, np.ndarray]
-    _terms: dict[int, PriorTerms] = field(default_factory=dict)
+    #: A likelihood of `sites.embedding` that is not among the conjugate `parts`, and its power.
+    emission: Emission | None = None
+    temper: float = 1.0
+    #: Each site's label where the user knows it, and -1 elsewhere.
+    known: np.ndarray | None = None
+    _terms: dict[int, PriorTerms] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(
@@ -65,9 +76,11 @@ class Field:
     ) -> Field:
         """`modalities` pairs each part with its locations × columns values."""
         graph = sites.graph
-        stack, parts = [np.ones((1, graph.shape[0]), np.float32)], []
+        stack = [np.ones((1, graph.shape[0]), np.float32)]
+        parts = []
         for part, values in modalities:
-            start, own = sum(map(len, stack)), part.features(values.astype(np.float32, copy=False))
+            start = sum(map(len, stack))
+            own = part.features(values.astype(np.float32, copy=False))
             # A slice, where one will do, spares each sweep several copies.
             rows = slice(1 + len(own)) if start == 1 else np.r_[0, start : start + len(own)]
             parts.append((part, rows))
@@ -93,6 +106,9 @@ class Field:
             if (given := self.prior.unary(self.sites, k)) is not None:
                 given = _checked(self.prior, "unary", given, [(k,), (len(self), k)])
                 unary = np.array(np.broadcast_to(given, (len(self), k)).T, order="C")
+            if self.known is not None:
+                other = (self.known >= 0) & (self.known != np.arange(k)[:, None])
+                unary = np.float32(_FORBIDDEN) * other + (unary if unary.size else 0)
             self._terms[k] = PriorTerms(pairwise, unary)
         return self._terms[k]
 
@@ -104,6 +120,40 @@ class Field:
         """Draw from the parameters' conditionals. Without `rng`, take their centres."""
         for part, rows in self.parts:
             state.parameters |= part.draw(state.sums[:, rows], rng)
+        if self.emission is not None:
+            previous = {name: value for name, value in state.parameters.items() if name in self.emission.dims}
+            labels = state.labels.astype(np.intp)
+            arguments = self.sites.embedding, labels, state.n_domains, self.temper, previous or None, rng
+            state.parameters |= self.emission.draw(*arguments)
+
+    def _emitted(self, state: State) -> np.ndarray:
+        """Domains × sites: the tempered log likelihood of `emission`."""
+        assert self.emission is not None
+        if self.emission.dims.keys().isdisjoint(state.parameters):
+            self.draw_parameters(state, None)
+        values = self.emission.log_likelihood(self.sites.embedding, state.parameters)
+        values = _checked(self.emission, "log_likelihood", values, [(len(self), state.n_domains)])
+        return np.ascontiguousarray(np.float32(self.temper) * values.T)
+
+    def _unary(self, state: State) -> np.ndarray:
+        """Domains × sites, or no columns: every term of a site's own that is not linear in `features`."""
+        unary = self.terms(state.n_domains).unary
+        if self.emission is None:
+            return unary
+        return self._emitted(state) + unary if unary.size else self._emitted(state)
+
+    def own_weights(self, state: State) -> np.ndarray:
+        """Domains × sites: the log weight of each label, without the neighbours' say."""
+        weights = self.coefficients(state).astype(np.float32) @ self.features
+        unary = self._unary(state)
+        return weights + unary if unary.size else weights
+
+    def conditionals(self, state: State) -> np.ndarray:
+        """Sites × domains: each label's probability, given the parameters and the other labels."""
+        indptr, indices, weights = self.edges
+        graph = sp.csr_array((weights, indices, indptr), shape=self.sites.graph.shape)
+        rewards = state.strength * (graph @ self.terms(state.n_domains).pairwise[state.labels])
+        return softmax(self.own_weights(state).T + rewards, axis=1)
 
     def coefficients(self, state: State) -> np.ndarray:
         coefficients = np.zeros(state.sums.shape)
@@ -113,14 +163,12 @@ class Field:
 
     def draw_labels(self, state: State, rng: np.random.Generator, cold: float = 1, smallest: int = 1) -> None:
         """Sweep once over the labels' conditionals raised to `cold`."""
-        (pairwise, unary), coefficients = self.terms(state.n_domains), self.coefficients(state)
-        if cold != 1:
-            coefficients, unary = cold * coefficients, np.float32(cold) * unary
+        pairwise = self.terms(state.n_domains).pairwise
         sweep_labels(
             *self._changing(state),
             self.features,
-            coefficients.astype(np.float32),
-            unary,
+            (cold * self.coefficients(state)).astype(np.float32),
+            np.float32(cold) * self._unary(state),
             np.float32(cold * state.strength) * pairwise,
             *self.edges,
             self.blocks,
@@ -130,7 +178,7 @@ class Field:
 
     def anneal(self, state: State, rng: np.random.Generator, schedule: Sequence[float]) -> None:
         """Sweep at each power in `schedule`, with the parameters at the centres of their conditionals."""
-        normal, *images = (part for part, _ in self.parts)
+        normal, *images = [part for part, _ in self.parts] or [None]
         if not isinstance(normal, SharedNormal):
             for cold in schedule:
                 self.draw_parameters(state, None)
@@ -163,8 +211,9 @@ class Field:
         return count_contacts(state.labels, *self.edges, state.n_domains)
 
     def log_density(self, state: State) -> float:
-        """The labels' log posterior, with the parameters integrated out, up to a constant."""
-        pairwise, unary = self.terms(state.n_domains)
+        """The labels' log posterior up to a constant, with the conjugate parameters integrated out."""
+        pairwise = self.terms(state.n_domains).pairwise
+        unary = self._unary(state)
         density = state.strength * (pairwise * self.contacts(state)).sum() / 2
         if unary.size:
             density += np.take_along_axis(unary, state.labels[None], axis=0).sum(dtype=np.float64)
@@ -173,14 +222,20 @@ class Field:
     def merge_gain(self, state: State) -> np.ndarray:
         """The change in `log_density` from merging each pair of domains, as if the prior were Potts."""
         gain = state.strength * self.contacts(state)
+        if self.emission is not None:
+            # Under a normal likelihood, a merge costs half the harmonic mean of what each side would lose
+            # under the other's parameters.
+            totals = sum_by_label(state.labels, self._emitted(state), state.n_domains)
+            losses = np.maximum(totals.diagonal()[:, None] - totals, 1e-9)
+            gain -= losses * losses.T / (losses + losses.T)
         return gain + sum(part.merge_gain(state.sums[:, rows]) for part, rows in self.parts)
 
 
-def _checked(prior: LabelPrior, method: str, values: np.ndarray, shapes: list[tuple[int, ...]]) -> np.ndarray:
+def _checked(component: object, method: str, values: np.ndarray, shapes: list[tuple[int, ...]]) -> np.ndarray:
     values = np.asarray(values, np.float32)
     if values.shape not in shapes or not np.isfinite(values).all():
         raise InputError(
-            f"{type(prior).__name__}.{method} must return finite numbers of shape "
+            f"{type(component).__name__}.{method} must return finite numbers of shape "
             f"{' or '.join(map(str, shapes))}; it returned shape {values.shape}."
         )
     return values

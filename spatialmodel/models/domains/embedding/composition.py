@@ -1,14 +1,12 @@
-"""Estimates how much the expression and the image should count against the label prior."""
+"""Judges the counts of nuclei or cells by class: how noisy they are, and whether they know the domains."""
 
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from ...spatial.patches import summing
-from .arrangement import Arrangement
-
-LEAST_SHARE = 0.25
+from ....spatial.patches import summing
+from .observations import Observations
 
 
 class ImageNoise(NamedTuple):
@@ -23,50 +21,47 @@ class ImageNoise(NamedTuple):
 def image_noise(counts: np.ndarray, labels: np.ndarray, graph: sp.csr_array) -> ImageNoise:
     """Judge class counts by their Pearson residuals, within `labels` and overall."""
     labels = np.unique(labels, return_inverse=True)[1]
-    within = _residuals(counts, labels)
+    within = pearson_residuals(counts, labels)
     occupied = np.count_nonzero(counts.any(axis=1))
     classes = np.count_nonzero(summing(labels) @ counts, axis=1)
     freedom = np.maximum(np.bincount(labels, counts.any(axis=1)) - 1, 0) @ np.maximum(classes - 1, 0)
-    own, shared = (within**2).sum(), max((within * (graph @ within)).sum(), 0)
+    own = (within**2).sum()
+    shared = max((within * (graph @ within)).sum(), 0)
     # Shares that were never counts can vary less than counts do. They are worth no more for that.
     ratios = [float(max(chi_squared / max(freedom, 1), 1)) for chi_squared in (own, own + shared)]
-    overall = _residuals(counts, np.zeros_like(labels))
+    overall = pearson_residuals(counts, np.zeros_like(labels))
     spread = np.sqrt(2 * graph.nnz * ((overall.T @ overall / len(counts)) ** 2).sum())
     z = (overall * (graph @ overall)).sum() / spread if spread > 0 and occupied > 1 else 0
     return ImageNoise(ratios[0], ratios[1], float(1 - (3 / max(z, 3)) ** 2))
 
 
-def _residuals(counts: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def pearson_residuals(counts: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Sites × classes, against the shares of each site's label."""
     totals = summing(labels) @ counts
     expected = (totals / np.maximum(totals.sum(axis=1, keepdims=True), 1e-12))[labels]
     expected *= counts.sum(axis=1, keepdims=True)
     return (counts - expected) / np.sqrt(np.maximum(expected, 1e-12))
 
 
-def spatial_share(scores: np.ndarray, data: Arrangement) -> float:
-    """The share of the scores' variance that neighbours have in common (Moran's I), and at least a quarter.
-
-    The rest is each location's own noise, which pooling copies to its neighbours. So the likelihood
-    is raised to this power: noisy single cells lean on the label prior more than deep spots do.
-    """
-    shared = np.einsum("ij,ij->", scores, data.graph @ scores, dtype=np.float64) / data.degree
-    return float(
-        np.clip(shared / (np.einsum("ij,ij->", scores, scores, dtype=np.float64) or 1), LEAST_SHARE, 1)
-    )
-
-
-def nuclear_density(data: Arrangement) -> np.ndarray:
+def nuclear_density(data: Observations) -> np.ndarray:
     """The root of each site's number of nuclei, relative to its section's mean, as one column.
 
     Shares alone cannot tell fat from dense stroma. Sections differ in how their nuclei were found.
     """
-    roots, sections = np.sqrt(data.composition.sum(axis=1, keepdims=True)), data.layout.sections
-    seen, total = ~unimaged(data)[:, None], summing(sections)
+    roots = np.sqrt(data.composition.sum(axis=1, keepdims=True))
+    sections = data.layout.sections
+    seen = ~_unimaged(data)[:, None]
+    total = summing(sections)
     means = (total @ roots / np.maximum(total @ seen.astype(float), 1))[sections]
     return (seen * (roots - means) / np.maximum(means, 1e-12)).astype(np.float32)
 
 
-def unimaged(data: Arrangement) -> np.ndarray:
+def density_is_informative(data: Observations) -> bool:
+    """One cell a site leaves nothing to learn from the totals, and a cropped image's edge would mislead."""
+    return bool(np.median(np.abs(nuclear_density(data))) > 0.02 and _unimaged(data).mean() < 0.05)
+
+
+def _unimaged(data: Observations) -> np.ndarray:
     """Sites with no nucleus in or beside them, which more likely lie outside the image than in fat."""
     totals = data.composition.sum(axis=1)
     return totals + data.graph @ totals == 0

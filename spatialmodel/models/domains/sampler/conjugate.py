@@ -1,4 +1,4 @@
-"""What a domain emits: a normal embedding and multinomial class counts, each with a conjugate prior.
+"""The built-in likelihoods in the form that the compiled sweep takes: normal and multinomial, both conjugate.
 
 Both are exponential families. A location is a column of features, a domain is the sum of its columns,
 and parameters are the coefficients that turn features into a log likelihood.
@@ -14,6 +14,7 @@ from scipy.special import gammaln, multigammaln
 Parameters = dict[str, np.ndarray]
 #: The prior on a domain's mean is worth this many locations.
 MEAN_PRIOR = 0.01
+COVARIANCES = ("shared", "diagonal", "full")
 
 
 class Part(ABC):
@@ -72,7 +73,7 @@ class Multinomial(Part):
 
 
 @dataclass(frozen=True)
-class Normal(Part, ABC):
+class NormalPart(Part, ABC):
     """A centred embedding. The prior on a covariance is `prior_scatter` seen in `prior_size` locations."""
 
     weight: float
@@ -90,7 +91,7 @@ class Normal(Part, ABC):
         return size, precision, tempered[..., 1:] / precision
 
 
-class DiagonalNormal(Normal):
+class DiagonalNormal(NormalPart):
     """A variance for each domain and component, under a normal-inverse-gamma prior."""
 
     def features(self, values: np.ndarray) -> np.ndarray:
@@ -122,7 +123,7 @@ class DiagonalNormal(Normal):
         return (terms - gammaln(before) + before * np.log(self.prior_scatter.diagonal())).sum(axis=-1)
 
 
-class FullNormal(Normal):
+class FullNormal(NormalPart):
     """A covariance for each domain, under a normal-inverse-Wishart prior."""
 
     @cached_property
@@ -164,7 +165,7 @@ class FullNormal(Normal):
 
 
 @dataclass(frozen=True)
-class SharedNormal(Normal):
+class SharedNormal(NormalPart):
     """One covariance for all domains, under a normal-inverse-Wishart prior."""
 
     #: The embedding's sum of outer products, which no label changes.
@@ -206,6 +207,36 @@ class SharedNormal(Normal):
         distance = inner.diagonal()[:, None] + inner.diagonal() - 2 * inner
         harmonic = precision * precision.T / (precision + precision.T)
         return (self.d * np.log(harmonic / MEAN_PRIOR) - size * np.log1p(harmonic * distance)) / 2
+
+
+def normal_part(
+    covariance: str,
+    values: np.ndarray,
+    weight: float,
+    sphericity: float = 0.0,
+    doubt: np.ndarray | float = 0.0,
+    paper_priors: bool = False,
+) -> NormalPart:
+    """The likelihood of centred `values`.
+
+    The prior on a covariance is one location's worth of the total covariance, so that units do not matter.
+    A shared one is also pulled towards a sphere by `sphericity`, and has `doubt` added to its diagonal.
+    """
+    n, d = values.shape
+    squares = np.zeros((d, d))
+    for start in range(0, n, 2**16):
+        block = values[start : start + 2**16].astype(np.float64)
+        squares += block.T @ block
+    mean_variance = np.trace(squares) / (n * d) or 1
+    scatter = np.eye(d) if paper_priors else squares / n + 1e-4 * mean_variance * np.eye(d)
+    if covariance == "diagonal":
+        size = 0.2 if paper_priors else 1
+        return DiagonalNormal(weight, size, size * scatter)
+    if covariance == "full":
+        return FullNormal(weight, d + 1, scatter)
+    evidence = weight * n
+    scatter = scatter + evidence * np.eye(d) * (sphericity * mean_variance + (1 + sphericity) * doubt)
+    return SharedNormal(weight, d + 1 + evidence * sphericity, scatter, squares)
 
 
 def _inverse_wishart_root(

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ...core.compiled import kernel
+from ....core.compiled import kernel
 
 BLOCK = 256
 _f32, _u64 = np.float32, np.uint64

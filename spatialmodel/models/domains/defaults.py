@@ -1,0 +1,126 @@
+"""The domain model's constants. They were chosen on annotated sections, with each study left out in turn."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+
+class Scale(NamedTuple):
+    """How the mixture looks at tissue at one scale.
+
+    At the finest, what varies within a domain is each location's counting noise, which is alike in all
+    directions and says nothing of the neighbours. At coarse ones it is the mix of cells, which has
+    directions of its own, and which pooling has copied to every neighbour.
+    """
+
+    #: Steps of averaging over neighbours. One gives a location the mean of itself and its neighbours.
+    steps: float
+    #: The label prior's reward for agreeing with all of one's neighbours.
+    strength: float
+    #: The power of the embedding's likelihood.
+    temper: float
+    #: The weight of a spherical covariance, beside the one that the data show.
+    sphericity: float
+
+    @property
+    def width(self) -> float:
+        """The side, in pitches, of a square that holds as many locations as are averaged in effect."""
+        return float(np.sqrt(1 + _LOCATIONS_PER_STEP * self.steps))
+
+
+#: At this scale a location still outweighs its neighbours, so that a line of single cells survives.
+FINE_STEPS = 0.5
+#: Each step of diffusion in a plane adds about this many locations to a weighted mean.
+_LOCATIONS_PER_STEP = 5.4
+
+
+def steps_of_width(width: float) -> float:
+    """The inverse of `Scale.width`."""
+    return max(width**2 - 1, 0) / _LOCATIONS_PER_STEP
+
+
+@dataclass(frozen=True)
+class Defaults:
+    """What the model does where the user set nothing. A preset is another instance."""
+
+    #: How genes are chosen and weighted; see `Molecular`. No weighting was best on every platform.
+    genes: Literal["spatial", "variable"] = "spatial"
+    scaling: str = "balanced"
+    #: More components did no better, unless there are more domains than components.
+    n_components: int = 25
+    #: Whether components are turned to those that neighbours share, and sections are laid over each other.
+    spatial_axes: bool = True
+    #: One covariance for each domain was less accurate on annotated sections.
+    covariance: str = "shared"
+
+    #: The scales that are compared, from one spot to about a hundred cells.
+    scales: tuple[Scale, ...] = (
+        Scale(0, 0.5, 1, 4),
+        Scale(0.25, 1.5, 1, 1.5),
+        Scale(0.5, 3.5, 1, 0.2),
+        Scale(1, 6, 0.7, 0.05),
+        Scale(2, 6, 0.5, 0.02),
+        Scale(4, 6, 0.5, 0),
+        Scale(8, 6, 0.4, 0),
+        Scale(16, 6, 0.3, 0),
+        Scale(32, 6, 0.3, 0),
+    )
+    #: The log share of the neighbours' covariance that a coarser scale may lose and still be preferred.
+    coarseness_reward: float = 0.07
+    #: That holds up to a step of pooling for this many locations in a square as wide as one of K layers.
+    room_for_a_step: float = 17
+
+    #: The number of other fits that vote on each label.
+    n_replicates: int = 18
+    #: A domain is reproducible if it overlaps its match in those fits by this Jaccard index.
+    least_reproducibility: float = 0.5
+    #: Larger tissue is searched on a sample of this many locations, in patches of that many.
+    sample_size: int = 16_000
+    patch_size: int = 100
+
+    #: The sixth domain must explain this share of the neighbours' covariance, and later ones less. Each must
+    #: also explain this many times what a surplus one does.
+    least_gain: float = 0.025
+    surplus_factor: float = 4
+    #: It must explain this many sites' worth on top, as a domain of pure noise would.
+    sites_of_noise: float = 8
+    #: Or it must lie this many deviations from every other. Even slices of a gradient reach only 3.5.
+    least_separation: float = 4
+    #: Such domains may have this share of all edges on their borders, beyond what compact ones would have.
+    ragged_borders: float = 0.1
+
+    #: The weights that are tried for a further modality, and how much of the expression's fit one may cost.
+    modality_weights: tuple[float, ...] = (0.1, 0.3, 1)
+    modality_cost: float = 0.03
+
+    #: Fixed values of the label prior's reward for one edge, and of the composition's weight. None: learnt.
+    edge_strength: float | None = None
+    image_weight: float | None = None
+    grid_image_weight: float | None = None
+    #: Whether the priors, which then depend on units, and the composition's update are the paper's.
+    paper_priors: bool = False
+
+    def scale(self, steps: float) -> Scale:
+        """The scale with any number of steps, between or beyond those that are compared."""
+        known = np.array(self.scales, float).T
+        return Scale(steps, *(float(np.interp(steps, known[0], column)) for column in known[1:]))
+
+
+PRESETS = {
+    None: Defaults(),
+    # As published by Jiang et al. (2024).
+    "iimpact": Defaults(
+        genes="variable",
+        scaling="none",
+        n_components=3,
+        spatial_axes=False,
+        covariance="diagonal",
+        scales=(Scale(0, 6, 1, 0),),
+        n_replicates=0,
+        edge_strength=1,
+        image_weight=0.05,
+        grid_image_weight=0.5,
+        paper_priors=True,
+    ),
+}

@@ -1,0 +1,1 @@
+"""From the profiles to the values that the mixture sees."""

@@ -1,0 +1,66 @@
+"""Finds the directions of an embedding that neighbours share. Noise has none."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from ....core.runtime import by_rows
+from ....spatial.moran import moran
+from ....spatial.patches import summing
+
+
+class Axes(NamedTuple):
+    """An affine map from an embedding to scores."""
+
+    origin: np.ndarray
+    #: Inputs × axes.
+    directions: np.ndarray
+
+    @classmethod
+    def leading(cls, embedding: np.ndarray, n_components: int) -> Axes:
+        """The first components as they are."""
+        return cls(embedding.mean(axis=0, dtype=np.float64), np.eye(embedding.shape[1])[:, :n_components])
+
+    @classmethod
+    def spatial(
+        cls, embedding: np.ndarray, graph: sp.csr_array, batch: np.ndarray, n_components: int
+    ) -> Axes:
+        """The directions with the largest covariance between neighbours, within batches.
+
+        Each is weighted by the root of its Moran's I, and together they have a mean variance of 1.
+        """
+        centred = within_groups(embedding.astype(np.float64), batch)
+        directions = np.linalg.eigh(centred.T @ (graph @ centred))[1][:, ::-1][:, :n_components]
+        scores = centred @ directions
+        signs = np.where((scores**3).sum(axis=0) < 0, -1, 1)
+        weights = np.sqrt(np.fmax(moran(scores, graph).statistic, 0.01))
+        spread = np.sqrt(np.mean((scores * weights) ** 2)) or 1
+        return cls(embedding.mean(axis=0, dtype=np.float64), directions * signs * weights / spread)
+
+    def project(self, embedding: np.ndarray) -> np.ndarray:
+        """Locations × axes, as float32."""
+        origin = self.origin.astype(embedding.dtype)
+        directions = self.directions.astype(embedding.dtype)
+        scores = np.empty((len(embedding), directions.shape[1]), np.float32)
+        by_rows(lambda rows: np.matmul(embedding[rows] - origin, directions, out=scores[rows]), len(scores))
+        return scores
+
+
+def within_groups(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Each row less its group's mean."""
+    return values - (summing(groups, mean=True) @ values)[groups]
+
+
+def shared_by_neighbours(scores: np.ndarray, graph: sp.csr_array, rng: np.random.Generator) -> bool:
+    """Whether some direction is clearly smoother than any that the same scores have when shuffled."""
+    directions, lengths, _ = np.linalg.svd(scores - scores.mean(axis=0), full_matrices=False)
+    whitened = directions[:, lengths > 1e-4 * lengths.max(initial=0)]
+
+    def smoothest(values: np.ndarray) -> float:
+        return float(np.linalg.eigvalsh(values.T @ (graph @ values)).max(initial=0))
+
+    by_chance = max(smoothest(rng.permutation(whitened)) for _ in range(5))
+    return smoothest(whitened) > 1.5 * by_chance

@@ -1,0 +1,79 @@
+"""Turns the profiles' columns into scores that neighbours share, and that are comparable between batches."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ....core.runtime import each
+from ....spatial.pooling import pool
+from ..defaults import Defaults
+from .alignment import POOLING, batch_offsets
+from .axes import Axes, within_groups
+from .observations import Observations
+
+#: The components that are kept of a further modality.
+_MODALITY_COMPONENTS = 6
+
+
+class Projection(NamedTuple):
+    """The axes of each modality, and what is subtracted from the expression's scores in each batch."""
+
+    #: None when the expression is left out.
+    axes: Axes | None
+    offsets: np.ndarray
+    modality_axes: dict[str, Axes]
+
+    @classmethod
+    def learn(
+        cls, sample: Observations, batches: np.ndarray, n_components: int, defaults: Defaults
+    ) -> Projection:
+        """`batches` has each section's."""
+        batch = batches[sample.layout.sections]
+        modality_axes = {
+            name: Axes.spatial(values, sample.graph, batch, _MODALITY_COMPONENTS)
+            for name, values in sample.modalities.items()
+        }
+        if not sample.scores.shape[1]:
+            return cls(None, np.zeros((batches.max() + 1, 0)), modality_axes)
+        if defaults.spatial_axes:
+            axes = Axes.spatial(sample.scores, sample.graph, batch, n_components)
+        else:
+            axes = Axes.leading(sample.scores, n_components)
+        offsets = batch_offsets(pool(axes.project(sample.scores), sample.graph, POOLING), batch)
+        return cls(axes, offsets, modality_axes)
+
+    def apply(self, data: Observations, batches: np.ndarray) -> Observations:
+        batch = batches[data.layout.sections]
+        scores = data.scores if self.axes is None else self.axes.project(data.scores)
+        if self.offsets.any():
+            scores -= self.offsets.astype(np.float32)[batch]
+        modalities = {name: axes.project(data.modalities[name]) for name, axes in self.modality_axes.items()}
+        if len(self.offsets) > 1:
+            modalities = {name: within_groups(values, batch) for name, values in modalities.items()}
+        return replace(data, scores=scores, modalities=modalities)
+
+
+def project_replicates(
+    embeddings: Sequence[np.ndarray], sample: Observations, batches: np.ndarray
+) -> list[np.ndarray]:
+    """Give other embeddings of a projected sample their own axes, and its shifts between batches.
+
+    With none, the replicates are the sample's own scores with fewer components.
+    """
+    width = sample.scores.shape[1]
+    if not embeddings:
+        return [sample.scores[:, :fewer] for fewer in (3 * width // 4, width // 2) if fewer >= 5]
+    batch = batches[sample.layout.sections]
+    centred = within_groups(sample.scores, batch)
+
+    def project(embedding: np.ndarray) -> np.ndarray:
+        scores = within_groups(Axes.spatial(embedding, sample.graph, batch, width).project(embedding), batch)
+        if batch.any():
+            scores += (sample.scores - centred) @ np.linalg.lstsq(centred, scores, rcond=1e-4)[0]
+        return scores
+
+    return each(project, embeddings)

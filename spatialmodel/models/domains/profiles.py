@@ -1,0 +1,77 @@
+"""What the domain model reads from a table besides the public profiles."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ...core.errors import InputError
+from ...core.gene_classes import technical_class
+from ...core.interfaces import DataProfile, View
+from ...core.limits import MAX_DOMAINS
+from ...core.runtime import Runtime
+from ...core.tissue import Tissue
+from ...profiles.image import Image
+from ...spatial.units import length_factors
+
+
+class ImageIfPresent(Image):
+    """The composition, or None if the table has none."""
+
+    def extract(self, tissue: Tissue, runtime: Runtime, learnt: xr.Dataset | None = None) -> View[Any]:
+        return super().extract(tissue, runtime, learnt) if self.key in tissue.table.obsm else View(None)
+
+
+@dataclass(frozen=True)
+class GivenLabels(DataProfile):
+    """A column of labels that the user named, as a categorical. A transfer does without it."""
+
+    column: str
+
+    def extract(self, tissue: Tissue, runtime: Runtime, learnt: xr.Dataset | None = None) -> View[Any]:
+        if learnt is not None:
+            return View(None, learnt)
+        given = pd.Categorical(tissue.obs(self.column)).remove_unused_categories()
+        # A spreadsheet leaves blanks where nothing was marked, and a gap turns whole numbers into floats.
+        names = [f"{name:g}" if isinstance(name, float) else str(name).strip() for name in given.categories]
+        codes, distinct = pd.factorize(np.array([name or None for name in names], dtype=object))
+        if not 0 < len(distinct) <= MAX_DOMAINS:
+            raise InputError(
+                f"obs[{self.column!r}] must have 1 to {MAX_DOMAINS} labels, not {len(distinct):,}."
+            )
+        labels = pd.Categorical.from_codes(np.r_[codes, -1][given.codes], pd.Index(distinct, dtype=object))
+        return View(labels, xr.Dataset(coords={"label": distinct}))
+
+
+class Technique(NamedTuple):
+    """How the locations were measured."""
+
+    #: Numbers for each location that a domain should not merely follow, by name.
+    covariates: dict[str, np.ndarray]
+    #: The median total of counts. None if no counts were read.
+    depth: float | None
+    #: Each location's field of view, if known.
+    fields: np.ndarray | None
+    #: What each section's lengths are multiplied by, and the unit that this gives.
+    length_factors: np.ndarray
+    unit: str
+
+
+@dataclass(frozen=True)
+class Technical(DataProfile):
+    """Depth, mitochondrial share, fields of view and the unit of length, as a `Technique`."""
+
+    read_counts: bool = True
+
+    def extract(self, tissue: Tissue, runtime: Runtime, learnt: xr.Dataset | None = None) -> View[Technique]:
+        if not self.read_counts:
+            return View(Technique({}, None, tissue.fields, *length_factors(tissue)))
+        totals = tissue.counts.margins.location_totals
+        covariates = {"depth": np.log(totals)}
+        mitochondrial = np.flatnonzero(technical_class(tissue.genes) == "mitochondrial")
+        if len(mitochondrial):
+            share = tissue.counts.select(genes=mitochondrial).sum(axis=1) / totals
+            covariates["mitochondrial share"] = np.sqrt(share)
+        return View(Technique(covariates, float(np.median(totals)), tissue.fields, *length_factors(tissue)))

@@ -1,0 +1,1 @@
+"""The posterior over labels, and the compiled sweeps that sample it."""

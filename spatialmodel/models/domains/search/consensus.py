@@ -1,0 +1,55 @@
+"""Combines fits to other embeddings of the tissue. Each makes its own mistakes, which the rest outvote."""
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from ....inference.relabel import adjusted_rand, best_match, overlap
+from ....spatial.patches import summing
+from ..zones import call_labels
+
+
+class Votes(NamedTuple):
+    """How other partitions see a chosen one."""
+
+    #: Sites × domains: the share of them that put a site in the domain that stands for each.
+    shares: np.ndarray
+    #: Each domain's mean Jaccard index with the one that stands for it.
+    reproducibility: np.ndarray
+    #: The mean adjusted Rand index with the chosen partition.
+    stability: float
+
+
+def consensus(partitions: Sequence[np.ndarray]) -> np.ndarray:
+    """The partition nearest to all: k-means of the sites' memberships, from the three most central ones."""
+    agreement = np.zeros(len(partitions))
+    for i, j in combinations(range(len(partitions)), 2):
+        agreement[[i, j]] += adjusted_rand(partitions[i], partitions[j])
+    memberships = sp.hstack([summing(labels).T for labels in partitions], format="csr")
+    central = np.argsort(-agreement, kind="stable")[:3]
+    return max((_refined(partitions[i], memberships) for i in central), key=lambda found: found[0])[1]
+
+
+def _refined(labels: np.ndarray, memberships: sp.csr_array) -> tuple[float, np.ndarray]:
+    for _ in range(10):
+        centres = (summing(labels, mean=True) @ memberships).toarray()
+        closeness = memberships @ centres.T - (centres**2).sum(axis=1) / 2
+        labels = call_labels(closeness, keep_all=True)
+    return float(closeness.max(axis=1).sum(dtype=np.float64)), labels
+
+
+def count_votes(labels: np.ndarray, partitions: Sequence[np.ndarray], k: int) -> Votes:
+    """Match each partition's domains one to one with those of `labels`."""
+    shares = np.zeros((len(labels), k), np.float32)
+    jaccard = []
+    for other in partitions:
+        table = overlap(labels.astype(np.uint8), other.astype(np.uint8), k)
+        match = best_match(table)
+        shares[np.arange(len(labels)), np.argsort(match)[other]] += 1
+        shared = table[np.arange(k), match]
+        jaccard.append(shared / np.maximum(table.sum(axis=1) + table.sum(axis=0)[match] - shared, 1))
+    stability = np.mean([adjusted_rand(labels, other) for other in partitions])
+    return Votes(shares / len(partitions), np.mean(jaccard, axis=0), float(stability))

@@ -1,0 +1,95 @@
+"""Finds a good mode of one field: over-cluster, merge, then split and merge again.
+
+A single-site sampler never leaves the partition that it starts near, so these moves decide the result.
+"""
+
+import numpy as np
+
+from ....spatial.patches import summing
+from ....spatial.pooling import pool
+from ..embedding.axes import within_groups
+from ..kmeans import k_means
+from ..sampler.conjugate import Multinomial
+from ..sampler.field import Field, State
+
+#: Powers of the posterior in successive sweeps: explore, then freeze.
+_QUICK = (1, 1, 2, 30)
+_THOROUGH = (1,) * 10 + (1.5, 2, 3, 5, 30, 30)
+#: The most domains that are split on trial.
+_SPLITS = 4
+
+
+def guide(field: Field) -> np.ndarray:
+    """The values in which starts and splits are proposed."""
+    sites = field.sites
+    shares = [part for part, _ in field.parts if isinstance(part, Multinomial) and part.weight > 0]
+    if not shares:
+        return sites.embedding
+    counts = np.maximum(pool(sites.composition, sites.graph, 1), 0) + np.float32(1e-6)
+    roots = np.sqrt(counts / counts.sum(axis=1, keepdims=True))
+    # On this scale a share's squared difference is what it adds to the log likelihood, doubled.
+    return np.hstack(
+        [sites.embedding, roots * np.float32(2 * np.sqrt(shares[0].weight * counts.sum(axis=1).mean()))]
+    )
+
+
+def settle(field: Field, labels: np.ndarray, k: int, rng: np.random.Generator) -> State:
+    """Anneal from `labels` to the nearest mode."""
+    state = field.state(labels, k)
+    field.anneal(state, rng, _THOROUGH)
+    return state
+
+
+def merge_cheapest(field: Field, state: State, rng: np.random.Generator) -> State:
+    """Merge the pair that costs least, and let the labels adjust."""
+    gain = field.merge_gain(state)
+    gain[np.tril_indices(len(gain))] = -np.inf
+    keep, drop = np.unravel_index(gain.argmax(), gain.shape)
+    renamed = np.insert(np.arange(len(gain) - 1, dtype=np.uint8), drop, keep)
+    sums = np.delete(state.sums, drop, axis=0)
+    sums[keep] += state.sums[drop]
+    merged = State(renamed[state.labels], sums, state.strength)
+    field.anneal(merged, rng, _QUICK)
+    return merged
+
+
+def merge_down(field: Field, state: State, k: int, rng: np.random.Generator) -> State:
+    while state.n_domains > k:
+        state = merge_cheapest(field, state, rng)
+    field.anneal(state, rng, _THOROUGH)
+    return state
+
+
+def over_cluster(field: Field, points: np.ndarray, k: int, rng: np.random.Generator) -> State:
+    """A mode with `k` domains, from k-means in the `guide`."""
+    return settle(field, k_means(points, k, rng), k, rng)
+
+
+def split_and_merge(field: Field, state: State, points: np.ndarray, rng: np.random.Generator) -> State:
+    """Split the least uniform domains in turn, merge the cheapest pair, and keep what gains density."""
+    k = state.n_domains
+    density = field.log_density(state)
+    residuals = within_groups(points, state.labels)
+    unevenness = summing(state.labels) @ np.einsum("ij,ij->i", residuals, field.sites.graph @ residuals)
+    for domain in np.argsort(-unevenness, kind="stable")[:_SPLITS]:
+        members = np.flatnonzero(state.labels == domain)
+        if len(members) < 2:
+            continue
+        labels = state.labels.copy()
+        labels[members[k_means(points[members], 2, rng) == 1]] = k
+        trial = merge_down(field, settle(field, labels, k + 1, rng), k, rng)
+        if (trial_density := field.log_density(trial)) > density:
+            state = trial
+            density = trial_density
+    return state
+
+
+def best_mode(field: Field, k: int, rng: np.random.Generator, starts: int = 1, split: bool = True) -> State:
+    """The densest of some starts, each with about twice as many groups as wanted and merged down."""
+    if k == 1:
+        return field.state(np.zeros(len(field)), 1)
+    points = guide(field)
+    many = min(2 * k + 2, len(field), 255)
+    states = (merge_down(field, over_cluster(field, points, many, rng), k, rng) for _ in range(starts))
+    state = max(states, key=field.log_density)
+    return split_and_merge(field, state, points, rng) if split else state

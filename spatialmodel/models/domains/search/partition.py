@@ -1,0 +1,187 @@
+"""The search: from an embedded sample to the partition that the engine starts from."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from ....core.runtime import Runtime
+from ..defaults import FINE_STEPS, Scale
+from ..embedding.observations import Observations
+from ..sampler.field import Field
+from ..sampler.mixture import Mixture
+from .consensus import consensus
+from .counting import clear_domains, rank_candidates
+from .marks import complete, named_by_marks
+from .modes import best_mode, guide, settle
+from .scales import draw_scales, scale_prior
+from .scoring import Covariation
+from .separation import find_clear
+from .weights import weigh_composition, weigh_modalities
+
+#: Until the number of domains is known, weights are judged with this many.
+_PILOT_DOMAINS = 6
+#: Each scale is tried with this many of the ways of scaling the scores' lengths.
+_SCOUTS = 3
+_UNIT_LENGTHS = ("softly", "never", "before", "after")
+
+
+class Request(NamedTuple):
+    """What the user asked for."""
+
+    #: The numbers of domains to choose from. None: any.
+    candidates: Sequence[int] | None
+    #: Steps of pooling. None: the data choose.
+    steps: float | None
+    #: The number of sites in a typical section, of which the search may see only a sample.
+    section_size: float
+    #: Each site's label where it is known, or to start from. -1 elsewhere.
+    known: np.ndarray | None = None
+    init: np.ndarray | None = None
+
+
+class Partition(NamedTuple):
+    """What the search found."""
+
+    labels: np.ndarray
+    n_domains: int
+    mixture: Mixture
+    #: The partitions of other embeddings and nearby scales.
+    replicates: list[np.ndarray]
+    #: The scores of the numbers of domains and of the scales, where these were compared.
+    comparisons: xr.Dataset
+
+
+class Trial(NamedTuple):
+    """One whole fit."""
+
+    mixture: Mixture
+    scores: np.ndarray
+    unit_length: str
+    rng: np.random.Generator
+
+
+def search(
+    data: Observations, replicates: Sequence[np.ndarray], mixture: Mixture, request: Request, runtime: Runtime
+) -> Partition:
+    """Weigh the modalities, choose the number of domains and their scale, and let many fits vote.
+
+    `replicates` holds the sites' scores in other embeddings of the expression.
+    """
+    defaults = mixture.defaults
+    candidates = request.candidates
+    is_given = candidates is not None and len(candidates) == 1
+    pilot = candidates[0] if candidates and is_given else min(_PILOT_DOMAINS, len(data))
+    scales = defaults.scales if request.steps is None else (defaults.scale(request.steps),)
+    if not data.scores.shape[1] and not data.modalities:
+        scales = (defaults.scale(1),)
+    mixture = mixture.at(min(scales, key=lambda scale: abs(scale.steps - 1)))
+    mixture = weigh_composition(data, mixture, pilot, runtime.rng)
+    mixture = weigh_modalities(data, mixture.at(scales[min(2, len(scales) - 1)]), pilot, runtime).at(
+        mixture.scale
+    )
+
+    comparisons = xr.Dataset()
+    if is_given:
+        k = pilot
+        clear = (
+            find_clear(data, mixture, min(3 * k + 6, len(data), 255), runtime) if len(scales) > 1 else None
+        )
+    else:
+        clear = clear_domains(data, mixture, runtime)
+        comparisons = rank_candidates(data, mixture, candidates, clear.max() + 1, runtime)
+        k = int(comparisons["candidate_score"].idxmax())
+    if request.known is not None:
+        k = max(k, request.known.max() + 1)
+
+    init = request.init
+    scouts: list[np.ndarray] = []
+    scores = np.zeros(1)
+    if len(scales) > 1:
+        scouts, scores = _compare_scales(data, mixture, k, request, runtime)
+        steps = [scale.steps for scale in scales[: len(scores)]]
+        comparisons["scale_score"] = xr.DataArray(scores, {"steps": steps})
+        if init is None and clear is not None and _is_the_answer(clear, k, scouts, data, mixture):
+            init = clear
+            scales = (defaults.scale(FINE_STEPS),)
+            scores = np.zeros(1)
+    mixture = mixture.at(scales[scores.argmax()])
+    scales = tuple(draw_scales(scales, scores, defaults.n_replicates, defaults))
+
+    field = mixture.field(data)
+    partitions = _fit_replicates(data, replicates, mixture, scales, k, init, runtime)
+    labels = consensus(partitions) if partitions else _mode(field, k, init, runtime.rng, starts=6)
+    if request.known is not None:
+        start = named_by_marks([labels, *partitions, *scouts], request.known, k)
+        start = np.where(request.known >= 0, request.known, -1 if start is None else start)
+        labels = _mode(replace(field, known=request.known), k, start, runtime.rng)
+        partitions = _fit_replicates(data, replicates, mixture, scales, k, labels, runtime)
+    return Partition(labels, k, mixture, partitions, comparisons)
+
+
+def _is_the_answer(
+    clear: np.ndarray, k: int, others: list[np.ndarray], data: Observations, mixture: Mixture
+) -> bool:
+    """Whether K domains stand clear, and explain as much as any. Pooling could only blur small ones."""
+    covariation = Covariation.of_all(data, mixture)
+    rivals = np.median([covariation.explained(labels) for labels in others])
+    return clear.max() + 1 == k > 1 and covariation.explained(clear) > rivals - mixture.defaults.least_gain
+
+
+def _compare_scales(
+    data: Observations, mixture: Mixture, k: int, request: Request, runtime: Runtime
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """Fit the scales up to one past the likeliest. Return the partitions, and each scale's score."""
+    defaults = mixture.defaults
+    prior = scale_prior(request.section_size, k, defaults)
+    prior = prior[: prior.argmax() + 2]
+    settings = list(product(defaults.scales[: len(prior)], _UNIT_LENGTHS[:_SCOUTS]))
+    trials = [
+        Trial(mixture.at(scale), data.scores, length, rng)
+        for (scale, length), rng in zip(settings, runtime.rng.spawn(len(settings)), strict=True)
+    ]
+    partitions = runtime.map(_fit, trials, data, k, request.init, False, label="Comparing scales")
+    covariation = Covariation.of_all(data, mixture)
+    predicted = np.reshape([covariation.predicted(labels) for labels in partitions], (len(prior), _SCOUTS))
+    scores = prior + np.log(np.maximum(predicted.mean(axis=1), 1e-6))
+    return partitions, scores
+
+
+def _fit_replicates(
+    data: Observations,
+    replicates: Sequence[np.ndarray],
+    mixture: Mixture,
+    scales: Sequence[Scale],
+    k: int,
+    init: np.ndarray | None,
+    runtime: Runtime,
+) -> list[np.ndarray]:
+    """One fit for each of `scales`, taking the embeddings and the ways of scaling their scores in turn."""
+    embeddings = [data.scores, *replicates]
+    trials = []
+    for index, (scale, rng) in enumerate(zip(scales, runtime.rng.spawn(len(scales)), strict=True)):
+        lap, embedding = divmod(index, len(embeddings))
+        length = _UNIT_LENGTHS[(embedding + lap) % len(_UNIT_LENGTHS)]
+        trials.append(Trial(mixture.at(scale), embeddings[embedding], length, rng))
+    return runtime.map(_fit, trials, data, k, init, True, label="Comparing embeddings")
+
+
+def _fit(trial: Trial, data: Observations, k: int, init: np.ndarray | None, split: bool) -> np.ndarray:
+    field = trial.mixture.field(replace(data, scores=trial.scores), trial.unit_length)
+    return _mode(field, k, init, trial.rng, split=split)
+
+
+def _mode(
+    field: Field,
+    k: int,
+    init: np.ndarray | None,
+    rng: np.random.Generator,
+    starts: int = 1,
+    split: bool = True,
+) -> np.ndarray:
+    if init is None:
+        return best_mode(field, k, rng, starts, split).labels
+    return settle(field, complete(init, guide(field), k, rng), k, rng).labels

@@ -1,0 +1,101 @@
+"""Puts the parts of a divided domain back among the other labels."""
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+import xarray as xr
+
+from ...core.slots import categorical
+from .zones import CONFIDENT, number_zones
+
+
+def with_parts(
+    labels: pd.Categorical,
+    earlier: xr.Dataset | None,
+    inside: np.ndarray,
+    parts: xr.Dataset,
+    graph: sp.csr_array,
+) -> xr.Dataset:
+    """Estimates for the whole table.
+
+    Parameters
+    ----------
+    labels, earlier
+        The labels before the split, and their estimates if they were fitted.
+    inside, parts
+        The rows that were divided, and the estimates of the fit to them.
+    """
+    names = list(labels.categories)
+    divided = np.unique(labels.codes[inside])
+    if earlier is None:
+        earlier = _certain(labels)
+    fitted = list(earlier["domain"].to_numpy())
+    kept = [name for name in fitted if name not in labels.categories[divided]]
+    prefix = "-".join(labels.categories[divided])
+    parts = parts.assign_coords(domain=[f"{prefix},{name}" for name in parts["domain"].to_numpy()])
+    new_names = list(parts["domain"].to_numpy())
+
+    # A location outside the domain could have belonged to any of its parts.
+    before = earlier["probability"].to_pandas()
+    conditional = np.full((len(labels), len(new_names)), 1 / len(new_names), np.float32)
+    conditional[inside] = parts["probability"].to_numpy()
+    in_domain = before.drop(columns=kept).sum(axis=1, min_count=1).fillna(1).to_numpy(np.float32)
+    probability = np.hstack([before[kept].to_numpy(np.float32), in_domain[:, None] * conditional])
+
+    # Labels that the user added by hand have no probabilities, but they stay.
+    categories = [
+        *kept,
+        *new_names,
+        *(name for name in names if name not in fitted and name not in labels.categories[divided]),
+    ]
+    codes = labels.set_categories(categories).codes.astype(np.int32)
+    own = parts["value"].to_numpy()
+    codes[inside] = np.where(own >= 0, len(kept) + own, -1)
+    has_column = (codes >= 0) & (codes < probability.shape[1])
+    probability[codes < 0] = np.nan
+    confidence = np.where(has_column, probability[np.arange(len(codes)), codes * has_column], np.nan)
+    zone_probability = earlier.get("zone_probability", earlier["confidence"]).to_numpy().astype(np.float32)
+    zone_probability[inside] *= parts["zone_probability"].to_numpy()
+    zones = number_zones(zone_probability < CONFIDENT, graph)
+
+    whole = parts.drop_dims(["location", "domain", "gene", "axis", "tree_n_domains"], errors="ignore")
+    whole = whole.assign_coords(
+        location=earlier["location"].to_numpy(), domain=np.array([*kept, *new_names], object)
+    )
+    whole["value"] = categorical("location", codes, categories)
+    whole["confidence"] = "location", confidence
+    whole["probability"] = ("location", "domain"), probability
+    whole["zone_probability"] = "location", zone_probability
+    whole["zone"] = "location", zones >= 0
+    whole["zone_id"] = categorical("location", zones, range(1, zones.max() + 2))
+    for name, unknown in (("status", "ok"), ("reproducibility", np.nan)):
+        old = earlier[name].sel(domain=kept).to_numpy() if name in earlier else np.full(len(kept), unknown)
+        new = parts[name].to_numpy() if name in parts else np.full(len(new_names), unknown)
+        whole[name] = "domain", np.concatenate([old, new])
+    return _with_genes(whole, earlier, parts)
+
+
+def _certain(labels: pd.Categorical) -> xr.Dataset:
+    """The estimates of labels that no fit made."""
+    probability = (labels.codes[:, None] == np.arange(len(labels.categories))).astype(np.float32)
+    variables = {
+        "probability": (("location", "domain"), probability),
+        "confidence": ("location", np.where(labels.codes >= 0, 1, np.nan)),
+    }
+    return xr.Dataset(variables, {"domain": np.array(labels.categories, object)})
+
+
+def _with_genes(whole: xr.Dataset, earlier: xr.Dataset, parts: xr.Dataset) -> xr.Dataset:
+    """The labels now rest on the genes of both fits. The embedding of the whole tissue stays."""
+    if "embedding" in earlier:
+        whole["embedding"] = earlier["embedding"].variable
+        whole = whole.assign_coords(axis=earlier["axis"].to_numpy())
+    used = [
+        estimates["gene"].to_numpy()[estimates["used"].to_numpy()]
+        for estimates in (earlier, parts)
+        if "used" in estimates
+    ]
+    if used:
+        genes = pd.unique(np.concatenate(used))
+        whole["used"] = xr.DataArray(np.ones(len(genes), bool), {"gene": genes})
+    return whole.assign_attrs(from_counts=bool(used))

@@ -1,0 +1,185 @@
+"""Runs the search on a bounded sample, and carries its result over to every location."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ...core.limits import MAX_DOMAINS, require_memory
+from ...core.runtime import Runtime
+from ...profiles.molecular.principal import ENOUGH_COUNTS
+from ...spatial.moran import moran
+from ...spatial.patches import summing
+from ...spatial.pooling import pool
+from .defaults import Defaults
+from .embedding.alignment import POOLING, Landmarks
+from .embedding.axes import Axes
+from .embedding.observations import Observations
+from .embedding.projection import Projection, project_replicates
+from .kmeans import k_means, nearest_centre
+from .problem import Inputs, Problem
+from .sampler.field import Field, State
+from .sampler.mixture import Mixture
+from .search.consensus import count_votes
+from .search.modes import guide, settle
+from .search.partition import Partition, Request, search
+from .search.weights import weigh_within
+from .storage import record_embedding, votes_of_prototypes
+
+#: The numbers of typical points that stand for the tissue in a transfer, and for each domain's votes.
+_LANDMARKS = 64
+_PROTOTYPES = 16
+
+
+class Options(NamedTuple):
+    """The user's settings that the search reads."""
+
+    candidates: list[int] | None
+    steps: float | None
+    n_components: int | None
+
+
+def find_start(inputs: Inputs, mixture: Mixture, options: Options, runtime: Runtime) -> Problem:
+    """Embed, search, and pose the problem of the chosen partition."""
+    defaults = mixture.defaults
+    observations = inputs.observations
+    most = max(options.candidates or [20])
+    require_memory(len(observations) * (32.0 * most + 1_000), f"Fitting {most} domains")
+    group = _group_size(inputs, defaults, options.steps)
+    grouped = observations.coarsened(group) if group > 1 else observations
+    sample = grouped.sample(defaults.sample_size, defaults.patch_size)
+
+    width = options.n_components or _n_components(sample, defaults, options.candidates)
+    projection = Projection.learn(sample, inputs.batches, width, defaults)
+    data = projection.apply(observations, inputs.batches)
+    sample = data if sample is observations else projection.apply(sample, inputs.batches)
+    replicates = _replicates(inputs, sample) if defaults.n_replicates else []
+    known, init = (
+        None if labels is None else sample.labels_by_site(labels.codes)
+        for labels in (inputs.known, inputs.init)
+    )
+    steps = None if options.steps is None else options.steps / group
+    sections = grouped.layout.sections
+    section_size = float(np.median(np.bincount(sections)[sections]))
+    found = search(
+        sample, replicates, mixture, Request(options.candidates, steps, section_size, known, init), runtime
+    )
+
+    mixture = found.mixture
+    if group > 1:
+        mixture = mixture.at(defaults.scale(options.steps or group * (mixture.scale.steps + 0.2)))
+    sampled = _by_site(found.labels, sample, data)
+    # Counts that were summed over groups are noisier than a location's own.
+    mixture = weigh_within(data, mixture, sampled) if (sampled >= 0).all() else mixture
+    features, values = mixture.features(data)
+    field = mixture.field_of(data, features, values)
+    if inputs.known is not None:
+        field = replace(field, known=data.labels_by_site(inputs.known.codes))
+    start = _extend(field, sampled, found.n_domains, runtime.rng)
+
+    pooling = max(POOLING, mixture.scale.steps)
+    landmarks = _landmarks(data, pooling) if defaults.spatial_axes and data.scores.shape[1] else None
+    learnt = record_embedding(projection, features, landmarks, pooling)
+    findings = found.comparisons
+    if "steps" in findings.coords:
+        findings = findings.assign_coords(steps=findings["steps"] * group)
+    problem = Problem(field, start, mixture, inputs, data, None, learnt, findings)
+    return _with_votes(problem, found, sample, runtime) if found.replicates else problem
+
+
+def _group_size(inputs: Inputs, defaults: Defaults, steps: float | None) -> float:
+    """How many sites the search merges: those too shallow alone, or far finer than the scale asked for."""
+    shallow = ENOUGH_COUNTS / (inputs.technique.depth or np.inf)
+    coarse = (steps or 0) / defaults.scales[-1].steps if defaults.scales[-1].steps else 0
+    size = min(max(shallow, coarse), 4 * len(inputs.observations) / defaults.sample_size)
+    return size if size >= 2 else 1
+
+
+def _n_components(sample: Observations, defaults: Defaults, candidates: list[int] | None) -> int:
+    """K domains differ in up to K - 1 directions, and a covariance needs about five sites for each."""
+    if not defaults.spatial_axes:
+        return defaults.n_components
+    wanted = max(defaults.n_components, max(candidates or [0]))
+    if candidates is None and sample.scores.shape[1]:
+        wanted = max(wanted, _n_smooth_directions(sample))
+    return max(2, min(wanted, len(sample) // 5))
+
+
+def _n_smooth_directions(sample: Observations) -> int:
+    """Many domains give a flat spectrum of directions, each with a high Moran's I."""
+    scores = Axes.spatial(sample.scores, sample.graph, sample.layout.sections, MAX_DOMAINS).project(
+        sample.scores
+    )
+    shared = moran(scores, sample.graph)
+    statistic = np.nan_to_num(shared.statistic)
+    is_smooth = statistic > max(0.15 * statistic[:10].min(), 0.08)
+    return int((is_smooth & (shared.covariance > 0.03 * shared.covariance[:10].min())).sum())
+
+
+def _replicates(inputs: Inputs, sample: Observations) -> list[np.ndarray]:
+    if inputs.molecular is None:
+        return []
+    others = [] if inputs.molecular.replicates is None else inputs.molecular.replicates(sample.rows)
+    return project_replicates([sample.mean_by_site(scores) for scores in others], sample, inputs.batches)
+
+
+def _by_site(values: np.ndarray, sample: Observations, data: Observations) -> np.ndarray:
+    """Carry labels of the sample's sites over to all sites. Those outside it get -1."""
+    carried = np.full(len(data), -1)
+    carried[data.site[sample.rows]] = values[sample.site[sample.rows]]
+    return carried
+
+
+def _extend(field: Field, sampled: np.ndarray, k: int, rng: np.random.Generator) -> State:
+    """Give the sites outside the sample the nearest domain, in Mahalanobis's distance, and settle."""
+    inside = sampled >= 0
+    labels = sampled
+    if not inside.all():
+        points = guide(field)
+        means = summing(sampled[inside], mean=True) @ points[inside]
+        residuals = (points[inside] - means[sampled[inside]]).astype(np.float64)
+        within = residuals.T @ residuals / len(residuals) + 1e-3 * np.eye(points.shape[1])
+        whiten = np.linalg.inv(np.linalg.cholesky(within)).T.astype(np.float32)
+        labels = np.where(inside, sampled, nearest_centre(points @ whiten, means @ whiten))
+    if field.known is not None:
+        labels = np.where(field.known >= 0, field.known, labels)
+    return settle(field, labels, k, rng)
+
+
+def _landmarks(data: Observations, pooling: float) -> Landmarks:
+    return Landmarks.of(pool(data.scores, data.graph, pooling), _LANDMARKS)
+
+
+def _with_votes(problem: Problem, found: Partition, sample: Observations, runtime: Runtime) -> Problem:
+    """Add the other fits' votes. Outside the sample, a site gets those of the sites that it resembles."""
+    votes = count_votes(found.labels, found.replicates, found.n_domains)
+    origin = _by_site(np.arange(len(sample)), sample, problem.data)
+    inside = np.flatnonzero(origin >= 0)
+    points = problem.field.sites.embedding
+    shares = votes.shares[origin]
+    learnt = problem.learnt
+    if points.shape[1]:
+        inside = inside[:: -(-len(inside) // problem.mixture.defaults.sample_size)]
+        groups = _prototypes(points[inside], found.labels[origin[inside]], runtime.rng)
+        mean = summing(groups, mean=True)
+        learnt = learnt.assign(
+            prototypes=(("prototype", "component"), mean @ points[inside]),
+            prototype_votes=(("prototype", "domain"), mean @ shares[inside]),
+        )
+    if (origin < 0).any():
+        shares[origin < 0] = votes_of_prototypes(learnt, points[origin < 0], problem.start.labels[origin < 0])
+    findings = problem.findings.assign(reproducibility=("domain", votes.reproducibility))
+    findings.attrs["stability"] = votes.stability
+    return replace(problem, votes=shares, learnt=learnt, findings=findings)
+
+
+def _prototypes(points: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Divide each domain into groups of sites that are alike."""
+    groups = np.empty(len(labels), np.intp)
+    used = 0
+    for label in np.unique(labels):
+        members = np.flatnonzero(labels == label)
+        count = int(np.clip(len(members) // 10, 1, _PROTOTYPES))
+        groups[members] = used + k_means(points[members], count, rng)
+        used += count
+    return groups

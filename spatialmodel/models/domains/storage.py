@@ -1,0 +1,59 @@
+"""The `mixture` group of a fit: what a transfer needs in order to see another section in the same way."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from .embedding.alignment import Landmarks
+from .embedding.axes import Axes
+from .embedding.features import Features
+from .embedding.projection import Projection
+from .kmeans import nearest_centre
+
+
+def record_embedding(
+    projection: Projection, features: Features, landmarks: Landmarks | None, pooling: float
+) -> xr.Dataset:
+    """`landmarks` are those of the scores after `pooling` steps."""
+    assert features.centre is not None
+    stored = xr.Dataset({"centre": ("component", features.centre), "gain": ("component", features.gain)})
+    stored["softness"] = features.softness
+    stored["offsets"] = ("batch", "axis"), projection.offsets
+    if projection.axes is not None:
+        stored["origin"] = "input", projection.axes.origin
+        stored["axes"] = ("input", "axis"), projection.axes.directions
+    for index, axes in enumerate(projection.modality_axes.values()):
+        stored[f"origin_{index}"] = f"input_{index}", axes.origin
+        stored[f"axes_{index}"] = (f"input_{index}", f"axis_{index}"), axes.directions
+    if landmarks is not None:
+        stored["landmarks"] = ("landmark", "axis"), landmarks.points
+        stored["radius"] = landmarks.radius
+        stored["landmark_pooling"] = float(pooling)
+    return stored.assign_attrs(unit_length=features.unit_length)
+
+
+def stored_projection(stored: xr.Dataset, modalities: list[str]) -> Projection:
+    def axes(suffix: str) -> Axes:
+        return Axes(stored[f"origin{suffix}"].to_numpy(), stored[f"axes{suffix}"].to_numpy())
+
+    others = {name: axes(f"_{index}") for index, name in enumerate(modalities)}
+    return Projection(axes("") if "axes" in stored else None, stored["offsets"].to_numpy(), others)
+
+
+def votes_of_prototypes(stored: xr.Dataset, points: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Sites × domains: the votes of the nearest prototype. A fit without an embedding has none."""
+    if "prototypes" not in stored:
+        return np.eye(labels.max() + 1, dtype=np.float32)[labels]
+    prototypes = stored["prototypes"].to_numpy()[:, : points.shape[1]]
+    return stored["prototype_votes"].to_numpy()[nearest_centre(points, prototypes)]
+
+
+def from_format_1(stored: xr.Dataset, chosen: dict[str, Any]) -> xr.Dataset:
+    """Bring the group up to date. Format 1 scaled no feature, and kept no batch's offset."""
+    stored = stored.isel(axis=slice(chosen["n_components"]), missing_dims="ignore")
+    stored = stored.assign(gain=xr.ones_like(stored["centre"]), softness=0.0)
+    stored["offsets"] = ("batch", "axis"), np.zeros((1, stored.sizes.get("axis", 0)))
+    if "landmarks" in stored:
+        stored["landmark_pooling"] = 1 + stored["steps"]
+    return stored.drop_vars("steps", errors="ignore").assign_attrs(unit_length=chosen["unit_length"])

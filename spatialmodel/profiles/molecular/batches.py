@@ -1,0 +1,88 @@
+"""Decides which sections need a correction between them.
+
+Centring every section would erase real differences, as between the upper and the deep half of a cortex.
+So sections count as one batch wherever the data show that nothing technical sets them apart.
+"""
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import cdist
+
+from ...spatial.layout import Layout
+from ...spatial.patches import group_nearby, summing
+
+#: Sections are compared in tiles of this many locations, each with its nearest few in expression.
+_TILE = 24
+_NEAREST = 3
+#: The share of the smaller section's tiles that must have a mutual neighbour in the other.
+_LEAST_OVERLAP = 0.1
+#: A batch moves most genes. Between two domains, the median gene's log2 ratio stays below this.
+_LEAST_BATCH_EFFECT = 0.08
+#: A section that varies less than this, over its squared distance from the others, is of one kind of tissue.
+_LEAST_VARIATION = 0.05
+
+
+def join_batches(
+    values: np.ndarray, layout: Layout, given: np.ndarray, totals: np.ndarray | None
+) -> np.ndarray:
+    """Give each section the code of the batch that it is corrected with.
+
+    Parameters
+    ----------
+    values
+        Locations × genes or components, for a sample in an order that the data decide.
+    given
+        Each section's batch according to the user.
+    totals
+        Given batches × genes, the summed counts. None for an embedding.
+    """
+    if given.max() == 0:
+        return given
+    tiles = group_nearby(layout, np.arange(len(values)), _TILE)
+    batch = given[layout.sections]
+    alike = _overlapping(summing(tiles, mean=True) @ values, batch[np.unique(tiles, return_index=True)[1]])
+    if totals is not None:
+        alike |= _median_change(totals) < _LEAST_BATCH_EFFECT
+    joined = connected_components(sp.csr_array(alike), directed=False)[1]
+    return _with_uniform_joined(values, layout.graph, joined[batch])[joined][given]
+
+
+def _overlapping(tiles: np.ndarray, batch: np.ndarray) -> np.ndarray:
+    """Batches × batches: whether tiles of the two are as alike as tiles within one."""
+    from sklearn.neighbors import kneighbors_graph
+
+    nearest = sp.csr_array(kneighbors_graph(tiles, min(_NEAREST, len(tiles) - 1)))
+    members = summing(batch)
+    matched = members @ ((nearest * nearest.T) @ members.T > 0).astype(np.float32)
+    return matched.toarray() >= np.maximum(_LEAST_OVERLAP * np.bincount(batch)[:, None], 2)
+
+
+def _median_change(totals: np.ndarray) -> np.ndarray:
+    """Batches × batches: the typical log2 ratio of a well-counted gene, less the part that is sampling."""
+    change = np.full((len(totals),) * 2, np.inf)
+    for first, second in zip(*np.triu_indices(len(totals), 1), strict=True):
+        pair = totals[[first, second]]
+        pair = pair[:, pair.min(axis=0) >= 50]
+        if pair.shape[1] >= 20:
+            ratios = np.log2(pair[0] / pair[1])
+            observed = np.median(np.abs(ratios - np.median(ratios)))
+            sampling = np.median(np.sqrt((1 / pair).sum(axis=0)))
+            change[first, second] = np.sqrt(max(observed**2 - sampling**2, 0))
+    return change
+
+
+def _with_uniform_joined(values: np.ndarray, graph: sp.csr_array, batch: np.ndarray) -> np.ndarray:
+    """New codes for the batches. One of a single kind of tissue shares the correction of the nearest other.
+
+    Its batch effect and its biology cannot be told apart, and centring it would lose both.
+    """
+    mean = summing(batch, mean=True)
+    means = mean @ values
+    centred = values - means[batch]
+    shared = np.einsum("ij,ij->i", centred, graph @ centred) / max(graph.nnz / len(values), 1)
+    distance = cdist(means, means, "sqeuclidean")
+    varied = np.flatnonzero(mean @ shared > _LEAST_VARIATION * distance.mean(axis=1))
+    if len(varied) == 0:
+        return np.zeros(len(means), np.intp)
+    return distance[:, varied].argmin(axis=1)

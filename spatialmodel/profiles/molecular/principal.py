@@ -1,0 +1,180 @@
+"""Learns genes and principal components from a bounded sample of the counts."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.special import ndtr
+
+from ...core.counts import Counts
+from ...core.errors import InputError
+from ...core.runtime import together
+from ...spatial.layout import Layout
+from ...spatial.moran import moran
+from ...spatial.patches import canonical_order, group_nearby, merged_layout, sample_patches, summing
+from ...spatial.pooling import pool
+from .batches import join_batches
+from .projection import Projection, expected_at_depth, fingerprint_counts, normalise
+
+#: Each weighting of the genes, as powers of a gene's standard deviation and of its Moran's I.
+SCALINGS = {"balanced": (-0.5, 0.25), "none": (0, 0), "standard": (-1, 0), "moran": (0, 0.5)}
+#: The most rows that the components are learnt from, and how many of them lie together.
+SAMPLE = 16_000
+PATCH = 50
+#: Locations with fewer counts than this are pooled with their neighbours while learning.
+ENOUGH_COUNTS = 30
+#: Genes chosen for a Moran's I that is high by chance would add up to smooth components of pure noise.
+#: So they must pass this false discovery rate. If too few do, the most expressed make up the number.
+_DISCOVERY_RATE = 0.2
+_FEWEST_GENES = 50
+
+
+class Sample(NamedTuple):
+    """Some locations' normalised counts, in an order that the data decide."""
+
+    values: sp.csr_array
+    layout: Layout
+    #: Each original row's total, and the row of `values` that it went into.
+    totals: np.ndarray
+    groups: np.ndarray
+
+
+class Genes(NamedTuple):
+    """The chosen genes, with all that their components are learnt from."""
+
+    columns: np.ndarray
+    #: Sampled locations × genes, centred within batches.
+    centred: np.ndarray
+    graph: sp.csr_array
+    #: Each gene's Moran's I, less what chance could give. None learns from the locations one by one.
+    coherence: np.ndarray | None
+    depth: float
+    shares: np.ndarray | None
+    #: Each section's batch.
+    batches: np.ndarray
+
+    def loadings(self, scaling: str, n_components: int, kept: np.ndarray | None = None) -> np.ndarray:
+        """Genes × components. Genes that are not `kept`, and components past the rank, get zeros."""
+        from sklearn.utils.extmath import randomized_svd
+
+        kept = np.arange(len(self.columns)) if kept is None else kept
+        values = self.centred[:, kept]
+        deviation = np.sqrt(np.einsum("ij,ij->j", values, values, dtype=np.float64) / len(values))
+        by_deviation, by_coherence = SCALINGS[scaling]
+        weights = np.maximum(deviation, 1e-6) ** by_deviation
+        if self.coherence is not None:
+            weights *= self.coherence[kept] ** by_coherence
+            values = pool(np.ascontiguousarray(values), self.graph, 0.5)
+        values = values * weights.astype(np.float32)
+        rank = min(n_components, *values.shape)
+        axes = randomized_svd(values, rank, n_iter=3, random_state=0)[2]
+        loadings = np.zeros((len(self.columns), min(n_components, *self.centred.shape)), np.float32)
+        loadings[kept, :rank] = axes.T * weights[:, None]
+        return loadings
+
+    def projection(self, loadings: Sequence[np.ndarray]) -> Projection:
+        return Projection(self.columns, np.stack(loadings), self.depth, self.shares)
+
+
+def variable_genes(counts: Counts, layout: Layout, columns: np.ndarray, n_genes: int) -> Genes:
+    """The published choice: the genes whose log-normalised counts vary most within sections."""
+    depth = float(np.median(counts.margins.location_totals))
+    sample = _sample(counts, layout, columns, depth)
+    sections = sample.layout.sections
+    variance = moran(sample.values, sample.layout.graph, sections).variance
+    best = _highest(variance, _varying(variance), n_genes)
+    centred = _centred(sample.values[:, best].toarray(), sections)
+    batches = np.zeros(len(layout.section_names), np.intp)
+    return Genes(columns[best], centred, sample.layout.graph, None, depth, None, batches)
+
+
+def spatial_genes(
+    counts: Counts, layout: Layout, columns: np.ndarray, n_genes: int, given: np.ndarray
+) -> Genes:
+    """The genes in which neighbours resemble each other, beyond depth and batch.
+
+    The order of `columns` breaks ties, and `given` has each section's batch according to the user.
+    """
+    depth = float(np.median(counts.margins.location_totals))
+    shares = counts.margins.gene_totals[columns] / counts.margins.location_totals.sum()
+    sample = _sample(counts, layout, columns, depth)
+    graph = sample.layout.graph
+
+    def residuals(genes: np.ndarray) -> np.ndarray:
+        weights, expected = expected_at_depth(sample.totals, shares[genes], depth)
+        return sample.values[:, genes].toarray() - (summing(sample.groups, mean=True) @ weights) @ expected
+
+    batches = given
+    if given.max() > 0:
+        abundant = _highest(shares, shares > 0, n_genes)
+        totals = counts.totals_by(given[layout.sections], given.max() + 1)[:, columns[abundant]]
+        batches = join_batches(residuals(abundant), sample.layout, given, totals)
+    batch = batches[sample.layout.sections]
+
+    screened = moran(sample.values, graph, batch)
+    tested = _often_seen(sample.values, _varying(screened.variance))
+    abundant = _highest(shares, tested, min(n_genes, _FEWEST_GENES))
+    candidates = np.union1d(_highest(np.nan_to_num(screened.statistic), tested, n_genes), abundant)
+    centred = _centred(residuals(candidates), batch)
+
+    standard_error = np.sqrt(2 / max(graph.nnz, 2))
+    statistic = np.nan_to_num(moran(centred, graph).statistic)
+    chosen = _discoveries(ndtr(-statistic / standard_error), tested.sum())
+    if chosen.sum() < _FEWEST_GENES:
+        chosen |= np.isin(candidates, abundant)
+    best = _highest(statistic, chosen, n_genes)
+    coherence = np.maximum(statistic[best] - 1.5 * standard_error, 0.1 * standard_error)
+    genes = candidates[best]
+    return Genes(columns[genes], centred[:, best], graph, coherence, depth, shares[genes], batches)
+
+
+def _highest(score: np.ndarray, allowed: np.ndarray, most: int) -> np.ndarray:
+    """The ascending positions of the allowed entries that score highest."""
+    order = np.argsort(np.where(allowed, -score, np.inf), kind="stable")
+    return np.sort(order[: min(most, allowed.sum())])
+
+
+def _varying(variance: np.ndarray) -> np.ndarray:
+    varies = variance > 1e-8
+    if not varies.any():
+        raise InputError("No gene varies between locations, so there are no domains to find.")
+    return varies
+
+
+def _often_seen(values: sp.csr_array, varies: np.ndarray) -> np.ndarray:
+    """Two neighbours that share a gene's only counts would give it the highest Moran's I of all."""
+    seen = np.bincount(values.indices, minlength=values.shape[1])
+    return varies & (seen >= min(max(5, 0.002 * values.shape[0]), np.median(seen[varies])))
+
+
+def _discoveries(pvalues: np.ndarray, n_tests: int) -> np.ndarray:
+    """Benjamini and Hochberg's rule, for the smallest p-values of `n_tests`."""
+    ranked = np.sort(pvalues)
+    passed = ranked[ranked <= _DISCOVERY_RATE * np.arange(1, len(ranked) + 1) / n_tests]
+    return pvalues <= passed.max(initial=-1)
+
+
+def _centred(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    values -= (summing(groups, mean=True) @ values)[groups]
+    return values
+
+
+def _sample(counts: Counts, layout: Layout, columns: np.ndarray, depth: float) -> Sample:
+    fingerprint = fingerprint_counts(counts)
+    pooled = int(np.clip(np.ceil(ENOUGH_COUNTS / depth), 1, max(1, len(fingerprint) // 1_000)))
+    rows = sample_patches(layout, fingerprint, SAMPLE * pooled, PATCH * pooled)
+    totals = counts.margins.location_totals[rows]
+
+    def grouped() -> tuple[np.ndarray, Layout]:
+        sample = layout if len(rows) == len(fingerprint) else layout.subset(rows)
+        if pooled > 1:
+            groups = group_nearby(sample, fingerprint[rows], pooled)
+        else:
+            groups = np.argsort(canonical_order(fingerprint[rows], sample.graph))
+        return groups, merged_layout(sample, sample.graph, groups)
+
+    (groups, merged), values = together(
+        grouped, lambda: normalise(counts.select(rows), totals, columns, depth)
+    )
+    return Sample(summing(groups, mean=True) @ values, merged, totals, groups)

@@ -1,0 +1,246 @@
+"""Expression as a few numbers per location: principal components of the counts, or the user's embedding."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+import xarray as xr
+
+from ...core.counts import Counts
+from ...core.errors import InputError, listing, require_choice, require_integer
+from ...core.interfaces import DataProfile, View
+from ...core.limits import require_memory
+from ...core.runtime import Runtime, each
+from ...core.tissue import Tissue, match_genes
+from ...spatial.layout import Layout
+from ...spatial.patches import canonical_order, sample_patches
+from ..geospatial import Geospatial
+from ..modality import numbers_in
+from .batches import join_batches
+from .principal import PATCH, SAMPLE, SCALINGS, Genes, spatial_genes, variable_genes
+from .projection import Projection, fingerprint_counts
+
+#: The share of a fit's squared loadings that another section's genes must cover.
+LEAST_OVERLAP = 0.3
+
+
+class Embedding(NamedTuple):
+    """What `Molecular` returns."""
+
+    #: Locations × components, for each scaling of the genes. A user's embedding has one.
+    scores: list[np.ndarray]
+    #: A number for each location that depends on its own data alone, exactly.
+    fingerprint: np.ndarray
+    #: The genes that were used; None for an embedding that the user gave.
+    genes: np.ndarray | None = None
+    #: Genes × components, for the first scaling.
+    loadings: np.ndarray | None = None
+    #: Each section's batch, as a code. The scores are not corrected for it. None: one batch.
+    batches: np.ndarray | None = None
+    #: Given ascending rows, their scores under other scalings, and in embeddings of halves of the genes.
+    replicates: Callable[[np.ndarray], list[np.ndarray]] | None = None
+
+    @property
+    def values(self) -> np.ndarray:
+        """Locations × components, under the first scaling."""
+        return self.scores[0]
+
+
+@dataclass(frozen=True)
+class Molecular(DataProfile):
+    """Normalised counts reduced by PCA, or an embedding from `obsm`, as an `Embedding`.
+
+    Parameters
+    ----------
+    use_rep
+        An `obsm` entry to use instead. The counts are then not read.
+    n_components
+        The most components to keep. Of `use_rep`, the first ones are kept.
+    n_genes
+        The most genes to use.
+    genes
+        `"spatial"` keeps the genes with a significant Moran's I, and takes from them what a location's
+        depth alone would give. `"variable"` is the published recipe: the genes whose log-normalised
+        counts vary most.
+    scalings
+        How genes are weighted, with a PCA for each: `"none"`, `"standard"` (unit variance), `"moran"`
+        (by the root of Moran's I) or `"balanced"` (halfway between those two).
+    batch_key
+        The `obs` column that names each section's batch. By default each section is one.
+    graph_key
+        As in `Geospatial`.
+    """
+
+    name: ClassVar[str] = "molecular"
+    use_rep: str | None = None
+    n_components: int = 40
+    n_genes: int = 2_000
+    genes: Literal["spatial", "variable"] = "spatial"
+    scalings: Sequence[str] = ("none",)
+    batch_key: str | None = None
+    graph_key: str | None = None
+
+    def __post_init__(self) -> None:
+        require_integer("n_components", self.n_components, 1)
+        require_integer("n_genes", self.n_genes, 1)
+        require_choice("genes", self.genes, ("spatial", "variable"))
+        for scaling in self.scalings or [""]:
+            require_choice("Each of scalings", scaling, tuple(SCALINGS))
+        if not isinstance(self.use_rep, str | None):
+            raise InputError(f"use_rep names an entry of obsm; it cannot be a {type(self.use_rep).__name__}.")
+
+    def usable(self, tissue: Tissue) -> np.ndarray:
+        if self.use_rep is None:
+            return _shared_counts(tissue).margins.location_totals > 0
+        return ~np.isnan(numbers_in(tissue, self.use_rep, self.n_components)).all(axis=1)
+
+    def extract(self, tissue: Tissue, runtime: Runtime, learnt: xr.Dataset | None = None) -> View[Embedding]:
+        if self.use_rep is not None:
+            return self._from_obsm(tissue, self.use_rep, runtime, learnt)
+        require_memory(12.0 * self.n_components * len(self.scalings) * len(tissue), "The embedding")
+        counts = _shared_counts(tissue)
+        if learnt is not None:
+            projection = _aligned(learnt, tissue, runtime)
+            return View(_embedding(tissue, counts, projection, runtime), learnt)
+        genes = self._choose_genes(tissue, counts, runtime)
+        projection = genes.projection(
+            each(lambda scaling: genes.loadings(scaling, self.n_components), self.scalings)
+        )
+        replicates = partial(_replicates, genes, counts, self.n_components)
+        embedding = _embedding(tissue, counts, projection, runtime)
+        embedding = embedding._replace(batches=genes.batches, replicates=replicates)
+        return View(embedding, _recorded(projection, tissue.genes))
+
+    def _choose_genes(self, tissue: Tissue, counts: Counts, runtime: Runtime) -> Genes:
+        _report_unshared_genes(tissue, runtime)
+        layout = Geospatial(self.graph_key).extract(tissue, runtime).value
+        columns = np.argsort(tissue.genes.to_numpy(dtype=str))
+        columns = columns[counts.margins.gene_detections[columns] > 0]
+        if self.genes == "variable":
+            return variable_genes(counts, layout, columns, self.n_genes)
+        return spatial_genes(counts, layout, columns, self.n_genes, self._given_batches(tissue))
+
+    def _given_batches(self, tissue: Tissue) -> np.ndarray:
+        """Each section's batch, as a code."""
+        sections = tissue.sections
+        if self.batch_key is None:
+            return np.arange(len(sections.categories))
+        batches = tissue.obs(self.batch_key).groupby(sections.codes)
+        if (mixed := batches.nunique(dropna=False) > 1).any():
+            raise InputError(
+                f"A section belongs to one batch, but obs[{self.batch_key!r}] has several values in "
+                f"{listing(sections.categories[mixed])}. Name the sections with section_key."
+            )
+        codes = pd.factorize(batches.first())[0]
+        if (codes < 0).any():
+            raise InputError(
+                f"obs[{self.batch_key!r}] is missing for {listing(sections.categories[codes < 0])}."
+            )
+        return codes
+
+    def _from_obsm(
+        self, tissue: Tissue, key: str, runtime: Runtime, learnt: xr.Dataset | None
+    ) -> View[Embedding]:
+        values = numbers_in(tissue, key, self.n_components)
+        if (wrong := ~np.isfinite(values).all(axis=1)).any():
+            raise InputError(
+                f"obsm[{key!r}] has missing or infinite values at {listing(tissue.locations[wrong])}."
+            )
+        if learnt is not None and learnt.sizes["component"] != values.shape[1]:
+            raise InputError(
+                f"obsm[{key!r}] has {values.shape[1]} columns, and the fit used {learnt.sizes['component']}."
+            )
+        embedding = Embedding([values], values.sum(axis=1))
+        if learnt is None and self.genes == "spatial" and (given := self._given_batches(tissue)).any():
+            layout = Geospatial(self.graph_key).extract(tissue, runtime).value
+            embedding = embedding._replace(batches=_batches_of_embedding(embedding, layout, given))
+        return View(embedding, xr.Dataset(coords={"component": range(values.shape[1])}))
+
+
+def _shared_counts(tissue: Tissue) -> Counts:
+    """The counts of the genes that every section measured, so that totals mean the same everywhere."""
+    shared = tissue.shared_genes
+    return tissue.counts if (shared == tissue.is_gene).all() else tissue.counts.only(shared)
+
+
+def _report_unshared_genes(tissue: Tissue, runtime: Runtime) -> None:
+    n_genes = tissue.is_gene.sum()
+    n_shared = tissue.shared_genes.sum()
+    if n_shared < min(20, 0.2 * n_genes):
+        raise InputError(f"The sections have only {n_shared} genes in common, too few to fit them together.")
+    if n_shared < n_genes:
+        runtime.note(
+            f"{n_genes - n_shared:,} genes were not measured in every section. "
+            "The domains were fitted without them."
+        )
+
+
+def _batches_of_embedding(embedding: Embedding, layout: Layout, given: np.ndarray) -> np.ndarray:
+    rows = sample_patches(layout, embedding.fingerprint, SAMPLE, PATCH)
+    rows = rows[canonical_order(embedding.fingerprint[rows], layout.subset(rows).graph)]
+    return join_batches(embedding.values[rows], layout.subset(rows), given, None)
+
+
+def _embedding(tissue: Tissue, counts: Counts, projection: Projection, runtime: Runtime) -> Embedding:
+    totals = counts.margins.location_totals
+    scores = [np.empty((len(totals), own.shape[1]), np.float32) for own in projection.loadings]
+
+    def read(span: slice) -> tuple[sp.csr_array, np.ndarray]:
+        return counts.block(span), totals[span]
+
+    blocks = runtime.stream(_project_block, counts.spans, projection, read=read, label="Embedding")
+    for span, block in zip(counts.spans, blocks, strict=True):
+        for whole, part in zip(scores, block, strict=True):
+            whole[span] = part
+    genes = tissue.genes.to_numpy(dtype=object)[projection.columns]
+    return Embedding(scores, fingerprint_counts(counts), genes, projection.loadings[0])
+
+
+def _project_block(block: tuple[sp.csr_array, np.ndarray], projection: Projection) -> list[np.ndarray]:
+    return projection.apply(*block)
+
+
+def _replicates(genes: Genes, counts: Counts, n_components: int, rows: np.ndarray) -> list[np.ndarray]:
+    """Two embeddings of all the genes, and three pairs of their halves, each pair under another scaling."""
+    rng = np.random.default_rng(0)
+    subsets: list[tuple[str, np.ndarray | None]] = [("none", None), ("standard", None)]
+    for scaling in ("balanced", "standard", "moran"):
+        halves = np.array_split(rng.permutation(len(genes.columns)), 2)
+        subsets += [(scaling, np.sort(half)) for half in halves if len(half)]
+    loadings = each(lambda subset: genes.loadings(subset[0], n_components, subset[1]), subsets)
+    scores = genes.projection(loadings).apply(counts.select(rows), counts.margins.location_totals[rows])
+    return [own[:, columns.any(axis=0)] for own, columns in zip(scores, loadings, strict=True)]
+
+
+def _recorded(projection: Projection, genes: pd.Index) -> xr.Dataset:
+    variables = {
+        "loading": (("scaling", "gene", "component"), projection.loadings),
+        "depth": projection.depth,
+    }
+    learnt = xr.Dataset(variables, {"gene": genes.to_numpy(dtype=object)[projection.columns]})
+    return learnt if projection.shares is None else learnt.assign(share=("gene", projection.shares))
+
+
+def _aligned(learnt: xr.Dataset, tissue: Tissue, runtime: Runtime) -> Projection:
+    """A fit's projection for a table with other genes. Scores are regressed on those that both have."""
+    columns = match_genes(learnt["gene"].to_numpy(), tissue.genes)
+    loadings = learnt["loading"].to_numpy()
+    found = (columns >= 0) & tissue.shared_genes[columns]
+    covered = (loadings[0, found] ** 2).sum() / (loadings[0] ** 2).sum()
+    if covered < LEAST_OVERLAP:
+        raise InputError(
+            f"Only {found.sum():,} of the fit's {len(found):,} genes are in this table, too few to apply it. "
+            f"It lacks {listing(learnt['gene'].to_numpy()[~found])}."
+        )
+    if not found.all():
+        runtime.note(
+            f"{np.count_nonzero(~found):,} of the fit's {len(found):,} genes are not in this table. "
+            f"The others carry {covered:.0%} of the embedding."
+        )
+        loadings = np.linalg.pinv(loadings[:, found], rtol=0.1).mT @ (loadings.mT @ loadings)
+    shares = learnt["share"].to_numpy()[found] if "share" in learnt else None
+    return Projection(columns[found], loadings, float(learnt["depth"]), shares)
