@@ -22,13 +22,17 @@ def view(folder: Path, port: int, table_key: str | None, browser: bool) -> None:
     press Ctrl-C. Nothing is changed.
     """
     from ..io.reading import read
+    from ..report.run_record import RunRecord
     from ..report.server import Viewer
 
     folder = folder.expanduser().resolve()
     store = folder if folder.suffix in (".zarr", ".h5ad") else folder / "result.zarr"
     if not store.exists():
         raise InputError(f"There is no {store}. Give the folder that `spatialmodel run` wrote.")
-    with Viewer(read(store, table_key=table_key), folder.name, table_key, port) as viewer:
+    run = RunRecord(folder.name, [])
+    if store.name == "result.zarr":  # With the run's notes, the page gives the same verdict as its report.
+        run = RunRecord.of(store.with_name("report.html"), folder.name)
+    with Viewer(read(store, table_key=table_key), run, table_key, port) as viewer:
         click.echo(f"Open {viewer.url}\nPress Ctrl-C to stop.")
         if browser:
             webbrowser.open(viewer.url)

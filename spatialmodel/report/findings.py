@@ -196,9 +196,13 @@ def _donor_finding(results: Results, key: str) -> Finding:
     return Finding("result", f"{subject(model)}: {counted} show a difference by “{model['condition']}”.")
 
 
+def as_notes(given: Iterable[str]) -> list[str]:
+    return [given] if isinstance(given, str) else list(map(str, given))
+
+
 def _notes(results: Results, given: Iterable[str]) -> list[str]:
     """What the readers and the fits noticed about the data, each said once."""
-    notes = [given] if isinstance(given, str) else list(given)
+    notes = as_notes(given)
     if isinstance(counting := results.tissue.table.uns.get("composition"), Mapping):
         notes += list(counting.get("notes", ()))
     notes += [note for result in results.stored.values() for note in result.settings.get("notes", ())]

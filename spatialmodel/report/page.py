@@ -13,7 +13,7 @@ from ..display.expression import UNIT
 from .cohort import Comparison, Shares
 from .diagnostics import Diagnostics
 from .domains import Domains
-from .findings import Verdict, judged
+from .findings import Verdict, as_notes, judged
 from .gradients import Measure, Trends
 from .histology import Histology
 from .markers import Tests
@@ -23,6 +23,7 @@ from .other_models import OtherResult
 from .plan import IN_A_FILE, SERVED, Plan
 from .rendering import render
 from .results import MEASURES, Results
+from .run_record import RunRecord
 from .sections import Loader, drawn
 from .sheets import Sheet, Summary, sheets_of
 
@@ -74,11 +75,10 @@ def write(
     >>> verdict = sm.report.write(section, "report.html", title="Case 12")
     """
     with staged(path) as temporary, Runtime.create().running():
-        page = Page.of(
-            Results.of(data, table_key), notes, table_key=table_key, loaders=sections, client=client
-        )
+        run = RunRecord(title or "Spatial analysis", as_notes(notes), settings)
+        page = Page.of(Results.of(data, table_key), run, table_key=table_key, loaders=sections, client=client)
         with temporary.open("w", encoding="utf-8") as file:
-            file.writelines(page.html(title, settings))
+            file.writelines(page.html())
     return page.verdict
 
 
@@ -87,6 +87,7 @@ class Page:
     """Everything that the template shows. A `served` page asks for its sheets' assets as it needs them."""
 
     results: Results
+    run: RunRecord
     verdict: Verdict
     plan: Plan
     sheets: list[Summary]
@@ -102,7 +103,7 @@ class Page:
     def of(
         cls,
         results: Results,
-        notes: Iterable[str] = (),
+        run: RunRecord,
         *,
         table_key: str | None = None,
         loaders: Mapping[str, Loader] | None = None,
@@ -133,22 +134,31 @@ class Page:
         sources = [] if loaders else sheets_of(results.tissue, plan)
         sheets = drawn(loaders, plan, client) if loaders else [sheet.summary(not served) for sheet in sources]
         return cls(
-            results, judged(results, notes), plan, sheets, sources, tests, modules, trends, others, served
+            results,
+            run,
+            judged(results, run.notes),
+            plan,
+            sheets,
+            sources,
+            tests,
+            modules,
+            trends,
+            others,
+            served,
         )
 
     @property
     def n_locations(self) -> int:
         return sum(sheet.n_locations for sheet in self.sheets) or len(self.results.tissue)
 
-    def html(self, title: str | None, settings: str | None) -> Iterator[str]:
+    def html(self) -> Iterator[str]:
         results = self.results
         markers = next((part for part in self.tests if part.key in results.keys("markers")), None)
         key = results.first("domains")
         of_domains = markers if markers is not None and markers.of_domains else None
         recorded = {key: result.settings for key, result in results.stored.items()}
         context = {
-            "title": title or "Spatial analysis",
-            "settings": settings,
+            "run": self.run,
             "recorded": json.dumps(recorded, indent=2, ensure_ascii=False),
             "results": results,
             "verdict": self.verdict,

@@ -13,6 +13,7 @@ from ..core.runtime import Runtime
 from .packing import media_type
 from .page import Page
 from .results import Results
+from .run_record import RunRecord
 
 _LOOPBACK = "127.0.0.1"
 
@@ -24,10 +25,10 @@ class Viewer(ThreadingHTTPServer):
     So every path starts with a secret, which only `url` has.
     """
 
-    def __init__(self, data: Any, title: str, table_key: str | None = None, port: int = 0) -> None:
+    def __init__(self, data: Any, run: RunRecord, table_key: str | None = None, port: int = 0) -> None:
         with Runtime.create().running():
-            page = Page.of(Results.of(data, table_key), table_key=table_key, served=True)
-            self.html = "".join(page.html(title, None)).encode()
+            page = Page.of(Results.of(data, table_key), run, table_key=table_key, served=True)
+            self.html = "".join(page.html()).encode()
         self.sheets = page.sources
         self.secret = secrets.token_urlsafe(16)
         # Assets are made one at a time, which bounds the memory.

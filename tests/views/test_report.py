@@ -289,16 +289,18 @@ def test_a_refusal_leaves_what_was_there(table, tmp_path):
 
 
 def test_view_serves_its_result_on_loopback_and_nothing_else(analysed, tmp_path, monkeypatch, capsys):
-    sm.write(analysed["table"], tmp_path / "result.h5ad")
+    sm.write(analysed["table"], tmp_path / "result.zarr")
+    sm.report.write(analysed["table"], tmp_path / "report.html", notes="A </script> note of the run.")
     (tmp_path / "private.txt").write_text("private")
     answers = {}
 
     def browse(viewer):
         answers["host"] = viewer.server_address[0]
+        assert "A </script> note of the run." in words(viewer.html.decode(), "verdict")
         own = f"/{viewer.secret}/"
         found = [own, f"{own}0/layer-0", f"{own}0/genes-79"]
         absent = ["/", "/0/layer-0", "/private.txt", f"{own}../private.txt", f"{own}0/../../private.txt"]
-        absent += [f"{own}result.h5ad", f"{own}1/layer-0", f"{own}0/genes-80", f"{own}0/0-0-0.jpg"]
+        absent += [f"{own}result.zarr/zarr.json", f"{own}1/layer-0", f"{own}0/genes-80", f"{own}0/0-0-0.jpg"]
         for name, paths in (("found", found), ("absent", absent)):
             answers[name] = {status(viewer, path) for path in paths}
         raise KeyboardInterrupt
@@ -313,9 +315,9 @@ def test_view_serves_its_result_on_loopback_and_nothing_else(analysed, tmp_path,
 
     monkeypatch.setattr(Viewer, "serve_forever", browse)
     with pytest.raises(SystemExit, match="0"):
-        main(["view", str(tmp_path / "result.h5ad"), "--no-browser"])
+        main(["view", str(tmp_path), "--no-browser"])
     assert answers == {"host": "127.0.0.1", "found": {200}, "absent": {404}}
     assert "Open http://127.0.0.1:" in capsys.readouterr().out
     with pytest.raises(SystemExit, match="2"):
-        main(["view", str(tmp_path)])
+        main(["view", str(tmp_path / "elsewhere")])
     assert "result.zarr" in capsys.readouterr().err

@@ -18,6 +18,7 @@ import spatialmodel as sm
 from spatialmodel.display.colours import PALETTE, as_bytes
 from spatialmodel.display.panels import panels_of
 from spatialmodel.report import page, plan, tables
+from spatialmodel.report.run_record import RunRecord
 from spatialmodel.report.server import Viewer
 
 TESTS = "[data-table=tests-markers]"
@@ -295,7 +296,7 @@ def test_a_file_says_what_it_had_no_room_for_and_the_server_has_it(
     assert "no room" in reader.type("#gene", dull, Keys.ENTER).texts("#caption")[0]
     assert "no room" in reader.type(f"{TESTS} [name=search]", dull).texts(f"{TESTS} .remark")[0]
 
-    with Viewer(slide, "served") as viewer:
+    with Viewer(slide, RunRecord("served", [])) as viewer:
         threading.Thread(target=viewer.serve_forever, args=(0.05,)).start()
         try:
             scan = reader.open(viewer.url).view()["sheets"][0]["scan"]

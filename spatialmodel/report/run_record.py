@@ -1,0 +1,21 @@
+"""What a report says about its run that the results themselves do not hold."""
+
+import json
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+
+class RunRecord(NamedTuple):
+    """The page's heading, the notes made on reading the data, and the settings file."""
+
+    title: str
+    notes: list[str]
+    settings: str | None = None
+
+    @classmethod
+    def of(cls, report: Path, title: str) -> "RunRecord":
+        """Read the record back from a report. If there is none, it has only the given `title`."""
+        text = report.read_text(encoding="utf-8", errors="replace") if report.is_file() else ""
+        found = re.search(r'<script id="run" type="application/json">(.*?)</script>', text)
+        return cls(*json.loads(found[1])) if found else cls(title, [])
