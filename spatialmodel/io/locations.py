@@ -58,7 +58,11 @@ class Locations:
                 (name, _as_text(frame[name]))
                 for name in self._columns
                 if name not in taken
-                and (is_id_name(name) or PART_NAME.fullmatch(name) or is_key(name, _as_text(frame[name].iloc[:_SAMPLE])))
+                and (
+                    is_id_name(name)
+                    or PART_NAME.fullmatch(name)
+                    or is_key(name, _as_text(frame[name].iloc[:_SAMPLE]))
+                )
             ]
         )
 

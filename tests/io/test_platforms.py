@@ -362,3 +362,13 @@ def test_sections_without_genes_are_merged(table, tmp_path):
     for path in paths:
         sm.write(anndata.AnnData(obs=table.obs, obsm=dict(table.obsm)), path)
     assert sm.read(paths)["table"].shape == (40, 0)
+
+
+def test_merscope_files_with_a_suffix(table, tmp_path):
+    for name, n in {"S1R1": 20, "S1R2": 9}.items():
+        table[:n].to_df().to_csv(tmp_path / f"brain_cell_by_gene_{name}.csv")
+        cells = pd.DataFrame(table.obsm["spatial"][:n], table.obs_names[:n], ["center_x", "center_y"])
+        cells[::-1].to_csv(tmp_path / f"brain_cell_metadata_{name}.csv")
+    sdata = sm.read(tmp_path)
+    assert_same(sdata, anndata.concat([table, table[:9]], index_unique="-"))
+    assert list(Tissue.of(sdata).sections.categories) == ["brain_S1R1", "brain_S1R2"]

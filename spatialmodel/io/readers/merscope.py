@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 
 
 _COUNTS = [r"cell_by_gene\.(csv|tsv|txt)"]
+# Vizgen's public data sets have a suffix, as in cell_by_gene_S1R1.csv.
+_SUFFIXED = re.compile(r"(.*?)[-_.]?cell_by_gene([-_][\w-]+)\.(csv|tsv|txt)(\.gz)?")
 
 
 @dataclass(frozen=True)
@@ -35,12 +38,15 @@ class Merscope(Reader):
 
     def find(self, path: Path) -> Mapping[str, Path]:
         found = samples_at(path, _COUNTS)
+        if not found:
+            files = sorted(path.glob("[!.]*")) if path.is_dir() else [path]
+            matches = ((_SUFFIXED.fullmatch(file.name), file) for file in files)
+            found = {(match[1] + match[2]).lstrip("-_"): file for match, file in matches if match}
         # Beside the instrument's own cells, a file such as cellpose_cell_by_gene.csv has them once more.
         return {"": found[""]} if "" in found else found
 
     def read(self, path: Path) -> AnnData:
-        sample = Sample.of(path, _COUNTS)
-        cells = self.locations or sample.require("cell_metadata.csv", r"cell_metadata\.(csv|tsv|txt)")
+        cells = self.locations or _metadata(path)
         places = read_locations(cells)
         table = read_counts(path, places)
         if "fov" in table.obs and table.obs["fov"].isna().all():  # since cells may span fields
@@ -48,3 +54,10 @@ class Merscope(Reader):
         if self.locations is None or places.axes[0] == ["center_x", "center_y"]:
             table.uns["microns_per_unit"] = 1.0
         return table
+
+
+def _metadata(counts: Path) -> Path:
+    match = _SUFFIXED.fullmatch(counts.name)
+    sample = Sample(counts.parent, match[1]) if match else Sample.of(counts, _COUNTS)
+    suffix = match[2] if match else ""
+    return sample.require(f"cell_metadata{suffix}.csv", rf"cell_metadata{suffix}\.(csv|tsv|txt)")
