@@ -75,7 +75,7 @@ class Grid:
 
     def holds(self, points: np.ndarray) -> np.ndarray:
         """Mark the points, in squares, that lie on the image."""
-        return ((points >= 0) & (points < self.shape[::-1])).all(axis=1)
+        return np.asarray(((points >= 0) & (points < self.shape[::-1])).all(axis=1))
 
     def near(self, points: np.ndarray, reach: float) -> np.ndarray:
         """Mark the squares within `reach` of the square of any point."""

@@ -26,7 +26,7 @@ def find_tissue(thumbnail: np.ndarray, bright_field: bool) -> np.ndarray:
     if not len(colours):
         return np.zeros(thumbnail.shape[:2], bool)
     glass = np.median(colours[colours[:, 1] >= np.quantile(colours[:, 1], 0.95)], axis=0)
-    densities = density(thumbnail, glass if np.ptp(glass) < _TINT * glass.max() else (255, 255, 255))
+    densities = density(thumbnail, tuple(glass) if np.ptp(glass) < _TINT * glass.max() else (255, 255, 255))
     stain = np.ptp(densities, axis=0) if np.ptp(colours, axis=1).any() else densities[1] / 2
     grain = np.abs(densities[1] - ndimage.uniform_filter(densities[1], 5))
     stained = ndimage.gaussian_filter(stain * (densities[1] > 0), 1) > _STAINED

@@ -62,7 +62,9 @@ def section_scans(
         pictures = tissue.images(section)
         known |= {picture.name for picture in pictures}
         pictures = [picture for picture in pictures if image in (None, picture.name)]
-        if pictures:
+        # Sections that share a coordinate system are told apart by their images' names.
+        named = [picture for picture in pictures if _names_section(picture.name, section)]
+        if pictures := (named if len(tissue.sections.categories) > 1 else []) or pictures:
             finest = next((picture for picture in pictures if len(picture.pixels) in (3, 4)), pictures[0])
             levels = [picture.pixels for picture in pictures if picture.name == finest.name]
             scale = _scale(tissue, section, finest, microns_per_pixel, runtime, guess)
@@ -72,6 +74,10 @@ def section_scans(
     if image is not None and image not in known:
         raise InputError(f"There is no image {image!r}. There are: {listing(sorted(known))}.")
     return scans
+
+
+def _names_section(image: str, section: str) -> bool:
+    return f"_{section}_" in f"_{image}_"
 
 
 def _scale(

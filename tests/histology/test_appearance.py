@@ -6,6 +6,9 @@ import pytest
 from PIL import Image
 from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import cross_val_score
+from spatialdata import SpatialData
+from spatialdata.models import Image2DModel
+from spatialdata.transformations import Scale
 
 import spatialmodel as sm
 
@@ -105,3 +108,17 @@ def test_bad_input_is_refused(slide):
         appearance(table, pixels, 0.5, encoder=Flat())
     with pytest.raises(sm.InputError, match="already holds"):
         appearance(table, pixels, 0.5, key_added="true_modules")
+
+
+def test_sections_in_one_coordinate_system_use_the_images_named_after_them(slide):
+    table, pixels = slide
+    both = anndata.concat({"a": table, "b": table}, label="library_id", index_unique="-")
+    halved = {"global": Scale([2, 2], ("x", "y"))}
+    images = {
+        name: Image2DModel.parse(own, dims="yxc", transformations=dict(halved))
+        for name, own in [("he_a", np.full_like(pixels, 240)), ("he_b", pixels)]
+    }
+    sm.pp.appearance(SpatialData(images=images, tables={"table": both}))
+    first, second = np.split(both.obsm["appearance"], 2)
+    assert not first.any()
+    np.testing.assert_allclose(second, appearance(table, pixels, 0.5), atol=1e-4)
