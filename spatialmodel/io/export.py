@@ -20,7 +20,11 @@ from ..display.raster import Window, paint, tiles
 from .files import PathLike
 from .writing import write_csv
 
-_PIXELS_PER_PITCH, _MOST_PIXELS = 12, 3_000
+# Outlines are traced on a raster. A few spots get many pixels each, and many cells need only a few.
+_PIXELS_PER_SPOT = 12
+_PIXELS_PER_CELL = 3
+_AMPLE_PIXELS = 1_500
+_MOST_PIXELS = 3_000
 
 
 def write_geojson(
@@ -163,7 +167,8 @@ def _annotations(panel: Panel, labels: Labels, key: str) -> list[dict[str, Any]]
     import shapely
 
     pitches = np.ptp(panel.bounds, axis=0).max() / panel.spacing.pitch
-    window = Window.over(panel.bounds, int(min(_PIXELS_PER_PITCH * pitches, _MOST_PIXELS)))
+    side = np.clip(_AMPLE_PIXELS, _PIXELS_PER_CELL * pitches, _PIXELS_PER_SPOT * pitches)
+    window = Window.over(panel.bounds, int(min(side, _MOST_PIXELS)))
     codes = paint(labels.codes, tiles(panel, window), -1)
     target = panel.frame @ panel.pictures[0].affine if panel.pictures else np.eye(3)
     move = np.linalg.solve(target, window.affine)
