@@ -135,7 +135,7 @@ def _why_this_many(results: Results, key: str) -> str:
     if settings.get("transferred"):
         return f"{count}, learnt on other tissue and applied to this."
     if n != estimates.attrs["n_domains"]:
-        return f"{count}, of the {estimates.attrs['n_domains']} that were fitted: they were edited since."
+        return f"{count}, after the fitted ones were divided or merged."
     if "candidate_score" not in estimates:
         return f"{count}, as asked for. The data did not choose this number."
     scores = estimates["candidate_score"].to_series().sort_values(ascending=False, kind="stable")

@@ -94,7 +94,7 @@ def _domains(results: Results, key: str, n_sections: int) -> Iterator[str]:
     else:
         yield f"The inference was {engine}."
     if len(estimates["value"].attrs["categories"]) != learnt["n_domains"]:
-        yield "The domains were edited after the fit."
+        yield "Domains were divided or merged after the first fit; these settings are the latest fit's."
 
 
 def _domain_inputs(results: Results, model: Mapping[str, Any], learnt: Mapping[str, Any]) -> Iterator[str]:

@@ -125,6 +125,17 @@ def test_wheel_drag_pinch_and_keys_move_the_map_and_its_scale_bar(reader, report
     assert reader.settle().view()["camera"]["zoom"] == pytest.approx(3, rel=0.02)
 
 
+def test_the_trees_slider_shows_what_cut_domains_gives(reader, report, slide, panel):
+    table = slide["table"].copy()
+    opaque(reader.open(report))
+    for n_domains, keys in ((2, [Keys.LEFT]), (5, [Keys.RIGHT] * 3)):
+        reader.find("#cut").send_keys(*keys)
+        sm.tl.cut_domains(table, n_domains, key_added="cut")
+        assert sorted(reader.settle().texts("#legend button")) == sorted(table.obs["cut"].cat.categories)
+        shown = pd.crosstab(table.obs["cut"].to_numpy(), reader.colours_at(panel) @ [65_536, 256, 1])
+        assert shown.idxmax(axis=1).nunique() == n_domains and shown.max(axis=1).sum() > 380
+
+
 def test_a_listed_zone_can_be_found(reader, report, panel):
     assert [row[0] for row in reader.open(report).rows("zones")] == ["1", "2"]
     view = reader.click("[data-table=zones] tbody tr:last-child button").view()
