@@ -10,6 +10,7 @@ import spatialmodel as sm
 from ..core import slots
 from ..core.errors import InputError
 from ..io.folder import duplicate, output_folder, written_earlier
+from ..report.run_record import RunRecord
 from . import outputs
 from .analysis import Analysis, require_replicates
 from .atlas import Workers, is_large, run_by_section
@@ -80,6 +81,7 @@ def _analyse(analysis: Analysis, renaming: dict[str, str]) -> None:
 def _update(settings: Settings, renaming: dict[str, str], out: Path) -> None:
     """Write an output folder's tables and report anew from its own store. Its fits and settings stay."""
     with output_folder(out) as folder, collected() as notes:
+        earlier_notes = RunRecord.of(out / "report.html", "").notes
         first = Settings.load(out / "settings.toml")
         first.tables["names"] = in_turn(first.tables["names"], renaming)
         settings.tables["table"] = first.tables["table"] | settings.tables["table"]
@@ -97,7 +99,7 @@ def _update(settings: Settings, renaming: dict[str, str], out: Path) -> None:
                 key for key, table in analysis.data.tables.items() if table is analysis.tissue.table
             )
             sm.io.write_table(analysis.data, table_key, folder / "result.zarr")
-        outputs.write_report(analysis.tissue, first, notes, folder)
+        outputs.write_report(analysis.tissue, first, [*earlier_notes, *notes], folder)
 
 
 def _keys(settings: Settings) -> list[str]:

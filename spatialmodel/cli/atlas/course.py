@@ -23,6 +23,8 @@ from .stages import Atlas, Sampling, treatment
 from .tasks import Task, Workers, fingerprint, finish
 
 SAMPLING = Sampling()
+#: Settings that bind single locations, which a fit to a sample cannot pass on to the others.
+_JOINT = ("section_key", "known", "restrict_to")
 
 
 def is_large(sheet: Sheet, settings: Settings) -> bool:
@@ -30,7 +32,9 @@ def is_large(sheet: Sheet, settings: Settings) -> bool:
     if len(sheet) == 1 or not _outgrows_the_sample(sheet, settings):
         return False
     joint = [name for name in settings.steps if treatment(Step.named(name)) is None]
-    joint += ["section_key"] if "section_key" in settings.tables["table"] else []
+    joint += [
+        name for table in ("table", *settings.steps) for name in settings.tables[table] if name in _JOINT
+    ]
     if joint:
         LOGGER.warning(f"For {listing(joint)}, all sections are held in memory and fitted together.")
     return not joint
