@@ -12,7 +12,8 @@ from sklearn.metrics import roc_auc_score
 import spatialmodel as sm
 
 PROGRAMMES = {
-    "st_pdac_a": ["CTRB1 CTRB2 PRSS2", "MUC5B DMBT1 CRP", "COL1A1 COL1A2 COL3A1", "KRT17 TM4SF1"],
+    "st_pdac_a": ["CTRB1 CTRB2 PRSS2", "MUC5B DMBT1 CRP", "COL1A1 COL1A2 COL3A1", "KRT17 TM4SF1", "INS PPY"],
+    "dlpfc_151673": ["PLP1 MBP", "GAD1 GAD2", "HBB HBA2", "IGKC IGHG3"],
     "st_breast_layer2": ["SPINT2", "COL1A1", "IGLL5 JCHAIN", "CD74"],
     "slideseq_cerebellum": ["Pcp2 Car8", "Plp1 Mbp", "Ttr Enpp2"],
 }
@@ -90,7 +91,7 @@ def best_auroc(data) -> float:
 
 
 def sections(seeds: range) -> None:
-    for name in ("dlpfc_151673", "st_mob_rep12", *PROGRAMMES):
+    for name in ("st_mob_rep11", "st_mob_rep12", *PROGRAMMES):
         data, rows = section(name), []
         for seed in seeds:
             sm.tl.modules(data, rng=seed)
@@ -102,8 +103,8 @@ def sections(seeds: range) -> None:
                 # Each programme gets a module of its own.
                 rank = rank[linear_sum_assignment(np.minimum(rank, 16) + 100 * (rank > 15))]
                 row |= dict(zip(PROGRAMMES[name], rank <= 15, strict=True))
-                leaders = sm.get.module_genes(data, n_genes=1)["gene"]
-                row["mitochondrial"] = leaders.str.match(r"(?i)mt[-.]").sum()
+            status = sm.get.modules(data)["status"]
+            row |= {"modules": len(status), "technical": status.str.startswith("technical").sum()}
             rows.append(row)
         show(name, rows)
 

@@ -25,5 +25,5 @@ for name, engine in engines.items():
     sm.tl.modules(data, inference=engine, key_added=name)
     seconds[name] = time.perf_counter() - start
     print(f"{name}: {seconds[name]:.1f} s, {data.obsm[name].shape[1]} modules")
-print(f"speed-up: {seconds['numpy'] / seconds['torch']:.1f} (aim: 20)")
+print(f"speed-up: {seconds['numpy'] / seconds['torch']:.1f}")
 print(f"largest difference: {np.abs(data.obsm['numpy'] - data.obsm['torch']).max(axis=None):.1e}")

@@ -22,7 +22,7 @@ class Matrix(Protocol):
 
 
 class Backend(Protocol):
-    """Moves float64 and complex128 arrays, and sparse matrices, to a device and back.
+    """Moves float64, complex128 and int64 arrays, and sparse matrices, to a device and back.
 
     A sparse matrix may hold float32. Its products are float64 all the same.
     """

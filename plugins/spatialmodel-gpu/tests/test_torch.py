@@ -12,7 +12,7 @@ ON_CPU = TorchVariationalBayes(device="cpu")
 
 @pytest.mark.parametrize(
     ("n_locations", "n_planted", "preset"),
-    [(900, 2, None), (200, 2, None), (900, 2, "stmodule"), (900, 0, None)],
+    [(900, 2, None), (144, 2, None), (900, 2, "stmodule"), (900, 0, None)],
 )
 def test_matches_numpy(n_locations, n_planted, preset):
     data = sm.datasets.planted_modules(n_locations, 200, n_modules=n_planted, fold_change=3)
@@ -23,13 +23,22 @@ def test_matches_numpy(n_locations, n_planted, preset):
         np.testing.assert_allclose(found[name], expected[name], rtol=1e-6, atol=1e-6)
 
 
+def test_several_sections_match_numpy():
+    data = sm.datasets.planted_modules(900, 200, n_modules=2, fold_change=3)
+    data.obs["slide"] = np.repeat(["a", "b"], 450)
+    expected = sm.tl.modules(data, 2, section_key="slide").estimates
+    found = sm.tl.modules(data, 2, section_key="slide", inference=ON_CPU).estimates
+    np.testing.assert_allclose(found["value"], expected["value"], atol=1e-6)
+
+
 def test_the_maps_are_tensors():
-    model, runtime = sm.models.SpatialFactorization(2), sm.Runtime.create()
+    model = sm.models.SpatialFactorization(2)
+    runtime = sm.Runtime.create()
     view = model.profiles()["expression"].extract(
         sm.Tissue.of(sm.datasets.planted_modules(600, 150)), runtime
     )
     state = ON_CPU.run(model, model.prepare({"expression": view.value}, runtime), runtime).state
-    assert isinstance(state.maps[0].posterior.coefficients, torch.Tensor)
+    assert isinstance(state.maps[0].coefficients, torch.Tensor)
 
 
 def test_is_registered():

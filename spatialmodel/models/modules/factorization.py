@@ -154,7 +154,7 @@ class Factorization:
     def _update_maps(self, projection: Projection, *, final: bool) -> None:
         solver = self.workspace.solver
         n_factors = len(self.rows)
-        previous = self.maps or [None] * n_factors
+        previous = dict(enumerate(self.maps))
         if n_factors and not final and self.sweeps in REFITS:
             processes = self._fit_processes(projection)
         else:
@@ -163,7 +163,7 @@ class Factorization:
         def solve(index: int) -> MapPosterior:
             observed, precision = self._observation(index, projection)
             self.observed[index, :] = observed
-            return solver.solve(observed, precision, processes[index], previous[index], final=final)
+            return solver.solve(observed, precision, processes[index], previous.get(index), final=final)
 
         for first in range(0, n_factors, solver.width):
             group = range(first, min(first + solver.width, n_factors))
@@ -179,8 +179,8 @@ class Factorization:
             return periodogram.power(observed, 1 / precision)
 
         powers = fetch(self.backend, *each(power, range(len(self.rows))))
-        previous = [posterior.process for posterior in self.maps] or [None] * len(powers)
-        return list(map(periodogram.fit, powers, previous))
+        previous = {index: posterior.process for index, posterior in enumerate(self.maps)}
+        return [periodogram.fit(power, previous.get(index)) for index, power in enumerate(powers)]
 
     def _drop_worthless(self, projection: Projection) -> tuple[Projection, float]:
         """Drop the worst factor for as long as that raises the ELBO. Also return the rest's divergence."""

@@ -121,7 +121,8 @@ class Grid:
         around = self.backend.numpy(self.weights @ xp.reshape(nodes, (-1,)))
         knots = density * self.backend.array(np.geomspace(1e-6, 1e3, 200))
         table = (resolved / (1 + knots[:, None] * prior)) @ self.shares
-        return self.backend.array(np.interp(around, *fetch(self.backend, knots, table))), log_determinant
+        knots, table = fetch(self.backend, knots, table)
+        return self.backend.array(np.interp(around, knots, table)), log_determinant
 
     def _adjoint(self, values: Array) -> Array:
         xp = self.xp

@@ -23,6 +23,9 @@ BY_LOCATION = ("location", "factor")
 BY_GENE = ("gene", "factor")
 #: What a prediction needs for each section and module.
 BY_SECTION = ["weight", "scale", "smooth", "nugget", "level"]
+#: What a transfer copies from the fit's estimates, and what it computes with.
+BY_MODULE = ["loading", "pip", "reproducibility", "status"]
+FOR_TRANSFER = ["fold", "mean", "mean_total", "within_sd", "module_factor"]
 #: The power of a map's scale that each variable carries.
 _POWERS = {
     "value": 1,
@@ -159,15 +162,15 @@ def as_groups(maps: xr.Dataset, genes: xr.Dataset, layout: Layout) -> dict[str, 
     sizes = xr.DataArray([len(rows) for rows in layout.members], dims="section")
     smooth = maps["smooth"] * sizes
     share = smooth / smooth.sum("section")
-    pitches = np.exp((np.log(maps["scale"]) * share).sum("section"))
-    estimates = maps[["value", "sd", "variance_explained", "pvalue", "elbo", "converged"]].assign(
-        **genes[["loading", "pip", "reproducibility", "status"]].data_vars,
+    pitches = (maps["scale"] ** share).prod("section")
+    estimates = maps[["value", "sd", "variance_explained", "pvalue", "elbo", "converged"]]
+    estimates = estimates.assign(genes[BY_MODULE]).assign(
         length_scale=pitches * float(np.median(layout.pitch)),
         length_scale_pitches=pitches,
         spatial_share=smooth.sum("section") / (smooth + maps["nugget"] * sizes).sum("section"),
     )
-    factors = maps[["observed", "location_precision", *BY_SECTION]].assign(
-        **genes[["fold", "mean", "mean_total", "within_sd", "module_factor"]].data_vars,
+    factors = maps[["observed", "location_precision", *BY_SECTION]]
+    factors = factors.assign(genes[FOR_TRANSFER]).assign(
         coordinates=(("location", "axis"), layout.coordinates),
         section_index=("location", layout.sections.astype(float)),
         pitch=("section", layout.pitch),
@@ -187,12 +190,7 @@ def stored_genes(fit: Fit) -> xr.Dataset:
         n_modules = estimates.sizes["module"]
         estimates["reproducibility"] = "module", np.full(n_modules, np.nan)
         estimates["status"] = "module", np.full(n_modules, "not assessed", dtype=object)
-    by_module = estimates[["loading", "pip", "reproducibility", "status"]]
-    return (
-        factors[["fold", "mean", "mean_total", "within_sd", "module_factor"]]
-        .assign(by_module)
-        .drop_vars("module")
-    )
+    return factors[FOR_TRANSFER].assign(estimates[BY_MODULE]).drop_vars("module")
 
 
 def migrated(factors: xr.Dataset) -> xr.Dataset:
