@@ -87,7 +87,7 @@ def decoys(seeds: range, names: list[str]) -> None:
 
 
 def patients() -> dict[str, anndata.AnnData]:
-    """One section of each of six HER2+ tumours, and of two more from the same study's B and C."""
+    """One section of each of six HER2+ tumours, and a second one of B and of C."""
     return {name: section(f"her2_{name}") for name in [*PATIENTS, "B4", "C3"]}
 
 
@@ -111,14 +111,17 @@ def cohort_scores(data: anndata.AnnData) -> dict:
 def cohort(seeds: range, names: list[str]) -> None:
     sections = patients()
     data = anndata.concat(sections, join="outer", label="patient", index_unique="-")
-    joint, moved = [], []
+    joint = []
+    moved = []
     for seed in seeds:
         sm.tl.modules(data, section_key="patient", rng=seed)
         joint.append(cohort_scores(data))
-        sm.tl.transfer(data, sm.tl.modules(sections["H1"], rng=seed), section_key="patient")
+        three = data[data.obs["patient"].isin(["A1", "C1", "E1"])].copy()
+        fit = sm.tl.modules(three, section_key="patient", rng=seed)
+        sm.tl.transfer(data, fit, section_key="patient")
         moved.append(cohort_scores(data))
     show("eight sections in one fit", joint)
-    show("transferred from H1", moved)
+    show("transferred from A1, C1 and E1", moved)
 
 
 def replicates(seeds: range, names: list[str]) -> None:

@@ -39,6 +39,8 @@ class ModuleDefaults:
     screen: bool = True
     #: `"auto"` makes room for each of these numbers of modules in turn, until some of the room is left over.
     auto_sizes: tuple[int, ...] = (24, 48)
+    #: Tissue always has more faint modules to give. Only those this reproducible count as filling the room.
+    clearly_reproducible: float = 0.7
     #: Tissue with a few clear components has fainter programmes among the next ones. Starting from many more
     #: than this for each only costs time, and lets noise break programmes apart.
     factors_per_component: int = 3
@@ -66,10 +68,12 @@ class ModuleDefaults:
 
     # What is reported.
     #: Before its counts are seen, a gene is expected in at most this many modules.
-    memberships: float = 0.3
+    memberships: float = 0.25
     #: The maps absorb much of a gene's own smooth field, so its residuals understate that field. What they
     #: show of it counts this many times in a loading's variance.
     field_margin: float = 3.0
+    #: Each map was fitted to the same locations as the loadings, and costs them about this many.
+    locations_per_map: float = 4.0
     #: One gene is not a module.
     min_members: int = 2
     #: The genes by which a reader knows a module.

@@ -10,7 +10,7 @@ from .priors import LoadingPrior
 def inclusion_probabilities(state: Factorization, prior: LoadingPrior, inflation: np.ndarray) -> np.ndarray:
     """Factors × genes. The fit's own probabilities are too bold in three ways, each of which is undone here.
 
-    - It takes residuals as independent. `inflation` widens each loading's variance for their correlation.
+    - It takes the residuals as independent, and the maps as given. Each loading's variance is widened.
     - It measures a change against the bulk of the genes. Where a module takes a large share of the counts, a
       gene can differ from the bulk and keep its share of the total. The smaller of the two changes counts.
     - It learns each module's prior by itself, so that with many modules every gene would join one by chance.
@@ -25,7 +25,10 @@ def inclusion_probabilities(state: Factorization, prior: LoadingPrior, inflation
     against_total = state.visible + unexplained + follows_depth @ depth
     # The value nearest to zero between the two.
     estimates = np.median([against_bulk, against_total, np.zeros_like(against_bulk)], axis=0)
-    precisions = state.gene_precision * energy / (1 + state.defaults.field_margin * (inflation - 1))
+    defaults = state.defaults
+    widening = 1 + defaults.field_margin * (inflation - 1)
+    widening *= 1 + defaults.locations_per_map * n_factors / state.means.shape[1]
+    precisions = state.gene_precision * energy / widening
     pip = np.array(
         [
             prior.posterior(estimate, precision, row.state).pip
@@ -33,5 +36,5 @@ def inclusion_probabilities(state: Factorization, prior: LoadingPrior, inflation
         ]
     )
     learnt_share = np.clip(state.pip.mean(axis=1, keepdims=True), 1e-9, 0.5)
-    share = np.minimum(learnt_share, state.defaults.memberships / n_factors)
+    share = np.minimum(learnt_share, defaults.memberships / n_factors)
     return expit(logit(pip) + logit(share) - logit(learnt_share))

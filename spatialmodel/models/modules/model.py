@@ -212,7 +212,7 @@ class SpatialFactorization(Model):
     def _learn(
         self, task: tuple[Expression, Runtime], inference: Inference
     ) -> tuple[Mapping[str, xr.Dataset], list[str]]:
-        """Find the modules of a sample, with more room for as long as reproducible ones fill it."""
+        """Find the modules of a sample, with more room for as long as clear ones fill it."""
         sample, runtime = task
         problem = self.prepare({"expression": sample}, runtime)
 
@@ -225,7 +225,7 @@ class SpatialFactorization(Model):
             if self.defaults.screen:
                 result = simplest_fit(result, refit, self.defaults)
             learnt = self.summarize(problem, result)
-            if np.sum(learnt["genes"]["reproducibility"] >= self.defaults.reproducible) < size:
+            if np.sum(learnt["genes"]["reproducibility"] >= self.defaults.clearly_reproducible) < size:
                 return learnt, runtime.notes
         if self.n_modules == "auto" and self.defaults.screen:
             runtime.note(f"The search stopped at {size} modules. There may be more: raise n_modules to look.")
