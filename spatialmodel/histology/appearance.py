@@ -19,6 +19,8 @@ from .encoder import SQUARE, Encoder
 from .outline import find_tissue
 from .scans import Scan
 from .slide import Slide, Window, as_rgb, full_scale, windows
+from .survey import Survey, survey_of
+from .tiling import COARSEST
 
 #: The overlap on each side of a tile, in squares.
 MARGIN = 4
@@ -47,9 +49,11 @@ class Grid:
     affine: np.ndarray
     #: Height × width × 3, uint8: the whole image, small.
     thumbnail: np.ndarray
+    #: Where the stain has faded, if that is to be made up for.
+    survey: Survey | None = None
 
     @classmethod
-    def of(cls, scan: Scan, side: int) -> "Grid":
+    def of(cls, scan: Scan, side: int, encoder: Encoder, runtime: Runtime) -> "Grid":
         resolution = SQUARE / side
         full_size = np.array(scan.levels[0].shape[:0:-1])
         width, height = np.maximum(1, np.round(full_size * scan.microns_per_pixel / resolution)).astype(int)
@@ -62,7 +66,10 @@ class Grid:
         slide = Slide(scan.level_for(resolution), (int(width), int(height)), white, bool(bright_field))
         to_pixels = np.diag([*(side * full_size / slide.size), 1.0])
         thumbnail = as_rgb(sample, white, black_is_fill=slide.black_is_fill)
-        return cls(slide, side, to_pixels, scan.affine @ to_pixels, thumbnail)
+        # Only nuclei tell a faded stain from pale tissue.
+        can_even = encoder.even_staining and bright_field and scan.microns_per_pixel <= COARSEST
+        surveyed = survey_of(scan, runtime) if can_even else None
+        return cls(slide, side, to_pixels, scan.affine @ to_pixels, thumbnail, surveyed)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -99,7 +106,10 @@ class Grid:
         wanted = Window(*(self.side * edge for edge in squares))
         present = wanted.grown(0, self.slide.size)
         missing = [(0, wanted.bottom - present.bottom), (0, wanted.right - present.right), (0, 0)]
-        return np.pad(self.slide.read(present), missing, mode="symmetric")
+        pixels = self.slide.read(present)
+        if self.survey is not None:
+            pixels = self.survey.evened(pixels, present, self.slide.size)
+        return np.pad(pixels, missing, mode="symmetric")
 
 
 def side_for(encoder: Encoder, scans: Iterable[Scan]) -> int:

@@ -16,6 +16,8 @@ class Encoder(Component):
     """Describes each 16 µm square of a tile by numbers. Tiling and standardising are the caller's work."""
 
     kind: ClassVar[str] = "encoder"
+    #: Whether faded parts of an H&E scan that shows nuclei are first brought to its usual staining.
+    even_staining: ClassVar[bool] = False
 
     def resolution(self, microns_per_pixel: float) -> float:
         """Return the µm per pixel to which an image's tiles should be resampled, given its own.

@@ -10,6 +10,7 @@ from ..core.errors import InputError
 from ..core.runtime import Runtime
 from .evenness import BLOCK, Evenness, measure_evenness
 from .marks import find_marks, is_bright_field
+from .scans import Scan
 from .slide import Window, as_rgb, colours_of, full_scale, read_window, usual_top, windows
 from .stains import seems_reversed
 
@@ -60,8 +61,10 @@ class Survey(NamedTuple):
         return np.minimum(y / height, rows - 1).astype(int), np.minimum(x / width, columns - 1).astype(int)
 
 
-def survey(pixels: Any, microns_per_pixel: float, runtime: Runtime) -> Survey:
+def survey_of(scan: Scan, runtime: Runtime) -> Survey:
     """Mark every cell with a pixel darker than the glass, and those beside it. It errs towards tissue."""
+    pixels = scan.level_for(CELL / 2)
+    microns_per_pixel = scan.microns_per_pixel * scan.levels[0].shape[2] / pixels.shape[2]
     size = pixels.shape[:0:-1]
     step = max(1, round(CELL / microns_per_pixel))
     pieces = windows(size, step * max(1, 2_048 // step))

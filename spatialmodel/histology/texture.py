@@ -29,6 +29,7 @@ class Texture(Encoder):
     """
 
     name: ClassVar[str] = "texture"
+    even_staining: ClassVar[bool] = True
 
     def resolution(self, microns_per_pixel: float) -> float:
         # Powers of two give similar scans the same octaves.

@@ -15,7 +15,7 @@ from .classifier import Nuclei, NucleiClassifier
 from .errors import ImageTooCoarse
 from .scans import Scan, require_scale
 from .slide import Slide, Window, windows
-from .survey import CELL, Survey, survey
+from .survey import Survey, survey_of
 
 #: In µm per pixel. Beyond it a lymphocyte's nucleus is under four pixels across.
 COARSEST = 1.5
@@ -110,8 +110,7 @@ def find_in_scans(
 
 def _find_in(scan: Scan, classifier: NucleiClassifier, tile_size: int, runtime: Runtime) -> Nuclei:
     full_size = np.array(scan.levels[0].shape[:0:-1])
-    overview = scan.level_for(CELL / 2)
-    tissue = survey(overview, scan.microns_per_pixel * full_size[0] / overview.shape[2], runtime)
+    tissue = survey_of(scan, runtime)
     wanted = classifier.resolution(scan.microns_per_pixel)
     width, height = np.maximum(1, np.round(full_size * scan.microns_per_pixel / wanted)).astype(int).tolist()
     slide = Slide(scan.level_for(wanted), (width, height), tissue.white, tissue.bright_field)

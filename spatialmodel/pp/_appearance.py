@@ -75,7 +75,7 @@ def appearance(
     described = []
     with runtime.running():
         for section, scan in scans.items():
-            grid = Grid.of(scan, side)
+            grid = Grid.of(scan, side, chosen, runtime)
             rows = np.flatnonzero(tissue.sections == section)
             points = grid.place(tissue.coordinates[rows])
             radius = measure_spacing(points).pitch / 2

@@ -106,7 +106,7 @@ def upsample(
     with runtime.running():
         canvases = {}
         for section, scan in scans.items():
-            grid = Grid.of(scan, side)
+            grid = Grid.of(scan, side, chosen, runtime)
             spots = elements.spots_on(grid, tissue, section)
             if spots.pitch < _LEAST_PITCH:
                 raise InputError(
@@ -181,7 +181,7 @@ def predict_from_image(
     made = {}
     with runtime.running():
         for section, scan in scans.items():
-            grid = Grid.of(scan, fit.settings["side"])
+            grid = Grid.of(scan, fit.settings["side"], encoder, runtime)
             spots = None if tissue is None else elements.spots_on(grid, tissue, section)
             canvas = Canvas.of(grid, spots, encoder, runtime)
             if grid.side >= _SHOWS_NUCLEI and canvas.seems_reversed() not in fit.settings["seems_reversed"]:

@@ -59,3 +59,16 @@ def test_tissue_full_of_blood_is_not_taken_for_reversed_channels(slide):
     bloody = np.where(cells[..., None] & (image[..., :1] > 200), np.uint8([185, 30, 55]), image)
     found = find_nuclei(bloody, "morphology", 1)[["x", "y"]]
     assert count_matches(found, truth[["x", "y"]], 3) > 0.9 * max(len(truth), len(found))
+
+
+def test_a_faded_half_keeps_its_appearance():
+    sdata = sm.datasets.slide(sm.datasets.tissue(64, 10), 20)
+    sm.pp.appearance(sdata, key_added="even")
+    pixels = sdata["image"].to_numpy().copy()
+    half = pixels.shape[2] // 2
+    pixels[..., half:] = 245 * (pixels[..., half:] / 245) ** 0.6
+    sdata["image"].data = sdata["image"].data * 0 + pixels
+    sm.pp.appearance(sdata, key_added="faded")
+    found = sdata["table"].obsm
+    change = (found["faded"] - found["even"])[found["spatial"][:, 0] > half + 60]
+    assert np.abs(change.mean(axis=0)).mean() < 0.25
