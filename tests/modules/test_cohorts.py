@@ -101,6 +101,43 @@ def test_controls_join_no_module_and_a_section_of_one_location_is_mapped():
     assert module_of(data, "5").corr(data.obs["truth"]) > 0.95
 
 
+def test_the_level_of_a_signature_is_measured_against_the_other_genes(cohort):
+    data = cohort[0].copy()
+    sm.tl.modules(data, 1, genes=data.var_names[:8], section_key="patient")
+    assert data.obsm["modules"]["module_1"].corr(data.obs["truth"]) > 0.93
+
+
+@pytest.mark.parametrize("preset", [None, "stmodule"])
+def test_sections_that_differ_only_by_batch_have_no_module_of_it(preset):
+    data = anndata.concat(
+        {name: patient(0, 0, seed)[:100] for seed, name in enumerate("ab")}, label="patient"
+    )
+    maps = sm.tl.modules(data, 2, preset, section_key="patient").estimates["value"]
+    assert np.isfinite(maps).all()
+    assert preset or maps.sizes["module"] == 0
+
+
+def test_a_transfer_names_a_section_that_lacks_the_genes(cohort):
+    both = anndata.concat(
+        {"whole": patient(1, 0, 4), "panel": patient(1, 0, 5)[:, 40:50]},
+        join="outer",
+        label="slide",
+        fill_value=0,
+    )
+    with pytest.raises(sm.InputError, match="section 'panel'"):
+        sm.tl.transfer(both, cohort[1], section_key="slide")
+
+
+def test_a_stored_graph_decides_what_counts_as_spatial():
+    data = patient(4, 0, 1)
+    graph = Layout.of(POINTS).graph
+    order = np.random.default_rng(0).permutation(len(POINTS))
+    data.obsp["true"], data.obsp["shuffled"] = graph, graph[order][:, order]
+    fit = sm.tl.modules(data, 1, graph_key="true")
+    assert sm.tl.transfer(patient(4, 0, 2), fit).estimates.sizes["module"] == 1
+    assert sm.tl.modules(data, 1, graph_key="shuffled").estimates.sizes["module"] == 0
+
+
 @settings(max_examples=15, deadline=None)
 @given(seed=st.integers(0, 999), depth=st.sampled_from([1e3, 1e6]))
 def test_levels_are_recovered_at_any_depth_despite_stray_genes(seed, depth):

@@ -188,11 +188,14 @@ def _match(tissue: Tissue, names: np.ndarray, runtime: Runtime) -> tuple[np.ndar
     present = (columns >= 0) & tissue.is_gene[columns]
     seen = present & (tissue.counts.margins.gene_totals[columns] > 0)
     # A small panel may overlap little of a whole-transcriptome fit and still be enough.
-    if seen.sum() < max(MIN_GENES, min(len(names) / 2, 30)):
-        raise InputError(
-            f"Only {seen.sum():,} of the fit's {len(names):,} genes have counts in this table. "
-            f"It lacks {listing(names[~seen])}."
-        )
+    for name, measured in zip(tissue.sections.categories, tissue.measured[:, columns], strict=True):
+        usable = seen & measured
+        if usable.sum() < max(MIN_GENES, min(len(names) / 2, 30)):
+            where = "this table" if len(tissue.measured) == 1 else f"the section {name!r}"
+            raise InputError(
+                f"Only {usable.sum():,} of the fit's {len(names):,} genes have counts in {where}. "
+                f"It lacks {listing(names[~usable])}."
+            )
     if not present.all():
         found = f"{present.sum():,} of the fit's {len(names):,} genes"
         runtime.note(f"{found} are in this table. The maps rest on those alone.")

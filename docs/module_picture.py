@@ -1,4 +1,4 @@
-"""Draws _static/modules.png from the benchmarks' copy of a real section: python docs/modules_figure.py."""
+"""Draws _static/modules.png from the benchmarks' copy of a real section: python docs/module_picture.py."""
 
 import os
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 import anndata
 import matplotlib.pyplot as plt
 import numpy as np
+from PIL import Image
 
 import spatialmodel as sm
 
@@ -21,7 +22,6 @@ SHOWN = {
 data = anndata.read_h5ad(SHARED / "data" / "sections" / "dlpfc_151673.h5ad")
 sm.tl.modules(data)
 table = sm.get.modules(data).set_index("module")
-print(table.to_string())
 
 x, y = data.obsm["spatial"].T
 figure, axes = plt.subplots(2, 3, figsize=(9, 6.6), layout="constrained")
@@ -39,4 +39,6 @@ for ax in axes.flat:
     ax.set_aspect("equal")
     ax.invert_yaxis()
     ax.set_axis_off()
-figure.savefig(Path(__file__).parent / "_static" / "modules.png", dpi=80)
+path = Path(__file__).parent / "_static" / "modules.png"
+figure.savefig(path, dpi=80)
+Image.open(path).convert("RGB").quantize(128).save(path, optimize=True)
