@@ -6,7 +6,6 @@ import shutil
 import statistics
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from common import SECTIONS, section
@@ -24,14 +23,10 @@ def with_image(name):
 
 
 def write(data, n_domains, path):
-    """Return the seconds of the three fits, and those of the report."""
-    start = time.perf_counter()
     sm.tl.domains(data, n_domains)
     sm.tl.markers(data)
     sm.tl.modules(data)
-    fitted = time.perf_counter()
     sm.report.write(data, path)
-    return fitted - start, time.perf_counter() - fitted
 
 
 def megapixels(path):
@@ -60,18 +55,16 @@ def main(n_cells):
         options.add_argument(f"--{flag}")
     with tempfile.TemporaryDirectory() as folder:
         paths = {name: Path(folder) / f"{number}.html" for number, name in enumerate(cases)}
-        written = {name: write(make(), n_domains, paths[name]) for name, (make, n_domains) in cases.items()}
+        for name, (make, n_domains) in cases.items():
+            write(make(), n_domains, paths[name])
         with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as browser:
             rounds = [[seconds_to_use(browser, path) for path in paths.values()] for _ in range(LOADS)]
         loads = [statistics.median(times) for times in zip(*rounds, strict=True)]
-        print(
-            "| data | file, MB | image, megapixels | writing, over the fits | usable after, s | over Visium |"
-        )
-        print("|---|---|---|---|---|---|")
+        print("| data | file, MB | image, megapixels | usable after, s | over Visium |")
+        print("|---|---|---|---|---|")
         for (name, path), load in zip(paths.items(), loads, strict=True):
-            fits, writing = written[name]
             size = f"{path.stat().st_size / 1e6:.1f} | {megapixels(path):.1f}"
-            print(f"| {name} | {size} | {writing / fits:.2f} | {load:.2f} | {load / loads[0]:.1f} |")
+            print(f"| {name} | {size} | {load:.2f} | {load / loads[0]:.1f} |")
 
 
 if __name__ == "__main__":

@@ -21,10 +21,8 @@ class Budget:
     nuclei: float = 400_000
     #: Values of upsampled maps.
     pixel_values: float = 4e6
-    #: Values of modules and of the genes that the page names, at up to a byte each.
-    values: float = 14e6
-    #: Up to this many values, further genes are added.
-    spare_values: float = 10e6
+    #: Values of modules and genes, at up to a byte each.
+    values: float = 10e6
     #: Rows of a table of tests, at about 15 bytes each.
     tests: float = 400_000
 
@@ -73,7 +71,7 @@ class Plan:
         per_block = 1
         if math.isfinite(coarse):
             n_places = min(coarse, n_locations)
-            n_genes = max(n_named, int(budget.spare_values / n_places))
+            n_genes = max(n_named, int(budget.values / n_places))
             per_block = max(1, int(_VALUES_PER_BLOCK / n_places), n_genes * n_sections // 2_000)
         genes = GeneMaps.of(results.tissue, [*named_genes, *further_genes], n_genes, per_block)
         n_fine = max(1, sum(layer.places == "fine" for layer in layers) / 5)

@@ -295,7 +295,7 @@ def test_a_table_without_coordinates_still_gets_its_tests(reader, tmp_path):
 def test_a_file_says_what_it_had_no_room_for_and_the_server_has_it(
     reader, slide, panel, tmp_path, monkeypatch
 ):
-    small = replace(plan.IN_A_FILE, places=150, values=3_000, spare_values=1, tests=150, pixels=40_000)
+    small = replace(plan.IN_A_FILE, places=150, values=3_000, tests=150, pixels=40_000)
     monkeypatch.setattr(page, "IN_A_FILE", small)
     sm.report.write(slide, tmp_path / "report.html")
     table = slide["table"]
