@@ -15,7 +15,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import spatialmodel as sm
 from spatialmodel.cli import main
-from spatialmodel.core import registry
+from spatialmodel.core import registry, slots
 
 TABLES = ["domains.csv", "markers.csv", "module_genes.csv"]
 
@@ -115,10 +115,8 @@ def test_the_steps_one_by_one_equal_the_whole_run(first, inputs, tmp_path, monke
 def test_new_domains_without_composition_drop_the_markers_of_the_old(first, result, tmp_path, unsaved):
     arguments = ["--domains", 2, "--composition", "none"]
     assert run("domains", first / "result.zarr", "--out", tmp_path, *arguments) == 0
-    assert ["composition_mean" in table.uns["domain"] for table in (result["table"], *unsaved)] == [
-        True,
-        False,
-    ]
+    fits = [slots.stored(table, "domain").estimates for table in (result["table"], *unsaved)]
+    assert [fit.attrs["image_weight"] > 0 for fit in fits] == [True, False]
     assert (tmp_path / "module_genes.csv").exists()
     assert not (tmp_path / "markers.csv").exists()
 

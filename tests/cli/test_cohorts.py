@@ -87,7 +87,7 @@ def test_both_routes_write_the_same_files_counts_and_places(whole, atlas):
     assert {entry.name for entry in atlas.iterdir()} == {entry.name for entry in whole.iterdir()}
     one, other = (sm.read(out / "result.zarr") for out in (whole, atlas))
     assert set(one.shapes) == set(other.shapes)
-    assert set(one["table"].obs) == set(other["table"].obs)
+    assert set(one["table"].obs) - {"domain_leaf"} == set(other["table"].obs)
     assert one["table"].obs_names.tolist() == other["table"].obs_names.tolist()
     assert (one["table"].X != other["table"].X).nnz == 0
     pd.testing.assert_frame_equal(one["table"].varm["measured"], other["table"].varm["measured"])

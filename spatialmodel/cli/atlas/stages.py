@@ -191,6 +191,11 @@ class Atlas:
     def _summarise(self, folder: Path, workers: Workers) -> AnnData:
         """Give the sample the results of the whole cohort, and return the layout of the cohort's table."""
         sample = _load(self.learnt / "sample.h5ad")
+        # A fit has results that a transfer lacks, such as each location's place in the tree of domains.
+        transferred = self._results(next(iter(self.prepared)))
+        for slot in ("obs", "obsm", "obsp"):
+            for name in set(getattr(sample, slot)) - set(getattr(transferred, slot)):
+                del getattr(sample, slot)[name]
         self._combine_tests(sample)
         self._compare_donors(sample, workers)
         donors.seal(sample, [lambda: sample])
