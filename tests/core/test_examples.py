@@ -18,7 +18,9 @@ FUNCTIONS = {
 
 
 @pytest.mark.parametrize("name", [name for name, function in FUNCTIONS.items() if ">>>" in function.__doc__])
-def test_example(name, tmp_path, monkeypatch):
+def test_example(name, tmp_path, monkeypatch, request):
+    if FUNCTIONS[name].__module__ == "spatialmodel.datasets._published":
+        monkeypatch.setenv("SPATIALMODEL_DATA", str(request.getfixturevalue("shared") / "data" / "originals"))
     monkeypatch.chdir(tmp_path)
     example = doctest.DocTestParser().get_doctest(FUNCTIONS[name].__doc__, {"sm": sm}, name, None, None)
     runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
