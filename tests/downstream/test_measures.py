@@ -120,6 +120,14 @@ def test_the_axis_orders_the_layers_of_real_cortex(section):
     assert list(sm.get.axis(data, "label")["group"]) == sorted(data.obs["label"].unique())
 
 
+def test_the_axis_follows_the_lobules_of_real_liver(section):
+    data = section("st_liver_CN65_D1")
+    sm.tl.axis(data)
+    levels = np.log1p(1e4 * data.to_df().div(data.to_df().sum(axis=1), axis=0))
+    zonation = levels[["Glul", "Cyp2e1", "Oat"]].mean(axis=1) - levels[["Sds", "Cyp2f2", "Hal"]].mean(axis=1)
+    assert abs(spearmanr(data.obs["axis"], zonation).statistic) > 0.8
+
+
 @pytest.fixture(scope="module")
 def programme():
     """Twenty sparse genes follow a wave, and the lower half of the section has a fifth of the depth."""

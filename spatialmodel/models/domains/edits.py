@@ -69,9 +69,12 @@ def _regrouped_domains(estimates: xr.Dataset, names: np.ndarray, fitted: np.ndar
     merged["probability"] = ("location", "domain"), probability
     merged["confidence"] = "location", confidence
 
-    # Doubt between two parts of one domain is doubt no longer, so their zones dissolve.
+    # A zone lies between a location's two likeliest domains, and dissolves when those become one.
     if "zone_probability" in merged:
-        gain = confidence - estimates["confidence"].to_numpy()
+        rivals = estimates["probability"].fillna(0).to_numpy().copy()
+        rivals[np.arange(len(fitted)), fitted] = -1
+        is_settled = group[rivals.argmax(axis=1)] == group[fitted]
+        gain = np.where(is_settled, 1, confidence - estimates["confidence"].to_numpy())
         merged["zone_probability"] = (merged["zone_probability"] + gain).clip(max=1)
     if "zone" in merged:
         merged["zone"] = merged["zone"] & (merged.get("zone_probability", merged["confidence"]) < CONFIDENT)

@@ -114,7 +114,7 @@ class TissueAxis(Model):
             raise InputError(f"pooling must be a number of steps from 0 up, not {self.pooling!r}.")
 
     def profiles(self) -> Mapping[str, DataProfile]:
-        molecular = Molecular(use_rep=self.use_rep, n_components=DEFAULTS.n_components)
+        molecular = Molecular(self.use_rep, DEFAULTS.n_components, graph_key=self.graph_key)
         return {"molecular": molecular, "geospatial": Geospatial(self.graph_key)}
 
     def prepare(self, views: Mapping[str, Any], runtime: Runtime) -> AxisProblem:
