@@ -1,5 +1,6 @@
-"""Builds offline: no intersphinx, and the tutorials run on simulated tissue."""
+"""Builds offline, without intersphinx, if SPATIALMODEL_SHARED holds the tutorials' data."""
 
+import os
 import shutil
 from importlib.metadata import version as installed_version
 from pathlib import Path
@@ -14,7 +15,9 @@ html_theme = "furo"
 html_show_copyright = False
 default_role = "literal"
 
-autodoc_typehints = "none"
+autodoc_typehints = "signature"
+maximum_signature_line_length = 100
+python_use_unqualified_type_names = True
 autodoc_member_order = "bysource"
 napoleon_use_rtype = False
 myst_enable_extensions = ["amsmath", "colon_fence", "dollarmath"]
@@ -25,8 +28,14 @@ nb_execution_raise_on_error = True
 nb_execution_timeout = 600
 nb_output_stderr = "remove"
 
+HERE = Path(__file__).resolve().parent
+
+# Without these copies, the tutorials download their sections.
+originals = Path(os.environ.get("SPATIALMODEL_SHARED", HERE.parents[1] / "shared")) / "data" / "originals"
+if originals.is_dir():
+    os.environ["SPATIALMODEL_DATA"] = str(originals.resolve())
+
 # Sphinx reads only what is below this folder.
-HERE = Path(__file__).parent
 shutil.rmtree(HERE / "tutorials", ignore_errors=True)
 (HERE / "tutorials").mkdir()
 for notebook in (HERE.parent / "tutorials").glob("*.ipynb"):

@@ -23,6 +23,12 @@ def he_image(nuclei: pd.DataFrame, microns_per_pixel: float = 1.0, *, rng: int =
     Returns
     -------
     Height × width × 3, uint8. Its top left corner is the origin.
+
+    Examples
+    --------
+    >>> nuclei = sm.datasets.nuclei(sm.datasets.tissue(25, 40))
+    >>> sm.datasets.he_image(nuclei).shape[2]
+    3
     """
     if unknown := set(nuclei["nucleus_class"]) - set(_LOOKS):
         raise InputError(f"Only {listing(_LOOKS)} can be drawn, not {listing(unknown)}.")
@@ -51,6 +57,11 @@ def slide(section: AnnData, per_location: float = 12, microns_per_pixel: float =
     -------
     A SpatialData with `images["image"]`, the spots in `shapes["locations"]`, a copy of the section in
     `tables["table"]`, and the nuclei that were drawn in `points["true_nuclei"]`.
+
+    Examples
+    --------
+    >>> list(sm.datasets.slide(sm.datasets.tissue(25, 40)).images)
+    ['image']
     """
     from spatialdata import SpatialData
     from spatialdata.models import Image2DModel, PointsModel, ShapesModel, TableModel

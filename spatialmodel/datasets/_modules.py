@@ -41,6 +41,11 @@ def planted_modules(
     -------
     Negative-binomial counts of varying depth, `obsm["spatial"]` with a pitch of 100, and the truth:
     the maps in `obsm["true_modules"]`, and which genes belong to each in `varm["true_modules"]`.
+
+    Examples
+    --------
+    >>> sm.datasets.planted_modules(400, 200).obsm["true_modules"].shape
+    (400, 3)
     """
     require_integer("n_locations", n_locations, 1)
     require_integer("n_modules", n_modules, 0)
@@ -65,6 +70,11 @@ def module_scenario(scenario: int, *, fold_change: float = 3.0, rng: int = 0) ->
     4, 5  Two gene sets, without and with shared genes
     6, 7  Two and three gene sets, each inside the region of the last
     ====  ===========================================================
+
+    Examples
+    --------
+    >>> sm.datasets.module_scenario(4).obsm["true_modules"].shape
+    (256, 2)
     """
     require_integer("scenario", scenario, 1, 7)
     random = np.random.default_rng(rng)
@@ -89,6 +99,11 @@ def layered_modules(layer: int | None = None, *, fold_change: float = 3.0, rng: 
     """Seven curved layers on a hexagonal array of 3,611 spots, as in `planted_modules`.
 
     With a `layer` from 1 to 7, that layer raises 100 genes of 1,000. By default each layer raises 10 of 80.
+
+    Examples
+    --------
+    >>> sm.datasets.layered_modules().shape
+    (3611, 80)
     """
     random = np.random.default_rng(rng)
     points = _points(3_611, "hexagonal", random)
@@ -103,6 +118,11 @@ def spatial_genes(*, fold_change: float = 2.0, rng: int = 0) -> AnnData:
     """50 spatially variable genes among 1,000 on 2,696 spots, as in `planted_modules`.
 
     They follow five smooth fields, ten genes to a field, each gene up or down with a strength of its own.
+
+    Examples
+    --------
+    >>> sm.datasets.spatial_genes().shape
+    (2696, 1000)
     """
     random = np.random.default_rng(rng)
     points = _points(2_696, "hexagonal", random)
@@ -120,6 +140,13 @@ def score_modules(data: AnnData, *, key: str = "modules") -> pd.DataFrame:
     `auroc`, `aupr` and the best threshold's `ari` for its region, or for the upper half of a smooth map;
     `power` and `fdr` of the member genes; and `power_at_fdr`, the best power along the ranking of genes
     at a false discovery rate of at most 0.05.
+
+    Examples
+    --------
+    >>> data = sm.datasets.planted_modules(400, 200, n_modules=1)
+    >>> fit = sm.tl.modules(data, 2)
+    >>> bool(sm.datasets.score_modules(data).loc[0, "auroc"] > 0.9)
+    True
     """
     from scipy.optimize import linear_sum_assignment
 

@@ -48,6 +48,12 @@ def tissue(
     -------
     Sparse counts, `obsm["spatial"]`, and the truth: `obs["true_domain"]`, `obsm["true_modules"]`,
     and `var["true_domain"]` and `var["true_module"]`, missing for genes in neither.
+
+    Examples
+    --------
+    >>> section = sm.datasets.tissue(400, 60, n_domains=3)
+    >>> section.shape, section.obs["true_domain"].nunique()
+    ((400, 60), 3)
     """
     require_integer("n_locations", n_locations, 1)
     require_integer("n_domains", n_domains, 1, n_locations)
@@ -98,6 +104,11 @@ def nuclei(section: AnnData, per_location: float = 12, *, rng: int = 0) -> pd.Da
     -------
     `x`, `y` and `nucleus_class`, in the section's units. No two nuclei touch when there are fewer than
     about 50 to a location.
+
+    Examples
+    --------
+    >>> list(sm.datasets.nuclei(sm.datasets.tissue(100, 40)).columns)
+    ['x', 'y', 'nucleus_class']
     """
     random = np.random.default_rng(rng)
     spots = KDTree(section.obsm["spatial"])

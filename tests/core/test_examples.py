@@ -1,20 +1,41 @@
-"""The examples in the public functions' docstrings run, and give what they show."""
+"""Every public name is on the API page, and every public function has an example that gives what it shows."""
 
 import doctest
 import inspect
+import pkgutil
+import re
+from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
 
 import spatialmodel as sm
 
-NAMESPACES = [sm, sm.pp, sm.tl, sm.get, sm.pl, sm.io, sm.report, sm.datasets, sm.testing]
-FUNCTIONS = {
-    f"{namespace.__name__}.{name}": getattr(namespace, name)
-    for namespace in NAMESPACES
-    for name in namespace.__all__
-    if inspect.isfunction(getattr(namespace, name))
-}
+API_PAGE = Path(__file__).parents[2] / "docs" / "api.md"
+
+
+def public_objects(namespace):
+    """Each name in `__all__` with its object, through the public subpackages."""
+    for name in getattr(namespace, "__all__", []):
+        value = getattr(namespace, name)
+        if inspect.ismodule(value):
+            yield from public_objects(value)
+        else:
+            yield f"{namespace.__name__}.{name}", value
+
+
+PUBLIC = dict(public_objects(sm))
+FUNCTIONS = {name: value for name, value in PUBLIC.items() if inspect.isfunction(value)}
+
+
+def test_every_public_name_is_on_the_api_page():
+    directives = re.findall(r"^(?:\.\. auto|```\{py:)(\w+)(?:::|\}) (\S+)", API_PAGE.read_text("utf-8"), re.M)
+    listed = []
+    for kind, name in directives:
+        value = pkgutil.resolve_name(name)
+        listed += dict(public_objects(value)).values() if kind == "module" else [value]
+    assert {"spatialmodel.tl.domains", "spatialmodel.models.domains.Normal"} <= set(PUBLIC)
+    assert [name for name, value in PUBLIC.items() if value not in listed] == []
 
 
 @pytest.mark.parametrize("name", [name for name, function in FUNCTIONS.items() if ">>>" in function.__doc__])
