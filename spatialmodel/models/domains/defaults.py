@@ -67,7 +67,7 @@ class Defaults:
         Scale(32, 6, 0.3, 0),
     )
     #: The log share of the neighbours' covariance that a coarser scale may lose and still be preferred.
-    coarseness_reward: float = 0.07
+    coarseness_reward: float = 0.09
     #: That holds up to a step of pooling for this many locations in a square as wide as one of K layers.
     room_for_a_step: float = 17
 
@@ -90,9 +90,10 @@ class Defaults:
     #: Such domains may have this share of all edges on their borders, beyond what compact ones would have.
     ragged_borders: float = 0.1
 
-    #: The weights that are tried for a further modality, and how much of the expression's fit one may cost.
-    modality_weights: tuple[float, ...] = (0.1, 0.3, 1)
-    modality_cost: float = 0.03
+    #: The weights that are tried for a further modality, and by what share it may raise the part of the
+    #: expression that the domains leave unexplained.
+    modality_weights: tuple[float, ...] = (0.2, 0.5, 1)
+    modality_cost: float = 0.2
 
     #: Fixed values of the label prior's reward for one edge, and of the composition's weight. None: learnt.
     edge_strength: float | None = None

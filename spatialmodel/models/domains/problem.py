@@ -88,3 +88,7 @@ class Problem:
     #: In a transfer, the parameters, which are not sampled, and the sites that are like none of the fit's.
     fixed: Parameters | None = None
     unfamiliar: np.ndarray | None = None
+
+    def __getstate__(self) -> dict[str, object]:
+        # A cluster's workers only run chains. The counts, which they might not reach, stay behind.
+        return vars(self) | dict.fromkeys(["inputs", "data", "votes"])

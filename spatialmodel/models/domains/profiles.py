@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ...core.counts import Counts
 from ...core.errors import InputError
 from ...core.gene_classes import technical_class
 from ...core.interfaces import DataProfile, View
@@ -57,6 +58,9 @@ class Technique(NamedTuple):
     #: What each section's lengths are multiplied by, and the unit that this gives.
     length_factors: np.ndarray
     unit: str
+    #: The counts, if they were read, and the column of each gene that all sections measured.
+    counts: Counts | None = None
+    genes: pd.Series = pd.Series()
 
 
 @dataclass(frozen=True)
@@ -74,4 +78,7 @@ class Technical(DataProfile):
         if len(mitochondrial):
             share = tissue.counts.select(genes=mitochondrial).sum(axis=1) / totals
             covariates["mitochondrial share"] = np.sqrt(share)
-        return View(Technique(covariates, float(np.median(totals)), tissue.fields, *length_factors(tissue)))
+        genes = pd.Series(np.arange(len(tissue.genes)), tissue.genes)[tissue.shared_genes].sort_index()
+        factors, unit = length_factors(tissue)
+        depth = float(np.median(totals))
+        return View(Technique(covariates, depth, tissue.fields, factors, unit, tissue.counts, genes))

@@ -16,6 +16,7 @@ from .embedding.alignment import POOLING, Landmarks
 from .embedding.axes import Axes
 from .embedding.observations import Observations
 from .embedding.projection import Projection, project_replicates
+from .familiarity import sum_counts
 from .kmeans import k_means, nearest_centre
 from .problem import Inputs, Problem
 from .sampler.field import Field, State
@@ -27,7 +28,7 @@ from .search.weights import weigh_within
 from .storage import record_embedding, votes_of_prototypes
 
 #: The numbers of typical points that stand for the tissue in a transfer, and for each domain's votes.
-_LANDMARKS = 64
+_LANDMARKS = 48
 _PROTOTYPES = 16
 
 
@@ -62,7 +63,7 @@ def find_start(inputs: Inputs, mixture: Mixture, options: Options, runtime: Runt
     sections = grouped.layout.sections
     section_size = float(np.median(np.bincount(sections)[sections]))
     found = search(
-        sample, replicates, mixture, Request(options.candidates, steps, section_size, known, init), runtime
+        sample, replicates, mixture, Request(options.candidates, steps, section_size, inputs.batches[sample.layout.sections], known, init), runtime
     )
 
     mixture = found.mixture
@@ -77,9 +78,9 @@ def find_start(inputs: Inputs, mixture: Mixture, options: Options, runtime: Runt
         field = replace(field, known=data.labels_by_site(inputs.known.codes))
     start = _extend(field, sampled, found.n_domains, runtime.rng)
 
-    pooling = max(POOLING, mixture.scale.steps)
-    landmarks = _landmarks(data, pooling) if defaults.spatial_axes and data.scores.shape[1] else None
-    learnt = record_embedding(projection, features, landmarks, pooling)
+    learnt = record_embedding(projection, features)
+    if defaults.spatial_axes and data.scores.shape[1]:
+        learnt = learnt.assign(_landmarks(data, inputs, max(POOLING, mixture.scale.steps)))
     findings = found.comparisons
     if "steps" in findings.coords:
         findings = findings.assign_coords(steps=findings["steps"] * group)
@@ -146,8 +147,19 @@ def _extend(field: Field, sampled: np.ndarray, k: int, rng: np.random.Generator)
     return settle(field, labels, k, rng)
 
 
-def _landmarks(data: Observations, pooling: float) -> Landmarks:
-    return Landmarks.of(pool(data.scores, data.graph, pooling), _LANDMARKS)
+def _landmarks(data: Observations, inputs: Inputs, pooling: float) -> dict[str, object]:
+    """Typical points of the pooled scores, and the summed counts of the locations around each."""
+    pooled = pool(data.scores, data.graph, pooling)
+    landmarks = Landmarks.of(pooled, _LANDMARKS)
+    stored = {
+        "landmarks": (("landmark", "axis"), landmarks.points),
+        "radius": landmarks.radius,
+        "landmark_pooling": float(pooling),
+    }
+    if inputs.technique.counts is not None:
+        groups = np.unique(nearest_centre(pooled, landmarks.points), return_inverse=True)[1]
+        stored["group_counts"] = sum_counts(inputs.technique, groups[data.site], groups.max() + 1)
+    return stored
 
 
 def _with_votes(problem: Problem, found: Partition, sample: Observations, runtime: Runtime) -> Problem:

@@ -5,17 +5,14 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from .embedding.alignment import Landmarks
 from .embedding.axes import Axes
 from .embedding.features import Features
 from .embedding.projection import Projection
 from .kmeans import nearest_centre
 
 
-def record_embedding(
-    projection: Projection, features: Features, landmarks: Landmarks | None, pooling: float
-) -> xr.Dataset:
-    """`landmarks` are those of the scores after `pooling` steps."""
+def record_embedding(projection: Projection, features: Features) -> xr.Dataset:
+    """The maps from the profiles' columns to the values that the emission sees."""
     assert features.centre is not None
     stored = xr.Dataset({"centre": ("component", features.centre), "gain": ("component", features.gain)})
     stored["softness"] = features.softness
@@ -26,10 +23,6 @@ def record_embedding(
     for index, axes in enumerate(projection.modality_axes.values()):
         stored[f"origin_{index}"] = f"input_{index}", axes.origin
         stored[f"axes_{index}"] = (f"input_{index}", f"axis_{index}"), axes.directions
-    if landmarks is not None:
-        stored["landmarks"] = ("landmark", "axis"), landmarks.points
-        stored["radius"] = landmarks.radius
-        stored["landmark_pooling"] = float(pooling)
     return stored.assign_attrs(unit_length=features.unit_length)
 
 

@@ -11,6 +11,8 @@ from ...spatial.pooling import pool
 from .embedding.alignment import Landmarks, find_shift
 from .embedding.features import Features
 from .embedding.observations import Observations
+from .familiarity import compare, sum_counts
+from .profiles import Technique
 from .kmeans import nearest_centre
 from .problem import Inputs, Problem
 from .sampler.mixture import Mixture
@@ -44,7 +46,7 @@ def pose_transfer(inputs: Inputs, mixture: Mixture, fit: Fit, runtime: Runtime) 
     data = projection._replace(offsets=unshifted).apply(inputs.observations, sections)
     unfamiliar = None
     if "landmarks" in learnt:
-        data, unfamiliar = _laid_over(data, learnt, runtime)
+        data, unfamiliar = _laid_over(data, inputs.technique, learnt, runtime)
 
     # A normal distribution loses a component, here the density of nuclei, by dropping its entries.
     measured = slice(learnt.sizes["component"] - (bool(chosen["density"]) and not has_image))
@@ -69,23 +71,38 @@ def pose_transfer(inputs: Inputs, mixture: Mixture, fit: Fit, runtime: Runtime) 
     return Problem(field, start, mixture, inputs, data, votes, learnt, findings, fixed, unfamiliar)
 
 
-def _laid_over(data: Observations, learnt: xr.Dataset, runtime: Runtime) -> tuple[Observations, np.ndarray]:
-    """Shift each section onto the fit's landmarks, and mark the sites that still lie far from all of them."""
+def _laid_over(
+    data: Observations, technique: Technique, learnt: xr.Dataset, runtime: Runtime
+) -> tuple[Observations, np.ndarray]:
+    """Shift each section onto the fit's landmarks, and mark the sites that are like none of the fit's."""
     reference = Landmarks(learnt["landmarks"].to_numpy(), float(learnt["radius"]))
     pooled = pool(data.scores, data.graph, float(learnt["landmark_pooling"]))
+    members = data.layout.members
+    landmarks = [Landmarks.of(pooled[rows]) for rows in members]
+    firsts = np.cumsum([0, *(len(own.points) for own in landmarks)])
+    groups = np.empty(len(data), np.intp)
+    for rows, own, first in zip(members, landmarks, firsts, strict=False):
+        groups[rows] = first + nearest_centre(pooled[rows], own.points)
+    counts = sum_counts(technique, groups[data.site], firsts[-1]) if "group_counts" in learnt else None
+
     scores = data.scores.copy()
-    unfamiliar = np.zeros(len(data), bool)
-    for rows in data.layout.members:
-        own = Landmarks.of(pooled[rows])
+    is_new = np.zeros(firsts[-1], bool)
+    for rows, own, first in zip(members, landmarks, firsts, strict=False):
+        span = slice(first, first + len(own.points))
+        # Centring would lay any tissue over the fit's, so a section must first show that it is as varied.
+        may_centre = own.spread > 0.5 * reference.spread
+        if counts is not None:
+            comparison = compare(counts[span], learnt["group_counts"])
+            may_centre |= comparison.is_same_organ and comparison.variety > 0.25
+            is_new[span] = comparison.is_new
         usual = learnt["offsets"].to_numpy()
-        # Centring would lay any tissue over the fit's, so a section must first show the fit's own variation.
-        if own.spread > 0.5 * reference.spread:
+        if may_centre:
             usual = np.vstack([usual, pooled[rows].mean(axis=0, dtype=np.float64)])
         shift = find_shift(own, reference, usual)
         scores[rows] -= shift.astype(np.float32)
         reach = max(_RADII * max(own.radius, reference.radius), _SPREAD * reference.spread)
-        is_far = reference.distance(own.points - shift) > reach
-        unfamiliar[rows] = is_far[nearest_centre(pooled[rows], own.points)]
+        is_new[span] |= reference.distance(own.points - shift) > reach
+    unfamiliar = is_new[groups]
     if unfamiliar.any():
         runtime.note(
             f"{unfamiliar.mean():.0%} of this table is another kind of tissue than any that the fit saw. "

@@ -20,7 +20,7 @@ _LEAST_OVERLAP = 0.1
 #: A batch moves most genes. Between two domains, the median gene's log2 ratio stays below this.
 _LEAST_BATCH_EFFECT = 0.08
 #: A section that varies less than this, over its squared distance from the others, is of one kind of tissue.
-_LEAST_VARIATION = 0.05
+_LEAST_VARIATION = 0.015
 
 
 def join_batches(

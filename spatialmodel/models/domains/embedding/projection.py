@@ -16,7 +16,7 @@ from .axes import Axes, within_groups
 from .observations import Observations
 
 #: The components that are kept of a further modality.
-_MODALITY_COMPONENTS = 6
+_MODALITY_COMPONENTS = 10
 
 
 class Projection(NamedTuple):

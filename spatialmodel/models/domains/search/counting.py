@@ -38,11 +38,12 @@ class Step(NamedTuple):
 
 
 def rank_candidates(
-    data: Observations, mixture: Mixture, candidates: Sequence[int] | None, n_clear: int, runtime: Runtime
+    data: Observations, mixture: Mixture, candidates: Sequence[int] | None, clear: np.ndarray, batch: np.ndarray, runtime: Runtime
 ) -> xr.Dataset:
     """Score each number of domains. Without `candidates`, all up to well past the best are scored."""
     defaults = mixture.defaults
     covariation = Covariation.of_all(data, mixture)
+    n_clear = _count_clear(clear, batch)
     # More components than usual were kept because many domains may need them.
     usual = _FIRST_GROUPS + 2 * max(data.scores.shape[1] - defaults.n_components, 0)
     n_groups = max(min(usual, len(data) // 10), 3 * max(n_clear, *candidates or [1]) // 2)
@@ -50,7 +51,7 @@ def rank_candidates(
 
     field = mixture.field(data)
     streams = runtime.rng.spawn(_PATHS)
-    paths = runtime.map(_merge_path, streams, field, covariation, n_groups, label="Numbers of domains")
+    paths = runtime.map(_merge_path, streams, field, covariation, batch, n_groups, label="Numbers of domains")
     by_k = list(zip(*paths, strict=True))
     explained = np.array([np.mean([step.explained for step in steps]) for steps in by_k])
     score = score_candidates(explained, n_clear, len(data), mixture)
@@ -93,16 +94,28 @@ def clear_domains(data: Observations, mixture: Mixture, runtime: Runtime) -> np.
         n_groups = min(2 * n_groups, most)
 
 
+def _count_clear(clear: np.ndarray, batch: np.ndarray) -> int:
+    """Every patient's tumour stands clear of the others'. So such domains count only if most are shared."""
+    table = (summing(clear) @ summing(batch).T).toarray()
+    n_shared = int((table.max(axis=1) < 0.9 * table.sum(axis=1)).sum())
+    return len(table) if not batch.any() or 2 * n_shared >= len(table) else max(n_shared, 1)
+
+
 def _merge_path(
-    rng: np.random.Generator, field: Field, covariation: Covariation, n_groups: int
+    rng: np.random.Generator, field: Field, covariation: Covariation, batch: np.ndarray, n_groups: int
 ) -> list[Step]:
     """Partitions into 1 to `n_groups` domains, found by merging from the most."""
     state = over_cluster(field, guide(field), n_groups, rng)
-    path = [Step(state.labels, covariation.explained(state.labels))]
-    while state.n_domains > 1:
+    path = []
+    while True:
+        explained = covariation.explained(state.labels)
+        if batch.any():
+            # What one batch says of the others counts as much as what it says of itself.
+            explained = (explained + covariation.explained_by_others(state.labels, batch)) / 2
+        path.append(Step(state.labels, explained))
+        if state.n_domains == 1:
+            return path[::-1]
         state = merge_cheapest(field, state, rng)
-        path.append(Step(state.labels, covariation.explained(state.labels)))
-    return path[::-1]
 
 
 def _agreement(steps: Sequence[Step]) -> float:

@@ -26,7 +26,7 @@ from .weights import weigh_composition, weigh_modalities
 _PILOT_DOMAINS = 6
 #: Each scale is tried with this many of the ways of scaling the scores' lengths.
 _SCOUTS = 3
-_UNIT_LENGTHS = ("softly", "never", "before", "after")
+_UNIT_LENGTHS = ("softly", "never", "before", "softly", "never", "after")
 
 
 class Request(NamedTuple):
@@ -38,6 +38,8 @@ class Request(NamedTuple):
     steps: float | None
     #: The number of sites in a typical section, of which the search may see only a sample.
     section_size: float
+    #: Each site's batch.
+    batch: np.ndarray
     #: Each site's label where it is known, or to start from. -1 elsewhere.
     known: np.ndarray | None = None
     init: np.ndarray | None = None
@@ -92,7 +94,7 @@ def search(
         )
     else:
         clear = clear_domains(data, mixture, runtime)
-        comparisons = rank_candidates(data, mixture, candidates, clear.max() + 1, runtime)
+        comparisons = rank_candidates(data, mixture, candidates, clear, request.batch, runtime)
         k = int(comparisons["candidate_score"].idxmax())
     if request.known is not None:
         k = max(k, request.known.max() + 1)

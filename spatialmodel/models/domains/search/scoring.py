@@ -46,10 +46,21 @@ class Covariation(NamedTuple):
 
     def explained(self, labels: np.ndarray) -> float:
         """The share that is gone from the residuals."""
-        residuals = within_groups(self.values, labels)
-        return float(
-            1 - np.einsum("ij,ij->", residuals, self.graph @ residuals, dtype=np.float64) / self.total
-        )
+        return self._gone_from(within_groups(self.values, labels))
+
+    def explained_by_others(self, labels: np.ndarray, batch: np.ndarray) -> float:
+        """The same, with each domain's mean taken from the other batches."""
+        cells, cell = np.unique(labels.astype(np.intp) * (batch.max() + 1) + batch, return_inverse=True)
+        label = cells // (batch.max() + 1)
+        sums = summing(cell) @ np.column_stack([self.values, np.ones(len(labels), np.float32)])
+        others = (summing(label) @ sums)[label] - sums
+        # A mean of a few sites is pulled towards the whole tissue's, which is zero.
+        means = others[:, :-1] / (others[:, -1:] + 10)
+        return self._gone_from(self.values - means[cell])
+
+    def _gone_from(self, residuals: np.ndarray) -> float:
+        left = np.einsum("ij,ij->", residuals, self.graph @ residuals, dtype=np.float64)
+        return float(1 - left / self.total)
 
 
 def border_share(labels: np.ndarray, graph: sp.csr_array) -> float:

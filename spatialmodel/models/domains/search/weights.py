@@ -11,6 +11,7 @@ from ..embedding.observations import Observations
 from ..sampler.mixture import Mixture
 from .modes import best_mode
 from .scoring import Covariation
+from .separation import find_clear
 
 _TRIALS = 4
 
@@ -41,30 +42,36 @@ def weigh_modalities(data: Observations, mixture: Mixture, k: int, runtime: Runt
     One that agrees with the expression, or that divides what the expression leaves whole, costs it nothing.
     A stain's gradient or another section's image draws borders of its own, and does.
     """
-    defaults = mixture.defaults
-    expression = Covariation.of(data.scores, data.graph)
-    for name, values in data.modalities.items():
-        weights = (
-            [0.0, *defaults.modality_weights]
-            if shared_by_neighbours(values, data.graph, runtime.rng)
-            else [0.0]
-        )
-        trials = [
-            replace(mixture, modality_weights=mixture.modality_weights | {name: weight}) for weight in weights
-        ]
-        if (
-            len(trials) > 1
-            and data.scores.shape[1]
-            and shared_by_neighbours(data.scores, data.graph, runtime.rng)
-        ):
-            tasks = list(zip(trials, runtime.rng.spawn(len(trials)), strict=True))
-            explained = np.array(
-                runtime.map(_explained, tasks, data, expression, k, label=f"Weighing {name}")
-            )
-            harmless = explained >= explained[0] - defaults.modality_cost
-            trials = trials[: np.logical_and.accumulate(harmless).sum()]
-        mixture = trials[-1]
+    for name in data.modalities:
+        weight = _modality_weight(name, data, mixture, k, runtime)
+        mixture = _with_weight(mixture, name, weight)
     return mixture
+
+
+def _modality_weight(name: str, data: Observations, mixture: Mixture, k: int, runtime: Runtime) -> float:
+    defaults = mixture.defaults
+    if not shared_by_neighbours(data.modalities[name], data.graph, runtime.rng):
+        return 0.0
+    weights = [0.0, *defaults.modality_weights]
+    if not shared_by_neighbours(data.scores, data.graph, runtime.rng):
+        return weights[-1]
+    trials = [_with_weight(mixture, name, weight) for weight in weights]
+    expression = Covariation.of(data.scores, data.graph)
+    tasks = list(zip(trials, runtime.rng.spawn(len(trials)), strict=True))
+    explained = np.array(runtime.map(_explained, tasks, data, expression, k, label=f"Weighing {name}"))
+    harmless = 1 - explained <= (1 + defaults.modality_cost) * (1 - explained[0]) + 0.01
+    weight = weights[np.logical_and.accumulate(harmless).sum() - 1]
+    if weight < weights[-1]:
+        # A clear domain of its own may take the place of one that merely sliced the expression.
+        n_groups = min(3 * k + 6, len(data), 255)
+        without, with_it = (find_clear(data, trial, n_groups, runtime) for trial in (trials[0], trials[-1]))
+        if with_it.max() > without.max() and expression.explained(with_it) > explained[0] - 0.1:
+            return weights[-1]
+    return weight
+
+
+def _with_weight(mixture: Mixture, name: str, weight: float) -> Mixture:
+    return replace(mixture, modality_weights=mixture.modality_weights | {name: weight})
 
 
 def _explained(
