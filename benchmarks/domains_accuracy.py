@@ -1,133 +1,129 @@
-"""The accuracy of the default domains: `python benchmarks/domains_accuracy.py [PART ...] [--seeds N]`."""
+"""The domains against annotations: `python benchmarks/domains_accuracy.py [PART ...] [--seeds N]`."""
 
-import argparse
 from itertools import combinations
 
-import anndata
 import numpy as np
 import pandas as pd
-from common import SECTIONS, ari, section
-from domains_simulation import rough_tissue
-from scipy.optimize import linear_sum_assignment
+from common import ari, section
+from domains_common import STUDIES, fit, joined, load, main
+from sklearn.metrics import adjusted_mutual_info_score
 
 import spatialmodel as sm
 
-GROUPS = {
-    "DLPFC": (0.58, ["dlpfc_151507", "dlpfc_151510", "dlpfc_151673", "dlpfc_151674"]),
-    "mPFC": (0.83, ["starmap_mpfc_BZ5", "starmap_mpfc_BZ14"]),
-    "visual cortex": (0.62, ["starmap_visual_cortex"]),
-    "MERFISH": (0.52, [f"merfish_hypothalamus_{name}" for name in ("04", "14", "24")]),
-    "osmFISH": (0.65, ["osmfish_cortex"]),
-    "HER2": (0.40, ["her2_A1", "her2_B1", "her2_C1", "her2_H1"]),
-    "breast": (0.64, ["iimpact_breast"]),
-}
-JOINT = {"DLPFC": (0.60, slice(2, 4)), "mPFC": (0.82, slice(2)), "MERFISH": (0.50, slice(3))}
 
-
-def load(name):
-    data = section(name)
-    if name.startswith("her2"):
-        sm.pp.composition(data, sm.read_nuclei(SECTIONS / f"{name}_nuclei.csv.gz"))
-    if name == "iimpact_breast":
-        data.obsm["composition"] = data.obsm["nuclei_counts"]
-    return data
-
-
-def labels(data, seed, k=None, **options):
-    use_rep = None if data.n_vars else "X_pca"
-    sm.tl.domains(data, k or data.obs["label"].nunique(), use_rep=use_rep, rng=seed, **options)
-    return data.obs["domain"].copy()
-
-
-def score(data, seeds, **options):
-    """The mean ARI with the annotation, and between seeds."""
-    found = [labels(data, seed, **options) for seed in seeds]
-    agreement = [ari(*pair) for pair in combinations(found, 2)] or [np.nan]
-    return np.mean([ari(data.obs["label"], one) for one in found]), np.mean(agreement)
+def zonation(data):
+    """The share of the lobules' zonation that the domains explain."""
+    totals = np.asarray(data.X.sum(axis=1))
+    genes = ["Glul", "Cyp2e1", "Oat", "Sds", "Cyp2f2", "Hal"]
+    logs = np.log1p(data[:, genes].X.toarray() / totals * np.median(totals))
+    score = pd.Series(logs @ [1, 1, 1, -1, -1, -1], data.obs_names)
+    return score.groupby(data.obs["domain"], observed=True).transform("mean").var() / score.var()
 
 
 def single(seeds):
-    agreements = []
-    for group, (target, names) in GROUPS.items():
-        accuracy, agreement = np.array([score(load(name), seeds) for name in names]).T
-        agreements += list(agreement)
+    means = []
+    for study, names in STUDIES.items():
+        rows = []
+        between = []
+        for name in names:
+            data = load(name)
+            found = []
+            for seed in seeds:
+                found.append(fit(data, seed))
+                rows.append({"section": name, "ARI": ari(data.obs["label"], found[-1])})
+                if study == "liver":
+                    rows[-1]["zonation"] = zonation(data)
+                if "fov" in data.obs:
+                    rows[-1]["AMI with fov"] = adjusted_mutual_info_score(data.obs["fov"], found[-1].cat.codes)
+            between += [ari(*pair) for pair in combinations(found, 2)]
+        table = pd.DataFrame(rows).set_index("section")
+        means.append(table["ARI"].mean())
+        each = table["ARI"].groupby("section", sort=False).mean().round(2).tolist()
         print(
-            f"{group}: {accuracy.mean():.3f} (target {target})",
-            accuracy.round(3),
-            "seeds",
-            agreement.round(2),
+            f"{study}: {table.mean().round(3).to_dict()}, each {each}, lowest {table['ARI'].min():.2f}, "
+            f"between seeds {np.mean(between or [np.nan]):.2f}",
+            flush=True,
         )
-    print(f"Agreement between seeds: {np.mean(agreements):.3f} (target 0.9)")
+    print(f"Mean of the studies: {np.mean(means):.3f}")
 
 
-def nuclei(seeds):
-    for group in ("HER2", "breast"):
-        without, shuffled = [], []
-        for data in map(load, GROUPS[group][1]):
-            without.append(score(data, seeds, composition=None)[0])
-            data.obsm["shuffled"] = np.random.default_rng(0).permutation(np.asarray(data.obsm["composition"]))
-            shuffled.append(score(data, seeds, composition="shuffled")[0])
-        print(f"{group}: without nuclei {np.mean(without):.3f}, shuffled {np.mean(shuffled):.3f}")
+def auto(seeds):
+    means = []
+    for study, names in STUDIES.items():
+        scores = []
+        chosen = []
+        for data in map(load, names):
+            found = [fit(data, seed, "auto") for seed in seeds]
+            scores += [ari(data.obs["label"], labels) for labels in found]
+            chosen.append(f"{[labels.nunique() for labels in found]} for {data.obs['label'].nunique()}")
+        means.append(np.mean(scores))
+        print(f"{study}: ARI {means[-1]:.3f}; {', '.join(chosen)}", flush=True)
+    print(f"Mean of the studies: {np.mean(means):.3f}")
+
+
+def mean_ari(data, seeds, k=None, truth="label", **options):
+    return np.mean([ari(data.obs[truth], fit(data, seed, k, **options)) for seed in seeds]).round(3)
 
 
 def joint(seeds):
-    source, target = map(load, GROUPS["mPFC"][1])
+    source, target = map(load, STUDIES["mPFC"])
     transferred = []
     for seed in seeds:
         sm.tl.transfer(target, sm.tl.domains(source, 4, rng=seed), rng=seed)
         transferred.append(ari(target.obs["label"], target.obs["domain"]))
-    print(f"Transfer from BZ5 to BZ14: {np.mean(transferred):.3f} (target 0.75)")
-    for group, (goal, chosen) in JOINT.items():
-        data = anndata.concat(
-            [load(name) for name in GROUPS[group][1][chosen]], label="slide", index_unique="-"
-        )
-        print(f"{group} in one fit: {score(data, seeds, section_key='slide')[0]:.3f} (target {goal})")
+    print(f"Transfer from BZ5 to BZ14: {np.mean(transferred):.3f}")
+    for names in (STUDIES["DLPFC"][2:], STUDIES["mPFC"], STUDIES["MERFISH"]):
+        print(f"{names} in one fit:", mean_ari(joined(list(map(load, names))), seeds, section_key="slide"))
+
+    whole = section("dlpfc_151673")
+    whole = whole[whole.obs["label"].notna()].copy()
+    print("DLPFC 151673 whole:", mean_ari(whole, seeds))
+    whole.obs["slide"] = whole.obs["label"].astype(str).str.contains("[123]").astype(str)
+    cores = [sm.datasets.tissue(900, rng=core) for core in range(12)]
+    cores = joined([data[data.obs["true_domain"].cat.codes == i % 4] for i, data in enumerate(cores)])
+    cores.obs["label"] = cores.obs["true_domain"]
+    for name, data in (("Its halves", whole), ("Uniform cores", cores)):
+        data.obs["batch"] = "one"
+        for batch_key in ("batch", None):
+            print(f"{name}, batch_key={batch_key}:", mean_ari(data, seeds, section_key="slide", batch_key=batch_key))
 
 
-def confidence(seeds):
-    rows = []
-    for seed in seeds:
-        for k, fold in ((3, 1.5), (5, 1.8)):
-            data = rough_tissue(k, seed, fold=fold)
-            found, truth = (
-                labels(data, seed, k, composition="nuclei").cat.codes,
-                data.obs["true_domain"].cat.codes,
-            )
-            meaning = linear_sum_assignment(pd.crosstab(found, truth), maximize=True)[1]
-            zone, border = data.obs["domain_zone"].to_numpy(), data.obsm["shares"].max(axis=1) < 0.99
-            intervals, true = sm.get.composition(data), data.uns["true_composition"][meaning].ravel()
-            covered = ((intervals["lower"] <= true) & (true <= intervals["upper"])).mean()
-            right = (meaning[found] == truth).to_numpy()
-            rows.append(
-                [right[~zone].mean(), right[zone].mean(), border[zone].mean(), border.mean(), covered]
-            )
-    names = ["confident calls right", "zone calls right", "zones on borders", "tissue on borders", "coverage"]
-    print(pd.DataFrame(rows, columns=names).mean().round(3).to_string())
+def cohort(seeds):
+    patients = [f"her2_{patient}1" for patient in "ABCEFH"]
+    data = joined(list(map(section, patients)), "outer")
+    found = [fit(data, seed, 6, section_key="slide") for seed in seeds]
+    for truth in ("label", "slide"):
+        print(f"Six patients, ARI with {truth}: {np.mean([ari(data.obs[truth], one) for one in found]):.3f}")
+    for names in (patients, [*patients, "her2_B4", "her2_C2", "her2_C3", "her2_C4"]):
+        data = joined(list(map(section, names)), "outer")
+        labels = fit(data, seeds[0], "auto", section_key="slide")
+        patient = np.array([name[5] for name in names])[data.obs["slide"].cat.codes]
+        table = pd.crosstab(labels, data.obs["label"], normalize="index").round(2)
+        table["patients with 5% of their spots"] = (pd.crosstab(labels, patient, normalize="columns") > 0.05).sum(axis=1)
+        print(table.to_string())
 
 
-def count(seeds):
-    makers = {
-        "layers with modules": lambda k, seed: sm.datasets.tissue(n_domains=k, rng=seed, biology=seed),
-        "correlated noise, mixed borders": rough_tissue,
-    }
-    for name, make in makers.items():
-        for k in (1, 3, 5, 8):
-            print(f"{name}, K = {k}:", [labels(make(k, seed), seed, "auto").nunique() for seed in seeds])
+def image(seeds):
+    """The image alone, without nuclei. A rotated one stands for an image that knows nothing."""
+    from histology_maps import with_image
+
+    for name in ("iimpact_breast", "her2_A1", "st_mob_rep12", "dlpfc_151673"):
+        figures = [mean_ari(section(name), seeds)]
+        for rotated in (False, True):
+            data = with_image(name, rotated)
+            sm.pp.appearance(data)
+            figures.append(mean_ari(data, seeds, modalities=["appearance"]))
+        print(f"{name}: without, with, rotated:", *figures, flush=True)
 
 
-def real_count(seeds):
-    for name in (name for _, names in GROUPS.values() for name in names):
-        data = load(name)
-        found, truth = labels(data, seeds[0], "auto"), data.obs["label"]
-        print(f"{name}: {found.nunique()} for {truth.nunique()}, ARI {ari(truth, found):.2f}")
+def nuclei(seeds):
+    for study in ("HER2", "breast"):
+        rows = []
+        for data in map(load, STUDIES[study]):
+            data.obsm["shuffled"] = np.random.default_rng(0).permutation(np.asarray(data.obsm["composition"]))
+            rows.append([mean_ari(data, seeds, composition=key) for key in (None, "shuffled")])
+        print(f"{study}: without nuclei, shuffled:", *np.mean(rows, axis=0).round(3))
 
-
-PARTS = {part.__name__: part for part in (single, nuclei, joint, confidence, count, real_count)}
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(PARTS), help=", ".join(PARTS))
-    parser.add_argument("--seeds", type=int, default=5)
-    arguments = parser.parse_args()
-    for part in arguments.parts:
-        PARTS[part](range(arguments.seeds))
+    main(__doc__, [single, auto, joint, cohort, image, nuclei])

@@ -101,20 +101,15 @@ def _n_components(sample: Observations, defaults: Defaults, candidates: list[int
     if not defaults.spatial_axes:
         return defaults.n_components
     wanted = max(defaults.n_components, max(candidates or [0]))
-    if candidates is None and sample.scores.shape[1]:
-        wanted = max(wanted, _n_smooth_directions(sample))
+    # On small sections, components of noise look smooth as well.
+    is_large = np.bincount(sample.layout.sections).max() > 60 * wanted
+    if candidates is None and is_large and sample.scores.shape[1] > wanted:
+        scores = Axes.spatial(sample.scores, sample.graph, sample.layout.sections, MAX_DOMAINS).project(sample.scores)
+        shared = moran(scores, sample.graph).covariance
+        # Many domains give a flat spectrum, where a few give a steep one.
+        if shared[wanted] > 0.1 * shared[2]:
+            wanted = int((shared > 0.02 * shared[2]).sum())
     return max(2, min(wanted, len(sample) // 5))
-
-
-def _n_smooth_directions(sample: Observations) -> int:
-    """Many domains give a flat spectrum of directions, each with a high Moran's I."""
-    scores = Axes.spatial(sample.scores, sample.graph, sample.layout.sections, MAX_DOMAINS).project(
-        sample.scores
-    )
-    shared = moran(scores, sample.graph)
-    statistic = np.nan_to_num(shared.statistic)
-    is_smooth = statistic > max(0.15 * statistic[:10].min(), 0.08)
-    return int((is_smooth & (shared.covariance > 0.03 * shared.covariance[:10].min())).sum())
 
 
 def _replicates(inputs: Inputs, sample: Observations) -> list[np.ndarray]:

@@ -110,8 +110,8 @@ def _merge_path(
     while True:
         explained = covariation.explained(state.labels)
         if batch.any():
-            # What one batch says of the others counts as much as what it says of itself.
-            explained = (explained + covariation.explained_by_others(state.labels, batch)) / 2
+            # A domain that the other batches share is worth more than one patient's own.
+            explained = 0.75 * explained + 0.25 * covariation.explained_by_others(state.labels, batch)
         path.append(Step(state.labels, explained))
         if state.n_domains == 1:
             return path[::-1]
