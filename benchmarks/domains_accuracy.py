@@ -34,7 +34,9 @@ def single(seeds):
                 if study == "liver":
                     rows[-1]["zonation"] = zonation(data)
                 if "fov" in data.obs:
-                    rows[-1]["AMI with fov"] = adjusted_mutual_info_score(data.obs["fov"], found[-1].cat.codes)
+                    rows[-1]["AMI with fov"] = adjusted_mutual_info_score(
+                        data.obs["fov"], found[-1].cat.codes
+                    )
             between += [ari(*pair) for pair in combinations(found, 2)]
         table = pd.DataFrame(rows).set_index("section")
         means.append(table["ARI"].mean())
@@ -85,7 +87,10 @@ def joint(seeds):
     for name, data in (("Its halves", whole), ("Uniform cores", cores)):
         data.obs["batch"] = "one"
         for batch_key in ("batch", None):
-            print(f"{name}, batch_key={batch_key}:", mean_ari(data, seeds, section_key="slide", batch_key=batch_key))
+            print(
+                f"{name}, batch_key={batch_key}:",
+                mean_ari(data, seeds, section_key="slide", batch_key=batch_key),
+            )
 
 
 def cohort(seeds):
@@ -99,20 +104,24 @@ def cohort(seeds):
         labels = fit(data, seeds[0], "auto", section_key="slide")
         patient = np.array([name[5] for name in names])[data.obs["slide"].cat.codes]
         table = pd.crosstab(labels, data.obs["label"], normalize="index").round(2)
-        table["patients with 5% of their spots"] = (pd.crosstab(labels, patient, normalize="columns") > 0.05).sum(axis=1)
+        table["patients with 5% of their spots"] = (
+            pd.crosstab(labels, patient, normalize="columns") > 0.05
+        ).sum(axis=1)
         print(table.to_string())
 
 
 def image(seeds):
     """The image alone, without nuclei. A rotated one stands for an image that knows nothing."""
-    from histology_maps import with_image
+    from histology_maps import slide
 
     for name in ("iimpact_breast", "her2_A1", "st_mob_rep12", "dlpfc_151673"):
         figures = [mean_ari(section(name), seeds)]
-        for rotated in (False, True):
-            data = with_image(name, rotated)
+        data = slide(name)
+        (picture,) = data.images.values()
+        for pixels in (picture.data, picture.data[:, ::-1, ::-1]):
+            picture.data = pixels
             sm.pp.appearance(data)
-            figures.append(mean_ari(data, seeds, modalities=["appearance"]))
+            figures.append(mean_ari(data["table"], seeds, modalities=["appearance"]))
         print(f"{name}: without, with, rotated:", *figures, flush=True)
 
 

@@ -1,4 +1,4 @@
-"""Checks of the domains that need no annotation: `python benchmarks/domains_checks.py [PART ...] [--seeds N]`."""
+"""Checks that need no annotation: `python benchmarks/domains_checks.py [PART ...] [--seeds N]`."""
 
 import numpy as np
 import pandas as pd
@@ -60,7 +60,9 @@ def depth(seeds):
         angles = np.linspace(0, np.pi, 12, endpoint=False)
         along = data.obsm["spatial"] @ np.array([np.cos(angles), np.sin(angles)])
         truth = pd.factorize(data.obs["label"])[0]
-        half = min((along > np.median(along, axis=0)).T, key=lambda side: adjusted_mutual_info_score(truth, side))
+        half = min(
+            (along > np.median(along, axis=0)).T, key=lambda side: adjusted_mutual_info_score(truth, side)
+        )
         rises = []
         chosen = []
         for seed in seeds:
@@ -73,7 +75,10 @@ def depth(seeds):
             expected = np.outer(data.X.sum(axis=1), data.X.sum(axis=0)) / data.X.sum()
             flat.X = sp.csr_matrix(np.random.default_rng(seed).poisson(expected), dtype=np.float32)
             chosen.append(fit(flat, seed, "auto").nunique())
-        print(f"{name}: AMI with the dry half rises by {np.mean(rises):.3f}; one profile gives K = {chosen}", flush=True)
+        print(
+            f"{name}: AMI with the dry half rises by {np.mean(rises):.3f}; one profile gives K = {chosen}",
+            flush=True,
+        )
 
 
 def best_f1(data):
@@ -98,7 +103,9 @@ def counts(seeds):
     makers = {"dry patch": dry, "gradient": gradient, "0.5% of the cells": rare, "lines": lines}
     makers |= {f"{k} clear domains": many(k) for k in (20, 30, 60)}
     for k in (1, 3, 5, 8):
-        makers[f"{k} layers with modules"] = lambda seed, k=k: sm.datasets.tissue(n_domains=k, rng=seed, biology=seed)
+        makers[f"{k} layers with modules"] = lambda seed, k=k: sm.datasets.tissue(
+            n_domains=k, rng=seed, biology=seed
+        )
         makers[f"{k} rough domains"] = lambda seed, k=k: rough_tissue(k, seed)
     for name, make in makers.items():
         rows = []
@@ -109,7 +116,10 @@ def counts(seeds):
             rows.append((labels.nunique(), ari(data.obs["true_domain"], labels), best_f1(data)))
             statuses |= set(sm.get.domains(data)["status"])
         chosen, scores, f1 = np.transpose(rows)
-        print(f"{name}: K = {chosen.astype(int)}, ARI {scores.mean():.2f}, F1 {f1.mean():.2f}, {statuses}", flush=True)
+        print(
+            f"{name}: K = {chosen.astype(int)}, ARI {scores.mean():.2f}, F1 {f1.mean():.2f}, {statuses}",
+            flush=True,
+        )
 
 
 def zones(seeds):

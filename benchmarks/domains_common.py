@@ -56,7 +56,9 @@ def kept(labels, other):
     """Whether each location has the same label in `other`, once the two sets of labels are matched."""
     table = pd.crosstab(labels, other)
     rows, columns = linear_sum_assignment(table, maximize=True)
-    return labels.astype(object).map(dict(zip(table.index[rows], table.columns[columns], strict=True))) == other
+    return (
+        labels.astype(object).map(dict(zip(table.index[rows], table.columns[columns], strict=True))) == other
+    )
 
 
 def thinned(data, share, seed):

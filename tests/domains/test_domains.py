@@ -89,6 +89,7 @@ def test_zones_and_contacts_follow_the_layers(fitted):
     assert richness["n_zone"].sum() == zones["n_locations"].sum()
 
 
+@pytest.mark.usefixtures("few_replicates")
 def test_image_weight_is_learnt_and_can_be_varied():
     data = with_nuclei(tissue(fold_change=1.1))
     assert 0.05 < fit(data).estimates.attrs["image_weight"] < 0.5
@@ -112,6 +113,7 @@ def test_image_weight_is_learnt_and_can_be_varied():
     ],
     ids=str,
 )
+@pytest.mark.usefixtures("few_replicates")
 def test_every_variant_fits_and_transfers(options, tmp_path):
     source, target = (with_nuclei(tissue(rng=seed)) for seed in (0, 1))
     fit(source, **options).save(tmp_path / "fit.zarr")
@@ -121,6 +123,7 @@ def test_every_variant_fits_and_transfers(options, tmp_path):
 
 
 @pytest.mark.parametrize("k", [1, 3, 5])
+@pytest.mark.usefixtures("few_replicates")
 def test_number_of_domains_is_found(k):
     data = tissue(625, k, n_modules=1)
     fit(data, "auto", n_components=10)
@@ -166,6 +169,7 @@ def sections(kept, shift=0.4):
 @pytest.mark.parametrize(
     "kept", [[(0, 1, 2), (1, 2, 3)], [(0, 1, 2, 3), (0, 1), (2,)], [(0, 1, 2), (3,)]], ids=str
 )
+@pytest.mark.usefixtures("few_replicates")
 def test_batch_shifts_go_and_a_domain_of_one_section_stays(kept):
     data = sections(kept)
     fit(data, 4, section_key="slide")
@@ -173,6 +177,7 @@ def test_batch_shifts_go_and_a_domain_of_one_section_stays(kept):
     assert list((sm.get.domain_sections(data) > 30).sum()) == [len(domains) for domains in kept]
 
 
+@pytest.mark.usefixtures("few_replicates")
 def test_unmeasured_genes_are_not_taken_for_zeros():
     first, second = tissue(), tissue(rng=1)
 
@@ -189,6 +194,7 @@ def test_unmeasured_genes_are_not_taken_for_zeros():
         fit(joined(slice(41), slice(39, None)), section_key="slide")
 
 
+@pytest.mark.usefixtures("few_replicates")
 def test_transfer_aligns_genes_by_name():
     source, target = tissue(), tissue(rng=1)
     result = fit(source)
@@ -200,6 +206,7 @@ def test_transfer_aligns_genes_by_name():
         sm.tl.transfer(target[:, :5].copy(), result)
 
 
+@pytest.mark.usefixtures("few_replicates")
 def test_three_dimensions_from_an_embedding_alone():
     rng = np.random.default_rng(0)
     points = rng.random((700, 3))
@@ -223,6 +230,7 @@ def test_large_sparse_tissue_is_searched_in_groups_and_labelled_singly(monkeypat
 
 @pytest.mark.parametrize(("n", "k"), [(200, 1), (200, 6), (3, 3), (4, "auto"), (12, 12)])
 @pytest.mark.parametrize("preset", [None, "iimpact"])
+@pytest.mark.usefixtures("few_replicates")
 def test_noise_gives_exactly_the_domains_asked_for(n, k, preset):
     data = tissue(n, 1)
     fit(data, k, preset=preset)
@@ -230,6 +238,7 @@ def test_noise_gives_exactly_the_domains_asked_for(n, k, preset):
     assert data.obs["domain_confidence"].notna().all()
 
 
+@pytest.mark.usefixtures("few_replicates")
 def test_duplicates_and_an_isolated_spot():
     data = tissue(layout="irregular", fold_change=4)
     data = anndata.concat([data, data[:40]], index_unique="-")
@@ -276,6 +285,7 @@ def test_zones_islands_and_missing_labels_on_a_line():
     assert list(call_labels(np.array([[0.9, 0.1], [0.6, 0.4], [0.8, 0.2]]), keep_all=True)) == [0, 1, 0]
 
 
+@pytest.mark.usefixtures("few_replicates")
 def test_a_cropped_image_does_no_harm():
     data = tissue(900, 4, n_genes=120, fold_change=1.5)
     nuclei = sm.datasets.nuclei(data)
@@ -290,6 +300,7 @@ def test_domains_in_noise_are_called_unstable():
     assert set(sm.get.domains(noise)["status"]) == {"unstable"}
 
 
+@pytest.mark.usefixtures("few_replicates")
 def test_transfer_to_unrelated_tissue_is_noted():
     data = tissue()
     other = data[:, np.random.default_rng(0).permutation(data.n_vars)].copy()

@@ -2,7 +2,9 @@
 
 import spatialmodel as sm
 
+from .emission import StudentT
 from .encoder import StainAmounts
+from .engine import UntilConverged
 from .hotspots import Hotspots, SignatureScore
 from .kernel import RationalQuadratic
 from .label_prior import DirectionalPotts
@@ -19,6 +21,8 @@ __all__ = [
     "RationalQuadratic",
     "SignatureScore",
     "StainAmounts",
+    "StudentT",
+    "UntilConverged",
 ]
 
 
@@ -33,4 +37,6 @@ def spatialmodel_components() -> list[type]:
         RationalQuadratic,
         SignatureScore,
         StainAmounts,
+        StudentT,
+        UntilConverged,
     ]

@@ -28,6 +28,8 @@ def test_the_entry_point_registers_every_part():
         "hotspots",
         "loom",
         "one_sided",
+        "student_t",
+        "until_converged",
         "rational_quadratic",
         "signature_score",
         "stain_amounts",

@@ -77,5 +77,7 @@ def _outside_hull(point: np.ndarray, corners: np.ndarray) -> np.ndarray:
     """The difference from the nearest convex blend of `corners`."""
     differences = (corners - point).T
     # Least squares with this last row gives the right weights, but for their sum.
-    weights = nnls(np.vstack([differences, np.ones(len(corners))]), np.r_[np.zeros(len(point)), 1], maxiter=10_000)[0]
+    weights = nnls(
+        np.vstack([differences, np.ones(len(corners))]), np.r_[np.zeros(len(point)), 1], maxiter=10_000
+    )[0]
     return -differences @ weights / weights.sum()

@@ -13,7 +13,8 @@ from ...spatial.patches import summing
 from ...spatial.pooling import pool
 from .defaults import Defaults
 from .embedding.alignment import POOLING, Landmarks
-from .embedding.axes import Axes
+from .embedding.axes import Axes, shared_by_neighbours
+from .embedding.composition import pearson_residuals
 from .embedding.observations import Observations
 from .embedding.projection import Projection, project_replicates
 from .familiarity import sum_counts
@@ -24,7 +25,7 @@ from .sampler.mixture import Mixture
 from .search.consensus import count_votes
 from .search.modes import guide, settle
 from .search.partition import Partition, Request, search
-from .search.weights import weigh_within
+from .search.weights import Structured, weigh_within
 from .storage import record_embedding, votes_of_prototypes
 
 #: The numbers of typical points that stand for the tissue in a transfer, and for each domain's votes.
@@ -51,6 +52,7 @@ def find_start(inputs: Inputs, mixture: Mixture, options: Options, runtime: Runt
     sample = grouped.sample(defaults.sample_size, defaults.patch_size)
 
     width = options.n_components or _n_components(sample, defaults, options.candidates)
+    structured = _structured(sample)
     projection = Projection.learn(sample, inputs.batches, width, defaults)
     data = projection.apply(observations, inputs.batches)
     sample = data if sample is observations else projection.apply(sample, inputs.batches)
@@ -63,7 +65,19 @@ def find_start(inputs: Inputs, mixture: Mixture, options: Options, runtime: Runt
     sections = grouped.layout.sections
     section_size = float(np.median(np.bincount(sections)[sections]))
     found = search(
-        sample, replicates, mixture, Request(options.candidates, steps, section_size, inputs.batches[sample.layout.sections], known, init), runtime
+        sample,
+        replicates,
+        mixture,
+        Request(
+            options.candidates,
+            steps,
+            structured,
+            section_size,
+            inputs.batches[sample.layout.sections],
+            known,
+            init,
+        ),
+        runtime,
     )
 
     mixture = found.mixture
@@ -84,8 +98,19 @@ def find_start(inputs: Inputs, mixture: Mixture, options: Options, runtime: Runt
     findings = found.comparisons
     if "steps" in findings.coords:
         findings = findings.assign_coords(steps=findings["steps"] * group)
+    findings.attrs["is_spatial"] = any(structured) or known is not None or not defaults.n_replicates
     problem = Problem(field, start, mixture, inputs, data, None, learnt, findings)
     return _with_votes(problem, found, sample, runtime) if found.replicates else problem
+
+
+def _structured(sample: Observations) -> Structured:
+    residuals = pearson_residuals(sample.composition, np.zeros(len(sample), np.intp))
+    modalities = {
+        name for name, values in sample.modalities.items() if shared_by_neighbours(values, sample.graph)
+    }
+    return Structured(
+        *(shared_by_neighbours(values, sample.graph) for values in (sample.scores, residuals)), modalities
+    )
 
 
 def _group_size(inputs: Inputs, defaults: Defaults, steps: float | None) -> float:
@@ -104,7 +129,9 @@ def _n_components(sample: Observations, defaults: Defaults, candidates: list[int
     # On small sections, components of noise look smooth as well.
     is_large = np.bincount(sample.layout.sections).max() > 60 * wanted
     if candidates is None and is_large and sample.scores.shape[1] > wanted:
-        scores = Axes.spatial(sample.scores, sample.graph, sample.layout.sections, MAX_DOMAINS).project(sample.scores)
+        scores = Axes.spatial(sample.scores, sample.graph, sample.layout.sections, MAX_DOMAINS).project(
+            sample.scores
+        )
         shared = moran(scores, sample.graph).covariance
         # Many domains give a flat spectrum, where a few give a steep one.
         if shared[wanted] > 0.1 * shared[2]:
@@ -175,8 +202,10 @@ def _with_votes(problem: Problem, found: Partition, sample: Observations, runtim
         )
     if (origin < 0).any():
         shares[origin < 0] = votes_of_prototypes(learnt, points[origin < 0], problem.start.labels[origin < 0])
-    findings = problem.findings.assign(reproducibility=("domain", votes.reproducibility))
-    findings.attrs["stability"] = votes.stability
+    # Scattered cell types come out alike in every fit, but where nothing is spatial they are no domains.
+    is_real = problem.findings.attrs["is_spatial"] or found.n_domains == 1
+    findings = problem.findings.assign(reproducibility=("domain", is_real * votes.reproducibility))
+    findings.attrs["stability"] = is_real * votes.stability
     return replace(problem, votes=shares, learnt=learnt, findings=findings)
 
 

@@ -72,7 +72,10 @@ def _with_doubt(within: np.ndarray, problem: Problem) -> np.ndarray:
     """Widen the probabilities within one partition by the doubt about the partition itself.
 
     The fits that agree with a site's label pass on its probabilities. The others keep their votes.
+    Where the tissue is no smoother than when shuffled, half of the probability is spread evenly.
     """
+    if not problem.findings.attrs.get("is_spatial", True):
+        return (within + 1 / within.shape[1]) / 2
     if problem.votes is None:
         return within
     sites = np.arange(len(within))

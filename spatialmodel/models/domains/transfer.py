@@ -12,9 +12,9 @@ from .embedding.alignment import Landmarks, find_shift
 from .embedding.features import Features
 from .embedding.observations import Observations
 from .familiarity import compare, sum_counts
-from .profiles import Technique
 from .kmeans import nearest_centre
 from .problem import Inputs, Problem
+from .profiles import Technique
 from .sampler.mixture import Mixture
 from .storage import from_format_1, stored_projection, votes_of_prototypes
 
@@ -68,6 +68,7 @@ def pose_transfer(inputs: Inputs, mixture: Mixture, fit: Fit, runtime: Runtime) 
     votes = votes_of_prototypes(seen, field.sites.embedding, start.labels) if "prototypes" in seen else None
     findings = fit.estimates[[name for name in ["reproducibility"] if name in fit.estimates]]
     findings = findings.assign_coords(domain=fit.estimates["domain"]).drop_attrs()
+    findings.attrs["is_spatial"] = chosen.get("is_spatial", True)
     return Problem(field, start, mixture, inputs, data, votes, learnt, findings, fixed, unfamiliar)
 
 

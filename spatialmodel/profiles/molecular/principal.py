@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.special import ndtr
 
 from ...core.counts import Counts
 from ...core.errors import InputError
@@ -120,7 +119,8 @@ def spatial_genes(
 
     standard_error = np.sqrt(2 / max(graph.nnz, 2))
     statistic = np.nan_to_num(moran(centred, graph).statistic)
-    chosen = _discoveries(ndtr(-statistic / standard_error), tested.sum())
+    shuffled = moran(sample.values[_shuffled_within(batch)], graph, batch).statistic[tested]
+    chosen = _discoveries(statistic, shuffled)
     if chosen.sum() < _FEWEST_GENES:
         chosen |= np.isin(candidates, abundant)
     best = _highest(statistic, chosen, n_genes)
@@ -148,11 +148,19 @@ def _often_seen(values: sp.csr_array, varies: np.ndarray) -> np.ndarray:
     return varies & (seen >= min(max(5, 0.002 * values.shape[0]), np.median(seen[varies])))
 
 
-def _discoveries(pvalues: np.ndarray, n_tests: int) -> np.ndarray:
-    """Benjamini and Hochberg's rule, for the smallest p-values of `n_tests`."""
-    ranked = np.sort(pvalues)
-    passed = ranked[ranked <= _DISCOVERY_RATE * np.arange(1, len(ranked) + 1) / n_tests]
-    return pvalues <= passed.max(initial=-1)
+def _discoveries(observed: np.ndarray, shuffled: np.ndarray) -> np.ndarray:
+    """The highest statistics, as far down as few of the shuffled ones reach. Sparse genes have long tails."""
+    ranked = np.sort(observed)[::-1]
+    by_chance = 1 + len(shuffled) - np.searchsorted(np.sort(shuffled), ranked)
+    passed = ranked[by_chance <= _DISCOVERY_RATE * np.arange(1, len(ranked) + 1)]
+    return observed >= passed.min(initial=2 * np.abs(shuffled).max())
+
+
+def _shuffled_within(batch: np.ndarray) -> np.ndarray:
+    """A random order of the rows that leaves each in its batch."""
+    order = np.empty(len(batch), np.intp)
+    order[np.argsort(batch, kind="stable")] = np.lexsort([np.random.default_rng(0).random(len(batch)), batch])
+    return order
 
 
 def _centred(values: np.ndarray, groups: np.ndarray) -> np.ndarray:

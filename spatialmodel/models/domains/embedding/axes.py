@@ -11,6 +11,10 @@ from ....core.runtime import by_rows
 from ....spatial.moran import moran
 from ....spatial.patches import summing
 
+_MOST_TESTED = 100
+#: Standard errors of the pooled Moran's I. A few genes that were smooth by chance can add several.
+_CLEAR_Z = 8
+
 
 class Axes(NamedTuple):
     """An affine map from an embedding to scores."""
@@ -54,13 +58,28 @@ def within_groups(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return values - (summing(groups, mean=True) @ values)[groups]
 
 
-def shared_by_neighbours(scores: np.ndarray, graph: sp.csr_array, rng: np.random.Generator) -> bool:
-    """Whether some direction is clearly smoother than any that the same scores have when shuffled."""
-    directions, lengths, _ = np.linalg.svd(scores - scores.mean(axis=0), full_matrices=False)
-    whitened = directions[:, lengths > 1e-4 * lengths.max(initial=0)]
+def shared_by_neighbours(columns: np.ndarray, graph: sp.csr_array) -> bool:
+    """Whether some blend of the columns is clearly smoother than any is on shuffled sites.
+
+    The columns must not have been chosen for their smoothness.
+    """
+    if not columns.size:
+        return False
+    centred = (columns - columns.mean(axis=0)).astype(np.float64)
+    variances, directions = np.linalg.eigh(centred.T @ centred)
+    kept = np.flatnonzero(variances > 1e-8 * variances[-1])[-_MOST_TESTED:]
+    whitened = (centred @ (directions[:, kept] / np.sqrt(variances[kept]))).astype(np.float32)
 
     def smoothest(values: np.ndarray) -> float:
         return float(np.linalg.eigvalsh(values.T @ (graph @ values)).max(initial=0))
 
-    by_chance = max(smoothest(rng.permutation(whitened)) for _ in range(5))
-    return smoothest(whitened) > 1.5 * by_chance
+    rng = np.random.default_rng(0)
+    by_chance = max(smoothest(rng.permutation(whitened)) for _ in range(3))
+    # On few sites some blend is always smooth, and only the sum over the columns tells.
+    coherence = moran(centred, graph)
+    z = (
+        coherence.covariance.sum()
+        * np.sqrt(graph.nnz / 2)
+        / max(np.linalg.norm(variances) / len(centred), 1e-30)
+    )
+    return smoothest(whitened) > 1.5 * by_chance or bool(z > _CLEAR_Z)

@@ -17,7 +17,7 @@ from ....core.limits import MAX_DOMAINS
 from ....core.runtime import Runtime
 from ....inference.relabel import adjusted_rand
 from ....spatial.patches import summing
-from ..embedding.axes import shared_by_neighbours, within_groups
+from ..embedding.axes import within_groups
 from ..embedding.observations import Observations
 from ..sampler.field import Field
 from ..sampler.mixture import Mixture
@@ -38,7 +38,13 @@ class Step(NamedTuple):
 
 
 def rank_candidates(
-    data: Observations, mixture: Mixture, candidates: Sequence[int] | None, clear: np.ndarray, batch: np.ndarray, runtime: Runtime
+    data: Observations,
+    mixture: Mixture,
+    candidates: Sequence[int] | None,
+    clear: np.ndarray,
+    batch: np.ndarray,
+    is_spatial: bool,
+    runtime: Runtime,
 ) -> xr.Dataset:
     """Score each number of domains. Without `candidates`, all up to well past the best are scored."""
     defaults = mixture.defaults
@@ -56,8 +62,7 @@ def rank_candidates(
     explained = np.array([np.mean([step.explained for step in steps]) for steps in by_k])
     score = score_candidates(explained, n_clear, len(data), mixture)
     best = by_k[score.argmax()][0].labels
-    is_uniform = not shared_by_neighbours(covariation.values, data.graph, runtime.rng)
-    if is_uniform or (n_clear == 1 and is_smooth_field(covariation.values, data.graph, best, 2)):
+    if not is_spatial or (n_clear == 1 and is_smooth_field(covariation.values, data.graph, best, 2)):
         score = -defaults.least_gain * np.arange(n_groups)
 
     ks = np.array(candidates or range(1, min(n_groups, MAX_DOMAINS) + 1))

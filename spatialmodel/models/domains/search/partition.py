@@ -20,7 +20,7 @@ from .modes import best_mode, guide, settle
 from .scales import draw_scales, scale_prior
 from .scoring import Covariation
 from .separation import find_clear
-from .weights import weigh_composition, weigh_modalities
+from .weights import Structured, weigh_composition, weigh_modalities
 
 #: Until the number of domains is known, weights are judged with this many.
 _PILOT_DOMAINS = 6
@@ -36,6 +36,7 @@ class Request(NamedTuple):
     candidates: Sequence[int] | None
     #: Steps of pooling. None: the data choose.
     steps: float | None
+    structured: Structured
     #: The number of sites in a typical section, of which the search may see only a sample.
     section_size: float
     #: Each site's batch.
@@ -74,63 +75,65 @@ def search(
     `replicates` holds the sites' scores in other embeddings of the expression.
     """
     defaults = mixture.defaults
-    candidates = request.candidates
-    is_given = candidates is not None and len(candidates) == 1
-    pilot = candidates[0] if candidates and is_given else min(_PILOT_DOMAINS, len(data))
     scales = defaults.scales if request.steps is None else (defaults.scale(request.steps),)
     if not data.scores.shape[1] and not data.modalities:
         scales = (defaults.scale(1),)
-    mixture = mixture.at(min(scales, key=lambda scale: abs(scale.steps - 1)))
-    mixture = weigh_composition(data, mixture, pilot, runtime.rng)
-    mixture = weigh_modalities(data, mixture.at(scales[min(2, len(scales) - 1)]), pilot, runtime).at(
-        mixture.scale
-    )
+    candidates = request.candidates or []
+    k = candidates[0] if len(candidates) == 1 else min(_PILOT_DOMAINS, len(data))
+    mixture = weigh_composition(data, mixture.at(_nearest(scales, 1)), k, runtime.rng)
+    fine = mixture.at(_nearest(scales, FINE_STEPS))
+    mixture = weigh_modalities(data, fine, request.structured, k, runtime).at(mixture.scale)
 
     comparisons = xr.Dataset()
-    if is_given:
-        k = pilot
-        clear = (
-            find_clear(data, mixture, min(3 * k + 6, len(data), 255), runtime) if len(scales) > 1 else None
-        )
-    else:
+    clear = None
+    if len(candidates) != 1:
         clear = clear_domains(data, mixture, runtime)
-        comparisons = rank_candidates(data, mixture, candidates, clear, request.batch, runtime)
+        is_spatial = any(request.structured)
+        comparisons = rank_candidates(
+            data, mixture, request.candidates, clear, request.batch, is_spatial, runtime
+        )
         k = int(comparisons["candidate_score"].idxmax())
     if request.known is not None:
         k = max(k, request.known.max() + 1)
 
     init = request.init
+    if init is None and len(scales) > 1 and k > 1:
+        clear = find_clear(data, mixture, min(3 * k + 6, len(data), 255), runtime) if clear is None else clear
+        if _is_the_answer(clear, k, data, mixture, runtime):
+            init = clear
+            scales = (fine.scale,)
     scouts: list[np.ndarray] = []
     scores = np.zeros(1)
     if len(scales) > 1:
         scouts, scores = _compare_scales(data, mixture, k, request, runtime)
-        steps = [scale.steps for scale in scales[: len(scores)]]
-        comparisons["scale_score"] = xr.DataArray(scores, {"steps": steps})
-        if init is None and clear is not None and _is_the_answer(clear, k, scouts, data, mixture):
-            init = clear
-            scales = (defaults.scale(FINE_STEPS),)
-            scores = np.zeros(1)
+        comparisons["scale_score"] = xr.DataArray(
+            scores, {"steps": [scale.steps for scale in scales[: len(scores)]]}
+        )
     mixture = mixture.at(scales[scores.argmax()])
-    scales = tuple(draw_scales(scales, scores, defaults.n_replicates, defaults))
+    drawn = draw_scales(scales, scores, defaults.n_replicates, defaults)
 
     field = mixture.field(data)
-    partitions = _fit_replicates(data, replicates, mixture, scales, k, init, runtime)
+    partitions = _fit_replicates(data, replicates, mixture, drawn, k, init, runtime)
     labels = consensus(partitions) if partitions else _mode(field, k, init, runtime.rng, starts=6)
     if request.known is not None:
         start = named_by_marks([labels, *partitions, *scouts], request.known, k)
         start = np.where(request.known >= 0, request.known, -1 if start is None else start)
         labels = _mode(replace(field, known=request.known), k, start, runtime.rng)
-        partitions = _fit_replicates(data, replicates, mixture, scales, k, labels, runtime)
+        partitions = _fit_replicates(data, replicates, mixture, drawn, k, labels, runtime)
     return Partition(labels, k, mixture, partitions, comparisons)
 
 
-def _is_the_answer(
-    clear: np.ndarray, k: int, others: list[np.ndarray], data: Observations, mixture: Mixture
-) -> bool:
+def _nearest(scales: Sequence[Scale], steps: float) -> Scale:
+    return min(scales, key=lambda scale: abs(scale.steps - steps))
+
+
+def _is_the_answer(clear: np.ndarray, k: int, data: Observations, mixture: Mixture, runtime: Runtime) -> bool:
     """Whether K domains stand clear, and explain as much as any. Pooling could only blur small ones."""
+    if clear.max() + 1 != k:
+        return False
     covariation = Covariation.of_all(data, mixture)
-    rivals = np.median([covariation.explained(labels) for labels in others])
-    return clear.max() + 1 == k > 1 and covariation.explained(clear) > rivals - mixture.defaults.least_gain
+    rival = best_mode(mixture.field(data), k, runtime.rng, split=False).labels
+    return covariation.explained(clear) > covariation.explained(rival) - mixture.defaults.least_gain
 
 
 def _compare_scales(

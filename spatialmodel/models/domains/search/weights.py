@@ -1,11 +1,11 @@
 """Learns how much the composition and each further modality should count beside the expression."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from ....core.runtime import Runtime
-from ..embedding.axes import shared_by_neighbours
 from ..embedding.composition import density_is_informative, image_noise
 from ..embedding.observations import Observations
 from ..sampler.mixture import Mixture
@@ -14,6 +14,14 @@ from .scoring import Covariation
 from .separation import find_clear
 
 _TRIALS = 4
+
+
+class Structured(NamedTuple):
+    """Which of the measurements are smoother than they would be on shuffled sites."""
+
+    expression: bool
+    composition: bool
+    modalities: set[str]
 
 
 def weigh_composition(data: Observations, mixture: Mixture, k: int, rng: np.random.Generator) -> Mixture:
@@ -36,25 +44,25 @@ def weigh_within(data: Observations, mixture: Mixture, labels: np.ndarray) -> Mi
     return replace(mixture, image_share=relevance / noise.overdispersion, overdispersion=noise.of_totals)
 
 
-def weigh_modalities(data: Observations, mixture: Mixture, k: int, runtime: Runtime) -> Mixture:
+def weigh_modalities(
+    data: Observations, mixture: Mixture, structured: Structured, k: int, runtime: Runtime
+) -> Mixture:
     """Give each modality the largest weight at which the domains still explain the expression.
 
     One that agrees with the expression, or that divides what the expression leaves whole, costs it nothing.
     A stain's gradient or another section's image draws borders of its own, and does.
     """
     for name in data.modalities:
-        weight = _modality_weight(name, data, mixture, k, runtime)
+        weight = float(name in structured.modalities)
+        if weight and structured.expression:
+            weight = _modality_weight(name, data, mixture, k, runtime)
         mixture = _with_weight(mixture, name, weight)
     return mixture
 
 
 def _modality_weight(name: str, data: Observations, mixture: Mixture, k: int, runtime: Runtime) -> float:
     defaults = mixture.defaults
-    if not shared_by_neighbours(data.modalities[name], data.graph, runtime.rng):
-        return 0.0
     weights = [0.0, *defaults.modality_weights]
-    if not shared_by_neighbours(data.scores, data.graph, runtime.rng):
-        return weights[-1]
     trials = [_with_weight(mixture, name, weight) for weight in weights]
     expression = Covariation.of(data.scores, data.graph)
     tasks = list(zip(trials, runtime.rng.spawn(len(trials)), strict=True))
