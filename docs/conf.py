@@ -19,7 +19,8 @@ autodoc_typehints = "signature"
 maximum_signature_line_length = 100
 python_use_unqualified_type_names = True
 autodoc_member_order = "bysource"
-napoleon_use_rtype = False
+# Returns are written as prose, which Napoleon would cut into one item for each line.
+napoleon_custom_sections = ["Returns"]
 myst_enable_extensions = ["amsmath", "colon_fence", "dollarmath"]
 myst_heading_anchors = 3
 nb_execution_mode = "force"

@@ -24,7 +24,7 @@ _OSMFISH_MICRONS_PER_PIXEL = 0.065
 def her2_tumour() -> "SpatialData":
     """Fetch a section of a HER2+ breast tumour with its H&E image (5 MB).
 
-    It is section C2 of Andersson et al., Nature Communications 12, 6012 (2021): a Spatial Transcriptomics
+    It is section C2 of Andersson et al. (2021): a Spatial Transcriptomics
     array, with spots of 100 µm that lie 200 µm apart.
 
     Returns
@@ -42,7 +42,7 @@ def her2_tumour() -> "SpatialData":
 def her2_cohort(patients: Sequence[str] = _HER2_PATIENTS) -> "SpatialData":
     """Fetch one section from each of six HER2+ breast tumours, with a pathologist's regions (6 MB).
 
-    They are the annotated sections of Andersson et al., Nature Communications 12, 6012 (2021).
+    They are the annotated sections of Andersson et al. (2021).
 
     Parameters
     ----------
@@ -82,7 +82,7 @@ def _her2_regions(section: str) -> pd.Series:
 def osmfish_cortex() -> AnnData:
     """Fetch single cells of mouse somatosensory cortex, measured for 33 genes by osmFISH (1 MB).
 
-    They are from Codeluppi et al., Nature Methods 15, 932 (2018). Cells that the authors excluded are left
+    They are from Codeluppi et al. (2018). Cells that the authors excluded are left
     out, and a cell that the file lists twice is kept once.
 
     Returns

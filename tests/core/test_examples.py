@@ -10,6 +10,7 @@ import matplotlib.pyplot as plt
 import pytest
 
 import spatialmodel as sm
+from spatialmodel.core import registry
 
 API_PAGE = Path(__file__).parents[2] / "docs" / "api.md"
 
@@ -43,6 +44,7 @@ def test_example(name, tmp_path, monkeypatch, request):
     if FUNCTIONS[name].__module__ == "spatialmodel.datasets._published":
         monkeypatch.setenv("SPATIALMODEL_DATA", str(request.getfixturevalue("shared") / "data" / "originals"))
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(registry, "_by_hand", registry.Registry())
     example = doctest.DocTestParser().get_doctest(FUNCTIONS[name].__doc__, {"sm": sm}, name, None, None)
     runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
     outcome = runner.run(example)

@@ -45,7 +45,7 @@ class LoadingPrior(Component):
 
 @dataclass(frozen=True)
 class SpikeAndSlab(LoadingPrior):
-    """π · Normal(0, v) + (1 − π) · Normal(0, `spike`² · v), with π and v learnt for each module.
+    """π · Normal(0, v) + (1 − π) · Normal(0, spike² · v), with π and v learnt for each module.
 
     Parameters
     ----------
