@@ -36,7 +36,7 @@ def with_parts(
     new_names = list(parts["domain"].to_numpy())
 
     # A location outside the domain could have belonged to any of its parts.
-    before = earlier["probability"].to_pandas()
+    before = pd.DataFrame(earlier["probability"].to_numpy(), columns=fitted)
     conditional = np.full((len(labels), len(new_names)), 1 / len(new_names), np.float32)
     conditional[inside] = parts["probability"].to_numpy()
     in_domain = before.drop(columns=kept).sum(axis=1, min_count=1).fillna(1).to_numpy(np.float32)

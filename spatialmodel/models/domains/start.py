@@ -108,9 +108,8 @@ def _structured(sample: Observations) -> Structured:
     modalities = {
         name for name, values in sample.modalities.items() if shared_by_neighbours(values, sample.graph)
     }
-    return Structured(
-        *(shared_by_neighbours(values, sample.graph) for values in (sample.scores, residuals)), modalities
-    )
+    expression = shared_by_neighbours(sample.scores, sample.graph)
+    return Structured(expression, shared_by_neighbours(residuals, sample.graph), modalities)
 
 
 def _group_size(inputs: Inputs, defaults: Defaults, steps: float | None) -> float:

@@ -178,7 +178,8 @@ class Field:
 
     def anneal(self, state: State, rng: np.random.Generator, schedule: Sequence[float]) -> None:
         """Sweep at each power in `schedule`, with the parameters at the centres of their conditionals."""
-        normal, *images = [part for part, _ in self.parts] or [None]
+        normal = self.parts[0][0] if self.parts else None
+        images = [part for part, _ in self.parts[1:]]
         if not isinstance(normal, SharedNormal):
             for cold in schedule:
                 self.draw_parameters(state, None)
