@@ -22,7 +22,7 @@ def show(title, rows, by):
     print(f"\n{title}\n{pd.DataFrame(rows).groupby(by, sort=False).mean().round(3).to_string()}")
 
 
-def diabetes(seeds=range(3), n_shuffles=100):
+def diabetes(seeds=range(3), n_shuffles=60):
     data = section("imc_diabetes_types")
     stages = data.obs.groupby("donor", observed=True)["condition"].first()
     rows = []
