@@ -1,6 +1,7 @@
 """The domains against annotations: `python benchmarks/domains_accuracy.py [PART ...] [--seeds N]`."""
 
 from itertools import combinations
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from domains_common import STUDIES, fit, joined, load, main
 from sklearn.metrics import adjusted_mutual_info_score
 
 import spatialmodel as sm
+from spatialmodel.models.domains.defaults import PRESETS, Defaults
 
 
 def zonation(data):
@@ -61,6 +63,21 @@ def auto(seeds):
         means.append(np.mean(scores))
         print(f"{study}: ARI {means[-1]:.3f}; {', '.join(chosen)}", flush=True)
     print(f"Mean of the studies: {np.mean(means):.3f}")
+
+
+def left_out(seeds):
+    """Choose the two constants of the choice of scale on all studies but one, and score that one."""
+    scores = {}
+    for reward, room in ((0.06, 17), (0.09, 17), (0.09, 30), (0.12, 17)):
+        with patch.dict(PRESETS, {None: Defaults(coarseness_reward=reward, room_for_a_step=room)}):
+            scores[reward, room] = {
+                study: np.mean([mean_ari(load(name), seeds, inference="icm") for name in names])
+                for study, names in STUDIES.items()
+            }
+    table = pd.DataFrame(scores)
+    unseen = [row[table.drop(study).mean().idxmax()] for study, row in table.iterrows()]
+    print(table.round(2).to_string(), table.mean().round(3).to_dict(), sep="\n")
+    print(f"Each study under the constants that suit the others: {np.mean(unseen):.3f}")
 
 
 def mean_ari(data, seeds, k=None, truth="label", **options):
@@ -135,4 +152,4 @@ def nuclei(seeds):
 
 
 if __name__ == "__main__":
-    main(__doc__, [single, auto, joint, cohort, image, nuclei])
+    main(__doc__, [single, auto, left_out, joint, cohort, image, nuclei])

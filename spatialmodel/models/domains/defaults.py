@@ -1,4 +1,4 @@
-"""The domain model's constants. They were chosen on annotated sections, with each study left out in turn."""
+"""The domain model's constants. docs/benchmarks/domains.md says how they were chosen and checked."""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -72,7 +72,7 @@ class Defaults:
     room_for_a_step: float = 17
 
     #: The number of other fits that vote on each label.
-    n_replicates: int = 18
+    n_replicates: int = 21
     #: A domain is reproducible if it overlaps its match in those fits by this Jaccard index.
     least_reproducibility: float = 0.5
     #: Larger tissue is searched on a sample of this many locations, in patches of that many.
