@@ -144,6 +144,8 @@ class MRFMixture(Model):
         """Compare whole fits, and pose the problem of the partition that is chosen."""
         if self.image_weight and inputs.image is None:
             raise InputError("image_weight needs a composition: run sm.pp.composition, or name one.")
+        if self.batch_key is not None and not (self.expression and self.defaults.spatial_axes):
+            runtime.note("batch_key had no effect: neither the preset nor expression=False corrects batches.")
         width = self.n_components or (
             _FULL_COMPONENTS if self.covariance == "full" and self.defaults.spatial_axes else None
         )

@@ -64,6 +64,11 @@ class Inputs:
         given = None if self.molecular is None else self.molecular.batches
         return np.zeros(len(self.layout.section_names), np.intp) if given is None else given
 
+    @property
+    def marks(self) -> pd.Categorical | None:
+        """The labels that the user gave, which name the domains."""
+        return self.init if self.known is None else self.known
+
     def pitch(self, grid: float | None) -> float:
         """The distance between neighbouring sites, in `technique.unit`."""
         return float(np.median(self.technique.length_factors * (grid or self.layout.pitch)))

@@ -49,7 +49,7 @@ def find_start(inputs: Inputs, mixture: Mixture, options: Options, runtime: Runt
     require_memory(len(observations) * (32.0 * most + 1_000), f"Fitting {most} domains")
     group = _group_size(inputs, defaults, options.steps)
     grouped = observations.coarsened(group) if group > 1 else observations
-    sample = grouped.sample(defaults.sample_size, defaults.patch_size)
+    sample = grouped.sample(defaults.sample_size, defaults.patch_size, inputs.marks)
 
     width = options.n_components or _n_components(sample, defaults, options.candidates)
     structured = _structured(sample)
@@ -58,7 +58,7 @@ def find_start(inputs: Inputs, mixture: Mixture, options: Options, runtime: Runt
     sample = data if sample is observations else projection.apply(sample, inputs.batches)
     replicates = _replicates(inputs, sample) if defaults.n_replicates else []
     known, init = (
-        None if labels is None else sample.labels_by_site(labels.codes)
+        None if labels is None else sample.marks_by_site(labels)
         for labels in (inputs.known, inputs.init)
     )
     steps = None if options.steps is None else options.steps / group
@@ -89,7 +89,7 @@ def find_start(inputs: Inputs, mixture: Mixture, options: Options, runtime: Runt
     features, values = mixture.features(data)
     field = mixture.field_of(data, features, values)
     if inputs.known is not None:
-        field = replace(field, known=data.labels_by_site(inputs.known.codes))
+        field = replace(field, known=data.marks_by_site(inputs.known))
     start = _extend(field, sampled, found.n_domains, runtime.rng)
 
     learnt = record_embedding(projection, features)
@@ -199,8 +199,11 @@ def _with_votes(problem: Problem, found: Partition, sample: Observations, runtim
             prototypes=(("prototype", "component"), mean @ points[inside]),
             prototype_votes=(("prototype", "domain"), mean @ shares[inside]),
         )
-    if (origin < 0).any():
-        shares[origin < 0] = votes_of_prototypes(learnt, points[origin < 0], problem.start.labels[origin < 0])
+    outside = origin < 0
+    if not points.shape[1]:
+        shares[outside] = np.eye(found.n_domains, dtype=np.float32)[problem.start.labels[outside]]
+    elif outside.any():
+        shares[outside] = votes_of_prototypes(learnt, points[outside])
     # Scattered cell types come out alike in every fit, but where nothing is spatial they are no domains.
     is_real = problem.findings.attrs["is_spatial"] or found.n_domains == 1
     findings = problem.findings.assign(reproducibility=("domain", is_real * votes.reproducibility))

@@ -34,10 +34,8 @@ def stored_projection(stored: xr.Dataset, modalities: list[str]) -> Projection:
     return Projection(axes("") if "axes" in stored else None, stored["offsets"].to_numpy(), others)
 
 
-def votes_of_prototypes(stored: xr.Dataset, points: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Sites × domains: the votes of the nearest prototype. A fit without an embedding has none."""
-    if "prototypes" not in stored:
-        return np.eye(labels.max() + 1, dtype=np.float32)[labels]
+def votes_of_prototypes(stored: xr.Dataset, points: np.ndarray) -> np.ndarray:
+    """Sites × domains: the votes of the nearest prototype."""
     prototypes = stored["prototypes"].to_numpy()[:, : points.shape[1]]
     return stored["prototype_votes"].to_numpy()[nearest_centre(points, prototypes)]
 

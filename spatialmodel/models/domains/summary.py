@@ -28,6 +28,8 @@ def summarize(problem: Problem, chains: Chains, min_island: int, grid: float | N
     labels = call_labels(probability, keep_all=not is_transfer)
     if min_island > 1 and grid is None:
         labels = merge_islands(labels, problem.data.graph, min_island)
+    if problem.field.known is not None:
+        labels = np.where(problem.field.known >= 0, problem.field.known, labels)
 
     order, names = _order_and_names(problem, labels)
     labels = np.argsort(order)[labels]
@@ -92,7 +94,7 @@ def _with_doubt(within: np.ndarray, problem: Problem) -> np.ndarray:
 def _order_and_names(problem: Problem, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Domains that have names keep them, and come first. The rest are numbered from the largest down."""
     k = problem.start.n_domains
-    given = problem.inputs.known if problem.inputs.known is not None else problem.inputs.init
+    given = problem.inputs.marks
     names = [] if given is None else list(given.categories)
     if problem.fixed is not None:
         names = list(problem.findings["domain"].to_numpy())
@@ -109,6 +111,11 @@ def _by_location(
     site = problem.data.site
     probability = probability[site]
     zone_probability = within.max(axis=1)[site]
+    if (known := problem.inputs.known) is not None:
+        # On a grid, a location's mark may differ from its square's label.
+        held = np.flatnonzero(known.codes >= 0)
+        labels[held] = known.codes[held]
+        probability[held] = np.eye(len(names), dtype=probability.dtype)[labels[held]]
     if problem.unfamiliar is not None:
         unassigned = problem.unfamiliar[site]
         labels = np.where(unassigned, -1, labels)

@@ -65,7 +65,7 @@ def pose_transfer(inputs: Inputs, mixture: Mixture, fit: Fit, runtime: Runtime) 
     k = fit.estimates.sizes["domain"]
     weights = field.own_weights(replace(field.state(np.zeros(len(data)), k), parameters=fixed))
     start = field.state(weights.argmax(axis=0), k)
-    votes = votes_of_prototypes(seen, field.sites.embedding, start.labels) if "prototypes" in seen else None
+    votes = votes_of_prototypes(seen, field.sites.embedding) if "prototypes" in seen else None
     findings = fit.estimates[[name for name in ["reproducibility"] if name in fit.estimates]]
     findings = findings.assign_coords(domain=fit.estimates["domain"]).drop_attrs()
     findings.attrs["is_spatial"] = chosen.get("is_spatial", True)

@@ -6,9 +6,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 from scipy.spatial import KDTree
 
+from ....core.errors import InputError
 from ....core.runtime import together
 from ....spatial.layout import Layout
 from ....spatial.patches import canonical_order, group_nearby, merged_layout, sample_patches, summing
@@ -73,14 +75,44 @@ class Observations:
         votes = sp.csr_array((np.ones(len(rows)), (self.site[rows], labels[rows])), shape=shape)
         return np.where(np.diff(votes.indptr) > 0, votes.argmax(axis=1), -1)
 
-    def sample(self, size: int, patch: int) -> Observations:
-        """About `size` sites, in patches that are spread over every section."""
+    def marks_by_site(self, marks: pd.Categorical) -> np.ndarray:
+        """As `labels_by_site`, but a label that is the commonest nowhere takes one of its sites."""
+        by_site = self.labels_by_site(marks.codes)
+        for label in np.setdiff1d(np.arange(len(marks.categories)), by_site):
+            sites = self.site[self.rows[marks.codes[self.rows] == label]]
+            can_spare = np.bincount(by_site[by_site >= 0])[by_site[sites]] > 1
+            if not can_spare.any():
+                raise InputError(
+                    f"The locations labelled {marks.categories[label]!r} lie too close to those with other "
+                    "labels to be told apart. Label more of them, or use a smaller grid or scale."
+                )
+            by_site[np.bincount(sites[can_spare]).argmax()] = label
+        return by_site
+
+    def sample(self, size: int, patch: int, marks: pd.Categorical | None = None) -> Observations:
+        """About `size` sites, in patches that are spread over every section, and over each of the marks."""
         kept = sample_patches(self.layout, np.arange(len(self)), size, patch)
         if len(kept) == len(self):
             return self
+        if marks is not None:
+            kept = self._with_marks(kept, self.marks_by_site(marks), size // 4, patch)
         groups = np.full(len(self), -1)
         groups[kept] = np.arange(len(kept))
         return self._merged(groups, self.layout.subset(kept))
+
+    def _with_marks(self, kept: np.ndarray, marks: np.ndarray, size: int, patch: int) -> np.ndarray:
+        """Add about `size` sites at most, in patches around the labels that `kept` holds few of."""
+        n_labels = marks.max() + 1
+        n_patches = max(1, size // (patch * n_labels))
+        seen = np.bincount(marks[kept] + 1, minlength=n_labels + 1)[1:]
+        for label in np.flatnonzero(seen < patch):
+            sites = np.flatnonzero(marks == label)
+            for seed in sites[:: -(-len(sites) // n_patches)]:
+                near = self.layout.members[self.layout.sections[seed]]
+                offsets = self.layout.coordinates[near] - self.layout.coordinates[seed]
+                nearest = np.argpartition((offsets**2).sum(axis=1), min(patch, len(near)) - 1)[:patch]
+                kept = np.union1d(kept, np.r_[seed, near[nearest]])
+        return kept
 
     def coarsened(self, size: float) -> Observations:
         """Merge compact groups of about `size` sites."""
