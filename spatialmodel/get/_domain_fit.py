@@ -10,6 +10,7 @@ from ..core.errors import InputError
 from ..core.tissue import Tissue
 from ..models.domains import Defaults
 from ..models.domains.edits import as_labelled
+from ..models.domains.tree import with_present_names
 from ._domains import composition
 from ._markers import gene_lists
 
@@ -122,7 +123,7 @@ def domain_tree(data: Any, *, key: str = "domain", table_key: str | None = None)
     [1, '1', '2', '1+2']
     """
     estimates = stored_domains(data, key, table_key, "tree_left", "have no tree of domains").estimates
-    table = _long(estimates, "tree_", ["left", "right", "parent", "height"])
+    table = _long(with_present_names(estimates), "tree_", ["left", "right", "parent", "height"])
     return table.rename(columns={"tree_n_domains": "n_domains"}).sort_values("n_domains", ignore_index=True)
 
 

@@ -15,6 +15,7 @@ from ..core.fit import Fit
 from ..core.slots import Stored
 from ..core.tissue import Tissue
 from ..display.labels import Labels, labels_of, tissue_of
+from ..models.domains.tree import with_present_names
 from ..spatial.units import microns_per_unit
 from .tree import Tree
 
@@ -89,7 +90,7 @@ class Results:
             self.stored[key].estimates
         ):
             return None
-        estimates = self.stored[key].estimates
+        estimates = with_present_names(self.stored[key].estimates)
         merges = get.domain_tree(self.tissue, key=key)
         assert self.labels is not None
         colours = dict(zip(self.labels.names, self.labels.colours, strict=True))

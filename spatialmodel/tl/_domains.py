@@ -14,10 +14,14 @@ from ..core.interfaces import Inference, Model
 from ..core.registry import resolve
 from ..core.runtime import Runtime, Seed
 from ..core.tissue import Tissue
+from ..display.labels import tissue_of
 from ..inference.relabel import adjusted_rand
 from ..models.domains import Emission, LabelPrior, MRFMixture
 from ..models.domains.edits import as_labelled, renamed
 from ..models.domains.splitting import with_parts
+from ..models.domains.tree import with_present_names
+from ..models.markers.groups import MAX_LEVELS, read_labels
+from ..models.markers.origin import LabelOrigin
 from ..profiles.geospatial import Geospatial
 
 
@@ -164,16 +168,14 @@ def domains(
     slots.require_key(key_added, tissue.table)
     run = partial(fitting.fit, model=model, inference=inference, n_jobs=n_jobs, client=client, rng=rng)
     if restrict_to is not None:
-        return _divide(tissue, restrict_to, run, key_added, graph_key)
+        return divide(tissue, restrict_to, run, key_added)
     fit = run(tissue)
     fit.annotate(tissue, key_added)
     return fit
 
 
-def _divide(
-    tissue: Tissue, restrict_to: Any, run: Callable[[Tissue], Fit], key_added: str, graph_key: str | None
-) -> Fit:
-    """Fit within some labels, and write the parts among the others."""
+def divide(tissue: Tissue, restrict_to: Any, run: Callable[[Tissue], Fit], key_added: str) -> Fit:
+    """Fit or transfer within some labels, and write the parts among the others."""
     if not (
         isinstance(restrict_to, tuple | list) and len(restrict_to) == 2 and isinstance(restrict_to[0], str)
     ):
@@ -181,8 +183,15 @@ def _divide(
             f"restrict_to is a column and some of its labels, such as ('domain', ['2']), not {restrict_to!r}."
         )
     column, chosen = restrict_to
-    labels = pd.Categorical(tissue.obs(column)).remove_unused_categories().rename_categories(str)
-    chosen = [str(name) for name in np.atleast_1d(chosen)]
+    table = tissue.table
+    is_fitted = column in slots.stored_keys(table) and slots.kind_of(table, column) == "domains"
+    if is_fitted:
+        tissue = replace(tissue, section_key=tissue_of(table, column, None, tissue.section_key).section_key)
+    labels = read_labels(tissue, column, MAX_LEVELS)
+    chosen = [
+        str(int(name) if isinstance(name, float) and name.is_integer() else name)
+        for name in np.atleast_1d(np.array(chosen, object))
+    ]
     missing = [name for name in chosen if name not in labels.categories]
     if missing or not chosen:
         raise InputError(
@@ -191,14 +200,16 @@ def _divide(
     inside = np.asarray(labels.isin(chosen))
     fit = run(tissue.subset(inside))
     fit.settings |= {"restrict_to": [column, chosen], "key": key_added}
-    is_fitted = column in slots.stored_keys(tissue.table) and slots.kind_of(tissue.table, column) == "domains"
-    earlier = as_labelled(slots.stored(tissue.table, column).estimates) if is_fitted else None
-    with Runtime.create().running():
-        graph = Geospatial(graph_key).extract(tissue, Runtime.current()).value.graph
-    whole = with_parts(labels, earlier, inside, fit.estimates, graph)
-    slots.write(
-        tissue, key_added, whole.assign_coords(location=tissue.locations.to_numpy(dtype=object)), fit.settings
-    )
+    earlier = as_labelled(slots.stored(table, column).estimates) if is_fitted else None
+    runtime = Runtime.create()
+    with runtime.running():
+        graph = Geospatial(fit.settings["model"]["graph_key"]).extract(tissue, runtime).value.graph
+    behind = tissue.genes[LabelOrigin(column).extract(tissue, runtime).value]
+    whole = with_parts(labels, earlier, behind.to_numpy(dtype=object), inside, fit.estimates, graph)
+    locations = tissue.locations.to_numpy(dtype=object)
+    slots.write(tissue, key_added, whole.assign_coords(location=locations), fit.settings)
+    if f"{key_added}_connectivities" not in table.obsp:
+        slots.write_graph(tissue, key_added, slots.graph_group(graph).assign_coords(location=locations))
     return fit
 
 
@@ -212,7 +223,8 @@ def cut_domains(
 ) -> None:
     """Move to fewer or more domains without a new fit, by cutting their tree.
 
-    Unions are named like "1+3", and the parts of domain "2" like "2a" and "2b".
+    Unions are named like "1+3", and the parts of domain "2" like "2a" and "2b". The tree takes new names
+    of domains, but not merges.
 
     Parameters
     ----------
@@ -230,9 +242,12 @@ def cut_domains(
     5
     """
     table = Tissue.of(data, table_key=table_key).table
-    estimates = slots.stored(table, key).estimates
+    estimates = with_present_names(slots.stored(table, key).estimates)
     if "leaf" not in estimates:
-        raise InputError(f"The results {key!r} have no tree of domains. Fit them with sm.tl.domains.")
+        raise InputError(
+            f"The results {key!r} have no tree of domains. sm.tl.domains makes one, but not with "
+            "restrict_to, and a transfer makes none."
+        )
     require_integer("n_domains", n_domains, 1, estimates.sizes["tree_n_domains"] + 1)
     column = key_added or f"{key}_{n_domains}"
     slots.require_key(column, table)
@@ -273,6 +288,8 @@ def image_weight_path(
     estimates, settings = slots.stored(table, key)
     if "composition" not in estimates.indexes.get("parameter", []):
         raise InputError(f"The results {key!r} are not domains fitted with a composition.")
+    if "restrict_to" in settings:
+        raise InputError(f"The domains {key!r} were divided with restrict_to, so no single fit gives them.")
     model: MRFMixture = resolve(settings["model"], Model)
     tissue = Tissue.of(
         data, table_key=table_key, layer=settings["layer"], section_key=settings["section_key"]

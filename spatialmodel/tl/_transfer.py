@@ -1,11 +1,14 @@
 import os
+from functools import partial
 from typing import Any
 
 from ..core import fitting
+from ..core.errors import InputError, listing
 from ..core.fit import Fit
 from ..core.runtime import Runtime, Seed
 from ..core.slots import require_key
 from ..core.tissue import Tissue
+from ._domains import divide
 from ._upsample import UPSAMPLING, predict_from_image
 
 
@@ -24,7 +27,8 @@ def transfer(
 ) -> Fit:
     """Apply a domains or modules fit to another section.
 
-    Genes are aligned by name. A fit made with `use_rep` needs the same embedding in `data`.
+    Genes are aligned by name. A fit made with `use_rep` needs the same embedding in `data`. One made with
+    `restrict_to` divides the same labels there, so transfer the first fit before it.
 
     A fit from `upsample` reads only the image, so `data` needs no counts and no table. For "modules", it
     writes `images["modules_predicted"]`, and its means over any spots in `obsm["modules_predicted"]`.
@@ -55,6 +59,15 @@ def transfer(
     key = key_added or source.settings["key"]
     tissue = Tissue.of(data, table_key=table_key, layer=layer, section_key=section_key)
     require_key(key, tissue.table)
-    result = fitting.transfer(tissue, source, n_jobs=n_jobs, client=client, rng=rng)
+    run = partial(fitting.transfer, source=source, n_jobs=n_jobs, client=client, rng=rng)
+    if restrict_to := source.settings.get("restrict_to"):
+        column, chosen = restrict_to
+        if column not in tissue.table.obs:
+            raise InputError(
+                f"This fit divides {listing(chosen)} of obs[{column!r}], and the table has no such column. "
+                "Transfer the domains that it divides first."
+            )
+        return divide(tissue, restrict_to, run, key)
+    result = run(tissue)
     result.annotate(tissue, key)
     return result

@@ -8,6 +8,7 @@ import xarray as xr
 
 from ...core.slots import as_categorical, categorical
 from ...core.tissue_genes import unique_names
+from .tree import with_present_names
 from .zones import CONFIDENT
 
 
@@ -38,7 +39,7 @@ def regrouped(estimates: xr.Dataset, new_names: Mapping[str, str]) -> xr.Dataset
     labels = renamed(as_categorical(estimates["value"]), new_names)
     estimates = estimates.assign(value=categorical("location", labels.codes, labels.categories))
     names = np.array([new_names.get(name, name) for name in estimates["domain"].to_numpy()], object)
-    return _regrouped_domains(estimates, names, _fitted_labels(estimates))
+    return with_present_names(_regrouped_domains(estimates, names, _fitted_labels(estimates)))
 
 
 def renamed(labels: pd.Categorical, new_names: Mapping[str, str]) -> pd.Categorical:

@@ -6,12 +6,14 @@ import scipy.sparse as sp
 import xarray as xr
 
 from ...core.slots import categorical
+from .tree import unused_name
 from .zones import CONFIDENT, number_zones
 
 
 def with_parts(
     labels: pd.Categorical,
     earlier: xr.Dataset | None,
+    earlier_genes: np.ndarray,
     inside: np.ndarray,
     parts: xr.Dataset,
     graph: sp.csr_array,
@@ -20,8 +22,8 @@ def with_parts(
 
     Parameters
     ----------
-    labels, earlier
-        The labels before the split, and their estimates if they were fitted.
+    labels, earlier, earlier_genes
+        The labels before the split, their estimates if they were fitted, and the genes that shaped them.
     inside, parts
         The rows that were divided, and the estimates of the fit to them.
     """
@@ -32,14 +34,18 @@ def with_parts(
     fitted = list(earlier["domain"].to_numpy())
     kept = [name for name in fitted if name not in labels.categories[divided]]
     prefix = "-".join(labels.categories[divided])
-    parts = parts.assign_coords(domain=[f"{prefix},{name}" for name in parts["domain"].to_numpy()])
-    new_names = list(parts["domain"].to_numpy())
+    new_names = [unused_name(f"{prefix},{name}", [*names, *fitted]) for name in parts["domain"].to_numpy()]
+    parts = parts.assign_coords(domain=new_names)
 
     # A location outside the domain could have belonged to any of its parts.
     before = pd.DataFrame(earlier["probability"].to_numpy(), columns=fitted)
     conditional = np.full((len(labels), len(new_names)), 1 / len(new_names), np.float32)
     conditional[inside] = parts["probability"].to_numpy()
-    in_domain = before.drop(columns=kept).sum(axis=1, min_count=1).fillna(1).to_numpy(np.float32)
+    in_domain = before.drop(columns=kept).sum(axis=1).to_numpy(np.float32, copy=True)
+    # A location that the user put into the domain by hand is surely in it.
+    by_hand = inside & (in_domain < earlier["confidence"].fillna(1).to_numpy() - 1e-6)
+    before.loc[by_hand] = 0
+    in_domain[by_hand] = 1
     probability = np.hstack([before[kept].to_numpy(np.float32), in_domain[:, None] * conditional])
 
     # Labels that the user added by hand have no probabilities, but they stay.
@@ -55,6 +61,7 @@ def with_parts(
     probability[codes < 0] = np.nan
     confidence = np.where(has_column, probability[np.arange(len(codes)), codes * has_column], np.nan)
     zone_probability = earlier.get("zone_probability", earlier["confidence"]).to_numpy().astype(np.float32)
+    zone_probability[by_hand] = 1
     zone_probability[inside] *= parts["zone_probability"].to_numpy()
     zones = number_zones(zone_probability < CONFIDENT, graph)
 
@@ -72,7 +79,7 @@ def with_parts(
         old = earlier[name].sel(domain=kept).to_numpy() if name in earlier else np.full(len(kept), unknown)
         new = parts[name].to_numpy() if name in parts else np.full(len(new_names), unknown)
         whole[name] = "domain", np.concatenate([old, new])
-    return _with_genes(whole, earlier, parts)
+    return _with_genes(whole, earlier, earlier_genes, parts)
 
 
 def _certain(labels: pd.Categorical) -> xr.Dataset:
@@ -85,17 +92,13 @@ def _certain(labels: pd.Categorical) -> xr.Dataset:
     return xr.Dataset(variables, {"domain": np.array(labels.categories, object)})
 
 
-def _with_genes(whole: xr.Dataset, earlier: xr.Dataset, parts: xr.Dataset) -> xr.Dataset:
+def _with_genes(whole: xr.Dataset, earlier: xr.Dataset, genes: np.ndarray, parts: xr.Dataset) -> xr.Dataset:
     """The labels now rest on the genes of both fits. The embedding of the whole tissue stays."""
     if "embedding" in earlier:
         whole["embedding"] = earlier["embedding"].variable
         whole = whole.assign_coords(axis=earlier["axis"].to_numpy())
-    used = [
-        estimates["gene"].to_numpy()[estimates["used"].to_numpy()]
-        for estimates in (earlier, parts)
-        if "used" in estimates
-    ]
-    if used:
-        genes = pd.unique(np.concatenate(used))
+    if "used" in parts:
+        genes = pd.unique(np.concatenate([genes, parts["gene"].to_numpy()]))
+    if len(genes):
         whole["used"] = xr.DataArray(np.ones(len(genes), bool), {"gene": genes})
-    return whole.assign_attrs(from_counts=bool(used))
+    return whole.assign_attrs(from_counts=len(genes) > 0)

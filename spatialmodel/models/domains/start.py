@@ -58,8 +58,7 @@ def find_start(inputs: Inputs, mixture: Mixture, options: Options, runtime: Runt
     sample = data if sample is observations else projection.apply(sample, inputs.batches)
     replicates = _replicates(inputs, sample) if defaults.n_replicates else []
     known, init = (
-        None if labels is None else sample.marks_by_site(labels)
-        for labels in (inputs.known, inputs.init)
+        None if labels is None else sample.marks_by_site(labels) for labels in (inputs.known, inputs.init)
     )
     steps = None if options.steps is None else options.steps / group
     sections = grouped.layout.sections

@@ -1,13 +1,17 @@
 """A tree over the domains: merges above them and splits below, by Ward's criterion in the pooled values."""
 
+from collections.abc import Collection
+
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from ...core.slots import categorical
+from ...core.slots import as_categorical, categorical
 from ...spatial.patches import summing
 from .kmeans import k_means, nearest_centre
 
 _SAMPLE = 4_000
+_NODES = ["tree_left", "tree_right", "tree_parent"]
 
 
 def grow_tree(labels: np.ndarray, names: np.ndarray, points: np.ndarray, site: np.ndarray) -> xr.Dataset:
@@ -32,7 +36,7 @@ def grow_tree(labels: np.ndarray, names: np.ndarray, points: np.ndarray, site: n
             break
         rows = members.pop(name)
         del halves[name]
-        parts = [_unused(name + suffix, names) for suffix in "ab"]
+        parts = _part_names(name, names)
         for part, own in zip(parts, (rows[~second], rows[second]), strict=True):
             members[part] = own
             halves[part] = _halve(own, points)
@@ -49,8 +53,46 @@ def grow_tree(labels: np.ndarray, names: np.ndarray, points: np.ndarray, site: n
     return tree.assign(leaf=categorical("location", leaves[site], members))
 
 
-def _unused(name: str, taken: np.ndarray) -> str:
-    return _unused(name + "'", taken) if name in taken else name
+def with_present_names(estimates: xr.Dataset) -> xr.Dataset:
+    """Name the tree after the domains as they are called now. Domains that were merged keep their names."""
+    if not {"leaf", "value", "tree_left"} <= set(estimates.variables) or not estimates["tree_left"].size:
+        return estimates
+    merges = estimates[_NODES].to_dataframe()
+    splits = merges[merges.index >= estimates.attrs["n_domains"]].to_numpy()
+    unions = merges[merges.index < estimates.attrs["n_domains"]].to_numpy()
+    leaves = as_categorical(estimates["leaf"])
+    if set(leaves.categories) != set(merges.to_numpy().ravel()) - set(merges["tree_parent"]):
+        # The leaves themselves were edited by hand.
+        return estimates
+    domain_of = {leaf: leaf for leaf in leaves.categories}
+    for left, right, parent in splits:
+        domain_of = {leaf: parent if own in (left, right) else own for leaf, own in domain_of.items()}
+    fitted = leaves.map(domain_of.get, na_action="ignore")
+    pairs = pd.DataFrame({"fitted": fitted, "now": as_categorical(estimates["value"])})
+    commonest = pairs.value_counts().loc[lambda sizes: sizes > 0].reset_index().drop_duplicates("fitted")
+    names = dict(commonest.drop_duplicates("now", keep=False)[["fitted", "now"]].to_numpy())
+
+    for domain in dict.fromkeys(domain_of.values()):
+        names.setdefault(domain, unused_name(domain, names.values()))
+    domains = list(names.values())
+    for left, right, parent in splits[::-1]:
+        names.update(zip((left, right), _part_names(names[parent], domains), strict=True))
+    for left, right, parent in unions:
+        names[parent] = unused_name(f"{names[left]}+{names[right]}", domains)
+    categories = [names[leaf] for leaf in leaves.categories]
+    nodes = {column: ("tree_n_domains", merges[column].map(names).to_numpy(object)) for column in _NODES}
+    return estimates.assign(nodes).assign(leaf=categorical("location", leaves.codes, categories))
+
+
+def unused_name(name: str, taken: Collection[str]) -> str:
+    """`name`, with as many primes as set it apart."""
+    return unused_name(name + "'", taken) if name in taken else name
+
+
+def _part_names(name: str, domains: Collection[str]) -> list[str]:
+    """The halves of "2" are "2a" and "2b", and those of "stroma" are "stroma a" and "stroma b"."""
+    stem = f"{name} " if name in domains and not name[-1].isdigit() else name
+    return [unused_name(stem + suffix, domains) for suffix in "ab"]
 
 
 def _ward(sizes: np.ndarray, means: np.ndarray) -> np.ndarray:

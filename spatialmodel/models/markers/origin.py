@@ -55,8 +55,10 @@ def _is_copy(tissue: Tissue, key: str, column: pd.Series) -> bool:
 
 
 def _versions(tissue: Tissue, key: str) -> Iterator[pd.Series]:
-    """A fit's labels as they are now, and as they were before any edit."""
+    """A fit's labels as they are now, as they were before any edit, and at the finest cut of their tree."""
     yield tissue.obs(key)
+    if f"{key}_leaf" in tissue.table.obs:
+        yield tissue.obs(f"{key}_leaf")
     if f"{key}_probability" in tissue.table.obsm:
         probability = np.asarray(tissue.obsm(f"{key}_probability"), float)
         yield pd.Series(probability.argmax(axis=1)).where(np.isfinite(probability[:, 0]))
@@ -83,6 +85,7 @@ def _genes_deconvolved(table: Any, result: slots.Stored) -> np.ndarray | bool:
 
 def _predicts(fitted: pd.Series, labels: pd.Series) -> bool:
     pairs = pd.DataFrame({"fitted": pd.factorize(fitted)[0], "label": pd.factorize(labels)[0]})
+    pairs = pairs[pairs["label"] >= 0]
     together = pairs[pairs["fitted"] >= 0].value_counts()
     wrong = together.sum() - together.groupby(level="fitted").max().sum()
     # Measured against guessing the commonest label, so that a rare group is no copy of everything.

@@ -1,0 +1,117 @@
+"""Marks, splits, cuts, edits and transfers, used together."""
+
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+
+import spatialmodel as sm
+from spatialmodel.models.domains.defaults import PRESETS, Defaults
+
+pytestmark = pytest.mark.usefixtures("few_replicates")
+
+
+def tissue(n=400, k=3, **options):
+    return sm.datasets.tissue(n, 60, n_domains=k, n_modules=0, **options)
+
+
+def fit(data, k=3, **options):
+    return sm.tl.domains(data, k, inference="icm", n_jobs=1, **options)
+
+
+def text(column):
+    return column.astype(object)
+
+
+@pytest.mark.parametrize(("role", "k"), [("known", "auto"), ("init", 4)])
+def test_small_strokes_name_the_domains_of_tissue_far_larger_than_the_sample(monkeypatch, role, k):
+    monkeypatch.setitem(PRESETS, None, Defaults(n_replicates=4, sample_size=1_000))
+    data = tissue(6_400, 4)
+    truth = text(data.obs["true_domain"])
+    points = data.obsm["spatial"]
+    marked = np.zeros(data.n_obs, bool)
+    rng = np.random.default_rng(0)
+    for name in truth.unique():
+        centre = points[rng.choice(np.flatnonzero(truth == name))]
+        marked[np.linalg.norm(points - centre, axis=1).argsort()[:12]] = True
+    data.obs["marks"] = truth.where(marked)
+    fit(data, k, **{role: "marks"})
+    assert (text(data.obs["domain"]) == truth).mean() > 0.9
+
+
+@pytest.mark.parametrize("options", [{"grid": 250}, {"min_island": 5}])
+def test_a_lone_mark_is_kept_on_a_grid_and_among_islands(options):
+    data = tissue()
+    marks = text(data.obs["true_domain"]).where(np.arange(400) % 2 == 0)
+    marks.iloc[[45, 355]] = "vessel"
+    data.obs["marks"] = marks
+    fit(data, "auto", known="marks", **options)
+    held = data.obs[marks.notna()]
+    assert list(held["domain"]) == list(held["marks"])
+    assert (held["domain_confidence"] == 1).all()
+
+
+def test_the_tree_takes_new_names(tmp_path):
+    data = tissue()
+    fit(data)
+    sm.tl.rename_domains(data, {"1": "2", "2": "1", "3": "pia"})
+    sm.tl.cut_domains(data, 3)
+    assert list(data.obs["domain_3"]) == list(data.obs["domain"])
+    data.obs["domain"] = data.obs["domain"].cat.rename_categories({"1": "grey", "2": "white"})
+    sm.tl.cut_domains(data, 7)
+    assert list(text(data.obs["domain_7"]).str.split().str[0]) == list(data.obs["domain"])
+    assert {label.get_text() for label in sm.pl.domain_tree(data).texts} == {"grey", "white", "pia"}
+    sm.report.write(data, tmp_path / "report.html")
+
+    sm.tl.merge_domains(data, ["grey", "white"], "cortex")
+    sm.tl.rename_domains(data, {"pia": "1"})
+    sm.tl.cut_domains(data, 3)
+    assert data.obs["domain_3"].nunique() == 3
+    assert list(data.obs["domain_3"] == "1") == list(data.obs["domain"] == "1")
+
+
+def test_a_finer_cut_counts_as_fitted_to_the_counts():
+    data = tissue()
+    fit(data)
+    sm.tl.cut_domains(data, 6)
+    assert "fitted to these same counts" in sm.tl.markers(data, "domain_6").estimates.attrs["null"]
+    fit(data, 2, restrict_to=("domain_6", [data.obs["domain_6"].iloc[0]]), key_added="parts")
+    assert (data.var["parts_used"] >= data.var["domain_used"]).all()
+    assert data.obsp["parts_connectivities"].nnz == data.obsp["domain_connectivities"].nnz
+
+
+def test_a_split_is_transferred_within_the_domain_that_it_divided(tmp_path):
+    data = tissue(k=4)
+    other = tissue(k=4, rng=1)
+    first = fit(data)
+    fit(data, 2, restrict_to=("domain", ["1"])).save(tmp_path / "split.zarr")
+    with pytest.raises(sm.InputError, match="Transfer the domains that it divides first"):
+        sm.tl.transfer(other, tmp_path / "split.zarr")
+    sm.tl.transfer(other, first)
+    sm.tl.transfer(other, tmp_path / "split.zarr")
+    names = pd.crosstab(data.obs["true_domain"], data.obs["domain"]).idxmax(axis=1)
+    assert set(names) == {"1,1", "1,2", "2", "3"}
+    assert (text(other.obs["domain"]) == text(other.obs["true_domain"]).map(names)).mean() > 0.9
+
+
+def test_a_label_added_by_hand_can_be_divided_and_names_stay_distinct():
+    data = tissue()
+    fit(data)
+    data.obs["domain"] = data.obs["domain"].cat.add_categories("fold")
+    data.obs.loc[data.obs_names[100:160], "domain"] = "fold"
+    fit(data, 2, restrict_to=("domain", ["fold"]))
+    sm.tl.rename_domains(data, {"fold,2": "fold"})
+    fit(data, 2, restrict_to=("domain", ["fold"]))
+    assert data.obs["domain"].nunique() == 6
+    np.testing.assert_allclose(data.obsm["domain_probability"].sum(axis=1), 1, atol=1e-5)
+
+
+def test_a_split_keeps_the_sections_and_reads_numbers_with_gaps():
+    data = anndata.concat({"a": tissue(), "b": tissue(rng=1)}, label="core", index_unique="_")
+    data.obsm["spatial"][400:] += 10_000
+    fit(data, section_key="core")
+    fit(data, 2, restrict_to=("domain", [1]))
+    assert list(sm.get.domain_sections(data)) == ["a", "b"]
+    data.obs["region"] = np.repeat([1, 2, np.nan, np.nan], 200)
+    fit(data, 2, restrict_to=("region", [2]), key_added="parts")
+    assert set(data.obs["parts"].dropna()) == {"1", "2,1", "2,2"}
