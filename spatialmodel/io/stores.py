@@ -1,5 +1,6 @@
 """Read h5ad files and zarr stores, leaving counts that are too large for memory on disk."""
 
+import logging
 import math
 import warnings
 from collections.abc import Iterator
@@ -23,6 +24,7 @@ SPATIAL_KINDS = ("images", "labels", "points", "shapes")
 @contextmanager
 def quiet_libraries() -> Iterator[None]:
     """Allow what we do on purpose: keep repeated names, text columns and a store's zarr version."""
+    logging.getLogger("ome_zarr.reader").addFilter(_is_news)
     with warnings.catch_warnings(), anndata.settings.override(allow_write_nullable_strings=True):
         for message in (
             "(Variable|Observation) names are not unique",
@@ -37,6 +39,11 @@ def quiet_libraries() -> Iterator[None]:
         ):
             warnings.filterwarnings("ignore", message)
         yield
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """ome-zarr misses a parent image for all labels of a SpatialData, which stand beside the images."""
+    return not record.getMessage().startswith("no parent found")
 
 
 def is_spatialdata(path: Path) -> bool:

@@ -6,18 +6,18 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..models.modules.model import NO_MODULE
 from .cohort import subject
 from .markers import ALPHA
 from .results import Results, scale_of
 
-# The usual bounds for chains that agree and have enough independent draws.
-MOST_R_HAT = 1.1
-LEAST_ESS = 50
+#: Chains whose labels agree this well (adjusted Rand index) differ at borders only, which confidence shows.
+LEAST_AGREEMENT = 0.8
 MOST_ZONE_SHARE = 0.5
+MOST_OWN_SHARE = 0.5
 
 #: What each status of a domain or module says about it. Any other is quoted as it is.
 _STATUSES = {
@@ -119,11 +119,13 @@ def judged(results: Results, notes: Iterable[str]) -> Verdict:
             findings.append(Finding("result", text))
         findings += _by_status("domain", results.domains)
         findings += _domain_doubts(results.stored[key].estimates)
+        findings += _follow_samples(results, key)
     if (key := results.first("modules")) is not None:
         findings += _module_findings(results, key)
     for key in results.keys("abundance"):
         findings.append(_donor_finding(results, key))
-    findings += [Finding("note", note) for note in _notes(results, notes)]
+    said = {finding.text for finding in findings}
+    findings += [Finding("note", note) for note in _notes(results, notes) if note not in said]
     order = ["result", "doubt", "note"]
     return Verdict(tuple(sorted(findings, key=lambda finding: order.index(finding.level))))
 
@@ -165,25 +167,36 @@ def meaning(status: str) -> str:
 
 
 def _domain_doubts(estimates: xr.Dataset) -> Iterator[Finding]:
-    if "r_hat" in estimates and np.isfinite(estimates["r_hat"]).any():
-        if estimates["r_hat"].max() > MOST_R_HAT:
-            text = "Repeated runs of the fit differ on what some domains are like. Longer runs may help."
-            yield Finding("doubt", text)
-        elif estimates["ess"].min() < LEAST_ESS:
-            yield Finding(
-                "doubt", "The fit explored its options slowly, so the domains' intervals are rough."
-            )
+    if estimates.attrs.get("chain_agreement", 1) < LEAST_AGREEMENT:
+        text = "Repeated runs of the fit label many locations differently. The map of confidence shows where."
+        yield Finding("doubt", text)
     if (share := float(estimates["zone"].mean())) > MOST_ZONE_SHARE:
         text = f"{share:.0%} of the locations lie where domains mix. The data may not support this many."
         yield Finding("doubt", text)
+
+
+def _follow_samples(results: Results, key: str) -> Iterator[Finding]:
+    """Domains that are mostly the samples themselves leave nothing to compare between them."""
+    sizes = results.domains["n_locations"]
+    if (
+        sizes[results.domains["status"].isin(["one section", "one batch"])].sum()
+        <= MOST_OWN_SHARE * sizes.sum()
+    ):
+        return
+    text = "Most of the tissue is in domains that other samples lack, so the samples are hard to compare."
+    if batch_key := results.stored[key].settings["model"].get("batch_key"):
+        text += (
+            f" Nothing was corrected within a group of “{batch_key}”. If those hold several patients, make "
+            "each patient a batch."
+        )
+    yield Finding("doubt", text)
 
 
 def _module_findings(results: Results, key: str) -> Iterator[Finding]:
     if n := len(results.modules):
         yield Finding("result", f"{n} gene {'module' if n == 1 else 'modules'}.")
     else:
-        text = "No module was found: no group of genes varies together in space more than noise would."
-        yield Finding("result", text)
+        yield Finding("result", NO_MODULE)
     yield from _by_status("module", results.modules)
     if not results.stored[key].estimates.get("converged", True):
         yield Finding("doubt", "The modules were still changing when their fit stopped.")

@@ -108,11 +108,29 @@ def test_the_page_opens_with_the_verdict_and_folds_the_jargon_away(page, analyse
 
 def test_the_verdict_never_reassures_beside_a_warning(table):
     assert "No check" not in sm.report.verdict(table, notes="Half of the spots are empty.").headline
-    table.uns["domain"]["r_hat"] = np.full_like(table.uns["domain"]["r_hat"], 1.5)
     table.obs["domain"] = table.obs["domain"].cat.add_categories("speck").where(np.arange(400) > 1, "speck")
     verdict = sm.report.verdict(table)
     assert verdict.headline == f"{len(verdict.doubts)} reasons for caution."
-    assert "Caution: Domain speck: too few locations" in str(verdict) and "Repeated runs" in str(verdict)
+    assert "Caution: Domain speck: too few locations" in str(verdict)
+
+
+@pytest.mark.parametrize(("agreement", "is_doubted"), [(0.95, False), (0.6, True)])
+def test_chains_are_doubted_for_their_labels_and_not_for_r_hat(table, agreement, is_doubted):
+    estimates, settings = slots.stored(table, "domain")
+    estimates = estimates.assign(r_hat=estimates["r_hat"] * 0 + 1.5).assign_attrs(chain_agreement=agreement)
+    slots.write(sm.Tissue.of(table), "domain", estimates.assign_coords(location=table.obs_names), settings)
+    assert ("Repeated runs" in str(sm.report.verdict(table))) == is_doubted
+
+
+def test_domains_that_are_the_patients_get_one_caution_with_its_remedy():
+    data = sm.datasets.tissue(400, 60, n_domains=2, n_modules=0, fold_change=5)
+    data.obs["patient"] = data.obs["true_domain"]
+    data.obs["slide"] = "first"
+    sm.tl.domains(data, 2, section_key="patient", batch_key="slide", inference=QUICK)
+    sm.tl.markers(data, section_key="patient")
+    text = " ".join(str(sm.report.verdict(data)).split())
+    assert "Nothing was corrected within a group of “slide”" in text
+    assert text.count("not tested") == 1 and "'1', '2' were not tested" in text
 
 
 def test_the_methods_name_every_step(page, cohort, tmp_path):
@@ -150,6 +168,7 @@ def test_one_domain_and_no_module_are_said_plainly(tmp_path):
     sm.tl.modules(noise, 2)
     text = words(report(noise, tmp_path))
     assert "The tissue is one domain" in text and "No module was found" in text
+    assert str(sm.report.verdict(noise)).count("No module was found") == 1
     assert not re.search(r"\bnan\b", text, re.IGNORECASE)
 
 

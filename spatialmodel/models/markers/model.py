@@ -1,5 +1,6 @@
 """Tests every gene in every group by a negative-binomial regression."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -9,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 import xarray as xr
 
-from ...core.errors import require_choice
+from ...core.errors import listing, require_choice
 from ...core.interfaces import DataProfile, Model, View
 from ...core.limits import require_memory
 from ...core.runtime import Runtime, each, together
@@ -125,9 +126,12 @@ class NegativeBinomialGLM(Model):
             return sp.csr_array((n, n), dtype=np.float32) if layout is None else layout.graph
 
         graph, (full, comparisons, geometry) = together(neighbours, tests)
+        untested = defaultdict(list)
         for contrast, comparison in zip(grouping.contrasts, comparisons, strict=True):
             if comparison.regression is None:
-                runtime.note(_why_untested(contrast, comparison.status))
+                untested[comparison.status, contrast.reference].append(contrast)
+        for (status, _), contrasts in untested.items():
+            runtime.note(_why_untested(contrasts, status))
         fitted = views["fitted"] if self.labels == "auto" else np.full(n_genes, self.labels == "fitted")
         partition = None
         if geometry is not None and fitted.any():
@@ -212,14 +216,17 @@ def _comparison(design: Design, full: Regression, contrast: Contrast) -> Compari
     return Comparison(side, n_inside, n_outside, regression, Status.OK, regression.merging(full))
 
 
-def _why_untested(contrast: Contrast, status: Status) -> str:
-    untested = f"{contrast.group!r} was not tested against {contrast.reference!r}"
+def _why_untested(contrasts: Sequence[Contrast], status: Status) -> str:
+    """One note for contrasts that share a reference."""
+    groups = listing([contrast.group for contrast in contrasts])
+    verb = "was" if len(contrasts) == 1 else "were"
+    untested = f"{groups} {verb} not tested against {contrasts[0].reference!r}"
     if status == Status.CONFOUNDED:
         return (
-            f"{untested}: its effect cannot be told from those of the sections or covariates. "
+            f"{untested}: the effect cannot be told from those of the sections or covariates. "
             "Leave them out (section_effects=False), or compare donors with sm.tl.pseudobulk."
         )
-    if contrast.outside:
+    if contrasts[0].outside:
         return f"{untested}: each side needs {DEFAULTS.min_locations} locations or more."
     return "There is only one group, so no gene was tested."
 

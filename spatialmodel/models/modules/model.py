@@ -33,6 +33,8 @@ from .search import simplest_fit
 from .solvers import make_solver
 from .start import first_loadings
 
+NO_MODULE = "No module was found: no group of genes varies together in space more than noise would."
+
 # The working arrays, the grids and the result.
 BYTES_PER_LOCATION = 1_500
 BYTES_PER_MAP_VALUE = 150
@@ -164,7 +166,7 @@ class SpatialFactorization(Model):
             runtime.note(note)
         genes = learnt["genes"]
         if genes.sizes["module"] == 0:
-            runtime.note("No module was found: no group of genes varies together in space.")
+            runtime.note(NO_MODULE)
         if in_sample.all() and len(layout.section_names) == 1:
             return results.as_groups(results.joined([learnt["maps"]], layout), genes, layout)
         maps = self._map_sections(expression, genes, inference, runtime)
