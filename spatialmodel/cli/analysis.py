@@ -11,6 +11,7 @@ import spatialmodel as sm
 
 from ..core import slots
 from ..core.errors import InputError
+from ..histology.upsampling.edits import drawn_from, remove_maps
 from .notes import LOGGER
 from .settings import COMPARISONS, Settings
 from .steps import Step, can_transfer
@@ -82,11 +83,13 @@ class Analysis:
             key = result.settings["key"]
             for stale in results_of_labels(self.tissue.table, key):
                 slots.remove(self.tissue.table, stale)
+            for stale in drawn_from(self.tissue, key):
+                remove_maps(self.tissue, stale)
             if slots.kind_in(result.settings) == "domains" and tables["names"]:
                 sm.tl.rename_domains(self.tissue, tables["names"], key=key)
 
     def rename(self, names: Mapping[str, str]) -> None:
-        """Rename the stored domains, and repeat the tests of them, which a merge would leave stale."""
+        """Rename the stored domains, and repeat their tests and maps, which a merge would leave stale."""
         table = self.tissue.table
         keys = [key for key in slots.stored_keys(table) if slots.kind_of(table, key) == "domains"]
         if not keys:
@@ -100,6 +103,10 @@ class Analysis:
             sm.fit(self.tissue, recorded["model"], recorded["inference"], **workers).annotate(
                 self.tissue, test
             )
+        for maps in drawn_from(self.tissue, key):
+            recorded = slots.stored(table, maps).settings
+            same = {"encoder": recorded["model"]["encoder"], "rng": recorded["seed"] or 0}
+            self.call(Step.named("upsample"), key=key, key_added=recorded["prefix"], **same)
 
     def _find_nuclei(self) -> None:
         tissue = self.tissue

@@ -33,8 +33,7 @@ def run(
     if not settings.steps and [Path(path).resolve() for path in settings.paths()] == [_store(out)]:
         _update(settings, renaming, out)
         return
-    if settings.steps:
-        settings.tables["names"] = in_turn(settings.tables["names"], renaming)
+    settings.tables["names"] = in_turn(settings.tables["names"], renaming)
     sheet = _sheet(settings)
     inputs = [*settings.paths(), *(sheet.files() if sheet else ())]
     with output_folder(out, inputs) as folder, connect(scheduler) as client, collected() as notes:
@@ -46,8 +45,8 @@ def run(
         else:
             analysis = _read(settings, sheet, n_jobs, client)
             outputs.require_no_loss(out, [*_keys(settings), *slots.stored_keys(analysis.tissue.table)])
-            _analyse(analysis, renaming)
-            outputs.write_outputs(analysis, notes, folder, out)
+            _analyse(analysis, settings.tables["names"])
+            outputs.write_outputs(analysis, [*_earlier_notes(settings), *notes], folder, out)
 
 
 def _sheet(settings: Settings) -> Sheet | None:
@@ -81,10 +80,10 @@ def _analyse(analysis: Analysis, renaming: dict[str, str]) -> None:
 def _update(settings: Settings, renaming: dict[str, str], out: Path) -> None:
     """Write an output folder's tables and report anew from its own store. Its fits and settings stay."""
     with output_folder(out) as folder, collected() as notes:
-        earlier_notes = RunRecord.of(out / "report.html", "").notes
         first = Settings.load(out / "settings.toml")
         first.tables["names"] = in_turn(first.tables["names"], renaming)
         settings.tables["table"] = first.tables["table"] | settings.tables["table"]
+        settings.tables["upsample"] = first.tables["upsample"]
         analysis = _read(settings, None, None, None)
         _analyse(analysis, renaming)
         for name in written_earlier(out):
@@ -94,12 +93,21 @@ def _update(settings: Settings, renaming: dict[str, str], out: Path) -> None:
         outputs.write_by_location(analysis.tissue, folder)
         outputs.write_summaries(analysis.tissue, folder)
         outputs.write_settings(first, folder, out)
-        if renaming:
+        if "upsample" in analysis.fits:
+            sm.write(analysis.data, folder / "result.zarr")
+        elif renaming:
             table_key = next(
                 key for key, table in analysis.data.tables.items() if table is analysis.tissue.table
             )
             sm.io.write_table(analysis.data, table_key, folder / "result.zarr")
-        outputs.write_report(analysis.tissue, first, [*earlier_notes, *notes], folder)
+        outputs.write_report(analysis.tissue, first, [*_earlier_notes(settings), *notes], folder)
+
+
+def _earlier_notes(settings: Settings) -> list[str]:
+    """A new report on a run's store keeps what that run noticed on reading its data."""
+    paths = [] if settings.steps else map(Path, settings.paths())
+    stores = (path for path in paths if path.name == "result.zarr")
+    return [note for store in stores for note in RunRecord.of(store.with_name("report.html"), "").notes]
 
 
 def _keys(settings: Settings) -> list[str]:

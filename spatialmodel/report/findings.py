@@ -178,10 +178,8 @@ def _domain_doubts(estimates: xr.Dataset) -> Iterator[Finding]:
 def _follow_samples(results: Results, key: str) -> Iterator[Finding]:
     """Domains that are mostly the samples themselves leave nothing to compare between them."""
     sizes = results.domains["n_locations"]
-    if (
-        sizes[results.domains["status"].isin(["one section", "one batch"])].sum()
-        <= MOST_OWN_SHARE * sizes.sum()
-    ):
+    is_own = results.domains["status"].isin(["one section", "one batch"])
+    if sizes[is_own].sum() <= MOST_OWN_SHARE * sizes.sum():
         return
     text = "Most of the tissue is in domains that other samples lack, so the samples are hard to compare."
     if batch_key := results.stored[key].settings["model"].get("batch_key"):

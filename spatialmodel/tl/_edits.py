@@ -12,6 +12,7 @@ from ..core.errors import InputError, listing
 from ..core.runtime import Runtime
 from ..core.tissue import Tissue
 from ..display.labels import labels_of, tissue_of
+from ..histology.upsampling.edits import drawn_from, rename_maps
 from ..models.domains.edits import regrouped, renamed
 from ..models.domains.zones import number_zones
 from ..models.markers.groups import MAX_LEVELS, as_list, read_labels
@@ -24,8 +25,8 @@ def rename_domains(
     """Give domains new names, in place. Domains that then share a name are merged.
 
     A merged domain's probability is the sum of its parts', so confidence rises along their old border
-    and the zones there dissolve. Tests of the domains, such as markers, take the new names. After a merge
-    their tables are marked as stale, and they must be run again.
+    and the zones there dissolve. Tests of the domains, such as markers, and their upsampled maps take the new
+    names. After a merge, run both again: the tests are marked as stale, and the maps keep the parts apart.
 
     Parameters
     ----------
@@ -71,6 +72,8 @@ def rename_domains(
         slots.write(tissue, key, edited.assign_coords(ids), settings)
     else:
         table.obs[tissue.obs(key).name] = renamed(labels, new_names)
+    for maps in drawn_from(tissue, key):
+        rename_maps(tissue, maps, new_names)
     if coloured:
         colours = pd.Series(before.colours, [new_names.get(name, name) for name in before.names])
         kept = colours.groupby(level=0).first().reindex(tissue.obs(key).cat.categories)

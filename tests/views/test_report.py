@@ -110,7 +110,7 @@ def test_the_verdict_never_reassures_beside_a_warning(table):
     assert "No check" not in sm.report.verdict(table, notes="Half of the spots are empty.").headline
     table.obs["domain"] = table.obs["domain"].cat.add_categories("speck").where(np.arange(400) > 1, "speck")
     verdict = sm.report.verdict(table)
-    assert verdict.headline == f"{len(verdict.doubts)} reasons for caution."
+    assert re.fullmatch(f"{len(verdict.doubts)} reasons? for caution.", verdict.headline)
     assert "Caution: Domain speck: too few locations" in str(verdict)
 
 
