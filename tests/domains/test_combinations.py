@@ -115,3 +115,20 @@ def test_a_split_keeps_the_sections_and_reads_numbers_with_gaps():
     data.obs["region"] = np.repeat([1, 2, np.nan, np.nan], 200)
     fit(data, 2, restrict_to=("region", [2]), key_added="parts")
     assert set(data.obs["parts"].dropna()) == {"1", "2,1", "2,2"}
+
+
+def test_long_numbers_stay_apart_and_missing_marks_as_text_are_none():
+    data = tissue()
+    ids = data.obs["true_domain"].cat.codes.astype(int) + 484_682_470
+    numbers = ids.where(np.arange(400) % 13 == 0)
+    for marks in (numbers, [f"{number:.0f}" for number in numbers]):
+        data.obs["marks"] = marks
+        fit(data, known="marks")
+        assert (text(data.obs["domain"]) == ids.astype(str)).mean() > 0.95
+
+
+def test_a_scale_that_differs_between_sections_is_reported():
+    sections = {"a": tissue(layout="irregular"), "b": tissue(layout="irregular", rng=1, pitch=25)}
+    data = anndata.concat(sections, label="library_id", index_unique="_")
+    notes = fit(data, scale=400).settings["notes"]
+    assert any("The sections differ in the distance" in note for note in notes)

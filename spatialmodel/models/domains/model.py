@@ -149,7 +149,7 @@ class MRFMixture(Model):
         width = self.n_components or (
             _FULL_COMPONENTS if self.covariance == "full" and self.defaults.spatial_axes else None
         )
-        options = Options(self._candidates(inputs), self._steps(inputs), width)
+        options = Options(self._candidates(inputs), self._steps(inputs, runtime), width)
         problem = find_start(inputs, self._mixture(inputs), options, runtime)
         if problem.findings.attrs.get("stability", 1) < self.defaults.least_reproducibility / 2:
             runtime.note(
@@ -216,7 +216,7 @@ class MRFMixture(Model):
             )
         return candidates
 
-    def _steps(self, inputs: Inputs) -> float | None:
+    def _steps(self, inputs: Inputs, runtime: Runtime) -> float | None:
         if self.scale is None:
             return self.pooling
         pitch = inputs.pitch(self.grid)
@@ -225,6 +225,12 @@ class MRFMixture(Model):
             raise InputError(
                 f"scale={self.scale:g} is {self.scale / pitch:,.0f} times the distance between neighbours, "
                 f"which is {pitch:.3g} {inputs.technique.unit}."
+            )
+        widths = self.scale / pitch * inputs.technique.length_factors * inputs.layout.pitch
+        if self.grid is None and widths.max() > 1.5 * widths.min():
+            runtime.note(
+                "The sections differ in the distance between neighbours, and are averaged over equally many. "
+                f"So the scale is from {widths.min():.3g} to {widths.max():.3g} {inputs.technique.unit}."
             )
         return steps
 

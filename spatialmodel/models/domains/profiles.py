@@ -17,6 +17,9 @@ from ...core.tissue import Tissue
 from ...profiles.image import Image
 from ...spatial.units import length_factors
 
+#: What a spreadsheet, or `astype(str)`, leaves where nothing was marked.
+_UNMARKED = ("", "nan", "<NA>")
+
 
 class ImageIfPresent(Image):
     """The composition, or None if the table has none."""
@@ -35,9 +38,13 @@ class GivenLabels(DataProfile):
         if learnt is not None:
             return View(None, learnt)
         given = pd.Categorical(tissue.obs(self.column)).remove_unused_categories()
-        # A spreadsheet leaves blanks where nothing was marked, and a gap turns whole numbers into floats.
-        names = [f"{name:g}" if isinstance(name, float) else str(name).strip() for name in given.categories]
-        codes, distinct = pd.factorize(np.array([name or None for name in names], dtype=object))
+        # A gap turns whole numbers into floats.
+        names = [
+            str(int(name) if isinstance(name, float) and name.is_integer() else name).strip()
+            for name in given.categories
+        ]
+        marked = [None if name in _UNMARKED else name for name in names]
+        codes, distinct = pd.factorize(np.array(marked, dtype=object))
         if not 0 < len(distinct) <= MAX_DOMAINS:
             raise InputError(
                 f"obs[{self.column!r}] must have 1 to {MAX_DOMAINS} labels, not {len(distinct):,}."
