@@ -6,11 +6,12 @@ from functools import cached_property
 from typing import Any
 
 import click
+import numpy as np
 
 import spatialmodel as sm
 
 from ..core import slots
-from ..core.errors import InputError
+from ..core.errors import InputError, listing
 from ..histology.upsampling.edits import drawn_from, remove_maps
 from .notes import LOGGER
 from .settings import COMPARISONS, Settings
@@ -73,7 +74,7 @@ class Analysis:
         tables = self.settings.tables
         offered = {**tables["table"], **tables["cohort"], "rng": self.settings.seed}
         offered |= {"n_jobs": self.n_jobs, "client": self.client}
-        if "appearance" in self.tissue.table.obsm and self._wants_appearance():
+        if "modalities" in step.parameters and self._wants_appearance() and self._has_appearance():
             offered["modalities"] = ["appearance"]
         arguments = {name: value for name, value in offered.items() if name in step.parameters}
         arguments |= self.settings.arguments(step.name) | given
@@ -141,6 +142,19 @@ class Analysis:
             return "appearance" in domains["modalities"]
         declined = "preset" in domains or domains.get("composition") == "none"
         return "appearance" in self.settings.steps and not declined
+
+    def _has_appearance(self) -> bool:
+        """Whether every section has one. A domain with a look of its own would be missed in the others."""
+        if "appearance" not in self.tissue.table.obsm:
+            return False
+        sections = self.tissue.sections
+        is_seen = ~np.isnan(np.asarray(self.tissue.table.obsm["appearance"])[:, 0])
+        bare = sections.categories.difference(sections[is_seen].unique())
+        if len(bare) and "modalities" not in self.settings.tables["domains"]:
+            LOGGER.warning(
+                f"There is no image of {listing(bare)}, so appearance was left out of the domains."
+            )
+        return not len(bare)
 
     def _describe_image(self) -> None:
         own = self.settings.tables["appearance"]

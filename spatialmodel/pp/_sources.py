@@ -44,6 +44,10 @@ def _section_column(columns: Any, tissue: Tissue) -> str | None:
 
 
 def _from_element(tissue: Tissue, name: str, section: str, class_key: str | None) -> pd.DataFrame | None:
+    having = [other for other in tissue.sections.categories if tissue.element(name, other) != name]
+    if having and section not in having and name not in tissue.data:
+        # Other sections have such an element, so the name is not misspelt.
+        return None
     frame = tissue.points(name, section)
     if frame is None or (class_key or "nucleus_class") in frame:
         return frame

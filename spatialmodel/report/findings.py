@@ -143,6 +143,8 @@ def _why_this_many(results: Results, key: str) -> str:
     scores = estimates["candidate_score"].to_series().sort_values(ascending=False, kind="stable")
     fewest = scores.index.min()
     most = scores.index.max()
+    if most == 1:
+        return f"{count}: no other number was tried."
     if n == 1:
         return f"{count}: no division into up to {most} describes it better than one of noise would."
     below = "fewer were not tried" if n == fewest else "fewer would merge tissue that differs"

@@ -179,3 +179,20 @@ def test_tiles_keep_neighbours_and_reach_every_part(seed):
     assert len(np.unique(rows)) == 12_000
     assert np.isin(KDTree(points).query(points[rows], k=7)[1], rows).mean() > 0.93
     assert np.histogram2d(*points[rows].T, bins=(4, 2))[0].min() > 500
+
+
+@pytest.mark.parametrize("least", [10**6, 100], ids=["whole", "by section"])
+def test_a_section_may_lack_the_image_and_nuclei_that_others_have(command, tmp_path, monkeypatch, least):
+    monkeypatch.setattr(course, "SAMPLING", stages.Sampling(least=least, least_of_each=200))
+    monkeypatch.setattr(sm.report, "write", lambda *_, **__: None)
+    section = sm.datasets.tissue(200, 40, n_domains=2, n_modules=0, fold_change=5)
+    sm.write(sm.datasets.slide(section.copy(), microns_per_pixel=4), tmp_path / "imaged.zarr")
+    sm.write(section, tmp_path / "bare.h5ad")
+    sm.datasets.nuclei(section).to_csv(tmp_path / "nuclei.csv", index=False)
+    (tmp_path / "samples.csv").write_text("path,nuclei\nimaged.zarr,nuclei.csv\nbare.h5ad,\n")
+    out = tmp_path / "out"
+    assert command("domains", "--samples", tmp_path / "samples.csv", "--domains", 2, "--out", out) == 0
+    table = sm.read(out / "result.zarr")["table"]
+    assert adjusted_rand_score(table.obs["true_domain"], table.obs["domain"]) > 0.85
+    assert np.isnan(table.obsm["appearance"][200:]).all()
+    assert not sm.Fit.load(out / "fits" / "domains.zarr").settings["model"]["modalities"]
