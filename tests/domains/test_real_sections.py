@@ -37,3 +37,11 @@ def test_default_across_sections(section):
     assert accuracy(target) >= 0.75
     sm.tl.domains(both, 4, section_key="slide")
     assert accuracy(both) >= 0.8
+
+
+def test_domains_of_six_patients_follow_the_tissue(section):
+    patients = [section(f"her2_{patient}1") for patient in "ABCEFH"]
+    cohort = anndata.concat(patients, join="outer", label="patient", index_unique="-")
+    sm.tl.domains(cohort, 6, inference="icm", section_key="patient")
+    assert accuracy(cohort) > 0.2
+    assert adjusted_rand_score(cohort.obs["patient"], cohort.obs["domain"]) < 0.2

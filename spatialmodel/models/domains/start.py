@@ -44,6 +44,7 @@ class Options(NamedTuple):
 def find_start(inputs: Inputs, mixture: Mixture, options: Options, runtime: Runtime) -> Problem:
     """Embed, search, and pose the problem of the chosen partition."""
     defaults = mixture.defaults
+    mixture = replace(mixture, has_batches=bool(inputs.batches.any()))
     observations = inputs.observations
     most = max(options.candidates or [20])
     require_memory(len(observations) * (32.0 * most + 1_000), f"Fitting {most} domains")

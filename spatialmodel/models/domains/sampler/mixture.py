@@ -31,6 +31,8 @@ class Mixture:
     #: The variance of a domain's class totals over the multinomial's.
     overdispersion: float = 1.0
     density: bool = False
+    #: A centred batch has its origin inside its commonest tissue, which scaling to length 1 would tear apart.
+    has_batches: bool = False
     modality_weights: dict[str, float] = field(default_factory=dict)
 
     def at(self, scale: Scale) -> "Mixture":
@@ -51,7 +53,7 @@ class Mixture:
 
     def features(self, data: Observations, unit_length: str = "softly") -> tuple[Features, np.ndarray]:
         """Learn the features of `data`, and return them with their values."""
-        if not self.defaults.spatial_axes or data.scores.shape[1] <= _FEW_COMPONENTS:
+        if self.has_batches or not self.defaults.spatial_axes or data.scores.shape[1] <= _FEW_COMPONENTS:
             unit_length = "never"
         features = Features(self.scale.steps, unit_length, self.modality_weights, self.density)
         return features.learn(data, standardise=not self.defaults.paper_priors)
