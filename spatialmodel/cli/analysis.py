@@ -53,14 +53,15 @@ class Analysis:
     def take(self, step: Step, **given: Any) -> None:
         """Take one step, or say why it does not apply to these data."""
         is_optional = len(self.settings.steps) > 1
+        is_plain_comparison = step.name in COMPARISONS and not self.settings.tables[step.name]
         if step.name == "nuclei":
             self._find_nuclei()
         elif step.name == "appearance":
             self._describe_image()
         elif is_optional and step.needs_genes and not self.tissue.table.n_vars:
             LOGGER.warning(f"The table has no genes, so the step {step.name!r} was left out.")
-        elif is_optional and step.name in COMPARISONS and not self.settings.tables[step.name]:
-            # Whether there is anything to compare, such as a second domain, shows only after the fits.
+        elif is_optional and (is_plain_comparison or step.name == "upsample"):
+            # Whether these apply, as with a second domain to compare, shows late, and must not cost the fits.
             try:
                 self.call(step, **given)
             except InputError as error:

@@ -96,7 +96,8 @@ def _suggested_names(tissue: Tissue, stored: slots.Stored, key: str, table: pd.D
     names = table["markers"].map(lambda genes: " ".join(f"{gene}+" for gene in genes.split(", ")[:2] if gene))
     cell_types = stored.settings["model"].get("composition")
     cell_types = "composition" if cell_types == "auto" else cell_types
-    if (names != "").all() or not (cell_types in tissue.table.obsm or cell_types in tissue.table.obs):
+    is_unnamed = (names == "") & (table["n_locations"] > 0)
+    if not is_unnamed.any() or not (cell_types in tissue.table.obsm or cell_types in tissue.table.obs):
         return names
     shares = composition(tissue, key=key).pivot(index="domain", columns="cell_type").dropna()
     overall = np.average(shares["mean"], axis=0, weights=table["n_locations"][shares.index])

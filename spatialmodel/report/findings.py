@@ -109,7 +109,9 @@ def verdict(data: Any, *, table_key: str | None = None, notes: Iterable[str] = (
 
 def judged(results: Results, notes: Iterable[str]) -> Verdict:
     findings: list[Finding] = []
-    if (key := results.first("domains")) is not None:
+    if (key := results.first("domains")) is not None and results.domains.empty:
+        findings.append(Finding("doubt", "No location was given a domain."))
+    elif key is not None:
         findings.append(Finding("result", _why_this_many(results, key)))
         if "scale" in (learnt := results.stored[key].estimates.attrs) and len(results.domains) > 1:
             text = (
@@ -218,7 +220,7 @@ def _notes(results: Results, given: Iterable[str]) -> list[str]:
     notes = as_notes(given)
     if isinstance(counting := results.tissue.table.uns.get("composition"), Mapping):
         notes += list(counting.get("notes", ()))
-    notes += [note for result in results.stored.values() for note in result.settings.get("notes", ())]
+    notes += results.notes
     if isinstance(appearance := results.tissue.table.uns.get("appearance"), Mapping):
         notes += json.loads(appearance.get("notes", "[]"))
     return list(dict.fromkeys(map(str, notes)))

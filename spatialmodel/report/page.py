@@ -75,8 +75,11 @@ def write(
     >>> verdict = sm.report.write(section, "report.html", title="Case 12")
     """
     with staged(path) as temporary, Runtime.create().running():
-        run = RunRecord(title or "Spatial analysis", as_notes(notes), settings)
-        page = Page.of(Results.of(data, table_key), run, table_key=table_key, loaders=sections, client=client)
+        results = Results.of(data, table_key)
+        # A result's own notes are not recorded, so that they go when it is computed again.
+        others = [note for note in as_notes(notes) if note not in results.notes]
+        run = RunRecord(title or "Spatial analysis", others, settings)
+        page = Page.of(results, run, table_key=table_key, loaders=sections, client=client)
         with temporary.open("w", encoding="utf-8") as file:
             file.writelines(page.html())
     return page.verdict

@@ -72,6 +72,11 @@ class Results:
         return next(iter(self.keys(kind)), None)
 
     @cached_property
+    def notes(self) -> list[str]:
+        """What the fits noticed about the data."""
+        return [note for result in self.stored.values() for note in result.settings.get("notes", ())]
+
+    @cached_property
     def labels(self) -> Labels | None:
         """The domains as the table now has them."""
         key = self.first("domains")

@@ -320,3 +320,10 @@ def test_too_low_a_limit_of_the_shell_is_refused_in_one_line(inputs, tmp_path):
     assert done.returncode == 2
     (line,) = done.stderr.splitlines()
     assert "GiB of memory" in line
+
+
+def test_maps_that_cannot_be_upsampled_do_not_cost_the_fits(inputs, tmp_path, capsys, unsaved):
+    (tmp_path / "steps.toml").write_text('steps = ["domains"]\n[domains]\nn_domains = 3\ninference = "icm"')
+    arguments = ["--settings", tmp_path / "steps.toml", "--upsample", "domain", "--out", tmp_path / "out"]
+    assert run("run", inputs / "section.h5ad", *arguments) == 0
+    assert "no image" in capsys.readouterr().err and "domain" in unsaved[0].obs

@@ -30,6 +30,7 @@ from spatialmodel.report import page as page_module
 from spatialmodel.report import plan
 from spatialmodel.report.packing import coded
 from spatialmodel.report.places import Places
+from spatialmodel.report.run_record import RunRecord
 from spatialmodel.report.server import Viewer
 from spatialmodel.spatial.graph import measure_spacing
 
@@ -122,7 +123,12 @@ def test_chains_are_doubted_for_their_labels_and_not_for_r_hat(table, agreement,
     assert ("Repeated runs" in str(sm.report.verdict(table))) == is_doubted
 
 
-def test_domains_that_are_the_patients_get_one_caution_with_its_remedy():
+def test_a_section_left_wholly_unassigned_is_a_caution(table, tmp_path):
+    table.obs["domain"] = table.obs["domain"].where(np.zeros(400, bool))
+    assert "Caution No location was given a domain" in words(report(table, tmp_path))
+
+
+def test_domains_that_are_the_patients_get_one_caution_with_its_remedy(tmp_path):
     data = sm.datasets.tissue(400, 60, n_domains=2, n_modules=0, fold_change=5)
     data.obs["patient"] = data.obs["true_domain"]
     data.obs["slide"] = "first"
@@ -131,6 +137,8 @@ def test_domains_that_are_the_patients_get_one_caution_with_its_remedy():
     text = " ".join(str(sm.report.verdict(data)).split())
     assert "Nothing was corrected within a group of “slide”" in text
     assert text.count("not tested") == 1 and "'1', '2' were not tested" in text
+    report(data, tmp_path, notes=["On reading.", *slots.settings_of(data, "markers")["notes"]])
+    assert RunRecord.of(tmp_path / "report.html", "").notes == ["On reading."]
 
 
 def test_the_methods_name_every_step(page, cohort, tmp_path):
