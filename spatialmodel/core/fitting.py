@@ -50,6 +50,14 @@ def fit(
         A `dask.distributed.Client` for the independent parts. The result does not depend on it.
     rng
         A seed or a NumPy generator.
+
+    Examples
+    --------
+    >>> data = sm.datasets.tissue(400, 60, n_domains=3)
+    >>> fit = sm.fit(data, sm.models.MRFMixture(3))
+    >>> fit.annotate(data, "domain")
+    >>> data.obs["domain"].nunique()
+    3
     """
     runtime = Runtime.create(rng, n_jobs, client)
     chosen: Model = resolve(model, Model)

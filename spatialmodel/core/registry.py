@@ -82,13 +82,31 @@ def installed() -> Registry:
 
 
 def register(cls: ComponentClass) -> ComponentClass:
-    """Make a component class available under its `name`. Also a decorator."""
+    """Make a component class available under its `name`. Also a decorator.
+
+    Examples
+    --------
+    >>> @sm.register
+    ... class RationalQuadratic(sm.Kernel):
+    ...     name = "rational_quadratic"
+    ...
+    ...     def __call__(self, distance, length_scale):
+    ...         return 1 / (1 + (distance / length_scale) ** 2)
+    >>> "rational_quadratic" in [entry.name for entry in sm.components()]
+    True
+    """
     _by_hand.add([cls], "sm.register")
     return cls
 
 
 def components() -> list[Entry]:
-    """List every registered component with its kind, name, distribution and class."""
+    """List every registered component with its kind, name, distribution and class.
+
+    Examples
+    --------
+    >>> "potts" in [entry.name for entry in sm.components()]
+    True
+    """
     entries = {**_by_hand.entries, **installed().entries}
     return sorted(entries.values(), key=lambda entry: entry[:3])
 

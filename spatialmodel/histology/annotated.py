@@ -35,6 +35,15 @@ def read_tiles(paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]])
 
     `NAME.png` (or JPEG or TIFF) goes with `NAME.csv`, `NAME.geojson` or another file that
     `sm.read_nuclei` reads, and with the label image `NAME_instances.png` if there is one.
+
+    Examples
+    --------
+    >>> from PIL import Image
+    >>> nuclei = sm.datasets.nuclei(sm.datasets.tissue(25, 40))
+    >>> Image.fromarray(sm.datasets.he_image(nuclei)).save("tile.png")
+    >>> nuclei.to_csv("tile.csv", index=False)
+    >>> len(sm.histology.read_tiles("tile.png"))
+    1
     """
     given = [Path(path).expanduser() for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     images = []
@@ -73,7 +82,14 @@ def require_inside(nuclei: pd.DataFrame, image: np.ndarray, what: str) -> None:
 
 
 def count_matches(found: np.ndarray, truth: np.ndarray, tolerance: float) -> int:
-    """The most pairs within `tolerance` that use each point once. F1 is twice this over all points."""
+    """The most pairs within `tolerance` that use each point once. F1 is twice this over all points.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> sm.histology.count_matches(np.array([[0, 0], [1, 0]]), np.array([[0, 1], [9, 9]]), tolerance=2)
+    1
+    """
     near = KDTree(found).sparse_distance_matrix(KDTree(truth), tolerance, output_type="ndarray")
     pairs = sp.csr_array((np.ones(len(near)), (near["i"], near["j"])), shape=(len(found), len(truth)))
     return int(np.count_nonzero(maximum_bipartite_matching(pairs) >= 0))

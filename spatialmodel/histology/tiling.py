@@ -59,6 +59,12 @@ def find_nuclei(
     Returns
     -------
     `x` and `y` in the image's pixels, and `nucleus_class`.
+
+    Examples
+    --------
+    >>> image = sm.datasets.he_image(sm.datasets.nuclei(sm.datasets.tissue(25, 40)))
+    >>> list(sm.histology.find_nuclei(image, "morphology", microns_per_pixel=1.0).columns)
+    ['x', 'y', 'nucleus_class']
     """
     if isinstance(image, Image.Image):
         # In other modes the values are indices or inks, not light.

@@ -27,6 +27,10 @@ def check_profile(profile: DataProfile, data: Any = None) -> None:
     data
         An AnnData, or a SpatialData with one table. The default is a small `datasets.tissue`, with
         `obsm["composition"]`.
+
+    Examples
+    --------
+    >>> sm.testing.check_profile(sm.profiles.Geospatial())
     """
     require_instance(profile, DataProfile)
     tissue = Tissue.of(_example() if data is None else data)
@@ -60,6 +64,10 @@ def check_model(model: Model, data: Any = None, *, inference: Inference | str | 
         As in `check_profile`.
     inference
         By default, the model's own.
+
+    Examples
+    --------
+    >>> sm.testing.check_model(sm.models.MRFMixture(3))
     """
     require_instance(model, Model)
     tissue = Tissue.of(_example() if data is None else data)
@@ -83,7 +91,12 @@ def check_model(model: Model, data: Any = None, *, inference: Inference | str | 
 
 
 def check_inference(inference: Inference, model: Model, data: Any = None) -> None:
-    """Check that an inference names the protocol it needs, and that `model` passes `check_model` on it."""
+    """Check that an inference names the protocol it needs, and that `model` passes `check_model` on it.
+
+    Examples
+    --------
+    >>> sm.testing.check_inference(sm.inference.ICM(), sm.models.MRFMixture(3))
+    """
     require_instance(inference, Inference)
     require(
         inference.requires is not object, "An inference must name the protocol that it needs in `requires`."

@@ -22,6 +22,10 @@ def check_nuclei_classifier(
         The default is simulated H&E.
     microns_per_pixel
         The tile's scale.
+
+    Examples
+    --------
+    >>> sm.testing.check_nuclei_classifier(sm.histology.Morphology())
     """
     require_instance(classifier, NucleiClassifier)
     if tile is None:

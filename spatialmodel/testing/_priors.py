@@ -13,7 +13,12 @@ from ._rules import pure_call, require, require_array, require_instance
 
 
 def check_kernel(kernel: Kernel) -> None:
-    """Check that a kernel is elementwise, 1 at distance 0, and positive semi-definite in the plane."""
+    """Check that a kernel is elementwise, 1 at distance 0, and positive semi-definite in the plane.
+
+    Examples
+    --------
+    >>> sm.testing.check_kernel(sm.models.modules.Matern())
+    """
     require_instance(kernel, Kernel)
     points = np.random.default_rng(0).uniform(0, 12, (150, 2))
     distance, matrices = cdist(points, points), []
@@ -36,7 +41,12 @@ def check_kernel(kernel: Kernel) -> None:
 
 
 def check_loading_prior(prior: LoadingPrior) -> None:
-    """Check that a loading prior gives a valid posterior, and finds clear members at any scale and sign."""
+    """Check that a loading prior gives a valid posterior, and finds clear members at any scale and sign.
+
+    Examples
+    --------
+    >>> sm.testing.check_loading_prior(sm.models.modules.SpikeAndSlab())
+    """
     require_instance(prior, LoadingPrior)
     random = np.random.default_rng(0)
     truth = np.where(np.arange(300) < 30, random.uniform(8, 12, 300), 0)
@@ -74,7 +84,12 @@ def _settled(prior: LoadingPrior, estimate: np.ndarray, precision: np.ndarray) -
 
 
 def check_label_prior(prior: LabelPrior) -> None:
-    """Check that a label prior defines a Markov random field, also in 3-D and with a profile absent."""
+    """Check that a label prior defines a Markov random field, also in 3-D and with a profile absent.
+
+    Examples
+    --------
+    >>> sm.testing.check_label_prior(sm.models.Potts())
+    """
     require_instance(prior, LabelPrior)
     require(prior.strength is None or 0 <= prior.strength < np.inf, "strength must be None or at least 0.")
     for n_domains in (1, 2, 5):

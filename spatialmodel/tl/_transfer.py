@@ -50,6 +50,14 @@ def transfer(
     Returns
     -------
     The fit of the new section. The table gets the same slots, labels and module names as the first one.
+
+    Examples
+    --------
+    >>> fit = sm.tl.domains(sm.datasets.tissue(400, 60, n_domains=3), 3)
+    >>> other = sm.datasets.tissue(400, 60, n_domains=3, rng=1)
+    >>> transferred = sm.tl.transfer(other, fit)
+    >>> list(other.obs["domain"].cat.categories)
+    ['1', '2', '3']
     """
     source = fit if isinstance(fit, Fit) else Fit.load(fit)
     if source.settings.get("kind") == UPSAMPLING:

@@ -26,7 +26,9 @@ def public_objects(namespace):
 
 
 PUBLIC = dict(public_objects(sm))
-FUNCTIONS = {name: value for name, value in PUBLIC.items() if inspect.isfunction(value)}
+# A function with two public names is tested once.
+NAMES = {value: name for name, value in PUBLIC.items() if inspect.isfunction(value)}
+FUNCTIONS = {name: function for function, name in NAMES.items()}
 
 
 def test_every_public_name_is_on_the_api_page():
@@ -39,7 +41,7 @@ def test_every_public_name_is_on_the_api_page():
     assert [name for name, value in PUBLIC.items() if value not in listed] == []
 
 
-@pytest.mark.parametrize("name", [name for name, function in FUNCTIONS.items() if ">>>" in function.__doc__])
+@pytest.mark.parametrize("name", FUNCTIONS)
 def test_example(name, tmp_path, monkeypatch, request):
     if FUNCTIONS[name].__module__ == "spatialmodel.datasets._published":
         monkeypatch.setenv("SPATIALMODEL_DATA", str(request.getfixturevalue("shared") / "data" / "originals"))
@@ -49,5 +51,5 @@ def test_example(name, tmp_path, monkeypatch, request):
     runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
     outcome = runner.run(example)
     plt.close("all")
-    assert outcome.attempted
+    assert outcome.attempted, "Every public function needs an example."
     assert not outcome.failed

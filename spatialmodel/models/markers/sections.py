@@ -27,6 +27,13 @@ def combine_sections(sections: Iterable[xr.Dataset]) -> xr.Dataset:
     Returns
     -------
     Estimates in the layout of one fit, with nothing by location.
+
+    Examples
+    --------
+    >>> sections = [sm.datasets.tissue(200, 40, rng=seed) for seed in (0, 1)]
+    >>> fits = [sm.tl.markers(section, "true_domain") for section in sections]
+    >>> sm.models.markers.combine_sections(fit.estimates for fit in fits).sizes["gene"]
+    40
     """
     total: xr.Dataset | None = None
     nulls = []
