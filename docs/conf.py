@@ -36,6 +36,9 @@ originals = Path(os.environ.get("SPATIALMODEL_SHARED", HERE.parents[1] / "shared
 if originals.is_dir():
     os.environ["SPATIALMODEL_DATA"] = str(originals.resolve())
 
+# Under another backend, the tutorials would silently lose their figures.
+os.environ.pop("MPLBACKEND", None)
+
 # Sphinx reads only what is below this folder.
 shutil.rmtree(HERE / "tutorials", ignore_errors=True)
 (HERE / "tutorials").mkdir()
