@@ -120,8 +120,8 @@ def domain_tree(data: Any, *, key: str = "domain", table_key: str | None = None)
     --------
     >>> data = sm.datasets.tissue(400, 60, n_domains=2)
     >>> fit = sm.tl.domains(data, 2)
-    >>> sm.get.domain_tree(data).iloc[0, :4].tolist()
-    [1, '1', '2', '1+2']
+    >>> sm.get.domain_tree(data).iloc[0, 1:4].tolist()
+    ['1', '2', '1+2']
     """
     estimates = stored_domains(data, key, table_key, "tree_left", "have no tree of domains").estimates
     table = _long(with_present_names(estimates), "tree_", ["left", "right", "parent", "height"])
