@@ -64,7 +64,10 @@ def zone_richness(data: Any, *, key: str = "domain", table_key: str | None = Non
     tissue = Tissue.of(
         data, table_key=table_key, layer=settings["layer"], section_key=settings["section_key"]
     )
+    columns = ["domain", "other", "n_zone", "n_border", "genes_zone", "genes_border", "pvalue"]
     fitted = estimates["confidence"].notnull().to_numpy()
+    if not fitted.any():
+        return pd.DataFrame(columns=columns)
     tissue = tissue.subset(fitted)
     estimates = as_labelled(estimates).isel(location=fitted)
     in_zone = estimates["zone"].to_numpy()
@@ -78,7 +81,6 @@ def zone_richness(data: Any, *, key: str = "domain", table_key: str | None = Non
         medians = [np.median(part) if len(part) else np.nan for part in parts]
         pvalue = mannwhitneyu(*parts).pvalue if all(map(len, parts)) else np.nan
         table.append((names[first], names[second], *map(len, parts), *medians, pvalue))
-    columns = ["domain", "other", "n_zone", "n_border", "genes_zone", "genes_border", "pvalue"]
     return pd.DataFrame(table, columns=columns)
 
 

@@ -21,6 +21,7 @@ class Modality(DataProfile):
     """An `obsm` entry as locations × columns, each with mean 0 and variance 1.
 
     Counts are first turned into centred log ratios. A missing value gets its column's mean.
+    In a transfer to a table without the entry, the view is None.
 
     Parameters
     ----------
@@ -31,7 +32,11 @@ class Modality(DataProfile):
     name: ClassVar[str] = "modality"
     key: str = "appearance"
 
-    def extract(self, tissue: Tissue, runtime: Runtime, learnt: xr.Dataset | None = None) -> View[np.ndarray]:
+    def extract(
+        self, tissue: Tissue, runtime: Runtime, learnt: xr.Dataset | None = None
+    ) -> View[np.ndarray | None]:
+        if learnt is not None and self.key not in tissue.table.obsm:
+            return View(None, learnt)
         values = numbers_in(tissue, self.key, MAX_COLUMNS + 1).astype(np.float32)
         if values.shape[1] > MAX_COLUMNS:
             raise InputError(f"obsm[{self.key!r}] has over {MAX_COLUMNS:,} columns. Reduce it first.")

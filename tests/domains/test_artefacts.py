@@ -161,3 +161,14 @@ def test_votes_ignore_how_each_fit_numbered_its_domains():
     votes = count_votes(labels, fits, 3)
     assert votes.shares.max(axis=1).mean() == pytest.approx(0.8, abs=0.02)
     np.testing.assert_allclose(votes.reproducibility, 0.8 / 1.2, atol=0.03)
+
+
+@pytest.mark.usefixtures("few_replicates")
+def test_a_huge_batch_shift_is_still_corrected():
+    parts = [cells(15, lambda x, y: 0 * x, seed=seed) for seed in (0, 1)]
+    data = anndata.concat(parts, label="slide", index_unique="-")
+    truth = np.tile(np.repeat(np.arange(3), 75), 2)
+    noise = np.random.default_rng(0).normal(0, 0.3, (450, 20))
+    data.obsm["shifted"] = np.eye(20)[truth] + noise + 10 * (np.arange(450) >= 225)[:, None]
+    fit(data, 3, use_rep="shifted", section_key="slide")
+    assert adjusted_rand_score(truth, data.obs["domain"]) > 0.9

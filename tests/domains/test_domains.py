@@ -85,7 +85,7 @@ def test_zones_and_contacts_follow_the_layers(fitted):
         > 0.7 * zones["n_locations"].sum()
     )
     richness = sm.get.zone_richness(data)
-    assert len(richness) == 2
+    assert (richness["n_border"] > 0).sum() == 2
     assert richness["n_zone"].sum() == zones["n_locations"].sum()
 
 

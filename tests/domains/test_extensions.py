@@ -91,6 +91,9 @@ def test_a_protein_adds_its_domain_and_noise_gets_no_weight():
     assert result.estimates.attrs["modality_weights"] == {"protein": 1, "noise": 0}
     sm.tl.transfer(target, result)
     assert min(accuracy(source, "truth"), accuracy(target, "truth")) > 0.9
+    del target.obsm["protein"]
+    assert "which this table lacks" in sm.tl.transfer(target, result).settings["notes"][0]
+    assert accuracy(target[target.obs["true_domain"] != "domain 1"]) > 0.9
 
 
 def test_a_smooth_modality_that_knows_nothing_does_no_harm():

@@ -138,7 +138,8 @@ class MRFMixture(Model):
                 "obsm, and name that key in `modalities`."
             )
         modalities = {key: views[f"{MODALITY}{index}"] for index, key in enumerate(self.modalities)}
-        return Inputs.of(views, modalities, self.grid)
+        present = {key: values for key, values in modalities.items() if values is not None}
+        return Inputs.of(views, present, self.grid)
 
     def search(self, inputs: Inputs, runtime: Runtime) -> Problem:
         """Compare whole fits, and pose the problem of the partition that is chosen."""
@@ -180,6 +181,11 @@ class MRFMixture(Model):
             molecular = views["molecular"]
             views["molecular"] = molecular._replace(scores=molecular.scores[scaling:], loadings=None)
         inputs = self.prepare(views, runtime)
+        weights = fit.estimates.attrs.get("modality_weights", {})
+        if absent := [key for key in weights if weights[key] and key not in inputs.observations.modalities]:
+            runtime.note(
+                f"The fit used {listing(absent)}, which this table lacks. It was labelled without that."
+            )
         problem = pose_transfer(inputs, self._mixture(inputs), fit, runtime)
         engine: Inference = fit.inference or resolve(fit.settings["inference"], Inference)
         return self.summarize(problem, engine.run(self, problem, runtime))

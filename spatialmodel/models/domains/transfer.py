@@ -1,6 +1,8 @@
 """Poses the problem of labelling another section with a fit's domains."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -11,6 +13,7 @@ from ...spatial.pooling import pool
 from .embedding.alignment import Landmarks, find_shift
 from .embedding.features import Features
 from .embedding.observations import Observations
+from .embedding.projection import Projection
 from .familiarity import compare, sum_counts
 from .kmeans import nearest_centre
 from .problem import Inputs, Problem
@@ -29,27 +32,29 @@ def pose_transfer(inputs: Inputs, mixture: Mixture, fit: Fit, runtime: Runtime) 
     if "gain" not in learnt:
         learnt = from_format_1(learnt, chosen)
     has_image = inputs.image is not None
+    weights = chosen.get("modality_weights", {})
     mixture = replace(
         mixture,
         scale=mixture.defaults.scale(chosen["pooling"])._replace(temper=chosen["temper"]),
         fixed_image_weight=chosen["image_weight"],
         overdispersion=chosen["overdispersion"],
         density=bool(chosen["density"] and has_image),
-        modality_weights=dict(chosen.get("modality_weights", {})),
+        modality_weights={name: weights[name] for name in inputs.observations.modalities},
     )
     if mixture.prior.strength is None:
         mixture = replace(mixture, defaults=replace(mixture.defaults, edge_strength=chosen["strength"]))
 
-    projection = stored_projection(learnt, list(inputs.observations.modalities))
+    projection = stored_projection(learnt, list(weights))
+    measured = _measured_components(projection, chosen, mixture)
+    present = {name: projection.modality_axes[name] for name in mixture.modality_weights}
     sections = np.arange(len(inputs.layout.section_names))
     unshifted = np.zeros((len(projection.offsets), 1))
-    data = projection._replace(offsets=unshifted).apply(inputs.observations, sections)
+    data = projection._replace(offsets=unshifted, modality_axes=present).apply(inputs.observations, sections)
     unfamiliar = None
     if "landmarks" in learnt:
         data, unfamiliar = _laid_over(data, inputs.technique, learnt, runtime)
 
-    # A normal distribution loses a component, here the density of nuclei, by dropping its entries.
-    measured = slice(learnt.sizes["component"] - (bool(chosen["density"]) and not has_image))
+    # A normal distribution loses a component by dropping its entries.
     seen = learnt.isel(component=measured, other_component=measured, missing_dims="ignore")
     features = Features(
         mixture.scale.steps,
@@ -63,13 +68,22 @@ def pose_transfer(inputs: Inputs, mixture: Mixture, fit: Fit, runtime: Runtime) 
     field = mixture.field_of(data, features, features.apply(data))
     fixed = {name: seen[name].to_numpy() for name in [*mixture.emission.dims, "shares"] if name in seen}
     k = fit.estimates.sizes["domain"]
-    weights = field.own_weights(replace(field.state(np.zeros(len(data)), k), parameters=fixed))
-    start = field.state(weights.argmax(axis=0), k)
+    by_label = field.own_weights(replace(field.state(np.zeros(len(data)), k), parameters=fixed))
+    start = field.state(by_label.argmax(axis=0), k)
     votes = votes_of_prototypes(seen, field.sites.embedding) if "prototypes" in seen else None
     findings = fit.estimates[[name for name in ["reproducibility"] if name in fit.estimates]]
     findings = findings.assign_coords(domain=fit.estimates["domain"]).drop_attrs()
     findings.attrs["is_spatial"] = chosen.get("is_spatial", True)
     return Problem(field, start, mixture, inputs, data, votes, learnt, findings, fixed, unfamiliar)
+
+
+def _measured_components(projection: Projection, chosen: Mapping[str, Any], mixture: Mixture) -> np.ndarray:
+    """Which of the fit's components this table has. It may lack modalities, and the nuclei's density."""
+    measured = [True] * projection.offsets.shape[1]
+    for name, axes in projection.modality_axes.items():
+        if chosen["modality_weights"][name] > 0:
+            measured += [name in mixture.modality_weights] * axes.directions.shape[1]
+    return np.flatnonzero(measured + [mixture.density] * bool(chosen["density"]))
 
 
 def _laid_over(

@@ -4,6 +4,8 @@ Centring every section would erase real differences, as between the upper and th
 So sections count as one batch wherever the data show that nothing technical sets them apart.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
@@ -21,12 +23,21 @@ _LEAST_OVERLAP = 0.1
 _LEAST_BATCH_EFFECT = 0.08
 #: A section that varies less than this, over its squared distance from the others, is of one kind of tissue.
 _LEAST_VARIATION = 0.015
+#: That is, unless its Moran's I is above this.
+_SMOOTH = 0.05
 
 
-def join_batches(
-    values: np.ndarray, layout: Layout, given: np.ndarray, totals: np.ndarray | None
-) -> np.ndarray:
-    """Give each section the code of the batch that it is corrected with.
+class Batches(NamedTuple):
+    """Two codes for each section."""
+
+    #: The batch whose correction it gets.
+    corrected_with: np.ndarray
+    #: The sections that it is centred with while components are learnt, so that no batch effect becomes one.
+    centred_with: np.ndarray
+
+
+def join_batches(values: np.ndarray, layout: Layout, given: np.ndarray, totals: np.ndarray | None) -> Batches:
+    """Join the batches that nothing technical sets apart.
 
     Parameters
     ----------
@@ -38,14 +49,15 @@ def join_batches(
         Given batches × genes, the summed counts. None for an embedding.
     """
     if given.max() == 0:
-        return given
+        return Batches(given, given)
     tiles = group_nearby(layout, np.arange(len(values)), _TILE)
     batch = given[layout.sections]
     alike = _overlapping(summing(tiles, mean=True) @ values, batch[np.unique(tiles, return_index=True)[1]])
     if totals is not None:
         alike |= _median_change(totals) < _LEAST_BATCH_EFFECT
     joined = connected_components(sp.csr_array(alike), directed=False)[1]
-    return _with_uniform_joined(values, layout.graph, joined[batch])[joined][given]
+    corrected_with, centred_with = _with_uniform_joined(values, layout.graph, joined[batch])
+    return Batches(corrected_with[joined][given], centred_with[joined][given])
 
 
 def _overlapping(tiles: np.ndarray, batch: np.ndarray) -> np.ndarray:
@@ -72,7 +84,7 @@ def _median_change(totals: np.ndarray) -> np.ndarray:
     return change
 
 
-def _with_uniform_joined(values: np.ndarray, graph: sp.csr_array, batch: np.ndarray) -> np.ndarray:
+def _with_uniform_joined(values: np.ndarray, graph: sp.csr_array, batch: np.ndarray) -> Batches:
     """New codes for the batches. One of a single kind of tissue shares the correction of the nearest other.
 
     Its batch effect and its biology cannot be told apart, and centring it would lose both.
@@ -82,7 +94,10 @@ def _with_uniform_joined(values: np.ndarray, graph: sp.csr_array, batch: np.ndar
     centred = values - means[batch]
     shared = np.einsum("ij,ij->i", centred, graph @ centred) / max(graph.nnz / len(values), 1)
     distance = cdist(means, means, "sqeuclidean")
-    varied = np.flatnonzero(mean @ shared > _LEAST_VARIATION * distance.mean(axis=1))
+    own = mean @ np.einsum("ij,ij->i", centred, centred)
+    varied = np.flatnonzero(
+        mean @ shared > np.minimum(_LEAST_VARIATION * distance.mean(axis=1), _SMOOTH * own)
+    )
     if len(varied) == 0:
-        return np.zeros(len(means), np.intp)
-    return distance[:, varied].argmin(axis=1)
+        return Batches(*np.zeros((2, len(means)), np.intp))
+    return Batches(distance[:, varied].argmin(axis=1), np.arange(len(means)))

@@ -13,7 +13,7 @@ from ...spatial.layout import Layout
 from ...spatial.moran import moran
 from ...spatial.patches import canonical_order, group_nearby, merged_layout, sample_patches, summing
 from ...spatial.pooling import pool
-from .batches import join_batches
+from .batches import Batches, join_batches
 from .projection import Projection, expected_at_depth, fingerprint_counts, normalise
 
 #: Each weighting of the genes, as powers of a gene's standard deviation and of its Moran's I.
@@ -104,12 +104,12 @@ def spatial_genes(
         weights, expected = expected_at_depth(sample.totals, shares[genes], depth)
         return sample.values[:, genes].toarray() - (summing(sample.groups, mean=True) @ weights) @ expected
 
-    batches = given
+    batches = Batches(given, given)
     if given.max() > 0:
         abundant = _highest(shares, shares > 0, n_genes)
         totals = counts.totals_by(given[layout.sections], given.max() + 1)[:, columns[abundant]]
         batches = join_batches(residuals(abundant), sample.layout, given, totals)
-    batch = batches[sample.layout.sections]
+    batch = batches.centred_with[sample.layout.sections]
 
     screened = moran(sample.values, graph, batch)
     tested = _often_seen(sample.values, _varying(screened.variance))
@@ -126,7 +126,9 @@ def spatial_genes(
     best = _highest(statistic, chosen, n_genes)
     coherence = np.maximum(statistic[best] - 1.5 * standard_error, 0.1 * standard_error)
     genes = candidates[best]
-    return Genes(columns[genes], centred[:, best], graph, coherence, depth, shares[genes], batches)
+    return Genes(
+        columns[genes], centred[:, best], graph, coherence, depth, shares[genes], batches.corrected_with
+    )
 
 
 def _highest(score: np.ndarray, allowed: np.ndarray, most: int) -> np.ndarray:

@@ -182,7 +182,7 @@ def _report_unshared_genes(tissue: Tissue, runtime: Runtime) -> None:
 def _batches_of_embedding(embedding: Embedding, layout: Layout, given: np.ndarray) -> np.ndarray:
     rows = sample_patches(layout, embedding.fingerprint, SAMPLE, PATCH)
     rows = rows[canonical_order(embedding.fingerprint[rows], layout.subset(rows).graph)]
-    return join_batches(embedding.values[rows], layout.subset(rows), given, None)
+    return join_batches(embedding.values[rows], layout.subset(rows), given, None).corrected_with
 
 
 def _embedding(tissue: Tissue, counts: Counts, projection: Projection, runtime: Runtime) -> Embedding:

@@ -26,7 +26,7 @@ from .weights import Structured, weigh_composition, weigh_modalities
 _PILOT_DOMAINS = 6
 #: Each scale is tried with this many of the ways of scaling the scores' lengths.
 _SCOUTS = 3
-_UNIT_LENGTHS = ("softly", "never", "before", "softly", "never", "after")
+_UNIT_LENGTHS = ("softly", "never", "before", "after")
 
 
 class Request(NamedTuple):
@@ -89,6 +89,10 @@ def search(
     if len(candidates) != 1:
         clear = clear_domains(data, mixture, runtime)
         is_spatial = any(request.structured)
+        if len(scales) > 1:
+            # Domains are counted at one step of pooling, unless that would already blur them.
+            scores = _compare_scales(data, mixture, k, request._replace(section_size=0), runtime)[1]
+            mixture = mixture.at(min(scales[scores.argmax()], mixture.scale))
         comparisons = rank_candidates(
             data, mixture, request.candidates, clear, request.batch, is_spatial, runtime
         )
