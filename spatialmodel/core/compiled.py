@@ -9,18 +9,18 @@ import numba
 from numba.core.caching import FunctionCache
 
 
-def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+def compiled(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Compile `function` without the GIL, cached on disk. Takes `numba.njit`'s options.
 
-    Keep a kernel and its helpers in one file: the cache does not notice changes in another.
+    Keep it and its helpers in one file: the cache does not notice changes in another.
     """
     if function is None:
-        return partial(kernel, **options)
+        return partial(compiled, **options)
     options = {"nogil": True, "error_model": "numpy", **options}
-    compiled = numba.njit(**options)(function)
+    dispatcher = numba.njit(**options)(function)
     with suppress(RuntimeError):  # No cache folder is writable, as in a read-only container.
-        compiled._cache = _CacheIfRoom(function)
-    return compiled
+        dispatcher._cache = _CacheIfRoom(function)
+    return dispatcher
 
 
 class _CacheIfRoom(FunctionCache):

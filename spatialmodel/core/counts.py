@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from .cluster import computed
-from .compiled import kernel
+from .compiled import compiled
 from .errors import InputError
 from .limits import require_memory
 from .runtime import Runtime, each
@@ -176,7 +176,7 @@ class Counts:
         return margins
 
 
-@kernel
+@compiled
 def _sum(
     starts: np.ndarray,
     genes: np.ndarray,

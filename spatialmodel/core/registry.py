@@ -75,7 +75,8 @@ def installed() -> Registry:
             for classes in manager.hook.spatialmodel_components():
                 registry.add(classes, distribution)
         except Exception as error:
-            plugin, reason = f"{distribution} ({point.value})", f"{type(error).__name__}: {error}"
+            plugin = f"{distribution} ({point.value})"
+            reason = f"{type(error).__name__}: {error}"
             registry.broken[plugin] = reason
             logging.getLogger("spatialmodel").warning("The plugin %s failed to load: %s", plugin, reason)
     return registry

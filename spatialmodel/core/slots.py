@@ -97,7 +97,8 @@ def slot_name(key: str, variable: str) -> str:
 def write(tissue: Tissue, key: str, estimates: xr.Dataset, settings: Mapping[str, Any]) -> None:
     """Replace the results under `key`. All that can fail comes before the first change."""
     require_key(key, tissue.table)
-    table, aligned = tissue.table, _aligned(estimates, tissue)
+    table = tissue.table
+    aligned = _aligned(estimates, tissue)
     values: dict[tuple[str, str], Any] = {}
     layout: dict[str, Any] = {}
     for name, variable in aligned.data_vars.items():
@@ -273,7 +274,8 @@ def _taken(table: Any, key: str, wanted: list[tuple[str, str]]) -> list[tuple[st
 
 
 def _set_aside(table: Any, slot: str, name: str) -> None:
-    holder, kept = getattr(table, slot), f"{name}_previous"
+    holder = getattr(table, slot)
+    kept = f"{name}_previous"
     while kept in holder:
         kept += "_previous"
     holder[kept] = holder.pop(name)

@@ -13,8 +13,10 @@ from ._tissue import nuclei as scatter_nuclei
 #: Each class's half length and half width in µm, and its haematoxylin.
 _LOOKS = {"tumour": (4.8, 4.2, 0.8), "stroma": (5.0, 1.7, 0.85), "lymphocyte": (2.7, 2.5, 1.5)}
 # The optical density of one unit of each stain in red, green and blue.
-_HAEMATOXYLIN, _EOSIN = (0.95, 1.1, 0.45), (0.12, 0.62, 0.27)
-_BORDER, _COARSE = 60.0, 8
+_HAEMATOXYLIN = (0.95, 1.1, 0.45)
+_EOSIN = (0.12, 0.62, 0.27)
+_BORDER = 60.0
+_COARSE = 8
 
 
 def he_image(nuclei: pd.DataFrame, microns_per_pixel: float = 1.0, *, rng: int = 0) -> np.ndarray:
@@ -69,7 +71,8 @@ def slide(section: AnnData, per_location: float = 12, microns_per_pixel: float =
 
     from ..spatial.graph import measure_spacing
 
-    truth, table = scatter_nuclei(section, per_location, rng=rng), section.copy()
+    truth = scatter_nuclei(section, per_location, rng=rng)
+    table = section.copy()
     pixels = he_image(truth, microns_per_pixel, rng=rng).transpose(2, 0, 1)
     to_microns = {"global": Scale([microns_per_pixel] * 2, ("x", "y"))}
     radius = 0.275 * measure_spacing(table.obsm["spatial"]).pitch
@@ -108,8 +111,10 @@ def _draw(
 ) -> np.ndarray:
     """Add ellipses with soft edges and grainy chromatin: one pixel of every nucleus at a time."""
     length, width, stain = looks.T
-    angle, reach = random.uniform(0, np.pi, len(points)), int(length.max()) + 2
-    cos, sin = np.cos(angle), np.sin(angle)
+    angle = random.uniform(0, np.pi, len(points))
+    reach = int(length.max()) + 2
+    cos = np.cos(angle)
+    sin = np.sin(angle)
     for offset in np.ndindex(2 * reach + 1, 2 * reach + 1):
         pixels = np.floor(points).astype(int) + offset - reach
         dx, dy = (pixels + 0.5 - points).T

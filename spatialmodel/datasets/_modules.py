@@ -80,8 +80,10 @@ def module_scenario(scenario: int, *, fold_change: float = 3.0, rng: int = 0) ->
     random = np.random.default_rng(rng)
     points = _points(256, "square", random)
     x, y = (points + random.uniform(-1, 1, 2)).T
-    spot, other_spot = np.hypot(x - 4, y - 4.5) < 3, np.hypot(x - 5, y - 12) < 2.5
-    line, half = np.abs(x - 11.5) < 1.5, x < 8.5
+    spot = np.hypot(x - 4, y - 4.5) < 3
+    other_spot = np.hypot(x - 5, y - 12) < 2.5
+    line = np.abs(x - 11.5) < 1.5
+    half = x < 8.5
     patterns = [
         [spot],
         [spot | line],
@@ -154,14 +156,16 @@ def score_modules(data: AnnData, *, key: str = "modules") -> pd.DataFrame:
         raise InputError("The data have no varm['true_modules']. Make them with planted_modules or its like.")
     estimates = stored(data, key).estimates.dropna("location").fillna(0)
     truth = data.obsm["true_modules"][data.obs_names.get_indexer(estimates["location"].to_numpy())]
-    n_true, maps = truth.shape[1], estimates["value"].to_numpy()
+    n_true = truth.shape[1]
+    maps = estimates["value"].to_numpy()
     correlation = np.atleast_2d(np.corrcoef(truth.T, maps.T))[:n_true, n_true:]
     missed = {"module": None, "correlation": 0.0, "auroc": 0.5, "aupr": 0.0, "ari": 0.0, "power": 0.0}
     rows: list[dict[str, Any]] = [{**missed, "fdr": 0.0, "power_at_fdr": 0.0}] * n_true
     # Two tiles have mirrored maps, which only the sign tells apart.
     closeness = np.abs(correlation) + 0.1 * (correlation > 0)
     for true, found in zip(*linear_sum_assignment(-closeness), strict=True):
-        module, r = estimates.isel(module=found), correlation[true, found]
+        module = estimates.isel(module=found)
+        r = correlation[true, found]
         rows[true] = {
             "module": module["module"].item(),
             "correlation": abs(r),
@@ -177,14 +181,17 @@ def _score_map(region: np.ndarray, values: np.ndarray) -> dict[str, float]:
     from sklearn.metrics import average_precision_score, roc_auc_score
 
     # The adjusted Rand index of every threshold at once, from its two-by-two table.
-    n, called = len(region), np.arange(1, len(region))
-    hits, size = np.cumsum(region[np.argsort(-values)])[:-1], region.sum()
+    n = len(region)
+    called = np.arange(1, len(region))
+    hits = np.cumsum(region[np.argsort(-values)])[:-1]
+    size = region.sum()
 
     def pairs(*sizes: Any) -> Any:
         return sum(count * (count - 1.0) / 2 for count in sizes)
 
     agree = pairs(hits, called - hits, size - hits, n - called - size + hits)
-    by_call, by_truth = pairs(called, n - called), pairs(size, n - size)
+    by_call = pairs(called, n - called)
+    by_truth = pairs(size, n - size)
     chance = by_call * by_truth / pairs(n)
     ari = np.max((agree - chance) / ((by_call + by_truth) / 2 - chance))
     return {
@@ -207,7 +214,8 @@ def _score_genes(members: np.ndarray, pip: np.ndarray, loading: np.ndarray) -> d
 
 def _region(unit: np.ndarray, shape: int, random: np.random.Generator) -> np.ndarray:
     """A disc, a band or a ring in the unit square."""
-    offset, angle = unit - random.uniform(0.3, 0.7, 2), random.uniform(0, np.pi)
+    offset = unit - random.uniform(0.3, 0.7, 2)
+    angle = random.uniform(0, np.pi)
     if shape == 1:
         return np.abs(offset @ [np.cos(angle), np.sin(angle)]) < 0.1
     radius = np.linalg.norm(offset, axis=1)
@@ -216,7 +224,8 @@ def _region(unit: np.ndarray, shape: int, random: np.random.Generator) -> np.nda
 
 def _gaussian_field(points: np.ndarray, length_scale: float, random: np.random.Generator) -> np.ndarray:
     """An exact draw on a lattice: the squared-exponential kernel is a product over the two axes."""
-    roots, indices = [], []
+    roots = []
+    indices = []
     for axis in points.T:
         values, index = np.unique(axis, return_inverse=True)
         variance, vectors = np.linalg.eigh(np.exp(-0.5 * ((values[:, None] - values) / length_scale) ** 2))
@@ -240,9 +249,12 @@ def _section(
     random: np.random.Generator,
 ) -> AnnData:
     """Draw the counts. Genes differ in mean and in dispersion, and locations in depth."""
-    maps, n_genes = maps.astype(float), len(effects)
-    means, shape = random.lognormal(-0.32, 0.8, n_genes) * mean_count, 1 / random.uniform(0.05, 0.4, n_genes)
-    depth, blocks = random.lognormal(-0.08, 0.4, (len(points), 1)), []
+    maps = maps.astype(float)
+    n_genes = len(effects)
+    means = random.lognormal(-0.32, 0.8, n_genes) * mean_count
+    shape = 1 / random.uniform(0.05, 0.4, n_genes)
+    depth = random.lognormal(-0.08, 0.4, (len(points), 1))
+    blocks = []
     for start in range(0, len(points), _BLOCK_ROWS):
         rows = slice(start, start + _BLOCK_ROWS)
         mean = depth[rows] * means * fold_change ** (maps[rows] @ effects.T)

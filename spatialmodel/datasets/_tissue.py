@@ -121,7 +121,8 @@ def nuclei(section: AnnData, per_location: float = 12, *, rng: int = 0) -> pd.Da
     points = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 2)
     points += random.uniform(-0.2, 0.2, points.shape) * step
     distance, spot = spots.query(points)
-    points, spot = points[distance < 0.7 * pitch], spot[distance < 0.7 * pitch]
+    points = points[distance < 0.7 * pitch]
+    spot = spot[distance < 0.7 * pitch]
     # Domains lie around a circle of compositions, so that each differs from the next.
     domain = section.obs["true_domain"].cat
     turn = domain.codes.to_numpy()[spot, None] / len(domain.categories) - np.arange(3) / 3

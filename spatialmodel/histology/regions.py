@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..core.compiled import kernel
+from ..core.compiled import compiled
 
 
 def suppress(points: np.ndarray, shapes: np.ndarray, reach: float) -> np.ndarray:
@@ -13,12 +13,12 @@ def suppress(points: np.ndarray, shapes: np.ndarray, reach: float) -> np.ndarray
     return _suppress(np.ascontiguousarray(points), shapes, pairs, reach)
 
 
-@kernel
+@compiled
 def _squared_distance(dx: float, dy: float, along: float, across: float, cos: float, sin: float) -> float:
     return ((dx * cos + dy * sin) / along) ** 2 + ((dy * cos - dx * sin) / across) ** 2
 
 
-@kernel
+@compiled
 def _suppress(points: np.ndarray, shapes: np.ndarray, pairs: np.ndarray, reach: float) -> np.ndarray:
     kept = np.ones(len(points), np.bool_)
     for pair in range(len(pairs)):
@@ -33,12 +33,12 @@ def _suppress(points: np.ndarray, shapes: np.ndarray, pairs: np.ndarray, reach: 
     return kept
 
 
-@kernel
+@compiled
 def _window(centre: float, radius: float, size: int) -> range:
     return range(max(0, int(centre - radius)), min(size, int(centre + radius) + 1))
 
 
-@kernel
+@compiled
 def centres_of_mass(
     image: np.ndarray, points: np.ndarray, levels: np.ndarray, contrast: np.ndarray, radius: float
 ) -> np.ndarray:
@@ -64,7 +64,7 @@ def centres_of_mass(
     return centres
 
 
-@kernel
+@compiled
 def outline(
     image: np.ndarray, points: np.ndarray, shapes: np.ndarray, levels: np.ndarray, reach: float
 ) -> np.ndarray:

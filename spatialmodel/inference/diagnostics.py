@@ -59,5 +59,6 @@ def _normal_scores(draws: np.ndarray) -> np.ndarray:
 
 def _variances(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The pooled and the within-chain variance."""
-    n, within = draws.shape[1], draws.var(axis=1, ddof=1).mean(axis=0) + 1e-12
+    n = draws.shape[1]
+    within = draws.var(axis=1, ddof=1).mean(axis=0) + 1e-12
     return within * (n - 1) / n + draws.mean(axis=1).var(axis=0, ddof=1), within

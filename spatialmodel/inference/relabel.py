@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from ..core.compiled import kernel
+from ..core.compiled import compiled
 
 
-@kernel
+@compiled
 def overlap(first: np.ndarray, second: np.ndarray, n_labels: int) -> np.ndarray:
     """Count the locations with each pair of labels."""
     table = np.zeros((n_labels, n_labels), np.int64)
@@ -15,7 +15,7 @@ def overlap(first: np.ndarray, second: np.ndarray, n_labels: int) -> np.ndarray:
     return table
 
 
-@kernel
+@compiled
 def add_votes(votes: np.ndarray, labels: np.ndarray, renamed: np.ndarray) -> None:
     """Add one to each location's column for its renamed label."""
     for i in range(len(labels)):

@@ -13,7 +13,8 @@ from ..core.tissue import Tissue
 from ..core.tissue_elements import Picture, apply_affine
 from .names import element_names, storable
 
-REGION_KEY, INSTANCE_KEY = "location_element", "location_index"
+REGION_KEY = "location_element"
+INSTANCE_KEY = "location_index"
 
 
 @dataclass

@@ -41,7 +41,8 @@ class Positions:
     def nearest(self, chosen: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
         """The distances and indices of the chosen points' `k` nearest, each point itself first."""
         k = min(k, self.tree.n)
-        distances, neighbours = np.empty((len(chosen), k)), np.empty((len(chosen), k), np.int32)
+        distances = np.empty((len(chosen), k))
+        neighbours = np.empty((len(chosen), k), np.int32)
 
         def query(rows: slice) -> None:
             distances[rows], neighbours[rows] = self.tree.query(self.tree.data[chosen[rows]], k)
@@ -115,7 +116,8 @@ def _nearest_pairs(positions: Positions) -> np.ndarray:
     n = positions.tree.n
     k = min(N_NEIGHBOURS, n - 1)
     distances, neighbours = positions.nearest(np.arange(n), k + 4)
-    radius, usual = distances[:, k].copy(), np.median(distances[:, 1:3])
+    radius = distances[:, k].copy()
+    usual = np.median(distances[:, 1:3])
 
     def pairs(rows: slice) -> np.ndarray:
         # An edge far longer than those at either end, or than the section's usual ones, spans a gap.
@@ -129,7 +131,8 @@ def _nearest_pairs(positions: Positions) -> np.ndarray:
 def _with_duplicates(pairs: np.ndarray, position: np.ndarray) -> np.ndarray:
     """Turn pairs of points into pairs of locations. Duplicates join each other and share neighbours."""
     copies = np.bincount(position)
-    located, start = np.argsort(position).astype(np.int32), np.cumsum(copies) - copies
+    located = np.argsort(position).astype(np.int32)
+    start = np.cumsum(copies) - copies
     if copies.max() == 1:
         return located[pairs]
     repeated = np.flatnonzero(copies > 1)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from ..core.compiled import kernel
+from ..core.compiled import compiled
 from ..core.runtime import each
 
 #: Dense columns are centred a few at a time, so that no copy holds more numbers than this.
@@ -119,7 +119,7 @@ def _unsigned(indices: np.ndarray) -> np.ndarray:
     return indices.astype(np.int32, copy=False).view(np.uint32)
 
 
-@kernel
+@compiled
 def _sum_entries(
     columns: tuple[np.ndarray, np.ndarray, np.ndarray],
     graph: tuple[np.ndarray, np.ndarray, np.ndarray],

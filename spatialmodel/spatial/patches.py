@@ -21,7 +21,8 @@ def sample_patches(layout: Layout, fingerprint: np.ndarray, size: int, patch: in
         return np.arange(len(fingerprint))
 
     def sample(rows: np.ndarray) -> np.ndarray:
-        points, n_patches = layout.coordinates[rows], max(1, len(rows) * size // (len(fingerprint) * patch))
+        points = layout.coordinates[rows]
+        n_patches = max(1, len(rows) * size // (len(fingerprint) * patch))
         seeds, tree = together(
             lambda: _spread(points, fingerprint[rows], n_patches),
             lambda: KDTree(points, balanced_tree=False, compact_nodes=False),
@@ -33,7 +34,8 @@ def sample_patches(layout: Layout, fingerprint: np.ndarray, size: int, patch: in
 
 def group_nearby(layout: Layout, fingerprint: np.ndarray, size: float) -> np.ndarray:
     """Number compact groups of about `size` locations, within sections."""
-    groups, used = np.empty(len(fingerprint), np.int64), 0
+    groups = np.empty(len(fingerprint), np.int64)
+    used = 0
     for rows in layout.members:
         points = layout.coordinates[rows]
         seeds = _spread(points, fingerprint[rows], int(np.ceil(len(rows) / size)))
@@ -64,10 +66,12 @@ def summing(groups: np.ndarray, mean: bool = False) -> sp.csr_array:
 
 def merged_layout(layout: Layout, graph: sp.csr_array, groups: np.ndarray) -> Layout:
     """One location at the centre of each group, joined where any of their members are."""
-    total, sections = summing(groups), np.empty(groups.max() + 1, np.int32)
+    total = summing(groups)
+    sections = np.empty(groups.max() + 1, np.int32)
     sections[groups] = layout.sections
     centres = total @ layout.coordinates / np.bincount(groups)[:, None]
-    source, target = np.repeat(groups, np.diff(graph.indptr)), groups[graph.indices]
+    source = np.repeat(groups, np.diff(graph.indptr))
+    target = groups[graph.indices]
     across = source != target
     joined = sp.coo_array((graph.data[across], (source[across], target[across])), (len(centres),) * 2)
     return Layout(centres, sections, layout.section_names, joined.tocsr())

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.stats import binom
 
-from ..core.compiled import kernel
+from ..core.compiled import compiled
 from ..core.runtime import PIECE, Runtime, each
 
 #: Terms of the diffusion's series that weigh less than this are left out.
@@ -32,7 +32,8 @@ def pool(values: np.ndarray, graph: sp.csr_array, steps: float) -> np.ndarray:
     lowest = np.minimum(np.arange(len(values)), graph.indices.take(graph.indptr[:-1], mode="clip"))
     walk = np.argsort(lowest, kind="stable").astype(np.uint32)
     parts = np.array_split(walk, min(Runtime.current().n_jobs, 1 + len(walk) // PIECE))
-    newer, older = series[-1] * values, np.zeros(values.shape, np.float32)
+    newer = series[-1] * values
+    older = np.zeros(values.shape, np.float32)
     for term in range(len(series) - 2, -1, -1):
         weights = np.array([series[term], 2 if term else 1, 2 * steps / rounds], np.float32)
         each(partial(_recur, *edges, weights, values, newer, older), parts)
@@ -40,7 +41,7 @@ def pool(values: np.ndarray, graph: sp.csr_array, steps: float) -> np.ndarray:
     return newer
 
 
-@kernel(fastmath=True)
+@compiled(fastmath=True)
 def _recur(
     indptr: np.ndarray,
     indices: np.ndarray,
@@ -53,8 +54,11 @@ def _recur(
     """Replace `older` by a · values + b · Y · newer − older, for `weights` a, b and Y's length in steps."""
     a, b, length = weights
     for i in sites:
-        given, own, out = values[i], newer[i], older[i]
-        edge, stop = np.int64(indptr[i]), np.int64(indptr[i + 1])
+        given = values[i]
+        own = newer[i]
+        out = older[i]
+        edge = np.int64(indptr[i])
+        stop = np.int64(indptr[i + 1])
         share = b * length / np.float32(stop - edge + 1)
         for c in range(len(out)):
             out[c] = a * given[c] + b * own[c] - out[c]

@@ -6,7 +6,8 @@ from .. import datasets
 from ..histology.encoder import SQUARE, Encoder
 from ._rules import pure_call, require, require_array, require_instance
 
-_ROWS, _COLUMNS = 12, 20
+_ROWS = 12
+_COLUMNS = 20
 
 
 def check_encoder(encoder: Encoder, microns_per_pixel: float = 1.0) -> None:

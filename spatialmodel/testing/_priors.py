@@ -21,7 +21,8 @@ def check_kernel(kernel: Kernel) -> None:
     """
     require_instance(kernel, Kernel)
     points = np.random.default_rng(0).uniform(0, 12, (150, 2))
-    distance, matrices = cdist(points, points), []
+    distance = cdist(points, points)
+    matrices = []
     for length_scale in (0.5, 3.0, 40.0):
         matrix = pure_call("A kernel", kernel, distance, length_scale)
         require_array(matrix, distance.shape, "The correlation")
@@ -101,14 +102,16 @@ def check_label_prior(prior: LabelPrior) -> None:
     for sites in _sites():
         order = np.random.default_rng(0).permutation(len(sites.coordinates))
         shuffled = Sites(sites.graph[order][:, order].sorted_indices(), *(rows[order] for rows in sites[1:]))
-        (weights, unary), (other_weights, other_unary) = _field(prior, sites), _field(prior, shuffled)
+        (weights, unary) = _field(prior, sites)
+        (other_weights, other_unary) = _field(prior, shuffled)
         same = np.allclose(weights[order][:, order], other_weights) and np.allclose(unary[order], other_unary)
         require(same, "A label prior must not depend on the order of the rows, which is the sampler's.")
 
 
 def _field(prior: LabelPrior, sites: Sites) -> tuple[np.ndarray, np.ndarray]:
     """The edge weights as a dense matrix, and the unary terms for three domains."""
-    graph, n = sites.graph, len(sites.coordinates)
+    graph = sites.graph
+    n = len(sites.coordinates)
     weights = pure_call("edge_weights", prior.edge_weights, sites)
     require_array(weights, (graph.nnz,), "The edge weights")
     require((weights >= 0).all(), "The edge weights must not be negative.")
@@ -125,7 +128,8 @@ def _sites() -> Iterator[Sites]:
     random = np.random.default_rng(0)
     for n_axes, n_components, n_classes in ((2, 4, 3), (2, 0, 3), (3, 4, 0)):
         coordinates = random.uniform(0, 500, (80, n_axes))
-        coordinates[0], coordinates[2] = coordinates[1], 1e5
+        coordinates[0] = coordinates[1]
+        coordinates[2] = 1e5
         composition = random.poisson(4, (80, n_classes)).astype(float)
         composition[3] = 0
         yield Sites(

@@ -28,7 +28,8 @@ def require_array(values: Any, shape: tuple[int, ...], what: str) -> None:
 
 def pure_call(what: str, function: Callable[..., Any], *arguments: Any) -> Any:
     """Call twice, and require the same result and unchanged arguments."""
-    first, second = deepcopy(arguments), deepcopy(arguments)
+    first = deepcopy(arguments)
+    second = deepcopy(arguments)
     before = fingerprint(first)
     result = function(*first)
     require(fingerprint(first) == before, f"{what} must not change its arguments.")

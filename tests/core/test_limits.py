@@ -7,7 +7,7 @@ import pytest
 
 import spatialmodel as sm
 from spatialmodel.core import limits
-from spatialmodel.core.compiled import kernel
+from spatialmodel.core.compiled import compiled
 
 
 def test_the_limit_of_an_enclosing_job_counts(tmp_path, monkeypatch):

@@ -68,7 +68,8 @@ class Hotspots(sm.Model):
         return {"score": SignatureScore(self.genes), "layout": sm.profiles.Geospatial()}
 
     def prepare(self, views: Mapping[str, Any], runtime: sm.Runtime) -> Problem:
-        graph, blocks = views["layout"].graph, []
+        graph = views["layout"].graph
+        blocks = []
         waiting = 1 + runtime.rng.permutation(graph.shape[0])
         while waiting.any():  # Those that outrank all their waiting neighbours can be drawn together.
             rows = np.flatnonzero(waiting > (graph * waiting).max(axis=1).toarray().ravel())
@@ -80,7 +81,8 @@ class Hotspots(sm.Model):
         return State(problem.score > rng.uniform(0, 0.5), np.array([-1.0, 1.0]), 1.0)
 
     def sweep(self, problem: Problem, state: State, rng: np.random.Generator) -> State:
-        score, hot = problem.score, state.hot.astype(int)
+        score = problem.score
+        hot = state.hot.astype(int)
         precision = 1 + np.bincount(hot, minlength=2) / state.variance
         centre = (np.array([-1, 1]) + np.bincount(hot, score, 2) / state.variance) / precision
         means = rng.normal(centre, precision**-0.5)

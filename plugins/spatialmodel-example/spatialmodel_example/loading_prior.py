@@ -30,7 +30,8 @@ class OneSided(sm.LoadingPrior):
         log_odds = logit(share) + np.log(2 * spread / np.sqrt(slab)) + z**2 / 2 + log_ndtr(z)
         pip = expit(log_odds)
         first = z + np.sqrt(2 / np.pi) / erfcx(-z / np.sqrt(2))
-        mean, square = side * pip * spread * first, pip * spread**2 * (1 + z * first)
+        mean = side * pip * spread * first
+        square = pip * spread**2 * (1 + z * first)
 
         log_evidence = np.sum(np.log1p(-share) + np.logaddexp(0, log_odds))
         divergence = np.sum(precision * (estimate * mean - square / 2)) - log_evidence

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...core.compiled import kernel
+from ...core.compiled import compiled
 from ...core.runtime import by_rows
 
 
@@ -34,7 +34,7 @@ def nearest_centre(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
     return np.concatenate(pieces)
 
 
-@kernel(fastmath=True)
+@compiled(fastmath=True)
 def _regroup(
     points: np.ndarray, products: np.ndarray, halved_norms: np.ndarray, seeds: np.ndarray, labels: np.ndarray
 ) -> np.ndarray:

@@ -89,7 +89,8 @@ class EdgeWeightedPotts(Potts):
     name: ClassVar[str] = "edge_potts"
 
     def edge_weights(self, sites: Sites) -> np.ndarray:
-        graph, profile = sites.graph, sites.embedding
+        graph = sites.graph
+        profile = sites.embedding
         if sites.composition.shape[1]:
             # One cell's class says little about a border, so small counts borrow from the neighbours.
             around = graph @ sites.composition + 1 / sites.composition.shape[1]

@@ -27,7 +27,8 @@ def by_size(sizes: np.ndarray) -> np.ndarray:
 
 def number_zones(uncertain: np.ndarray, graph: sp.csr_array) -> np.ndarray:
     """Number the connected areas of `uncertain`, largest first. The other locations get -1."""
-    rows, zones = np.flatnonzero(uncertain), np.full(len(uncertain), -1)
+    rows = np.flatnonzero(uncertain)
+    zones = np.full(len(uncertain), -1)
     areas = connected_components(graph[rows][:, rows], directed=False)[1]
     zones[rows] = np.argsort(by_size(np.bincount(areas)))[areas]
     return zones
@@ -43,8 +44,10 @@ def merge_islands(labels: np.ndarray, graph: sp.csr_array, smallest: int) -> np.
         same = labels[source] == labels[target]
         inside = sp.csr_array((np.ones(same.sum()), (source[same], target[same])), shape=graph.shape)
         piece = connected_components(inside, directed=False)[1]
-        sizes, label = np.bincount(piece), labels[np.unique(piece, return_index=True)[1]]
-        kept, ranked = sizes >= smallest, by_size(sizes)
+        sizes = np.bincount(piece)
+        label = labels[np.unique(piece, return_index=True)[1]]
+        kept = sizes >= smallest
+        ranked = by_size(sizes)
         kept[ranked[np.unique(label[ranked], return_index=True)[1]]] = True
         border = summing(piece) @ graph @ (summing(labels) * kept[piece]).T
         moved = ~kept & (border.sum(axis=1) > 0)

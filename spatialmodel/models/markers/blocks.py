@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 import scipy.sparse as sp
 
-from ...core.compiled import kernel
+from ...core.compiled import compiled
 from ...core.counts import Counts
 from ...core.limits import free_memory
 from ...core.runtime import Runtime
@@ -57,7 +57,7 @@ def _read(counts: Counts, edges: np.ndarray) -> list[sp.csc_array]:
     ]
 
 
-@kernel(boundscheck=True)  # A file that changes while it is read must not corrupt the memory.
+@compiled(boundscheck=True)  # A file that changes while it is read must not corrupt the memory.
 def _append(
     values: np.ndarray,
     rows: np.ndarray,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from ...core.compiled import kernel
+from ...core.compiled import compiled
 from ...inference.reference import Solver
 from .defaults import DEFAULTS
 from .regression import Regression
@@ -98,7 +98,7 @@ def describe(
     return Description(detections, coverage, np.sqrt(np.maximum(square - mean**2, 0)))
 
 
-@kernel
+@compiled
 def _describe(
     starts: np.ndarray,
     rows: np.ndarray,

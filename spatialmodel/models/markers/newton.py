@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ...core.compiled import kernel
+from ...core.compiled import compiled
 
 MAX_DISPERSION = 1e4
 _MIN_DISPERSION = 1e-9
@@ -20,7 +20,7 @@ _MAX_STEPS = 200
 _helper = kernel(no_cpython_wrapper=True, no_cfunc_wrapper=True, fastmath={"reassoc", "contract", "arcp"})
 
 
-@kernel
+@compiled
 def pool(
     counts: Any,
     first_row: np.ndarray,
@@ -44,7 +44,7 @@ def pool(
             above[j - 1] += above[j]
 
 
-@kernel
+@compiled
 def climb(rows: Any, data: Any, settings: Any, work: Any, estimates: Any) -> None:
     """Move each gene's coefficients, and its dispersion if asked, from where they are to the maximum.
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.compiled import kernel
+from ...core.compiled import compiled
 
 
 class Patches(NamedTuple):
@@ -78,7 +78,7 @@ def _moments(
     return centre, covariance
 
 
-@kernel
+@compiled
 def _sum_upwards(child: np.ndarray, values: np.ndarray) -> np.ndarray:
     for patch in range(len(child) - 1, -1, -1):
         if child[patch] >= 0:
@@ -86,7 +86,7 @@ def _sum_upwards(child: np.ndarray, values: np.ndarray) -> np.ndarray:
     return values
 
 
-@kernel
+@compiled
 def _pair_sums(
     child: np.ndarray,
     centre: np.ndarray,

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ...core.compiled import kernel
+from ...core.compiled import compiled
 
 _PLAUSIBLE = 1e-5
 
 
-@kernel
+@compiled
 def band_sums(counts: Any, leaf_rows: Any, tree: Any, layout: Any, fit: Any, sums: np.ndarray) -> None:
     """By gene and band, sum w·d², w and w² over the patches that are cut in two.
 
@@ -57,7 +57,7 @@ def band_sums(counts: Any, leaf_rows: Any, tree: Any, layout: Any, fit: Any, sum
                 sums[2, gene, band[patch]] += precision * precision
 
 
-@kernel
+@compiled
 def log_tails(
     candidates: Any, genes: Any, effect: np.ndarray, independent: np.ndarray, log_p: np.ndarray
 ) -> None:

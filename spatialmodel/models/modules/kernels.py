@@ -26,7 +26,8 @@ def require_valid(kernel: Kernel, n_axes: int) -> None:
     """Refuse a kernel that is no correlation in this many dimensions, judged on a cloud of points."""
     points = np.random.default_rng(0).uniform(0, 2, (100, n_axes))
     distance = cdist(points, points)
-    matrix, name = np.asarray(kernel(distance, 1.0)), type(kernel).__name__
+    matrix = np.asarray(kernel(distance, 1.0))
+    name = type(kernel).__name__
     if matrix.shape != distance.shape or not np.isfinite(matrix).all() or not np.allclose(np.diag(matrix), 1):
         raise InputError(
             f"The kernel {name} must give a finite value for each distance, and 1 at distance 0."

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from scipy.spatial import KDTree
 from scipy.special import digamma
 
-from ...core.compiled import kernel
+from ...core.compiled import compiled
 from ...core.counts import Counts
 from ...core.errors import InputError
 from ...core.runtime import Runtime
@@ -116,7 +116,7 @@ def _share_out(
     return shares, by_gene
 
 
-@kernel(fastmath=True)
+@compiled(fastmath=True)
 def _split(
     indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, weights: np.ndarray, profiles: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-from ....core.compiled import kernel
+from ....core.compiled import compiled
 from ..sampler.sweep import BLOCK
 
 
@@ -35,11 +35,12 @@ def reorder(graph: sp.csr_array, order: np.ndarray) -> sp.csr_array:
     return result
 
 
-@kernel
+@compiled
 def _colour_graph(indptr: np.ndarray, indices: np.ndarray) -> np.ndarray:
     """Give each location the lowest colour that no earlier neighbour has."""
     n = len(indptr) - 1
-    colours, seen_by = np.zeros(n, np.int32), np.full(n + 1, -1, np.int32)
+    colours = np.zeros(n, np.int32)
+    seen_by = np.full(n + 1, -1, np.int32)
     for i in range(n):
         for edge in range(indptr[i], indptr[i + 1]):
             if indices[edge] < i:

@@ -87,7 +87,8 @@ class NormalPart(Part, ABC):
     def _moments(self, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The tempered size, the precision of the mean in locations, and the posterior mean."""
         tempered = self.weight * sums[..., : 1 + self.d]
-        size, precision = tempered[..., :1], tempered[..., :1] + MEAN_PRIOR
+        size = tempered[..., :1]
+        precision = tempered[..., :1] + MEAN_PRIOR
         return size, precision, tempered[..., 1:] / precision
 
 
@@ -111,13 +112,15 @@ class DiagonalNormal(NormalPart):
         return {"mean": mean + noise, "variance": variance}
 
     def coefficients(self, parameters: Parameters) -> np.ndarray:
-        mean, variance = parameters["mean"], parameters["variance"]
+        mean = parameters["mean"]
+        variance = parameters["variance"]
         constant = (mean**2 / variance + np.log(variance)).sum(axis=1, keepdims=True)
         return np.concatenate([constant, -2 * mean / variance, 1 / variance], axis=1) * (-self.weight / 2)
 
     def evidence(self, sums: np.ndarray) -> np.ndarray:
         size, precision, mean = self._moments(sums)
-        before, after = self.prior_size / 2, (self.prior_size + size) / 2
+        before = self.prior_size / 2
+        after = (self.prior_size + size) / 2
         scatter = self._scatter(sums, precision, mean)
         terms = gammaln(after) - after * np.log(scatter) - np.log(precision / MEAN_PRIOR) / 2
         return (terms - gammaln(before) + before * np.log(self.prior_scatter.diagonal())).sum(axis=-1)
@@ -137,7 +140,8 @@ class FullNormal(NormalPart):
 
     def _scatter(self, sums: np.ndarray) -> np.ndarray:
         _, precision, mean = self._moments(sums)
-        (i, j), squares = self._pairs, np.empty((*mean.shape, self.d))
+        (i, j) = self._pairs
+        squares = np.empty((*mean.shape, self.d))
         squares[..., i, j] = squares[..., j, i] = self.weight * sums[..., 1 + self.d :]
         squares *= 1 + 1e-6 * np.eye(self.d)  # Rounded products must not make the scatter indefinite.
         return self.prior_scatter + squares - (precision * mean)[..., None] * mean[..., None, :]
@@ -150,7 +154,9 @@ class FullNormal(NormalPart):
         return {"mean": mean, "covariance": root @ root.mT}
 
     def coefficients(self, parameters: Parameters) -> np.ndarray:
-        mean, inverse, (i, j) = parameters["mean"], np.linalg.inv(parameters["covariance"]), self._pairs
+        mean = parameters["mean"]
+        inverse = np.linalg.inv(parameters["covariance"])
+        (i, j) = self._pairs
         linear = (inverse @ mean[..., None])[..., 0]
         constant = (linear * mean).sum(axis=1) - np.linalg.slogdet(inverse)[1]
         quadratic = inverse[:, i, j] * np.where(i == j, 1, 2)
@@ -158,7 +164,8 @@ class FullNormal(NormalPart):
 
     def evidence(self, sums: np.ndarray) -> np.ndarray:
         size, precision, _ = self._moments(sums)
-        before, after = self.prior_size / 2, (self.prior_size + size[..., 0]) / 2
+        before = self.prior_size / 2
+        after = (self.prior_size + size[..., 0]) / 2
         prior = multigammaln(before, self.d) - before * np.linalg.slogdet(self.prior_scatter)[1]
         posterior = multigammaln(after, self.d) - after * np.linalg.slogdet(self._scatter(sums))[1]
         return posterior - prior - self.d / 2 * np.log(precision[..., 0] / MEAN_PRIOR)

@@ -1,6 +1,6 @@
 """The compiled label sweep, over blocks of locations that share no edge.
 
-Every log likelihood is linear in a location's features, so one kernel serves all models.
+Every log likelihood is linear in a location's features, so one sweep serves all models.
 
 Where edges weigh 1 and there are at most 16 labels and 15 neighbours, a location's numbers of neighbours by
 label share one word, its tally, four bits each. Few labels change in a sweep, so tallies are kept up to date
@@ -11,13 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from ....core.compiled import kernel
+from ....core.compiled import compiled
 
 BLOCK = 256
-_f32, _u64 = np.float32, np.uint64
+_f32 = np.float32
+_u64 = np.uint64
 
 
-@kernel(fastmath=True)
+@compiled(fastmath=True)
 def _exp(x: np.float32) -> np.float32:
     """exp(x) for x ≤ 0, within 1e-5. Unlike the library's, this one is vectorised."""
     t = max(x, _f32(-24)) * _f32(1 / 64)
@@ -27,7 +28,7 @@ def _exp(x: np.float32) -> np.float32:
     return p
 
 
-@kernel
+@compiled
 def _uniform(seed: np.uint64, i: int) -> np.float32:
     """The i-th number of the SplitMix64 stream, which needs no earlier one."""
     z = seed + _u64(i) * _u64(0x9E3779B97F4A7C15)
@@ -36,15 +37,19 @@ def _uniform(seed: np.uint64, i: int) -> np.float32:
     return (_f32(np.int32(z >> _u64(41))) + _f32(0.5)) * _f32(2.0**-23)
 
 
-@kernel(fastmath=True)
+@compiled(fastmath=True)
 def _add_likelihood(
     scores: np.ndarray, coefficients: np.ndarray, features: np.ndarray, start: int, size: int
 ) -> None:
     """Add each label's log likelihood. Three features at a time save most of the loads and stores."""
     for f in range(1, len(features) - 2, 3):
-        x, y, z = features[f, start:], features[f + 1, start:], features[f + 2, start:]
+        x = features[f, start:]
+        y = features[f + 1, start:]
+        z = features[f + 2, start:]
         for k in range(len(scores)):
-            p, q, r = coefficients[k, f], coefficients[k, f + 1], coefficients[k, f + 2]
+            p = coefficients[k, f]
+            q = coefficients[k, f + 1]
+            r = coefficients[k, f + 2]
             for b in range(size):
                 scores[k, b] += p * x[b] + q * y[b] + r * z[b]
     for f in range(len(features) - (len(features) - 1) % 3, len(features)):
@@ -55,7 +60,7 @@ def _add_likelihood(
                 scores[k, b] += p * x[b]
 
 
-@kernel(fastmath=True)
+@compiled(fastmath=True)
 def _weigh_neighbours(
     near: np.ndarray, labels: np.ndarray, indptr: np.ndarray, indices: np.ndarray, weights: np.ndarray
 ) -> None:
@@ -71,7 +76,7 @@ def _weigh_neighbours(
             edge += _u64(1)
 
 
-@kernel
+@compiled
 def tally_neighbours(labels: np.ndarray, indptr: np.ndarray, indices: np.ndarray) -> np.ndarray:
     """Each location's tally."""
     tallies = np.zeros(len(labels), np.uint64)
@@ -83,25 +88,26 @@ def tally_neighbours(labels: np.ndarray, indptr: np.ndarray, indices: np.ndarray
     return tallies
 
 
-@kernel
+@compiled
 def _read_tallies(near: np.ndarray, tallies: np.ndarray) -> None:
     for k in range(len(near)):
         for b in range(len(tallies)):
             near[k, b] = np.int32((tallies[b] >> _u64(4 * k)) & _u64(15))
 
 
-@kernel
+@compiled
 def _bit(label: np.uint8) -> np.uint64:
     return _u64(1) << _u64(4 * label)
 
 
-@kernel(fastmath=True)
+@compiled(fastmath=True)
 def _start_scores(
     scores: np.ndarray, constants: np.ndarray, pairwise: np.ndarray, near: np.ndarray, size: int
 ) -> None:
     """Set each label's constant and its reward from the neighbours. Potts tables are mostly zeros."""
     for k in range(len(scores)):
-        constant, own = constants[k, 0], pairwise[k, k]
+        constant = constants[k, 0]
+        own = pairwise[k, k]
         for b in range(size):
             scores[k, b] = constant + own * near[k, b]
         for other in range(len(scores)):
@@ -111,11 +117,13 @@ def _start_scores(
                     scores[k, b] += reward * near[other, b]
 
 
-@kernel(fastmath=True)
+@compiled(fastmath=True)
 def _draw(scores: np.ndarray, work: np.ndarray, seed: np.uint64, start: int, size: int) -> None:
     """Draw a label from each column of log weights, into work[2]."""
     for b in range(size):
-        work[0, b], work[1, b], work[2, b] = scores[0, b], 0, 0
+        work[0, b] = scores[0, b]
+        work[1, b] = 0
+        work[2, b] = 0
     for k in range(1, len(scores)):
         for b in range(size):
             work[0, b] = max(work[0, b], scores[k, b])
@@ -130,7 +138,7 @@ def _draw(scores: np.ndarray, work: np.ndarray, seed: np.uint64, start: int, siz
             work[2, b] += _f32(scores[k, b] < work[1, b])
 
 
-@kernel
+@compiled
 def _commit(
     labels: np.ndarray,
     sums: np.ndarray,
@@ -151,7 +159,8 @@ def _commit(
         count += _u64(np.int32(drawn[b]) != labels[_u64(start + b)])
     for b in moved[:count]:
         i = _u64(start + b)
-        old, new = labels[i], np.uint8(drawn[b])
+        old = labels[i]
+        new = np.uint8(drawn[b])
         if sums[old, 0] > smallest:
             labels[i] = new
             for f in range(len(features)):
@@ -162,7 +171,7 @@ def _commit(
                     tallies[indices[edge]] += _bit(new) - _bit(old)
 
 
-@kernel(fastmath=True)
+@compiled(fastmath=True)
 def sweep_labels(
     labels: np.ndarray,
     sums: np.ndarray,
@@ -189,7 +198,8 @@ def sweep_labels(
     work = np.empty((3, BLOCK), np.float32)
     moved = np.empty(BLOCK + 1, np.uint32)
     for block in range(len(blocks) - 1):
-        start, size = blocks[block], blocks[block + 1] - blocks[block]
+        start = blocks[block]
+        size = blocks[block + 1] - blocks[block]
         if len(tallies):
             _read_tallies(near, tallies[start : start + size])
         else:
@@ -203,11 +213,13 @@ def sweep_labels(
         _commit(labels, sums, tallies, features, indptr, indices, work[2], moved, start, size, smallest)
 
 
-@kernel(fastmath=True)
+@compiled(fastmath=True)
 def _shared_centre(sums: np.ndarray, normal: Any, coefficients: np.ndarray) -> None:
     """Fill in the first columns: `SharedNormal`'s coefficients at the centre of its conditional."""
     total_scatter, size, mean_prior, weight = normal
-    k, d, root = len(sums), len(total_scatter), total_scatter.copy()
+    k = len(sums)
+    d = len(total_scatter)
+    root = total_scatter.copy()
     for label in range(k):
         size += weight * sums[label, 0]
         precision = weight * sums[label, 0] + mean_prior
@@ -223,7 +235,8 @@ def _shared_centre(sums: np.ndarray, normal: Any, coefficients: np.ndarray) -> N
                 rest -= root[a, c] * root[b, c]
             root[a, b] = rest / root[b, b] if b < a else np.sqrt(rest)
     for label in range(k):
-        linear, square = coefficients[label, 1:], 0.0
+        linear = coefficients[label, 1:]
+        square = 0.0
         for a in range(d):
             rest = linear[a]
             for b in range(a):
@@ -238,7 +251,7 @@ def _shared_centre(sums: np.ndarray, normal: Any, coefficients: np.ndarray) -> N
         coefficients[label, 0] = -weight * size * square / 2
 
 
-@kernel
+@compiled
 def anneal_shared(
     state: Any, features: np.ndarray, normal: Any, image: Any, prior: Any, graph: Any, schedule: Any
 ) -> None:
@@ -246,12 +259,18 @@ def anneal_shared(
 
     The search makes thousands of short sweeps. Between them, Python would keep the other threads waiting.
     """
-    (labels, sums, tallies), (weight, update_weight) = state, image
-    (unary, pairwise, strength), (indptr, indices, weights, blocks) = prior, graph
-    centre, first_class = np.zeros(sums.shape), 1 + len(normal[0])
-    coefficients, own, rewards = np.empty(sums.shape, np.float32), unary.copy(), pairwise.copy()
+    (labels, sums, tallies) = state
+    (weight, update_weight) = image
+    (unary, pairwise, strength) = prior
+    (indptr, indices, weights, blocks) = graph
+    centre = np.zeros(sums.shape)
+    first_class = 1 + len(normal[0])
+    coefficients = np.empty(sums.shape, np.float32)
+    own = unary.copy()
+    rewards = pairwise.copy()
     for step in range(len(schedule[0])):
-        cold, seed = schedule[0][step], schedule[1][step]
+        cold = schedule[0][step]
+        seed = schedule[1][step]
         _shared_centre(sums, normal, centre)
         for k in range(len(sums)):
             total = 0.0

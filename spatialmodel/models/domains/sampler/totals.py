@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ....core.compiled import kernel
+from ....core.compiled import compiled
 
 _u64 = np.uint64
 
 
-@kernel
+@compiled
 def sum_by_label(labels: np.ndarray, features: np.ndarray, n_labels: int) -> np.ndarray:
     """Sum features × locations into labels × features."""
     sums = np.zeros((n_labels, len(features)))
@@ -17,14 +17,15 @@ def sum_by_label(labels: np.ndarray, features: np.ndarray, n_labels: int) -> np.
     return sums
 
 
-@kernel
+@compiled
 def count_contacts(
     labels: np.ndarray, indptr: np.ndarray, indices: np.ndarray, weights: np.ndarray, n_labels: int
 ) -> np.ndarray:
     """The weight of the edges between each pair of labels. The diagonal counts an edge from both ends."""
     contacts = np.zeros((n_labels, n_labels))
     for i in range(len(labels)):
-        own, same = labels[i], 0.0
+        own = labels[i]
+        same = 0.0
         for edge in range(indptr[i], indptr[i + 1]):
             if labels[indices[edge]] == own:
                 same += weights[edge]
@@ -34,12 +35,14 @@ def count_contacts(
     return contacts
 
 
-@kernel
+@compiled
 def tallied_contacts(labels: np.ndarray, tallies: np.ndarray, n_labels: int) -> np.ndarray:
     """`count_contacts` from the sweep's tallies."""
     # Alternate labels have a byte each in two words, which can sum 17 tallies before they are emptied.
-    contacts, mask = np.zeros((n_labels, 16)), _u64(0x0F0F0F0F0F0F0F0F)
-    words, held = np.zeros((n_labels, 2), np.uint64), np.zeros(n_labels, np.uint8)
+    contacts = np.zeros((n_labels, 16))
+    mask = _u64(0x0F0F0F0F0F0F0F0F)
+    words = np.zeros((n_labels, 2), np.uint64)
+    held = np.zeros(n_labels, np.uint8)
     for i in range(len(labels)):
         own = labels[i]
         words[own, 0] += tallies[i] & mask
@@ -53,7 +56,7 @@ def tallied_contacts(labels: np.ndarray, tallies: np.ndarray, n_labels: int) -> 
     return contacts[:, :n_labels].copy()
 
 
-@kernel(inline="always")
+@compiled(inline="always")
 def _empty(words: np.ndarray, sums: np.ndarray) -> None:
     for k in range(16):
         sums[k] += np.int32((words[k % 2] >> _u64(8 * (k // 2))) & _u64(255))
