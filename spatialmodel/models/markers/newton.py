@@ -17,7 +17,7 @@ MAX_DISPERSION = 1e4
 _MIN_DISPERSION = 1e-9
 _MAX_STEPS = 200
 #: Helpers that Python never calls compile faster without wrappers.
-_helper = kernel(no_cpython_wrapper=True, no_cfunc_wrapper=True, fastmath={"reassoc", "contract", "arcp"})
+_helper = compiled(no_cpython_wrapper=True, no_cfunc_wrapper=True, fastmath={"reassoc", "contract", "arcp"})
 
 
 @compiled
