@@ -52,5 +52,5 @@ def test_a_full_disk_under_the_compilers_cache_stops_nothing(monkeypatch):
         return 2 * x
 
     monkeypatch.setattr("numba.core.caching.IndexDataCacheFile.save", full)
-    assert kernel(double)(21) == 42
+    assert compiled(double)(21) == 42
     assert refused
