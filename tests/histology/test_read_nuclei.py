@@ -60,7 +60,7 @@ def test_a_qupath_table_without_centroids_is_refused_by_name(shared):
         "\ufeffSlide 7\n\ntype\tY\tX\nT/NK\t2\t1.5\n\nTumor cell\t4.25\t3\n",
         "coordinate_x,coordinate_y,area,cell_type\n1.5,2,80,T/NK\n3,4.25,95,Tumor cell\n",
         "x,y,label\n1.5,2,T/NK\n3,4.25,Tumor cell\n",
-        gzip.compress(b"x,y,class\n1.5,2,T/NK\n3,4.25,Tumor cell\n"),
+        gzip.compress(b"x,y,class\n1.5,2,T/NK\n3,4.25,Tumor cell\n", mtime=0),
     ],
 )
 def test_tables_as_people_save_them(tmp_path, content):

@@ -129,7 +129,7 @@ def test_row_numbers_are_not_matched_to_numeric_ids(read):
     ("counts", "locations", "message"),
     [
         (COUNT_TEXT[:-5], LOCATION_TEXT, "line 4.*cut short"),
-        (gzip.compress(COUNT_TEXT.encode())[:-12], LOCATION_TEXT, "Cannot read"),
+        (gzip.compress(COUNT_TEXT.encode(), mtime=0)[:-12], LOCATION_TEXT, "Cannot read"),
         (COUNT_TEXT.replace("1200", "many"), LOCATION_TEXT, "line 2, column 'MARCH1'.*'many'"),
         (COUNT_TEXT.replace("1200", "NA"), LOCATION_TEXT, "line 2, column 'MARCH1'.*missing"),
         (COUNT_TEXT, LOCATION_TEXT.replace("012", "013"), "no coordinates for '012'"),

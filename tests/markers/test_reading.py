@@ -73,7 +73,7 @@ CLEAN = "T cell, α\tsource\tCD3E\tNA\nB\t\tMS4A1\n"
     [
         CLEAN.encode(),
         CLEAN.encode("utf-16"),
-        gzip.compress(CLEAN.encode()),
+        gzip.compress(CLEAN.encode(), mtime=0),
         '\ufeff"T cell, α"\tsource\tCD3E \tNA\r\n\t\t\t\r\nB\t\tMS4A1\t\r\n'.encode(),
     ],
     ids=["clean", "utf-16", "gzip", "spreadsheet"],

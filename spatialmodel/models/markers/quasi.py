@@ -30,9 +30,13 @@ def quasi_tests(counts: np.ndarray, design: np.ndarray, totals: np.ndarray) -> d
     effect, means, variance = _regress(padded, design, sizes, alpha)
     deviance = _deviance(padded, means, alpha)
     gain = _deviance(padded, _regress(padded, design[:, :-1], sizes, alpha)[1], alpha) - deviance
-    scale, freedom = _moderate(
+    scale, usual_freedom = _moderate(
         np.maximum(deviance / residual_freedom, 1e-6), residual_freedom, means.mean(axis=1)
     )
+    # Samples that lack a gene fit perfectly, and say nothing of its spread (Lun and Smyth 2017).
+    unexplained = 1 - np.einsum("ij,ji->i", design, np.linalg.pinv(design))
+    informative = np.clip((means >= 0.5) @ unexplained / residual_freedom, 0.1, 1)
+    freedom = usual_freedom * informative
     se = np.sqrt(scale * variance)
     statistic = np.sign(effect) * np.sqrt(np.maximum(gain, 0) / scale)
     # The interval leaves out zero exactly when the test rejects it.
