@@ -48,6 +48,8 @@ def section():
     section.obs["domain"] = section.obs["true_domain"]
     section.obs["donor"] = np.tile(list("abcdef"), 24)
     section.obs["condition"] = np.tile(["ill", "well"], 72)
+    section.obs["axis"] = section.obsm["spatial"][:, 0]
+    section.obsm["appearance"] = section.obsm["true_modules"]
     return section
 
 
@@ -55,6 +57,7 @@ def made(cls):
     """An instance, with the columns of `section` where it needs some, and short runs."""
     needed = {"groupby": "domain", "condition": "condition", "donor": "donor", "n_domains": 2}
     needed |= {"chains": 2, "warmup": 10, "draws": 20, "n_modules": 2}
+    needed |= {"to": ["domain 1"], "gene_sets": {"set": ["gene0", "gene1", "gene2"]}}
     return cls(**{name: value for name, value in needed.items() if name in cls.__dataclass_fields__})
 
 

@@ -81,7 +81,7 @@ class Defaults:
 
     #: The sixth domain must explain this share of the neighbours' covariance, and later ones less. Each must
     #: also explain this many times what a surplus one does.
-    least_gain: float = 0.025
+    least_gain: float = 0.03
     surplus_factor: float = 4
     #: It must explain this many sites' worth on top, as a domain of pure noise would.
     sites_of_noise: float = 8

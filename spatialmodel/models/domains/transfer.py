@@ -24,6 +24,8 @@ from .storage import from_format_1, stored_projection, votes_of_prototypes
 #: Tissue is unfamiliar if it lies this many radii, and this share of their spread, from the fit's landmarks.
 _RADII = 1.5
 _SPREAD = 0.4
+#: The genes of fewer sites than this differ from any tissue's by chance.
+_FEWEST_SITES = 10
 
 
 def pose_transfer(inputs: Inputs, mixture: Mixture, fit: Fit, runtime: Runtime) -> Problem:
@@ -101,6 +103,7 @@ def _laid_over(
     counts = sum_counts(technique, groups[data.site], firsts[-1]) if "group_counts" in learnt else None
 
     scores = data.scores.copy()
+    sizes = np.bincount(groups, minlength=firsts[-1])
     is_new = np.zeros(firsts[-1], bool)
     for rows, own, first in zip(members, landmarks, firsts, strict=False):
         span = slice(first, first + len(own.points))
@@ -109,7 +112,7 @@ def _laid_over(
         if counts is not None:
             comparison = compare(counts[span], learnt["group_counts"])
             may_centre |= comparison.is_same_organ and comparison.variety > 0.25
-            is_new[span] = comparison.is_new
+            is_new[span] = comparison.is_new & (sizes[span] >= _FEWEST_SITES)
         usual = learnt["offsets"].to_numpy()
         if may_centre:
             usual = np.vstack([usual, pooled[rows].mean(axis=0, dtype=np.float64)])

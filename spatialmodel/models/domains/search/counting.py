@@ -21,13 +21,13 @@ from ..embedding.axes import within_groups
 from ..embedding.observations import Observations
 from ..sampler.field import Field
 from ..sampler.mixture import Mixture
-from .modes import guide, merge_cheapest, over_cluster
+from .modes import best_mode, guide, merge_cheapest, over_cluster
 from .scoring import Covariation
 from .separation import find_clear, is_smooth_field
 
 #: A section with no clear domains has far fewer than this.
 _FIRST_GROUPS = 24
-_PATHS = 4
+_PATHS = 8
 
 
 class Step(NamedTuple):
@@ -61,8 +61,9 @@ def rank_candidates(
     by_k = list(zip(*paths, strict=True))
     explained = np.array([np.mean([step.explained for step in steps]) for steps in by_k])
     score = score_candidates(explained, n_clear, len(data), mixture)
-    best = by_k[score.argmax()][0].labels
-    if not is_spatial or (n_clear == 1 and is_smooth_field(covariation.values, data.graph, best, 2)):
+    if not is_spatial or (
+        n_clear == 1 and _is_sliced(data, mixture, covariation, int(score.argmax()) + 1, runtime)
+    ):
         score = -defaults.least_gain * np.arange(n_groups)
 
     ks = np.array(candidates or range(1, min(n_groups, MAX_DOMAINS) + 1))
@@ -72,6 +73,14 @@ def rank_candidates(
         "candidate_stability": [_agreement(by_k[k - 1]) for k in ks],
     }
     return xr.Dataset({name: ("candidate", column) for name, column in columns.items()}, {"candidate": ks})
+
+
+def _is_sliced(
+    data: Observations, mixture: Mixture, covariation: Covariation, k: int, runtime: Runtime
+) -> bool:
+    """Whether K domains only cut a smooth field. Unpooled, borders would follow the noise and look sharp."""
+    labels = best_mode(mixture.at(mixture.defaults.scale(2)).field(data), k, runtime.rng, split=False).labels
+    return is_smooth_field(covariation.values, data.graph, labels, 2)
 
 
 def score_candidates(explained: np.ndarray, n_clear: int, n_sites: int, mixture: Mixture) -> np.ndarray:

@@ -87,14 +87,14 @@ def search(
     comparisons = xr.Dataset()
     clear = None
     if len(candidates) != 1:
-        clear = clear_domains(data, mixture, runtime)
+        clear = clear_domains(data, _without_looks(data, mixture), runtime)
         is_spatial = any(request.structured)
         if len(scales) > 1:
             # Domains are counted at one step of pooling, unless that would already blur them.
             scores = _compare_scales(data, mixture, k, request._replace(section_size=0), runtime)[1]
             mixture = mixture.at(min(scales[scores.argmax()], mixture.scale))
         comparisons = rank_candidates(
-            data, mixture, request.candidates, clear, request.batch, is_spatial, runtime
+            data, _without_looks(data, mixture), request.candidates, clear, request.batch, is_spatial, runtime
         )
         k = int(comparisons["candidate_score"].idxmax())
     if request.known is not None:
@@ -125,6 +125,14 @@ def search(
         labels = _mode(replace(field, known=request.known), k, start, runtime.rng)
         partitions = _fit_replicates(data, replicates, mixture, drawn, k, labels, runtime)
     return Partition(labels, k, mixture, partitions, comparisons)
+
+
+def _without_looks(data: Observations, mixture: Mixture) -> Mixture:
+    """The tissue's edge looks different, and has fewer nuclei. So looks move borders, but add no domain."""
+    if not data.scores.shape[1]:
+        return mixture
+    weights = {name: weight for name, weight in mixture.modality_weights.items() if name != "appearance"}
+    return replace(mixture, density=False, modality_weights=weights)
 
 
 def _nearest(scales: Sequence[Scale], steps: float) -> Scale:
