@@ -46,4 +46,5 @@ def upsampled(data: Any, key: str | None = None, *, table_key: str | None = None
     found = [name for name in known if key is None or name in (key, f"{key}_upsampled")]
     if len(found) != 1:
         raise InputError(f"Run sm.tl.upsample, or choose one of its results with key: {listing(known)}.")
-    return stored(table, found[0]).estimates.drop_dims("section").to_dataframe().reset_index()
+    scores = stored(table, found[0]).estimates.drop_dims("section").to_dataframe().reset_index()
+    return scores.astype({"status": str})

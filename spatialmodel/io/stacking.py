@@ -80,7 +80,8 @@ def write_stacked(template: AnnData, tables: Iterable[AnnData], elements: Iterab
     annotated = template.uns["spatialdata_attrs"]
     annotated["region"] = list(annotated["region"])  # An h5ad file turns a list into an array.
     template.X = None if template.X is None else sp.csr_matrix(template.X)
-    template.layers = {name: sp.csr_matrix(layer) for name, layer in template.layers.items() if name}
+    for name in filter(None, list(template.layers)):  # Newer versions of anndata list X under None.
+        template.layers[name] = sp.csr_matrix(template.layers[name])
     with stores.quiet_libraries():
         write(SpatialData(tables={"table": template}), path)
         for store in elements:

@@ -152,7 +152,7 @@ def test_one_domain_is_divided_and_the_others_stay(tmp_path):
     chosen = before[inner].mode()[0]
     fit(data, 2, restrict_to=("domain", [chosen]))
     assert accuracy(data, "truth") > 0.9
-    assert data.obs["domain"].astype(str).str.split(",").str[0].equals(before)
+    assert [name.split(",")[0] for name in data.obs["domain"]] == list(before)
     assert set(data.obs["domain"][before == chosen]) == {f"{chosen},1", f"{chosen},2"}
     np.testing.assert_allclose(data.obsm["domain_probability"].sum(axis=1), 1, atol=1e-5)
     assert sm.get.domains(data)["reproducibility"].notna().all()
