@@ -93,7 +93,7 @@ class Defaults:
     #: The weights that are tried for a further modality, and by what share it may raise the part of the
     #: expression that the domains leave unexplained.
     modality_weights: tuple[float, ...] = (0.2, 0.5, 1)
-    modality_cost: float = 0.2
+    modality_cost: float = 0.15
 
     #: Fixed values of the label prior's reward for one edge, and of the composition's weight. None: learnt.
     edge_strength: float | None = None

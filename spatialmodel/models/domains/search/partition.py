@@ -20,7 +20,7 @@ from .modes import best_mode, guide, settle
 from .scales import draw_scales, scale_prior
 from .scoring import Covariation
 from .separation import find_clear
-from .weights import Structured, weigh_composition, weigh_modalities
+from .weights import APPEARANCE, Structured, weigh_composition, weigh_modalities
 
 #: Until the number of domains is known, weights are judged with this many.
 _PILOT_DOMAINS = 6
@@ -131,7 +131,7 @@ def _without_looks(data: Observations, mixture: Mixture) -> Mixture:
     """The tissue's edge looks different, and has fewer nuclei. So looks move borders, but add no domain."""
     if not data.scores.shape[1]:
         return mixture
-    weights = {name: weight for name, weight in mixture.modality_weights.items() if name != "appearance"}
+    weights = {name: weight for name, weight in mixture.modality_weights.items() if name != APPEARANCE}
     return replace(mixture, density=False, modality_weights=weights)
 
 
@@ -153,6 +153,8 @@ def _compare_scales(
 ) -> tuple[list[np.ndarray], np.ndarray]:
     """Fit the scales up to one past the likeliest. Return the partitions, and each scale's score."""
     defaults = mixture.defaults
+    # An image is smooth at every scale, and would draw the choice to the coarsest.
+    mixture = replace(mixture, modality_weights=_without_looks(data, mixture).modality_weights)
     prior = scale_prior(request.section_size, k, defaults)
     prior = prior[: prior.argmax() + 2]
     settings = list(product(defaults.scales[: len(prior)], _UNIT_LENGTHS[:_SCOUTS]))
