@@ -32,7 +32,7 @@ def slide(name):
 
 def together(names):
     """One SpatialData of several sections."""
-    from spatialmodel.core.tissue_elements import Picture
+    from spatialmodel.data.elements import Picture
     from spatialmodel.io.assembly import Scene, assemble
 
     table = anndata.concat({name: section(name) for name in names}, label="library_id", index_unique="-")

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from spatialmodel.io.count_text import read_counts
+from spatialmodel.io.text.counts import read_counts
 
 N_LOCATIONS, N_GENES = 2_000, 15_000
 

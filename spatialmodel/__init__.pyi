@@ -21,13 +21,13 @@ from .core.registry import components as components
 from .core.registry import hookimpl as hookimpl
 from .core.registry import register as register
 from .core.runtime import Runtime as Runtime
-from .core.tissue import Tissue as Tissue
+from .data.tissue import Tissue as Tissue
 from .histology import Encoder as Encoder
 from .histology import NucleiClassifier as NucleiClassifier
 from .io.nuclei import read_nuclei as read_nuclei
 from .io.reader import Reader as Reader
 from .io.reading import read as read
-from .io.writing import write as write
+from .io.stores.writing import write as write
 from .models.domains import LabelPrior as LabelPrior
 from .models.modules import Kernel as Kernel
 from .models.modules import LoadingPrior as LoadingPrior

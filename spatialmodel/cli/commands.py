@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
+from ..workflow.settings import Settings
 from . import options
 from .address_space import within_the_limit
-from .settings import Settings
 from .view import view
 
 
@@ -46,7 +46,7 @@ def _import_libraries() -> None:
     try:
         import spatialdata  # noqa: F401
 
-        from . import pipeline  # noqa: F401
+        from ..workflow import running as pipeline  # noqa: F401
     finally:
         gc.freeze()
         gc.enable()
@@ -64,7 +64,7 @@ def _analyse(
     chosen = Settings.gather(settings, steps, **given)
     with within_the_limit():
         _import_libraries()
-        from .pipeline import run
+        from ..workflow.running import run
 
         run(chosen, out, jobs, scheduler, names)
     _point_to(out)

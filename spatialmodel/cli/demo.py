@@ -9,10 +9,10 @@ from sklearn.metrics import adjusted_rand_score
 
 import spatialmodel as sm
 
-from ..io.folder import output_folder
-from .analysis import Analysis
-from .outputs import write_outputs
-from .settings import Settings
+from ..io.stores.folder import output_folder
+from ..workflow.analysis import Analysis
+from ..workflow.outputs import write_outputs
+from ..workflow.settings import Settings
 
 
 def run_demo(out: Path) -> None:

@@ -10,11 +10,11 @@ from typing import Any
 
 import xarray as xr
 
-from . import slots
+from ..data.tissue import Tissue
+from ..results import slots
 from .errors import InputError
 from .interfaces import Inference, Model
 from .staging import staged
-from .tissue import Tissue
 
 _MARK = "spatialmodel_fit"
 

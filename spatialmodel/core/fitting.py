@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from ..data.tissue import Tissue
+from ..results.slots import missing_value
 from .component import describe
 from .errors import InputError
 from .fit import Fit
 from .interfaces import DataProfile, Inference, Model, View
 from .registry import resolve
 from .runtime import Runtime, Seed
-from .slots import missing_value
-from .tissue import Tissue
 
 
 def fit(

@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     import numpy as np
     import xarray as xr
 
+    from ..data.tissue import Tissue
     from .fit import Fit
     from .runtime import Runtime
-    from .tissue import Tissue
 
 T = TypeVar("T")
 

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from anndata import AnnData
 
 from ..core.errors import InputError, require_integer
-from ..core.slots import stored
+from ..results.slots import stored
 from ._tissue import _BLOCK_ROWS, _layers, _points
 
 N_LAYERS = 7

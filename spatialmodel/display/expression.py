@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..core.tissue import Tissue
+from ..data.tissue import Tissue
 
 UNIT = "log(1 + scaled counts)"
 # One count in a shallow location scales to an extreme value, which must not wash out the rest.

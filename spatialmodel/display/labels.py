@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..core import slots
-from ..core.tissue import Tissue
+from ..data.tissue import Tissue
+from ..results import slots
 from .colours import ZONE, as_bytes, label_colours
 
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..core import tissue_elements as elements
 from ..core.errors import InputError, listing, require_choice
-from ..core.tissue import Tissue
-from ..core.tissue_elements import Picture, apply_affine
+from ..data import elements
+from ..data.elements import Picture, apply_affine
+from ..data.tissue import Tissue
 from ..spatial.graph import Spacing, measure_spacing
 
 MAX_PLANES = 12

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from ..core.tissue_elements import Picture, apply_affine
+from ..data.elements import Picture, apply_affine
 from .panels import Panel
 
 if TYPE_CHECKING:

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..core import slots
 from ..core.errors import InputError
-from ..core.tissue import Tissue
-from ..models.markers.abundance import checksum
+from ..data.tissue import Tissue
+from ..models.donors.abundance import checksum
+from ..results import slots
 from ._labels import warn_stale
 from ._markers import _renaming
 

@@ -5,12 +5,12 @@ import pandas as pd
 import xarray as xr
 from scipy.special import xlogy
 
-from ..core import slots
 from ..core.errors import InputError
-from ..core.tissue import Tissue
+from ..data.tissue import Tissue
 from ..models.domains import Defaults
 from ..models.domains.edits import as_labelled
 from ..models.domains.tree import with_present_names
+from ..results import slots
 from ._domains import composition
 from ._markers import gene_lists
 

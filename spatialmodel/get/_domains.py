@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..core import slots
 from ..core.errors import InputError
 from ..core.runtime import Runtime
 from ..models.composition import Shares, estimate_shares, probability_richer
 from ..profiles.image import Image
+from ..results import slots
 from ..spatial import shapes
 from ..spatial.units import length_factors
 from ._labels import Labelled

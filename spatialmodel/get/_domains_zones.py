@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..core import slots
 from ..core.runtime import Runtime
-from ..core.tissue import Tissue
+from ..data.tissue import Tissue
 from ..models.domains.edits import as_labelled
 from ..profiles.geospatial import Geospatial
+from ..results import slots
 from ._domain_fit import stored_domains
 
 _LOST = "have lost their columns of obs"

@@ -8,8 +8,8 @@ import scipy.sparse as sp
 from scipy import stats
 
 from ..core.errors import InputError, listing, require_integer
-from ..core.slots import stored
-from ..core.tissue import Tissue
+from ..data.tissue import Tissue
+from ..results.slots import stored
 from ._markers import marker_tests
 
 _COLUMNS = [
@@ -64,7 +64,7 @@ def enrichment(
     >>> int(sm.get.enrichment(data, {"first": first})["overlap"].iloc[0])
     5
     """
-    from ..io.gmt import read_gmt
+    from ..io.text.gmt import read_gmt
 
     if not isinstance(gene_sets, str | os.PathLike | Mapping):
         raise InputError(f"gene_sets is a GMT file or {{name: genes}}, not a {type(gene_sets).__name__}.")

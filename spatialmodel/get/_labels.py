@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..core import slots
 from ..core.errors import InputError
 from ..core.runtime import Runtime
-from ..core.tissue import Tissue
+from ..data.labels import MAX_LEVELS, labelled, read_labels
+from ..data.tissue import Tissue
 from ..display.labels import tissue_of
-from ..models.markers.groups import MAX_LEVELS, labelled, read_labels
 from ..profiles.geospatial import Geospatial
+from ..results import slots
 from ..spatial.layout import Layout
 
 

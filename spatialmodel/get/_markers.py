@@ -7,9 +7,9 @@ import pandas as pd
 import xarray as xr
 
 from ..core.errors import InputError, listing, require_integer
-from ..core.slots import Stored, as_categorical, kind_of, stored, stored_keys
-from ..core.tissue import Tissue
-from ..models.markers.groups import read_labels
+from ..data.labels import read_labels
+from ..data.tissue import Tissue
+from ..results.slots import Stored, as_categorical, kind_of, stored, stored_keys
 
 _COLUMNS = (
     *("gene", "group", "log2_fold_change", "se", "pvalue", "padj", "dispersion", "status"),

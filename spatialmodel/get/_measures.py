@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..core import slots
 from ..core.errors import InputError
-from ..core.tissue import Tissue
-from ..models.markers.groups import MAX_LEVELS, labelled, read_labels
+from ..data.labels import MAX_LEVELS, labelled, read_labels
+from ..data.tissue import Tissue
+from ..results import slots
 from ._labels import warn_stale
 
 

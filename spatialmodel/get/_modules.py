@@ -7,9 +7,9 @@ from scipy.stats import false_discovery_control, hypergeom, rankdata
 
 from ..core.errors import InputError, listing, require_choice, require_integer
 from ..core.fit import Fit
-from ..core.gene_matching import match_genes
-from ..core.slots import stored
-from ..core.tissue import Tissue
+from ..data.gene_matching import match_genes
+from ..data.tissue import Tissue
+from ..results.slots import stored
 
 
 def modules(data: Any, *, key: str = "modules", table_key: str | None = None) -> pd.DataFrame:

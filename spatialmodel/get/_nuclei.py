@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..core import tissue_elements as elements
 from ..core.errors import InputError, listing, require_integer
 from ..core.runtime import Runtime
-from ..core.tissue import Tissue
+from ..data import elements
+from ..data.tissue import Tissue
 from ..display.panels import point_panels
 from ..histology.meaning import beyond_depth, correlations
 from ..histology.slide import Slide, Window

@@ -8,11 +8,11 @@ import scipy.sparse as sp
 import xarray as xr
 
 from ..core.errors import InputError, listing, require_integer
-from ..core.slots import as_categorical, kind_in, stored
-from ..core.tissue import Tissue
-from ..models.markers.groups import MAX_LEVELS, as_list, labelled, read_labels
+from ..data.labels import MAX_LEVELS, as_list, labelled, read_labels
+from ..data.tissue import Tissue
 from ..models.markers.table import CRITICAL
 from ..models.markers.trends.bins import Bins, read_numbers, unit_of
+from ..results.slots import as_categorical, kind_in, stored
 from ._markers import with_gene_ids
 
 _COLUMNS = "gene", "pvalue", "padj", "log2_range", "shape", "peak", "statistic", "status", "gene_ids"

@@ -5,8 +5,8 @@ from typing import Any
 import pandas as pd
 
 from ..core.errors import InputError, listing
-from ..core.slots import kind_of, stored, stored_keys
-from ..core.tissue import Tissue
+from ..data.tissue import Tissue
+from ..results.slots import kind_of, stored, stored_keys
 
 
 def upsampled(data: Any, key: str | None = None, *, table_key: str | None = None) -> pd.DataFrame:

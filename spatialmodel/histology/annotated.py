@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import maximum_bipartite_matching
 from scipy.spatial import KDTree
 
 from ..core.errors import InputError
-from ..io.images import read_image
+from ..io.images.reading import read_image
 from ..io.nuclei import read_nuclei
 from .slide import as_rgb
 

@@ -14,7 +14,7 @@ from ..core.cluster import computed
 from ..core.errors import InputError
 from ..core.limits import require_memory
 from ..core.runtime import Runtime
-from ..core.tissue_elements import apply_affine
+from ..data.elements import apply_affine
 from .encoder import SQUARE, Encoder
 from .outline import find_tissue
 from .scans import Scan

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core import tissue_elements as elements
 from ..core.errors import InputError, listing
 from ..core.runtime import Runtime
-from ..core.tissue import Tissue
+from ..data import elements
+from ..data.tissue import Tissue
 from ..spatial.graph import measure_spacing
 from ..spatial.units import microns_per_unit
 from .encoder import SQUARE

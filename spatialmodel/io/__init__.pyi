@@ -3,9 +3,9 @@ from .export import write_geojson as write_geojson
 from .export import write_loupe as write_loupe
 from .export import write_xenium_explorer as write_xenium_explorer
 from .finding import find_samples as find_samples
-from .folder import output_folder as output_folder
 from .nuclei import read_nuclei as read_nuclei
 from .reading import read as read
-from .writing import write as write
-from .writing import write_csv as write_csv
-from .writing import write_table as write_table
+from .stores.folder import output_folder as output_folder
+from .stores.writing import write as write
+from .stores.writing import write_csv as write_csv
+from .stores.writing import write_table as write_table

@@ -9,9 +9,9 @@ from anndata import AnnData
 from scipy.spatial import KDTree
 
 from ..core.errors import InputError
-from ..core.tissue import Tissue
-from ..core.tissue_elements import Picture, apply_affine
-from .frames import INSTRUMENT_KEY, instrument_pixels, share_on
+from ..data.elements import Picture, apply_affine
+from ..data.tissue import Tissue
+from .images.frames import INSTRUMENT_KEY, instrument_pixels, share_on
 from .names import element_names, storable
 
 REGION_KEY = "location_element"

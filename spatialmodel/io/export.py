@@ -11,18 +11,18 @@ import numpy as np
 import pandas as pd
 
 from ..core.staging import staged
-from ..core.tissue import Tissue
-from ..core.tissue_elements import apply_affine
-from ..core.tissue_genes import unique_names
+from ..data.elements import apply_affine
+from ..data.genes import unique_names
+from ..data.tissue import Tissue
 from ..display.colours import as_bytes
 from ..display.labels import Labels, labels_of, tissue_of
 from ..display.panels import Panel, panels_of
 from ..display.raster import Window, paint, tiles
 from ..spatial.units import instrument_of
 from .files import PathLike
-from .frames import INSTRUMENT, instrument_frame, require_instrument_frame
+from .images.frames import INSTRUMENT, instrument_frame, require_instrument_frame
 from .regions import IMAGE_KEY
-from .writing import write_csv
+from .stores.writing import write_csv
 
 # Outlines are traced on a raster. A few spots get many pixels each, and many cells need only a few.
 _PIXELS_PER_SPOT = 12

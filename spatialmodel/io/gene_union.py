@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..core.gene_matching import gene_labels, match_genes
-from ..core.tissue_genes import gene_ids, gene_symbols
+from ..data.gene_matching import gene_labels, match_genes
+from ..data.genes import gene_ids, gene_symbols
 
 #: The column of `var` with a gene's symbols in other inputs.
 SYNONYMS_KEY = "synonyms"

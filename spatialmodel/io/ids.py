@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.errors import InputError, listing
-from ..core.tissue_axes import plain_name
+from ..data.axes import plain_name
 
 # What R and pandas call a column of row names.
 _UNNAMED = re.compile(r"|X|V1|Unnamed: 0|\.\.\.1|(?i:index|row(.?names?)?)")

@@ -10,7 +10,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 from ..core.errors import InputError
-from ..core.tissue_genes import GENE_EXPRESSION
+from ..data.genes import GENE_EXPRESSION
 from .files import open_bytes, reading, unpacked
 from .samples import Sample, samples_at
 from .tables import new_table

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from ..core.counts import looks_like_counts
 from ..core.errors import InputError, listing
-from ..core.tissue import Tissue
-from ..core.tissue_genes import MEASURED_KEY, WHOLE_TRANSCRIPTOME, find_genes, infer_measured, unique_names
+from ..data.counts import looks_like_counts
+from ..data.genes import MEASURED_KEY, WHOLE_TRANSCRIPTOME, find_genes, infer_measured, unique_names
+from ..data.tissue import Tissue
 from ..spatial.units import microns_per_unit
 from .assembly import INSTANCE_KEY, REGION_KEY, Scene
 from .gene_union import unite

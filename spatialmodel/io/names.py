@@ -8,7 +8,7 @@ import pandas as pd
 from anndata import AnnData
 
 from ..core.errors import listing
-from ..core.tissue_genes import unique_names
+from ..data.genes import unique_names
 
 Renaming = Callable[[Iterable[Any]], list[str]]
 _MAPPINGS = ("obsm", "varm", "obsp", "varp", "layers", "uns")

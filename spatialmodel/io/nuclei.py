@@ -9,9 +9,9 @@ import pandas as pd
 
 from spatialmodel.core.errors import InputError, listing
 from spatialmodel.io.files import PathLike, is_json, read_json, reading
-from spatialmodel.io.labels import one_spelling
 from spatialmodel.io.nuclei_json import nuclei_in_json, without_outlines
-from spatialmodel.io.text import TextTable, read_table
+from spatialmodel.io.text.delimited import TextTable, read_table
+from spatialmodel.io.text.labels import one_spelling
 
 UNCLASSIFIED = "unclassified"
 Unit = Literal["µm", "pixel"] | None

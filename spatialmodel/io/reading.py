@@ -11,22 +11,22 @@ import pandas as pd
 from anndata import AnnData
 
 from ..core.errors import InputError, listing
-from ..core.tissue import Tissue
-from ..core.tissue_axes import find_axes, is_array_position, on_hexagons
-from ..core.tissue_elements import Picture, apply_affine
+from ..data.axes import find_axes, is_array_position, on_hexagons
+from ..data.elements import Picture, apply_affine
+from ..data.tissue import Tissue
 from ..spatial.units import microns_per_unit
-from . import stores
 from .assembly import Scene, add_scene, assemble, require_on_image, scenes_of
 from .files import PathLike, reading
 from .finding import Found, find, takes
-from .frames import aligned_frame, instrument_frame, placed_by_size, read_alignment, scaling
 from .ids import coordinates_in
-from .images import microns_per_pixel, read_image
-from .locations import record_unit, relocate
+from .images.frames import aligned_frame, instrument_frame, placed_by_size, read_alignment, scaling
+from .images.reading import microns_per_pixel, read_image
 from .merging import merge
 from .names import element_names, logger
 from .nuclei import Unit, nuclei_and_unit
 from .reader import Reader
+from .stores import opening
+from .text.locations import record_unit, relocate
 
 Paths = PathLike | Sequence[PathLike | None] | None
 Scales = float | Sequence[float | None] | None
@@ -143,7 +143,7 @@ def read(
             own = label if len(found) == 1 else name if is_whole and name else f"{label}-{name}"
             samples.append((own, sample, source))
     sections = {}
-    with stores.quiet_libraries():
+    with opening.quiet_libraries():
         for name, (_, sample, source) in zip(element_names(own for own, *_ in samples), samples, strict=True):
             extras = _read_extras(source, sample.reader)
             with reading(sample.path, "spatial data"):

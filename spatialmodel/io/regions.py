@@ -10,9 +10,9 @@ import pandas as pd
 
 from ..core.errors import InputError, listing
 from .files import PathLike, is_json, read_json, reading
-from .labels import one_spelling, read_labels
 from .nuclei_json import class_of, is_annotation
-from .text import TextTable, open_lines
+from .text.delimited import TextTable, open_lines
+from .text.labels import one_spelling, read_labels
 
 UNCLASSIFIED = "unclassified"
 #: Our own entry beside a GeoJSON file's features. QuPath does not write one.

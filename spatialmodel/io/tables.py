@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from ..core.tissue_genes import find_genes
+from ..data.genes import find_genes
 
 if TYPE_CHECKING:
     from anndata import AnnData

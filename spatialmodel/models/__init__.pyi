@@ -1,13 +1,14 @@
 from . import domains as domains
+from . import donors as donors
 from . import markers as markers
 from . import measures as measures
 from . import modules as modules
 from .domains import EdgeWeightedPotts as EdgeWeightedPotts
 from .domains import MRFMixture as MRFMixture
 from .domains import Potts as Potts
-from .markers import DonorRegression as DonorRegression
+from .donors import DonorRegression as DonorRegression
+from .donors import PseudobulkGLM as PseudobulkGLM
 from .markers import NegativeBinomialGLM as NegativeBinomialGLM
-from .markers import PseudobulkGLM as PseudobulkGLM
 from .markers import TrendGLM as TrendGLM
 from .measures import BorderDistance as BorderDistance
 from .measures import Signature as Signature

@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from .. import get
-from ..core import slots
 from ..core.errors import InputError, listing
 from ..core.runtime import Runtime
-from ..core.tissue import Tissue
+from ..data.labels import as_list
+from ..data.tissue import Tissue
 from ..display.colours import MISSING, palette
-from ..models.markers.covariates import as_numbers
-from ..models.markers.groups import as_list
-from ..models.markers.pseudobulk import Donors
+from ..models.donors.covariates import as_numbers
+from ..models.donors.pseudobulk import Donors
+from ..results import slots
 from ._axes import Drawn, axes_for, plain, returned, tidy
 
 if TYPE_CHECKING:

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ..core.slots import stored
-from ..core.tissue import Tissue
+from ..data.tissue import Tissue
 from ..display.colours import palette
+from ..results.slots import stored
 from ._axes import Drawn, add_legend, axes_for, returned, tidy
 from ._results import estimates_with
 

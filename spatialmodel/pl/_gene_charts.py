@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import get
 from ..core.errors import require_integer
-from ..core.tissue import Tissue
+from ..data.tissue import Tissue
 from ..display.colours import LOWERED, RAISED
 from ._axes import Drawn, axes_for, name_rows, returned, tidy
 from ._results import chosen_modules

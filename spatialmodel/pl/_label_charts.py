@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .. import get
-from ..core.tissue import Tissue
+from ..data.tissue import Tissue
 from ..display.colours import MISSING, SEQUENTIAL
 from ..display.labels import labels_of
 from ._axes import Drawn, add_legend, axes_for, name_rows, plain, returned, tidy

@@ -10,7 +10,7 @@ import pandas as pd
 
 from .. import get
 from ..core.errors import InputError, listing
-from ..core.tissue import Tissue
+from ..data.tissue import Tissue
 from ..display.colours import CONFIDENCE, CONFIDENCE_RANGE, DIVERGING, EXPRESSION, SEQUENTIAL, symmetric_limit
 from ..display.expression import UNIT, depths, gene_limits, scaled_log, usual_depth
 from ..display.labels import labels_of, tissue_of, zone_labels

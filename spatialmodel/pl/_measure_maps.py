@@ -6,12 +6,12 @@ from typing import Any, Unpack
 import numpy as np
 
 from .. import get
-from ..core import slots
 from ..core.errors import InputError, listing, require_choice
-from ..core.tissue import Tissue
+from ..data.labels import as_list
+from ..data.tissue import Tissue
 from ..display.colours import DIVERGING, MISSING, SEQUENTIAL, symmetric_limit
 from ..get._measures import stored_measure
-from ..models.markers.groups import as_list
+from ..results import slots
 from ._axes import Drawn, axes_for, name_rows, tidy
 from ._draw import Layer, MapOptions, value_layer
 from ._label_charts import colours_of

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.errors import InputError
-from ..core.tissue_elements import apply_affine
+from ..data.elements import apply_affine
 from ..display.colours import as_bytes, palette
 from ..display.panels import point_panels
 from ..get import _nuclei as getters

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from ..core.errors import InputError, listing
-from ..core.slots import stored
+from ..results.slots import stored
 
 
 def estimates_with(table: Any, key: str, variable: str, advice: str = "Run sm.tl.domains.") -> xr.Dataset:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from .. import get
 from ..core.errors import InputError, require_integer
-from ..core.tissue import Tissue
+from ..data.tissue import Tissue
 from ..display.colours import RAISED, SEQUENTIAL, label_colours
 from ..get._trends import chosen_genes, ranking, stored_trends
 from ..models.markers.table import CRITICAL

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from ..core import tissue_elements as elements
 from ..core.errors import InputError, listing
-from ..core.slots import stored, stored_keys
-from ..core.tissue import Tissue
+from ..data import elements
+from ..data.tissue import Tissue
 from ..display.colours import as_bytes, palette
 from ..display.labels import labels_of
 from ..display.panels import Panel
 from ..histology.upsampling.learning import INTERPOLATED
 from ..io.names import element_names
+from ..results.slots import stored, stored_keys
 from ._axes import Drawn, add_legend, axes_for, plain, returned
 from ._draw import set_stage, value_layer
 

@@ -9,12 +9,12 @@ import numpy as np
 from ..core.component import describe
 from ..core.errors import InputError, listing
 from ..core.runtime import Runtime, Seed
-from ..core.slots import require_key
-from ..core.tissue import Tissue
+from ..data.tissue import Tissue
 from ..histology.appearance import Grid, averaging, encode, side_for, standardised
 from ..histology.encoder import SQUARE, Encoder, resolve_encoder
 from ..histology.errors import Misaligned
 from ..histology.scans import section_scans
+from ..results.slots import require_key
 from ..spatial.graph import measure_spacing
 
 

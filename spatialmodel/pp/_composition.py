@@ -8,12 +8,12 @@ import pandas as pd
 
 from ..core.errors import InputError, listing, require_choice
 from ..core.runtime import Runtime
-from ..core.slots import column_names, require_key, stored_keys
-from ..core.tissue import Tissue
+from ..data.tissue import Tissue
 from ..histology.alignment import require_aligned
 from ..histology.counting import pair_up
 from ..histology.errors import Misaligned
 from ..profiles.image import require_few_classes
+from ..results.slots import column_names, require_key, stored_keys
 from ..spatial.graph import measure_spacing
 from ._sources import is_undivided, nuclei_of
 

@@ -7,11 +7,11 @@ import pandas as pd
 
 from ..core.errors import InputError, listing, require_integer
 from ..core.runtime import Runtime, Seed
-from ..core.slots import column_names
-from ..core.tissue import Tissue
-from ..core.tissue_genes import unique_names
+from ..data.genes import unique_names
+from ..data.tissue import Tissue
 from ..models.topics import fit_topics
 from ..profiles.image import checked_counts, class_names
+from ..results.slots import column_names
 from ._composition import require_composition_key, write_composition
 
 MAX_TYPES = 100

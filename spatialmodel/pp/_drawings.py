@@ -8,10 +8,10 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ..core.errors import InputError, listing
-from ..core.tissue import Tissue
-from ..core.tissue_elements import Picture, apply_affine
+from ..data.elements import Picture, apply_affine
+from ..data.tissue import Tissue
 from ..display.panels import panels_of
-from ..io.frames import INSTRUMENT, instrument_frame, require_instrument_frame, scaling, share_on
+from ..io.images.frames import INSTRUMENT, instrument_frame, require_instrument_frame, scaling, share_on
 from ..io.regions import Drawing, Region
 from ..spatial.graph import measure_spacing
 from ..spatial.units import instrument_of, microns_per_unit

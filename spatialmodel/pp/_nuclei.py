@@ -5,17 +5,17 @@ from typing import Any
 
 import pandas as pd
 
-from ..core import tissue_elements as elements
 from ..core.component import describe
 from ..core.errors import InputError, listing
 from ..core.registry import resolve
 from ..core.runtime import Runtime, Seed
-from ..core.slots import require_key
-from ..core.tissue import Tissue
+from ..data import elements
+from ..data.tissue import Tissue
 from ..histology.classifier import NucleiClassifier
 from ..histology.errors import Misaligned, UnknownScale
 from ..histology.scans import Scan, scan_of, section_scans
 from ..histology.tiling import find_in_scans, require_resolution
+from ..results.slots import require_key
 
 
 def nuclei(

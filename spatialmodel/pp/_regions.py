@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..core import slots
 from ..core.errors import InputError, listing
-from ..core.tissue import Tissue
-from ..core.tissue_elements import apply_affine
+from ..data.elements import apply_affine
+from ..data.tissue import Tissue
 from ..display.labels import tissue_of
 from ..io.export import original_ids
 from ..io.files import PathLike
-from ..io.labels import one_spelling
 from ..io.regions import Drawing, Region, read_regions
+from ..io.text.labels import one_spelling
+from ..results import slots
 from ._drawings import frame_of
 
 OUTSIDE = "unannotated"

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.errors import InputError, listing
-from ..core.tissue import Tissue
+from ..data.tissue import Tissue
 from ..io.nuclei import CLASS_COLUMNS, as_classes
 
 

@@ -10,7 +10,7 @@ import xarray as xr
 from ..core.errors import InputError
 from ..core.interfaces import DataProfile, View
 from ..core.runtime import Runtime
-from ..core.tissue import Tissue
+from ..data.tissue import Tissue
 from ..spatial.layout import Layout
 
 

@@ -12,8 +12,8 @@ import xarray as xr
 from ..core.errors import InputError, listing
 from ..core.interfaces import DataProfile, View
 from ..core.runtime import Runtime
-from ..core.tissue import Tissue
-from ..core.tissue_genes import unique_names
+from ..data.genes import unique_names
+from ..data.tissue import Tissue
 
 MAX_CLASSES = 1_000
 

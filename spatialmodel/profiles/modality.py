@@ -11,7 +11,7 @@ import xarray as xr
 from ..core.errors import InputError, listing
 from ..core.interfaces import DataProfile, View
 from ..core.runtime import Runtime
-from ..core.tissue import Tissue
+from ..data.tissue import Tissue
 
 MAX_COLUMNS = 4_096
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .. import get
-from ..core.tissue_genes import unique_names
+from ..data.genes import unique_names
 from ..display.colours import palette
 from .charts import Series, chart
 from .results import Results

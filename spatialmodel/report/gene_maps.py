@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.errors import InputError
-from ..core.tissue import Tissue
+from ..data.tissue import Tissue
 from ..display.expression import depths, scaled_log, usual_depth
 from .packing import coded
 from .places import Places

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..core import slots
 from ..display.colours import (
     CONFIDENCE,
     CONFIDENCE_RANGE,
@@ -19,6 +18,7 @@ from ..display.colours import (
     symmetric_limit,
 )
 from ..histology.upsampling.learning import INTERPOLATED
+from ..results import slots
 from .results import MEASURES, Results
 
 #: The most columns of one estimate that become layers.

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..core.slots import as_categorical
-from ..core.tissue import Tissue
+from ..data.tissue import Tissue
 from ..get._markers import marker_tests
+from ..results.slots import as_categorical
 from .results import Results
 from .tables import Column, Table
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ..models.markers.groups import as_list
+from ..data.labels import as_list
 from .cohort import subject
 from .results import Results, scale_of
 from .sheets import Summary

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..core.tissue import Tissue
-from ..core.tissue_elements import apply_affine
+from ..data.elements import apply_affine
+from ..data.tissue import Tissue
 from ..display.panels import Panel
 from .packing import deflated, planes
 from .places import Places

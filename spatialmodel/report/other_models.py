@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..core import slots
+from ..results import slots
 from .results import Results
 from .tables import Table
 

@@ -9,13 +9,13 @@ import pandas as pd
 import xarray as xr
 
 from .. import get
-from ..core import slots
 from ..core.errors import InputError
 from ..core.fit import Fit
-from ..core.slots import Stored
-from ..core.tissue import Tissue
+from ..data.tissue import Tissue
 from ..display.labels import Labels, labels_of, tissue_of
 from ..models.domains.tree import with_present_names
+from ..results import slots
+from ..results.slots import Stored
 from ..spatial.units import microns_per_unit
 from .tree import Tree
 

@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from ..core import slots
-from ..core.tissue import Tissue
-from ..core.tissue_elements import apply_affine
+from ..data.elements import apply_affine
+from ..data.tissue import Tissue
 from ..display.panels import Panel
+from ..results import slots
 from ..spatial.graph import Spacing
 from .layers import Layer
 from .packing import coded, deflated, planes

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..core.runtime import each
-from ..core.tissue_elements import apply_affine
+from ..data.elements import apply_affine
 from ..display.panels import Panel
 from ..display.raster import Window, backdrop, white_level
 

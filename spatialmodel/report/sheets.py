@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from .. import get
-from ..core.tissue import Tissue
+from ..data.tissue import Tissue
 from ..display.panels import Panel, panels_of
 from ..spatial.units import microns_per_unit
 from .landmarks import domain_tags, zone_positions

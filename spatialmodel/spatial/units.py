@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..core.tissue import Tissue
-from ..core.tissue_fields import slide_positions
+from ..data.fields import slide_positions
+from ..data.tissue import Tissue
 from .graph import measure_spacing
 
 # The distances between spots, in µm.

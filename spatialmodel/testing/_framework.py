@@ -10,12 +10,13 @@ import pandas as pd
 import xarray as xr
 
 from .. import datasets, pp
-from ..core import fitting, slots
+from ..core import fitting
 from ..core.fit import Fit
 from ..core.interfaces import DataProfile, Inference, Model, View
 from ..core.runtime import Runtime
-from ..core.tissue import Tissue
-from ..io.writing import write
+from ..data.tissue import Tissue
+from ..io.stores.writing import write
+from ..results import slots
 from ._rules import fingerprint, require, require_instance
 
 

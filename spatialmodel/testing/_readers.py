@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ..core.errors import InputError
-from ..core.tissue import Tissue
+from ..data.tissue import Tissue
 from ..io.files import PathLike
 from ..io.reader import Reader
 from ._rules import fingerprint, require, require_instance

@@ -7,11 +7,11 @@ from ..core import fitting
 from ..core.fit import Fit
 from ..core.interfaces import Model
 from ..core.runtime import Seed
-from ..core.slots import require_key
-from ..core.tissue import Tissue
+from ..data.tissue import Tissue
 from ..display.labels import tissue_of
-from ..models.markers import DonorRegression, PseudobulkGLM
-from ..models.markers.covariates import fitted_batch_key
+from ..models.donors import DonorRegression, PseudobulkGLM
+from ..models.donors.covariates import fitted_batch_key
+from ..results.slots import require_key
 
 
 def abundance(

@@ -7,22 +7,23 @@ import numpy as np
 import pandas as pd
 from natsort import natsorted
 
-from ..core import fitting, slots
+from ..core import fitting
 from ..core.errors import InputError, listing, require_integer
 from ..core.fit import Fit
 from ..core.interfaces import Inference, Model
 from ..core.registry import resolve
 from ..core.runtime import Runtime, Seed
-from ..core.tissue import Tissue
+from ..data.labels import MAX_LEVELS, read_labels
+from ..data.tissue import Tissue
 from ..display.labels import tissue_of
 from ..inference.relabel import adjusted_rand
 from ..models.domains import Emission, LabelPrior, MRFMixture
 from ..models.domains.edits import as_labelled, renamed
 from ..models.domains.splitting import with_parts
 from ..models.domains.tree import with_present_names
-from ..models.markers.groups import MAX_LEVELS, read_labels
 from ..models.markers.origin import LabelOrigin
 from ..profiles.geospatial import Geospatial
+from ..results import slots
 
 
 def domains(

@@ -7,16 +7,16 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..core import slots
 from ..core.errors import InputError, listing
 from ..core.runtime import Runtime
-from ..core.tissue import Tissue
+from ..data.labels import MAX_LEVELS, as_list, read_labels
+from ..data.tissue import Tissue
 from ..display.labels import labels_of, tissue_of
 from ..histology.upsampling.edits import drawn_from, rename_maps
 from ..models.domains.edits import regrouped, renamed
 from ..models.domains.zones import number_zones
-from ..models.markers.groups import MAX_LEVELS, as_list, read_labels
 from ..profiles.geospatial import Geospatial
+from ..results import slots
 
 
 def rename_domains(

@@ -5,9 +5,9 @@ from ..core import fitting
 from ..core.fit import Fit
 from ..core.interfaces import Inference
 from ..core.runtime import Seed
-from ..core.slots import require_key
-from ..core.tissue import Tissue
+from ..data.tissue import Tissue
 from ..models.markers import NegativeBinomialGLM
+from ..results.slots import require_key
 
 
 def markers(

@@ -10,11 +10,11 @@ from ..core import fitting
 from ..core.errors import InputError, listing
 from ..core.fit import Fit
 from ..core.runtime import Seed
-from ..core.slots import require_key
-from ..core.tissue import Tissue
+from ..data.labels import MAX_LEVELS, as_list, read_labels
+from ..data.tissue import Tissue
 from ..display.labels import tissue_of
-from ..models.markers.groups import MAX_LEVELS, as_list, read_labels
 from ..models.measures import BorderDistance, Signature, TissueAxis
+from ..results.slots import require_key
 
 
 def distance(
@@ -219,7 +219,7 @@ def _marked(tissue: Tissue, start: tuple[str, str]) -> np.ndarray:
 
 
 def _gene_sets(genes: Any, sets: str | Sequence[str] | None, key: str) -> dict[str, list[str]]:
-    from ..io.gmt import read_gmt
+    from ..io.text.gmt import read_gmt
 
     if isinstance(genes, str | os.PathLike):
         genes = read_gmt(genes)

@@ -11,10 +11,10 @@ from ..core.fit import Fit
 from ..core.interfaces import Inference
 from ..core.registry import resolve
 from ..core.runtime import Seed
-from ..core.slots import require_key
-from ..core.tissue import Tissue
+from ..data.tissue import Tissue
 from ..models.modules import Kernel, LoadingPrior, SpatialFactorization
 from ..models.modules.prediction import predict
+from ..results.slots import require_key
 
 
 def modules(

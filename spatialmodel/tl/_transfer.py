@@ -6,8 +6,8 @@ from ..core import fitting
 from ..core.errors import InputError, listing
 from ..core.fit import Fit
 from ..core.runtime import Runtime, Seed
-from ..core.slots import require_key
-from ..core.tissue import Tissue
+from ..data.tissue import Tissue
+from ..results.slots import require_key
 from ._domains import divide
 from ._upsample import UPSAMPLING, predict_from_image
 

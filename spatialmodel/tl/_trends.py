@@ -2,9 +2,9 @@ from typing import Any
 
 from ..core import fitting
 from ..core.fit import Fit
-from ..core.slots import require_key
-from ..core.tissue import Tissue
+from ..data.tissue import Tissue
 from ..models.markers import TrendGLM
+from ..results.slots import require_key
 
 
 def trends(

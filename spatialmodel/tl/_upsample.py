@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..core import tissue_elements
 from ..core.component import describe
 from ..core.errors import InputError, listing
 from ..core.fit import Fit
 from ..core.runtime import Runtime, Seed
-from ..core.slots import categorical, require_key
-from ..core.tissue import Tissue
+from ..data import elements as tissue_elements
+from ..data.tissue import Tissue
 from ..histology.appearance import Grid, side_for
 from ..histology.encoder import SQUARE, Encoder, resolve_encoder
 from ..histology.errors import ImageTooCoarse, Misaligned
@@ -23,6 +22,7 @@ from ..histology.scans import Scan, require_scale, scan_of, section_scans
 from ..histology.upsampling import elements, learning
 from ..histology.upsampling.canvas import Canvas
 from ..histology.upsampling.values import values_of
+from ..results.slots import categorical, require_key
 
 UPSAMPLING = "upsampling"
 # In squares. Locations closer than this are about as fine as the maps would be.

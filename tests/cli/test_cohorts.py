@@ -9,8 +9,8 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 import spatialmodel as sm
-from spatialmodel.cli.atlas import course, stages
 from spatialmodel.spatial.tiles import sample_tiles
+from spatialmodel.workflow.atlas import course, stages
 
 TABLES = ["domains.csv", "markers.csv", "module_genes.csv", "abundance.csv", "pseudobulk.csv"]
 

@@ -7,8 +7,8 @@ import sys
 import click
 import pytest
 
-from spatialmodel.cli import pipeline
-from spatialmodel.io.folder import output_folder
+from spatialmodel.io.stores.folder import output_folder
+from spatialmodel.workflow import running as pipeline
 
 
 @pytest.fixture

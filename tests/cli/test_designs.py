@@ -6,8 +6,8 @@ import pytest
 import scipy.sparse as sp
 
 import spatialmodel as sm
-from spatialmodel.cli.analysis import require_replicates
-from spatialmodel.cli.atlas import course, stages
+from spatialmodel.workflow.analysis import require_replicates
+from spatialmodel.workflow.atlas import course, stages
 
 SETTINGS = """
 steps = ["domains", "abundance", "pseudobulk"]

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import spatialmodel as sm
-from spatialmodel.cli.atlas import course, stages
-from spatialmodel.io.h5ad_writing import DeferringFile, write_h5ad
-from spatialmodel.io.stores import quiet_libraries
+from spatialmodel.io.stores.h5ad_writing import DeferringFile, write_h5ad
+from spatialmodel.io.stores.opening import quiet_libraries
+from spatialmodel.workflow.atlas import course, stages
 
 
 def test_an_atlas_whose_h5ad_file_outgrows_its_room_gives_one_line(command, tmp_path, monkeypatch, capsys):

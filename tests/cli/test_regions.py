@@ -5,7 +5,7 @@ import json
 import shapely
 
 import spatialmodel as sm
-from spatialmodel.cli.atlas import course, stages
+from spatialmodel.workflow.atlas import course, stages
 
 
 def test_a_large_cohort_gets_each_sections_regions(command, tmp_path, monkeypatch, capsys):

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import spatialmodel as sm
-from spatialmodel.cli.analysis import Analysis
-from spatialmodel.cli.settings import Settings
+from spatialmodel.workflow.analysis import Analysis
+from spatialmodel.workflow.settings import Settings
 
 
 @pytest.mark.parametrize("regions", ['"a.json"', '{s1 = "a.json"}'])

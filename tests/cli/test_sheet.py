@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 import spatialmodel as sm
-from spatialmodel.cli.samples import Sheet
+from spatialmodel.workflow.sheet import Sheet
 
 CLEAN = "path,donor,age,image_scale\na 1.h5ad,007,61.5,0.5\nb.h5ad,Zoë,40,\n"
 

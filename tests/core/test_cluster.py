@@ -14,10 +14,10 @@ from distributed import Client, Future, LocalCluster, get_client, get_worker
 
 import spatialmodel as sm
 from spatialmodel.cli import main
-from spatialmodel.cli.atlas import course, stages, tasks
-from spatialmodel.cli.connection import connect
-from spatialmodel.cli.notes import collected
-from spatialmodel.io import stores
+from spatialmodel.io.stores import opening
+from spatialmodel.results.notes import collected
+from spatialmodel.workflow.atlas import course, stages, tasks
+from spatialmodel.workflow.connection import connect
 
 # A killed worker leaves its sockets to the garbage collector.
 pytestmark = pytest.mark.filterwarnings(
@@ -103,7 +103,7 @@ def test_workers_need_not_see_the_files(client, tmp_path, monkeypatch):
     sm.write(sm.datasets.slide(sm.datasets.tissue(100, 60, n_domains=3)), tmp_path / "slide.zarr")
     monkeypatch.chdir(tmp_path)
     # A relative path means another place on the workers, as on a machine with a disk of its own.
-    slides = [stores.read_zarr(Path("slide.zarr"), backed=True) for _ in range(2)]
+    slides = [opening.read_zarr(Path("slide.zarr"), backed=True) for _ in range(2)]
     for slide, workers in zip(slides, [{"client": client}, {}], strict=True):
         sm.pp.nuclei(slide, tile_size=512, **workers)
         sm.pp.composition(slide)

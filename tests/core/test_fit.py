@@ -9,7 +9,7 @@ import pytest
 import xarray as xr
 
 import spatialmodel as sm
-from spatialmodel.core.slots import categorical, stored
+from spatialmodel.results.slots import categorical, stored
 
 
 class Dense(sm.DataProfile):

@@ -1,4 +1,4 @@
-from spatialmodel.core.gene_classes import technical_class
+from spatialmodel.data.gene_classes import technical_class
 
 EXPECTED = {
     "mitochondrial": "MT-CO1 mt-Nd4 MT.ND4 MTCO1P12 MTRNR2L8 CYTB ND4",

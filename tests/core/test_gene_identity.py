@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 import spatialmodel as sm
-from spatialmodel.core.tissue import Tissue
-from spatialmodel.core.tissue_genes import gene_ids, gene_symbols
+from spatialmodel.data.genes import gene_ids, gene_symbols
+from spatialmodel.data.tissue import Tissue
 
 IDS = ["ENSG00000000011", "ENSG00000000012", "ENSG00000000013"]
 

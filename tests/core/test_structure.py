@@ -11,7 +11,7 @@ import spatialmodel as sm
 
 PACKAGE = Path(sm.__file__).parent
 LAYERS = [
-    {"core"},
+    {"core", "data", "results"},
     {"spatial"},
     {"models", "inference", "profiles"},
     {"display"},
@@ -19,6 +19,7 @@ LAYERS = [
     {"histology"},
     {"pp", "tl", "get", "pl", "datasets"},
     {"report", "testing"},
+    {"workflow"},
     {"cli"},
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}

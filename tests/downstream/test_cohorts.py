@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import spatialmodel as sm
-from spatialmodel.models.markers.between_donors import compare_levels, compare_shares
+from spatialmodel.models.donors.between_donors import compare_levels, compare_shares
 
 
 def summed(counts, condition, donor=None, **columns):

@@ -7,7 +7,7 @@ import zarr
 from anndata.io import write_elem
 
 import spatialmodel as sm
-from spatialmodel.io.stores import quiet_libraries
+from spatialmodel.io.stores.opening import quiet_libraries
 
 
 def assert_each_loss_is_noticed(store, arrays):

@@ -18,10 +18,10 @@ import tifffile
 from PIL import Image
 
 import spatialmodel as sm
-from spatialmodel.core.tissue import Tissue
+from spatialmodel.data.tissue import Tissue
 from spatialmodel.io.files import read_json
-from spatialmodel.io.images import read_image
-from spatialmodel.io.stores import quiet_libraries
+from spatialmodel.io.images.reading import read_image
+from spatialmodel.io.stores.opening import quiet_libraries
 
 PIXELS = np.random.default_rng(0).integers(0, 255, (40, 50, 3), np.uint8)
 SCALES = {"spot_diameter_fullres": 6.0, "tissue_hires_scalef": 0.5, "tissue_lowres_scalef": 0.1}
@@ -218,7 +218,7 @@ def test_images_keep_their_pixels(tmp_path, name, pixels):
     ],
 )
 def test_tiff_layouts_give_the_same_pixels(tmp_path, monkeypatch, layout):
-    monkeypatch.setattr("spatialmodel.io.tiff._CHUNK", 20)
+    monkeypatch.setattr("spatialmodel.io.images.tiff._CHUNK", 20)
     tifffile.imwrite(tmp_path / "a.tif", PIXELS.transpose(2, 0, 1), **layout)
     np.testing.assert_array_equal(read_image(tmp_path / "a.tif"), PIXELS.transpose(2, 0, 1))
 

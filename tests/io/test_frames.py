@@ -12,11 +12,11 @@ import tifffile
 from PIL import Image
 
 import spatialmodel as sm
-from spatialmodel.cli.names import read_names
-from spatialmodel.core.tissue import Tissue
-from spatialmodel.io.frames import read_alignment
-from spatialmodel.io.gmt import read_gmt
+from spatialmodel.data.tissue import Tissue
+from spatialmodel.io.images.frames import read_alignment
+from spatialmodel.io.text.gmt import read_gmt
 from spatialmodel.spatial.units import microns_per_unit
+from spatialmodel.workflow.names import read_names
 
 GLASS = np.full((120, 120, 3), 200, np.uint8)
 

@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 import spatialmodel as sm
-from spatialmodel.core.tissue import Tissue
-from spatialmodel.core.tissue_genes import find_genes
+from spatialmodel.data.genes import find_genes
+from spatialmodel.data.tissue import Tissue
 
 CONTROLS = """NegPrb1 Negative10 SystemControl3 Blank-12 Blank.1 BLANK_0006 NegControlProbe_00042
 antisense_PROKR2 UnassignedCodeword_0100 ERCC-00002 fov CD3_TotalSeqB"""

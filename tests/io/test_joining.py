@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import spatialmodel as sm
-from spatialmodel.io.count_text import read_counts
-from spatialmodel.io.locations import read_locations
+from spatialmodel.io.text.counts import read_counts
+from spatialmodel.io.text.locations import read_locations
 from spatialmodel.spatial.graph import measure_spacing
 from spatialmodel.spatial.units import microns_per_unit
 

@@ -7,7 +7,7 @@ import pytest
 import scipy.sparse as sp
 
 import spatialmodel as sm
-from spatialmodel.io.stacking import conform
+from spatialmodel.io.stores.stacking import conform
 
 N_GENES = 40
 IDS = np.array([f"ENSG{number:011}" for number in range(N_GENES)], object)

@@ -4,7 +4,7 @@ import anndata
 import pytest
 
 import spatialmodel as sm
-from spatialmodel.io.h5ad_writing import write_h5ad
+from spatialmodel.io.stores.h5ad_writing import write_h5ad
 
 
 def test_a_table_whose_genes_were_renamed_still_replaces_its_own_file(tmp_path):

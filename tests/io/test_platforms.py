@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import spatialmodel as sm
-from spatialmodel.core.tissue import Tissue
+from spatialmodel.data.tissue import Tissue
 from spatialmodel.io.readers import stereoseq
 from spatialmodel.spatial.units import microns_per_unit
 
@@ -221,7 +221,9 @@ def test_a_gem_folder_its_stored_bins_and_its_faults(tmp_path):
 
 def test_a_gem_files_memory_follows_its_bins(tmp_path, monkeypatch):
     monkeypatch.setattr(stereoseq, "_CHUNK_ROWS", 5_000)
-    monkeypatch.setattr("spatialmodel.io.text._encoding", lambda path: "utf-8")  # which samples 4 MiB
+    monkeypatch.setattr(
+        "spatialmodel.io.text.delimited._encoding", lambda path: "utf-8"
+    )  # which samples 4 MiB
     header, _, body = gem(20_000).to_csv(index=False).partition("\n")
     peaks = []
     for repeats in (1, 1, 10):

@@ -10,8 +10,8 @@ from anndata import AnnData
 from sklearn.metrics import adjusted_rand_score
 
 import spatialmodel as sm
-from spatialmodel.core import slots
-from spatialmodel.io.stores import quiet_libraries
+from spatialmodel.io.stores.opening import quiet_libraries
+from spatialmodel.results import slots
 
 ODD_NAMES = ["HLA-A", "MARCH1", "NA", "=1+1", "twin", "twin"]
 LEFT_OUT = [3, 40]

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import spatialmodel as sm
-from spatialmodel.core.tissue import Tissue
+from spatialmodel.data.tissue import Tissue
 
 
 def at(points, **obs):

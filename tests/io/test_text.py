@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import spatialmodel as sm
-from spatialmodel.io.text import read_table
+from spatialmodel.io.text.delimited import read_table
 
 IDS, GENES = ["007", "012", "100"], ["HLA-A", "MARCH1", "NA", "NA"]
 COUNTS = [[0, 1200, 3, 0], [4, 0, 0, 1], [0, 0, 0, 0]]

@@ -11,7 +11,7 @@ from PIL import Image
 from skimage.color import rgb2lab
 
 import spatialmodel as sm
-from spatialmodel.io.images import microns_per_pixel, read_image
+from spatialmodel.io.images.reading import microns_per_pixel, read_image
 
 Y, X = np.mgrid[:48, :64]
 RGB = np.dstack([120 + 2 * X, 60 + 3 * Y, 220 - X - Y]).astype(np.uint8) // 16 * 16
@@ -53,7 +53,7 @@ SPACES = {
 @pytest.mark.parametrize("tile", [None, (16, 32)])
 @pytest.mark.parametrize(("options", "tolerance"), SPACES.values(), ids=SPACES)
 def test_every_colour_space_reads_as_rgb(tmp_path, monkeypatch, options, tolerance, tile):
-    monkeypatch.setattr("spatialmodel.io.tiff._CHUNK", 20)
+    monkeypatch.setattr("spatialmodel.io.images.tiff._CHUNK", 20)
     tifffile.imwrite(tmp_path / "a.tif", tile=tile, **options)
     pixels = np.asarray(read_image(tmp_path / "a.tif"))
     assert pixels.dtype == np.uint8

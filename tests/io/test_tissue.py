@@ -14,9 +14,9 @@ from spatialdata.models import Image2DModel, Labels2DModel, PointsModel
 from spatialdata.transformations import Identity, Scale, Translation, set_transformation
 
 import spatialmodel as sm
-from spatialmodel.core import counts as counts_module
-from spatialmodel.core.tissue import Tissue, match_genes
-from spatialmodel.core.tissue_elements import apply_affine
+from spatialmodel.data import counts as counts_module
+from spatialmodel.data.elements import apply_affine
+from spatialmodel.data.tissue import Tissue, match_genes
 
 STORAGE = {
     "csr": sp.csr_matrix,

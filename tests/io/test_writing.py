@@ -20,7 +20,7 @@ from spatialdata._io.format import SpatialDataContainerFormatV01
 
 import spatialmodel as sm
 from spatialmodel.core import staging
-from spatialmodel.io.stores import quiet_libraries
+from spatialmodel.io.stores.opening import quiet_libraries
 
 FAILURES = [OSError(errno.ENOSPC, "No space left on device"), KeyboardInterrupt()]
 STEPS = [

@@ -11,7 +11,7 @@ from scipy import stats
 
 import spatialmodel as sm
 from spatialmodel.core.runtime import Runtime
-from spatialmodel.core.tissue import Tissue
+from spatialmodel.data.tissue import Tissue
 from spatialmodel.inference.reference import solve as statsmodels_solve
 from spatialmodel.models.markers.design import Design
 from spatialmodel.models.markers.size_factors import SizedCounts

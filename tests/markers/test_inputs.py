@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import spatialmodel as sm
-from spatialmodel.core import counts as core_counts
+from spatialmodel.data import counts as core_counts
 from spatialmodel.models.markers import blocks, solver
 
 WITH_P = ["ok", "only inside", "only outside"]

@@ -1,6 +1,6 @@
 import numpy as np
 
-from spatialmodel.models.markers.quasi import quasi_tests
+from spatialmodel.models.donors.quasi import quasi_tests
 
 
 def test_a_gene_of_one_pair_says_little_about_six():

@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import fisher_exact
 
 import spatialmodel as sm
-from spatialmodel.io.gmt import read_gmt
+from spatialmodel.io.text.gmt import read_gmt
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ import pytest
 from sklearn.cluster import KMeans
 
 import spatialmodel as sm
-from spatialmodel.core.tissue import Tissue
+from spatialmodel.data.tissue import Tissue
 from spatialmodel.get._markers import gene_lists
 from spatialmodel.models.markers import combine_sections
 from spatialmodel.spatial.layout import Layout

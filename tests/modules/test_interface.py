@@ -73,7 +73,7 @@ def test_order_frame_and_storage_do_not_matter(fitted, data, change):
 
 
 def test_threads_give_the_same_bits(data, monkeypatch):
-    monkeypatch.setattr("spatialmodel.core.counts.BLOCK_ROWS", 200)
+    monkeypatch.setattr("spatialmodel.data.counts.BLOCK_ROWS", 200)
     assert sm.tl.modules(data, 2, n_jobs=1).estimates.equals(sm.tl.modules(data, 2, n_jobs=3).estimates)
 
 

@@ -124,7 +124,7 @@ def test_priors_match_quadrature_at_any_scale(seed, unit, hierarchical):
 
 @pytest.fixture
 def expression(monkeypatch):
-    monkeypatch.setattr("spatialmodel.core.counts.BLOCK_ROWS", 70)
+    monkeypatch.setattr("spatialmodel.data.counts.BLOCK_ROWS", 70)
     data = sm.datasets.planted_modules(200, 60, n_modules=1)
     data.obs["slide"] = np.repeat(["a", "b"], [120, 80])
     model, runtime = modules.SpatialFactorization(), sm.Runtime.create()

@@ -25,13 +25,13 @@ from PIL import Image
 
 import spatialmodel as sm
 from spatialmodel.cli import main
-from spatialmodel.core import slots
 from spatialmodel.report import page as page_module
 from spatialmodel.report import plan
 from spatialmodel.report.packing import coded
 from spatialmodel.report.places import Places
 from spatialmodel.report.run_record import RunRecord
 from spatialmodel.report.server import Viewer
+from spatialmodel.results import slots
 from spatialmodel.spatial.graph import measure_spacing
 
 QUICK = {"name": "gibbs", "chains": 2, "warmup": 10, "draws": 20}

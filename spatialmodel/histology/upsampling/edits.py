@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from ...core import slots
-from ...core.tissue import Tissue
-from ...core.tissue_genes import unique_names
+from ...data.genes import unique_names
+from ...data.tissue import Tissue
+from ...results import slots
 
 
 def drawn_from(tissue: Tissue, key: str) -> list[str]:

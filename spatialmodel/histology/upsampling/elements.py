@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ...core import tissue_elements as elements
 from ...core.errors import InputError, listing
-from ...core.tissue import Tissue
+from ...data import elements
+from ...data.tissue import Tissue
 from ...io.names import element_names
 from ...spatial.graph import measure_spacing
 from ..appearance import Grid

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from ...core.errors import InputError, listing
-from ...core.slots import kind_of, stored_keys
-from ...core.tissue import Tissue
-from ...core.tissue_genes import unique_names
+from ...data.genes import unique_names
+from ...data.tissue import Tissue
+from ...results.slots import kind_of, stored_keys
 
 #: The most maps at once. Each is a channel of a raster.
 MAX_MAPS = 1_000

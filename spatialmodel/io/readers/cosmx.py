@@ -12,14 +12,14 @@ import numpy as np
 import pandas as pd
 
 from ...core.errors import InputError
-from ...core.tissue_axes import SLIDE_AXES, find_axes
+from ...data.axes import SLIDE_AXES, find_axes
 from ...spatial.units import cosmx_pixel
-from ..count_text import read_count_text
 from ..files import PathLike
-from ..locations import read_locations
 from ..reader import Reader
 from ..samples import Sample, samples_at
-from ..text import TextTable, read_table
+from ..text.counts import read_count_text
+from ..text.delimited import TextTable, read_table
+from ..text.locations import read_locations
 
 if TYPE_CHECKING:
     from anndata import AnnData

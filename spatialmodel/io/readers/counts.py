@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
-from ..count_text import read_counts
 from ..files import PathLike
-from ..locations import read_locations
 from ..matrices import is_matrix, read_matrix
 from ..reader import Reader
 from ..samples import Sample, samples_at
+from ..text.counts import read_counts
+from ..text.locations import read_locations
 from .store import is_h5ad
 
 if TYPE_CHECKING:

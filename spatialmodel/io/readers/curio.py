@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
-from ..locations import read_locations
 from ..matrices import read_market
 from ..reader import Reader
 from ..samples import Sample, samples_at
+from ..text.locations import read_locations
 from .slideseq import bead_scale
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class Curio(Reader):
         return {name: file for name, file in samples_at(path, _COUNTS).items() if _is_curio(file)}
 
     def read(self, path: Path) -> AnnData:
-        from ..stores import read_h5ad
+        from ..stores.opening import read_h5ad
 
         sample = Sample.of(path, _COUNTS)
         if ".mtx" in path.suffixes:

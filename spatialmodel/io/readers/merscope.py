@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from ..count_text import read_counts
 from ..files import PathLike
-from ..frames import INSTRUMENT_KEY, read_alignment
-from ..locations import read_locations
+from ..images.frames import INSTRUMENT_KEY, read_alignment
 from ..reader import Reader
 from ..samples import Sample, samples_at
+from ..text.counts import read_counts
+from ..text.locations import read_locations
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -13,14 +13,14 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from ...core.errors import InputError
-from ...core.tissue_axes import find_axes
-from ..count_text import read_counts
-from ..locations import Locations, read_locations
+from ...data.axes import find_axes
 from ..matrices import read_market
-from ..numbers import is_number
 from ..reader import Reader
 from ..samples import Sample, samples_at
-from ..text import TextTable, open_lines, open_rows
+from ..text.counts import read_counts
+from ..text.delimited import TextTable, open_lines, open_rows
+from ..text.locations import Locations, read_locations
+from ..text.numbers import is_number
 
 if TYPE_CHECKING:
     from anndata import AnnData

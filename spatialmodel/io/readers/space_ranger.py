@@ -14,12 +14,12 @@ import pandas as pd
 from ...core.errors import InputError
 from ...spatial.units import visium_pixel
 from ..files import read_json, reading
-from ..images import read_image
-from ..locations import read_locations
+from ..images.reading import read_image
 from ..matrices import MATRIX_NAMES, matrices_at, read_matrix
 from ..reader import Reader
 from ..samples import Sample
-from ..text import read_table
+from ..text.delimited import read_table
+from ..text.locations import read_locations
 from .xenium import is_xenium
 
 if TYPE_CHECKING:

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from ...core.errors import InputError, listing
-from ...core.tissue_axes import plain_name
+from ...data.axes import plain_name
 from ..files import read_head
-from ..numbers import parse_numbers
-from ..text import open_rows, open_text
+from ..text.delimited import open_rows, open_text
+from ..text.numbers import parse_numbers
 
 #: Positions lie below this.
 WIDEST = 2**31

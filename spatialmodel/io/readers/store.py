@@ -11,10 +11,10 @@ import h5py
 
 from ...core.errors import InputError
 from ..files import PathLike, is_zarr
-from ..locations import relocate
 from ..matrices import is_matrix
 from ..reader import Reader
 from ..samples import samples_at
+from ..text.locations import relocate
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -46,7 +46,7 @@ class Store(Reader):
     def read(self, path: Path) -> AnnData | SpatialData:
         from anndata import AnnData
 
-        from ..stores import read_h5ad, read_zarr
+        from ..stores.opening import read_h5ad, read_zarr
 
         data = read_zarr(path, self.backed) if path.is_dir() else read_h5ad(path, self.backed)
         if self.locations is not None:

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from ...core.errors import InputError, listing
-from ...core.tissue import Tissue
-from ...core.tissue_elements import Picture
+from ...data.elements import Picture
+from ...data.tissue import Tissue
 from ..files import PathLike, read_json, reading
-from ..frames import (
+from ..images.frames import (
     INSTRUMENT_KEY,
     XENIUM_PIXEL,
     is_instruments_image,
@@ -24,11 +24,11 @@ from ..frames import (
     read_alignment,
     scaling,
 )
-from ..images import read_image
-from ..locations import read_locations
+from ..images.reading import read_image
 from ..matrices import MATRIX_NAMES, matrices_at, read_matrix
 from ..reader import Reader
 from ..samples import Sample
+from ..text.locations import read_locations
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ...core.slots import as_categorical, categorical
-from ...core.tissue_genes import unique_names
+from ...data.genes import unique_names
+from ...results.slots import as_categorical, categorical
 from .tree import with_present_names
 from .zones import CONFIDENT
 

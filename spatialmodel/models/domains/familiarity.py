@@ -11,9 +11,9 @@ import scipy.sparse as sp
 import xarray as xr
 from scipy.sparse.csgraph import connected_components
 
-from ...core.counts import Counts
-from ...core.gene_matching import match_genes
 from ...core.runtime import by_rows, each
+from ...data.counts import Counts
+from ...data.gene_matching import match_genes
 from ...profiles.molecular.batches import batch_effects
 from ...spatial.patches import group_nearby, summing
 from ...spatial.pooling import pool

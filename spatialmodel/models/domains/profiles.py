@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ...core.counts import Counts
 from ...core.errors import InputError
 from ...core.interfaces import DataProfile, View
 from ...core.limits import MAX_DOMAINS
 from ...core.runtime import Runtime
-from ...core.tissue import Tissue
+from ...data.counts import Counts
+from ...data.tissue import Tissue
 from ...profiles.image import Image
 from ...spatial.units import length_factors
 

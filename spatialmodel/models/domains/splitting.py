@@ -5,7 +5,7 @@ import pandas as pd
 import scipy.sparse as sp
 import xarray as xr
 
-from ...core.slots import categorical
+from ...results.slots import categorical
 from .tree import unused_name
 from .zones import CONFIDENT, number_zones
 

@@ -5,9 +5,9 @@ from itertools import count, islice
 import numpy as np
 import xarray as xr
 
-from ...core.slots import categorical, graph_group
 from ...inference.gibbs import Chains
 from ...inference.relabel import best_match, overlap
+from ...results.slots import categorical, graph_group
 from ...spatial.pooling import pool
 from .problem import Problem
 from .search.modes import guide

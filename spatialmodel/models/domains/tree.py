@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ...core.slots import as_categorical, categorical
+from ...results.slots import as_categorical, categorical
 from ...spatial.patches import summing
 from .kmeans import k_means, nearest_centre
 

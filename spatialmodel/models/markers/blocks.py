@@ -7,9 +7,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from ...core.compiled import compiled
-from ...core.counts import Counts
 from ...core.limits import free_memory
 from ...core.runtime import Runtime
+from ...data.counts import Counts
 
 _BLOCK_GENES = 128
 _BLOCK_COUNTS = 2**21

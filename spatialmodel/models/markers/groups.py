@@ -12,9 +12,8 @@ from ...core.errors import InputError, listing
 from ...core.interfaces import DataProfile, View
 from ...core.limits import MAX_DOMAINS
 from ...core.runtime import Runtime
-from ...core.tissue import Tissue
-
-MAX_LEVELS = 500
+from ...data.labels import MAX_LEVELS, as_list, labelled, read_labels
+from ...data.tissue import Tissue
 
 
 class Contrast(NamedTuple):
@@ -112,34 +111,6 @@ def _runner_up(probability: np.ndarray, codes: np.ndarray) -> np.ndarray:
 def tie_breakers(tissue: Tissue) -> np.ndarray:
     """A number in [0, 1) that depends on the location's id alone, to break ties whatever the rows' order."""
     return pd.util.hash_array(tissue.locations.to_numpy(dtype=object), categorize=False) / 2.0**64
-
-
-def as_list(names: object) -> list:
-    """One name, or several."""
-    return list(names) if pd.api.types.is_list_like(names) else [names]  # type: ignore[call-overload]
-
-
-def labelled(tissue: Tissue, column: str) -> np.ndarray:
-    """Mark the locations that have a label. A blank one is missing."""
-    values = pd.Categorical(tissue.obs(column))
-    return np.r_[values.categories.astype(str).str.strip() != "", False][values.codes]
-
-
-def read_labels(tissue: Tissue, column: str, most: int) -> pd.Categorical:
-    """A column of labels, with text categories that all occur."""
-    labels = pd.Categorical(tissue.obs(column)).remove_unused_categories()
-    if len(labels.categories) > most:
-        raise InputError(
-            f"obs[{column!r}] has {len(labels.categories):,} different values, and the limit is {most}. "
-            "Is it a column of labels?"
-        )
-    # Missing values turn a column of whole numbers into floats.
-    text = [
-        str(int(name) if isinstance(name, float) and name.is_integer() else name)
-        for name in labels.categories
-    ]
-    merged, names = pd.factorize(np.array(text, object))
-    return pd.Categorical.from_codes(np.r_[merged, -1][labels.codes], pd.Index(names, dtype=object))
 
 
 def reference_code(labels: pd.Categorical, reference: object) -> int:

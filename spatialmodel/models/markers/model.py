@@ -15,7 +15,7 @@ from ...core.errors import listing, require_choice
 from ...core.interfaces import DataProfile, Model, View
 from ...core.limits import require_memory
 from ...core.runtime import Runtime, each
-from ...core.tissue import Tissue
+from ...data.tissue import Tissue
 from ...inference.reference import Solver
 from ...profiles.geospatial import Geospatial
 from ...spatial.fragments import tissue_pieces

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ...core import slots
-from ...core.counts import Counts
 from ...core.interfaces import DataProfile, View
-from ...core.library_sizes import uncut
 from ...core.runtime import Runtime
-from ...core.tissue import Tissue
+from ...data.counts import Counts
+from ...data.library_sizes import uncut
+from ...data.tissue import Tissue
+from ...results import slots
 from .defaults import DEFAULTS
 
 #: The status of an axis that is only the strongest of many patchy patterns.

@@ -8,13 +8,13 @@ import pandas as pd
 import scipy.sparse as sp
 import xarray as xr
 
-from ...core.counts import Counts
 from ...core.errors import InputError, listing
 from ...core.interfaces import DataProfile, View
-from ...core.library_sizes import PANEL_GENES, numbers, recorded_total, uncut
 from ...core.runtime import Runtime
-from ...core.tissue import Tissue
-from ...core.tissue_genes import WHOLE_TRANSCRIPTOME
+from ...data.counts import Counts
+from ...data.genes import WHOLE_TRANSCRIPTOME
+from ...data.library_sizes import PANEL_GENES, numbers, recorded_total, uncut
+from ...data.tissue import Tissue
 from .table import Status
 
 METHODS = ("total", "upper_quartile", "median_ratio")

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.stats import norm
 
-from ...core.counts import Counts
 from ...core.runtime import each
+from ...data.counts import Counts
 from .genes import Fits, Shared
 from .selection import Evidence, kept_share, supplied_by_borders
 from .spatial import Deviates

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from ...core.counts import Counts
+from ...data.counts import Counts
 from ...spatial.moran import moran
 from .defaults import DEFAULTS
 

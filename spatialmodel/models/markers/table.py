@@ -8,8 +8,8 @@ import pandas as pd
 import xarray as xr
 from scipy import stats
 
-from ...core.slots import categorical
-from ...core.tissue_genes import unique_names
+from ...data.genes import unique_names
+from ...results.slots import categorical
 
 _DIMS = ("gene", "contrast")
 #: The normal deviate of p = 0.05, and so of a 95% interval.

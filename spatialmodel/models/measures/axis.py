@@ -17,9 +17,9 @@ from scipy.stats import rankdata
 
 from ...core.errors import InputError
 from ...core.interfaces import DataProfile, Model, View
-from ...core.library_sizes import with_library_sizes
 from ...core.runtime import Runtime, by_rows
-from ...core.tissue import Tissue
+from ...data.library_sizes import with_library_sizes
+from ...data.tissue import Tissue
 from ...profiles.geospatial import Geospatial
 from ...profiles.molecular import Embedding, Molecular
 from ...spatial.layout import Layout

@@ -11,14 +11,14 @@ import xarray as xr
 from ...core.errors import InputError, listing, require_integer
 from ...core.interfaces import DataProfile, Model, View
 from ...core.runtime import Runtime
-from ...core.tissue import Tissue
+from ...data.labels import MAX_LEVELS, labelled, read_labels
+from ...data.tissue import Tissue
 from ...profiles.geospatial import Geospatial
 from ...spatial.distance import signed_distance
 from ...spatial.fragments import nearest, tissue_pieces
 from ...spatial.layout import Layout
 from ...spatial.shapes import pieces
 from ...spatial.units import length_factors
-from ..markers.groups import MAX_LEVELS, labelled, read_labels
 
 
 class Division(NamedTuple):

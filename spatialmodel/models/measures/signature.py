@@ -14,10 +14,10 @@ import xarray as xr
 
 from ...core.errors import InputError, listing
 from ...core.interfaces import DataProfile, Model, View
-from ...core.library_sizes import PANEL_GENES, library_sizes, recorded_total, uncut
 from ...core.limits import require_memory
 from ...core.runtime import Runtime
-from ...core.tissue import Tissue
+from ...data.library_sizes import PANEL_GENES, library_sizes, recorded_total, uncut
+from ...data.tissue import Tissue
 from ...profiles.geospatial import Geospatial
 from ...spatial.patches import group_nearby, summing
 from ...spatial.pooling import pool

@@ -11,13 +11,13 @@ import pandas as pd
 import xarray as xr
 from scipy import sparse
 
-from ...core.counts import Counts
 from ...core.errors import InputError, listing, require_choice, require_integer
 from ...core.interfaces import DataProfile, View
-from ...core.library_sizes import uncut
 from ...core.limits import require_memory
 from ...core.runtime import Runtime
-from ...core.tissue import Tissue
+from ...data.counts import Counts
+from ...data.library_sizes import uncut
+from ...data.tissue import Tissue
 from ...profiles.geospatial import Geospatial
 from ...spatial.layout import Layout
 from .defaults import PRESETS

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import sparse
 
-from ...core.counts import Counts
 from ...core.errors import InputError
 from ...core.runtime import Runtime
+from ...data.counts import Counts
 from ...spatial.layout import Layout
 from ...spatial.moran import moran
 from .defaults import ModuleDefaults

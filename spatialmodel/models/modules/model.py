@@ -13,7 +13,7 @@ from ...core.interfaces import DataProfile, Inference, Model
 from ...core.limits import MAX_MODULES, require_memory
 from ...core.registry import resolve
 from ...core.runtime import Runtime, together
-from ...core.tissue_genes import infer_measured
+from ...data.genes import infer_measured
 from ...inference.backend import Backend
 from ...inference.variational import Optimum, VariationalBayes
 from . import results

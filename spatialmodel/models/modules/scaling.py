@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from ...core.counts import Counts
 from ...core.runtime import Runtime
+from ...data.counts import Counts
 from .defaults import ModuleDefaults
 from .frame import indicator
 

@@ -11,9 +11,9 @@ from scipy.spatial import KDTree
 from scipy.special import digamma
 
 from ...core.compiled import compiled
-from ...core.counts import Counts
 from ...core.errors import InputError
 from ...core.runtime import Runtime
+from ...data.counts import Counts
 
 N_GENES = 1_000
 #: Profiles are learnt on at most this many locations, and then applied to all.

@@ -7,8 +7,8 @@ import xarray as xr
 
 from ...core.errors import InputError, listing
 from ...core.runtime import Runtime
-from ...core.tissue import Tissue
-from ...core.tissue_genes import infer_measured
+from ...data.genes import infer_measured
+from ...data.tissue import Tissue
 from .projection import Projection, mean_log
 
 #: A transfer needs this many of the fit's genes, or half of them.

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from ...core.counts import Counts
 from ...core.errors import InputError
 from ...core.runtime import together
+from ...data.counts import Counts
 from ...spatial.layout import Layout
 from ...spatial.moran import moran
 from ...spatial.patches import canonical_order, group_nearby, merged_layout, sample_patches, summing

@@ -10,12 +10,12 @@ import pandas as pd
 import scipy.sparse as sp
 import xarray as xr
 
-from ...core.counts import Counts
 from ...core.errors import InputError, listing, require_choice, require_integer
 from ...core.interfaces import DataProfile, View
 from ...core.limits import require_memory
 from ...core.runtime import Runtime, each
-from ...core.tissue import Tissue
+from ...data.counts import Counts
+from ...data.tissue import Tissue
 from ...spatial.layout import Layout
 from ...spatial.patches import canonical_order, sample_patches
 from ..geospatial import Geospatial

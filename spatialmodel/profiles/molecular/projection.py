@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import gammaln, xlogy
 
-from ...core.counts import Counts
+from ...data.counts import Counts
 
 #: Expected values are worked out at this many depths for each doubling, and interpolated between.
 _DEPTHS_PER_OCTAVE = 2

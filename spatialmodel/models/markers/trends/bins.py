@@ -8,11 +8,11 @@ import pandas as pd
 import xarray as xr
 from scipy.stats import rankdata
 
-from ....core import slots
 from ....core.errors import InputError
 from ....core.interfaces import DataProfile, View
 from ....core.runtime import Runtime
-from ....core.tissue import Tissue
+from ....data.tissue import Tissue
+from ....results import slots
 from ..defaults import DEFAULTS
 from ..groups import tie_breakers
 from ..origin import is_patchy_axis

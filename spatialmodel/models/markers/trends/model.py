@@ -13,8 +13,8 @@ from scipy import stats
 from ....core.errors import InputError
 from ....core.interfaces import DataProfile, Model
 from ....core.runtime import Runtime
-from ....core.slots import categorical
 from ....profiles.geospatial import Geospatial
+from ....results.slots import categorical
 from ....spatial.fragments import tissue_pieces
 from ....spatial.moran import moran
 from ....spatial.patches import summing

@@ -1,0 +1,1 @@
+"""How SpatialData and AnnData are laid out: the table, its counts, genes, sections and images."""

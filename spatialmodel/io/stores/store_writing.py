@@ -1,0 +1,164 @@
+"""Replace a SpatialData store as a whole, so that its elements and its index of them change together."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+import zarr
+from anndata import AnnData
+from anndata.io import write_elem
+
+from ...core.errors import InputError
+from ...core.staging import staged
+from ..files import one_line, reading
+from ..names import shallow_copy
+from . import opening
+from .chunks import record_chunks
+from .folder import ZARR_METADATA, duplicate
+from .origin import came_from
+
+_KINDS = (*opening.SPATIAL_KINDS, "tables")
+
+
+def write_mode(data: Any, target: Path) -> Literal["create", "update", "replace"]:
+    """Say what writing `data` does to `target`, and refuse to touch what is neither ours nor its source."""
+    if not target.exists() or (target.is_dir() and not any(target.iterdir())):
+        return "create"
+    with reading(target, "a store to replace"):
+        if opening.is_spatialdata(target):
+            if getattr(data, "path", None) and Path(data.path).resolve() == target:
+                return "update"
+            if _attributes(target).get("spatialdata_attrs", {}).get("written_by") == "spatialmodel":
+                return "replace"
+            if not isinstance(data, AnnData) and _has_same_tables(data, target):
+                return "update"
+    raise not_ours(target)
+
+
+def not_ours(target: Path) -> InputError:
+    return InputError(
+        f"{target} exists, and neither did spatialmodel write it nor do these data come from it. "
+        "Choose another path, or delete it."
+    )
+
+
+def replace_store(sdata: Any, target: Path, *, update: bool) -> None:
+    """Write `sdata` as the store at `target`. An update keeps the stored elements that `sdata` lacks."""
+    formats = _zarr_2_formats() if update and not (target / "zarr.json").exists() else None
+    with staged(target) as new, refusals(target):
+        _write(sdata, new, formats)
+        for group in [*opening.stored_tables(new, "r+").values(), *opening.stored_rasters(new, "r+")]:
+            record_chunks(new, group)
+        attributes = _attributes(new)
+        if update:
+            earlier = _attributes(target)
+            attributes = earlier | attributes
+            attributes["spatialdata_attrs"] = earlier.get(
+                "spatialdata_attrs", attributes["spatialdata_attrs"]
+            )
+        else:
+            attributes["spatialdata_attrs"]["written_by"] = "spatialmodel"
+        zarr.open_group(new, mode="r+", use_consolidated=False).attrs.put(attributes)
+        if target.exists():
+            _carry_over(target, new, elements=update)
+        zarr.consolidate_metadata(new)
+        if lost := set(sdata.tables) - set(opening.read_zarr(new, backed=True).tables):
+            raise ValueError(f"the tables {sorted(lost)} could not be read back")
+
+
+def _write(sdata: Any, path: Path, formats: list[Any] | None) -> None:
+    """Write the store, but encode the tables' many small arrays in memory, which takes half the time."""
+    from spatialdata import SpatialData
+
+    tables = {}
+    for name, table in sdata.tables.items():
+        tables[name] = shallow_copy(table)
+        tables[name].obsm = {}
+        tables[name].varm = {}
+        tables[name].uns = {key: value for key, value in table.uns.items() if key == "spatialdata_attrs"}
+    elements = {kind: dict(getattr(sdata, kind)) for kind in opening.SPATIAL_KINDS}
+    bare = SpatialData(**elements, tables=tables, attrs=sdata.attrs)
+    bare.write(path, consolidate_metadata=False, update_sdata_path=False, sdata_formats=formats)
+    for name, group in opening.stored_tables(path).items():
+        for slot in ("obsm", "varm", "uns"):
+            files: dict[str, Any] = {}
+            in_memory = zarr.open_group(files, mode="w", zarr_format=group.metadata.zarr_format)
+            write_elem(in_memory, slot, dict(getattr(sdata.tables[name], slot)))
+            shutil.rmtree(path / group.path / slot)
+            for key in filter(lambda key: key.startswith(f"{slot}/"), files):
+                file = path / group.path / key
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.write_bytes(files[key].to_bytes())
+
+
+@contextmanager
+def refusals(target: Path) -> Iterator[None]:
+    """Report in one line what the libraries cannot save."""
+    try:
+        yield
+    except (InputError, OSError):
+        raise
+    except Exception as error:
+        raise InputError(f"Cannot write {target}: {one_line(error)}") from error
+
+
+def reopen_counts(table: AnnData, stored: Any) -> None:
+    """Point lazy matrices at what was just written, since the file that they read may be the one replaced."""
+    if hasattr(table.X, "dask"):
+        table.X = opening.lazy_matrix(stored["X"])
+    for name, layer in list(table.layers.items()):
+        if hasattr(layer, "dask") and name in list(stored["layers"]):
+            table.layers[name] = opening.lazy_matrix(stored["layers"][name])
+    if table.raw is not None and hasattr(table.raw.X, "dask"):
+        table.raw = AnnData(
+            opening.lazy_matrix(stored["raw/X"]), var=table.raw.var, varm=dict(table.raw.varm)
+        )
+
+
+def reopen_elements(sdata: Any, target: Path) -> None:
+    """Do the same for images, labels and points, which are always lazy."""
+    from spatialdata import read_zarr
+
+    kinds = ("images", "labels", "points")
+    stored = read_zarr(target, selection=kinds)
+    for kind in kinds:
+        for name in list(getattr(sdata, kind)):
+            getattr(sdata, kind)[name] = stored[name]
+
+
+def _attributes(store: Path) -> dict[str, Any]:
+    return zarr.open_group(store, mode="r", use_consolidated=False).attrs.asdict()
+
+
+def _has_same_tables(sdata: Any, target: Path) -> bool:
+    pairs = [
+        (sdata.tables[name], opening.lazy_table(group))
+        for name, group in opening.stored_tables(target).items()
+        if name in sdata.tables
+    ]
+    return bool(pairs) and all(
+        table.shape == stored.shape and came_from(shallow_copy(table), stored) for table, stored in pairs
+    )
+
+
+def _zarr_2_formats() -> list[Any]:
+    """A zarr 3 element inside a zarr 2 store would vanish without an error."""
+    from spatialdata._io.format import SpatialDataContainerFormatV01
+
+    return [SpatialDataContainerFormatV01()]
+
+
+def _carry_over(earlier: Path, new: Path, *, elements: bool) -> None:
+    """Keep the user's own files, and with `elements` those that the new store lacks."""
+    for entry in earlier.iterdir():
+        copy = new / entry.name
+        if entry.name in ZARR_METADATA or (entry.name in _KINDS and not elements):
+            continue
+        if not copy.exists():
+            duplicate(entry, copy)
+            continue
+        for element in entry.iterdir():
+            if not (copy / element.name).exists():
+                duplicate(element, copy / element.name)

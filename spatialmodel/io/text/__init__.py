@@ -1,0 +1,1 @@
+"""Tables that people type or that programs save as text."""

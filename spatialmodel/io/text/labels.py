@@ -1,0 +1,45 @@
+"""Labels as people type them."""
+
+import logging
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from ...core.errors import listing
+from ..files import read_head
+from .delimited import TextTable
+from .sheets import read_sheet
+
+
+def one_spelling(labels: Iterable[str | None]) -> pd.Categorical:
+    """Join labels that differ only in case, spaces or a full stop, under the commonest."""
+    values = pd.Categorical(labels)  # type: ignore[arg-type]
+    by_use = values.value_counts().sort_values(ascending=False, kind="stable").index
+    usual: dict[str, str] = {}
+    spelling = {label: usual.setdefault(_plain(label), label) for label in by_use}
+    if not (changed := {old: new for old, new in spelling.items() if old != new}):
+        return values
+    logging.getLogger("spatialmodel").warning(
+        "%s and %s are spelt nearly alike, and were taken for the same.",
+        listing(changed),
+        listing(changed.values()),
+    )
+    return pd.Categorical(values.map(spelling, na_action="ignore"))
+
+
+def _plain(label: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
+
+
+def read_labels(path: Path, heading: str | tuple[str, ...], what: str) -> TextTable:
+    """Read a table of labels, in which NA may be the nucleus accumbens. The arguments are `read_sheet`'s."""
+    head = read_head(path, 2**20)
+    # R quotes all text, so in its files an NA without quotes is a blank.
+    is_from_r = re.match(rb'"[^"]*".".*"\r?\n', head) is not None and b'"NA"' not in head
+    table = read_sheet(path, heading, what, blanks=("#N/A", "NA") if is_from_r else ("#N/A",))
+    # A spreadsheet would run a label like =1+1, so that was saved behind an apostrophe.
+    return replace(table, frame=table.frame.replace(r"^'(?=\s*[=+@-])", "", regex=True))

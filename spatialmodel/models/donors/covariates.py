@@ -1,0 +1,100 @@
+"""What is known of each sample besides its condition: covariates and batches."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...core.errors import InputError, listing
+from ...data.labels import labelled, read_labels
+from ...data.tissue import Tissue
+from ...results import slots
+from ...spatial.patches import summing
+
+_GROUPING = re.compile(
+    r"(?<![a-z])(batch|run|slide|lane|plate|chip|flow.?cell|site|cent(er|re)|litter|cage|id)(?![a-z])"
+)
+_AGE = re.compile(r"(?<![a-z])age(?![a-z])")
+_MOST_NUMBERED_LABELS = 10
+
+
+def words(column: str) -> str:
+    """A column's name in lower case, with `PatientAge` as two words."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(column)).lower()
+
+
+def is_age(column: str) -> bool:
+    return bool(_AGE.search(words(column)))
+
+
+def fitted_batch_key(table: Any, *keys: str | None) -> str | None:
+    """The column of batches that the fits under `keys` were given or, failing that, any other fit."""
+    for key in sorted(slots.stored_keys(table), key=lambda other: other not in keys):
+        model = slots.settings_of(table, key)["model"]
+        if "donor" not in model and model.get("batch_key") in table.obs:
+            return str(model["batch_key"])
+    return None
+
+
+def batch_shares(tissue: Tissue, column: str, member: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Samples × batches: the share of each sample's locations. A donor's sections may be in several."""
+    if (missing := ~labelled(tissue, column)).any():
+        raise InputError(f"The batch in obs[{column!r}] is missing at {listing(tissue.locations[missing])}.")
+    batches = read_labels(tissue, column, len(tissue))
+    sizes = ((summing(member) * weights) @ summing(batches.codes).T).toarray()
+    return sizes / sizes.sum(axis=1, keepdims=True).clip(1e-9)
+
+
+def sample_covariates(
+    tissue: Tissue, columns: Sequence[str], member: np.ndarray, donors: pd.Series
+) -> pd.DataFrame:
+    """Samples × columns: quantities as numbers, and labels as categoricals. `donors` is by sample."""
+    covariates = pd.DataFrame(index=donors.index)
+    for column in columns:
+        labels = read_labels(tissue, column, len(tissue))
+        by_sample = pd.Series(labels.codes).where(labelled(tissue, column)).groupby(member)
+        if (by_sample.nunique() > 1).any():
+            raise InputError(f"The covariate {column!r} varies within a donor and condition.")
+        values = pd.Categorical.from_codes(by_sample.first().fillna(-1).astype(int), labels.categories)
+        is_numeric = pd.api.types.is_any_real_numeric_dtype(tissue.obs(column))
+        if not is_numeric:
+            require_no_stray_text(column, values, donors)
+        numbers = as_numbers(values)
+        is_quantity = is_numeric and not _are_labels(column, numbers, donors)
+        covariates[column] = numbers if is_quantity else values
+    return covariates
+
+
+def require_no_stray_text(column: str, values: pd.Categorical, donors: pd.Series) -> None:
+    """Refuse a quantity that one odd cell has turned into labels, such as an age of ">89"."""
+    numbers = as_numbers(values)
+    is_text = np.isnan(numbers) & values.notna()
+    words = values[is_text].unique()
+    if 0 < 2 * len(words) < len(values.categories) and not _are_labels(column, numbers, donors):
+        raise InputError(
+            f"obs[{column!r}] holds numbers, except for {listing(words)} of the donor "
+            f"{listing(donors[is_text].unique())}. Give a number there, or leave it empty."
+        )
+
+
+def as_numbers(labels: pd.Categorical) -> np.ndarray:
+    """The finite number that each label spells, or NaN."""
+    numbers = pd.to_numeric(labels.categories, errors="coerce").to_numpy(np.float64)
+    return np.r_[np.where(np.isfinite(numbers), numbers, np.nan), np.nan][labels.codes]
+
+
+def _are_labels(column: str, numbers: np.ndarray, donors: pd.Series) -> bool:
+    """Whether numbers sort the donors into groups, as those of batches do, and do not measure them.
+
+    A factor also holds any slope, so a doubtful case costs degrees of freedom and gives no false call.
+    """
+    by_donor = pd.DataFrame({"donor": donors, "number": numbers}).dropna().drop_duplicates()["number"]
+    distinct = np.unique(by_donor)
+    if not len(distinct) or (distinct % 1).any() or is_age(column):
+        return False
+    is_named_so = bool(_GROUPING.search(words(column)))
+    are_few = len(distinct) <= min(len(by_donor) / 2, _MOST_NUMBERED_LABELS)
+    are_counted = distinct[0] in (0, 1) and np.ptp(distinct) < len(distinct) <= 0.75 * len(by_donor)
+    return bool(is_named_so or are_few or are_counted)

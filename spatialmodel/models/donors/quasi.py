@@ -1,0 +1,116 @@
+"""Moderated quasi-likelihood tests for a few samples of deep counts.
+
+A count's variance is φ(μ + αμ²). One α serves all genes. Each gene's φ is drawn towards those of the
+others by empirical Bayes (Smyth 2004; Lund et al. 2012), and the test allows for its uncertainty.
+"""
+
+import numpy as np
+from scipy import optimize, stats
+from scipy.special import digamma, polygamma, xlogy
+
+from ..markers.design import padding
+
+_ROUNDS = 4
+_MIN_DISPERSION = 1e-6
+#: The share of genes that vary between people in a way of their own, such as those of an amplified locus.
+_UNRULY_SHARE = 0.001
+
+
+def quasi_tests(counts: np.ndarray, design: np.ndarray, sizes: np.ndarray) -> dict[str, np.ndarray]:
+    """Test the last column of `design`. `counts` is samples × genes, and `sizes` are the size factors."""
+    counts = counts.T
+    residual_freedom = len(design) - design.shape[1]
+    padded = counts + padding(design[:, -1], sizes)
+    alpha = 0.1
+    for _ in range(_ROUNDS):
+        means = _regress(padded, design, sizes, alpha)[1]
+        excess = ((padded - means) ** 2).sum(axis=1) * len(design) / residual_freedom - means.sum(axis=1)
+        alpha = max(np.median(excess / (means**2).sum(axis=1)), _MIN_DISPERSION)
+    effect, means, variance = _regress(padded, design, sizes, alpha)
+    deviance = _deviance(padded, means, alpha)
+    gain = _deviance(padded, _regress(padded, design[:, :-1], sizes, alpha)[1], alpha) - deviance
+    scale, usual_freedom = _moderate(
+        np.maximum(deviance / residual_freedom, 1e-6), residual_freedom, means.mean(axis=1)
+    )
+    # Samples that lack a gene fit perfectly, and say nothing of its spread (Lun and Smyth 2017).
+    unexplained = 1 - np.einsum("ij,ji->i", design, np.linalg.pinv(design))
+    informative = np.clip((means >= 0.5) @ unexplained / residual_freedom, 0.1, 1)
+    own_freedom = residual_freedom * informative
+    # A gene without one degree of freedom of its own, as in a single pair, is unlike those that would lend.
+    freedom = np.where(own_freedom > 0.99, usual_freedom * informative, own_freedom)
+    se = np.sqrt(scale * variance)
+    statistic = np.sign(effect) * np.sqrt(np.maximum(gain, 0) / scale)
+    # The interval leaves out zero exactly when the test rejects it.
+    spread = np.divide(effect, statistic, out=se.copy(), where=np.abs(statistic) > 0.01)
+    return {
+        "effect": effect,
+        "se": se,
+        "reach": spread * _critical(freedom, own_freedom),
+        "statistic": statistic,
+        "pvalue": _pvalue(np.abs(statistic), freedom, own_freedom),
+        "dispersion": np.maximum(scale * alpha + (scale - 1) / means.mean(axis=1), 0),
+    }
+
+
+def _pvalue(statistic: np.ndarray, freedom: np.ndarray, own_freedom: np.ndarray) -> np.ndarray:
+    """Two tails of a mixture, since other genes lend no degrees of freedom to an unruly one.
+
+    With few donors, that keeps a handful of such genes from being called alone, and costs the others little.
+    """
+    usual = stats.t.sf(statistic, freedom)
+    unruly = stats.t.sf(statistic, own_freedom)
+    return 2 * ((1 - _UNRULY_SHARE) * usual + _UNRULY_SHARE * unruly)
+
+
+def _critical(freedom: np.ndarray, own_freedom: np.ndarray) -> np.ndarray:
+    """The statistic whose `_pvalue` is 0.05."""
+    unruly = stats.t.sf(stats.t.isf(0.025, freedom), own_freedom)
+    return stats.t.isf((0.025 - _UNRULY_SHARE * unruly) / (1 - _UNRULY_SHARE), freedom)
+
+
+def size_factors(counts: np.ndarray, covariates: np.ndarray) -> np.ndarray:
+    """Median ratios, so that a few strong changes do not move every other gene; totals for a thin sample."""
+    everywhere = counts[:, counts.min(axis=0) >= 5]
+    if everywhere.shape[1] < 20:
+        return counts.sum(axis=1)
+    logs = np.log(everywhere)
+    logs -= logs.mean(axis=0)
+    # What donors and covariates explain has its own median, so that it does not blur the one that matters.
+    explained = covariates @ np.linalg.lstsq(covariates, logs)[0]
+    return np.exp(np.median(explained, axis=1) + np.median(logs - explained, axis=1))
+
+
+def _regress(
+    counts: np.ndarray, design: np.ndarray, sizes: np.ndarray, alpha: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Fisher scoring for all genes at once. Return the last coefficient, the means and its variance."""
+    products = (design[:, :, None] * design[:, None]).reshape(len(design), -1)
+    means = (counts + sizes * counts.sum(axis=1, keepdims=True) / sizes.sum()) / 2
+    for _ in range(50):
+        weights = means / (1 + alpha * means)
+        information = (weights @ products).reshape(len(counts), design.shape[1], -1)
+        working = np.log(means / sizes) + np.minimum(counts / means - 1, 20)
+        coefficients = np.linalg.solve(information, ((weights * working) @ design)[..., None])[..., 0]
+        previous = means
+        means = sizes * np.exp(coefficients @ design.T)
+        if np.allclose(means, previous, rtol=1e-6, atol=0):
+            break
+    return coefficients[:, -1], means, np.linalg.inv(information)[:, -1, -1]
+
+
+def _deviance(counts: np.ndarray, means: np.ndarray, alpha: float) -> np.ndarray:
+    shrunk = (counts + 1 / alpha) * (np.log1p(alpha * counts) - np.log1p(alpha * means))
+    return 2 * (xlogy(counts, counts / means) - shrunk).sum(axis=1)
+
+
+def _moderate(scales: np.ndarray, freedom: int, abundance: np.ndarray) -> tuple[np.ndarray, float]:
+    """Match a scaled inverse χ² prior, with a trend in abundance, to the moments of the log scales."""
+    logs = np.log(scales) - digamma(freedom / 2) + np.log(freedom / 2)
+    powers = np.vander(np.log(abundance) - np.log(abundance).mean(), int(np.clip(len(logs) // 50, 1, 4)))
+    trend = powers @ np.linalg.lstsq(powers, logs)[0]
+    # The prior is worth at most the genes that it was learnt from, and never more than 50 samples.
+    spread = max(np.var(logs - trend) - polygamma(1, freedom / 2), polygamma(1, min(len(logs) / 4, 25)))
+    half = optimize.brentq(lambda half: polygamma(1, half) - spread, 1e-3, 100)
+    prior = np.exp(trend + digamma(half) - np.log(half))
+    worth = 2 * half
+    return (worth * prior + freedom * scales) / (worth + freedom), worth + freedom

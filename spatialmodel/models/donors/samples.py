@@ -1,0 +1,143 @@
+"""The samples of a test in which donors are the replicates."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.spatial import KDTree
+
+from ...core.errors import InputError, listing
+from ...core.limits import MAX_DOMAINS
+from ...data.labels import MAX_LEVELS, as_list, read_labels
+from ...data.tissue import Tissue
+from .covariates import as_numbers, batch_shares, require_no_stray_text, sample_covariates
+from .individuals import tell_apart
+
+MIN_DONORS = 2
+#: Fewer locations of a group than this may all be mislabelled.
+_MIN_LOCATIONS = 10
+#: So may more, if they are under this share of the donor's tissue, and this much rarer than in other donors.
+_STRAY_SHARE = 0.01
+_STRAY_RATIO = 30
+#: Or if they are this much rarer and lie singly, where in other donors they form a region.
+_SCATTERED_RATIO = 5
+#: Shares of a sample's locations whose nearest one is in it too: of scattered ones, and of a region.
+_SCATTERED = 0.25
+_REGION = 0.8
+
+
+class Samples(NamedTuple):
+    """One sample for each group, condition and donor that occur together."""
+
+    #: The categoricals `group`, `condition` and `donor`, and `n_locations`.
+    table: pd.DataFrame
+    covariates: pd.DataFrame
+    #: For each row of the tissue: its sample, its group, and the number of locations that it stands for.
+    member: np.ndarray
+    labels: pd.Categorical
+    weights: np.ndarray
+    #: Whether a sample is only a few strays, of a group that its donor lacks.
+    is_stray: np.ndarray
+    #: Samples × batches, from `batch_shares`, and their column.
+    batches: np.ndarray | None
+    batch_key: str | None
+    #: The condition's column, if it is a quantity whose slope is tested.
+    quantity: str | None
+    notes: list[str]
+
+    @property
+    def usable(self) -> np.ndarray:
+        return ~self.is_stray & self.covariates.notna().all(axis=1).to_numpy(bool)
+
+
+def is_quantity(conditions: pd.Series) -> bool:
+    """Whether a condition is tested as a slope. Two numbers are two conditions, which is the same test."""
+    return pd.api.types.is_any_real_numeric_dtype(conditions) and conditions.nunique() > 2
+
+
+def read_samples(
+    tissue: Tissue,
+    condition: str,
+    donor: str,
+    groupby: str | None,
+    covariates: Sequence[str] = (),
+    weights: str | None = None,
+    batch_key: str | None = None,
+) -> Samples:
+    """Read the columns of `obs`. Without `groupby`, all the tissue is one group, whose name is empty."""
+    whole = pd.Categorical.from_codes(np.zeros(len(tissue), np.int8), pd.Index([""], dtype=object))
+    labels = whole if groupby is None else read_labels(tissue, groupby, MAX_DOMAINS)
+    donors = read_labels(tissue, donor, len(tissue))
+    conditions = read_labels(tissue, condition, max(MAX_LEVELS, len(donors.categories)))
+    if len(conditions.categories) < 2:
+        raise InputError(f"obs[{condition!r}] has one condition only, so there is nothing to compare.")
+    quantity = condition if is_quantity(tissue.obs(condition)) else None
+    donors, notes = tell_apart(tissue, donors, conditions, condition, quantity is not None)
+    sizes = _read_weights(tissue, weights)
+    keys = pd.DataFrame({"group": labels, "condition": conditions, "donor": donors, "n_locations": sizes})
+    grouped = keys.groupby(["group", "condition", "donor"], observed=True)
+    member = grouped.ngroup().to_numpy()
+    table = grouped.sum().reset_index()
+
+    if quantity is not None and np.isnan(as_numbers(table["condition"].array)).any():
+        raise InputError(f"obs[{condition!r}] has an infinite value.")
+    if table.groupby("condition", observed=True)["donor"].nunique().median() < MIN_DONORS:
+        require_no_stray_text(condition, table["condition"].array, table["donor"])
+    columns = [column for column in as_list(covariates) if column != batch_key]
+    known = sample_covariates(tissue, columns, member, table["donor"])
+    for column, values in known.items():
+        if len(lacking := table["donor"][values.isna()].unique()):
+            notes.append(f"The donors {listing(lacking)} have no {column!r}, so the tests leave them out.")
+    batches = None if batch_key is None else batch_shares(tissue, batch_key, member, sizes)
+    is_placed = weights is None and "spatial" in tissue.table.obsm
+    strays = _strays(table, member, tissue if is_placed else None)
+    return Samples(table, known, member, labels, sizes, strays, batches, batch_key, quantity, notes)
+
+
+def fewest_locations(largest: np.ndarray | pd.Series) -> float:
+    """The fewest that are more than strays, given the size of each donor's largest group.
+
+    In a table of sums without weights, that is a single row.
+    """
+    return min(_MIN_LOCATIONS, float(np.median(largest)) / 2)
+
+
+def _strays(table: pd.DataFrame, member: np.ndarray, placed: Tissue | None) -> np.ndarray:
+    """Mark the samples that may be other tissue under a wrong label, and would differ for that reason."""
+    sizes = table["n_locations"]
+    by_donor = sizes.groupby([table["condition"], table["donor"]], observed=True)
+    shares = sizes / by_donor.transform("sum")
+    ample = shares.groupby(table["group"], observed=True).transform(
+        lambda own: own.nlargest(MIN_DONORS).min()
+    )
+    is_rare = (shares < _STRAY_SHARE) & (shares < ample / _STRAY_RATIO)
+    is_stray = is_rare | (sizes < fewest_locations(by_donor.max()))
+    is_doubtful = ~is_stray & (shares < ample / _SCATTERED_RATIO)
+    if placed is not None and is_doubtful.any():
+        cohesion = pd.Series(_cohesion(placed, member, by_donor.ngroup().to_numpy()[member]))
+        usual = cohesion.where(shares >= ample).groupby(table["group"], observed=True).transform("min")
+        is_stray |= is_doubtful & (cohesion < _SCATTERED) & (usual > _REGION)
+    return is_stray.to_numpy()
+
+
+def _cohesion(tissue: Tissue, member: np.ndarray, donors: np.ndarray) -> np.ndarray:
+    """By sample: the share of its locations whose nearest one, in their donor's section, is in it too."""
+    points = np.asarray(tissue.obsm("spatial"), float)
+    sections = pd.DataFrame({"donor": donors, "section": tissue.named_sections.codes})
+    is_joined = np.ones(len(member))
+    for rows in sections.groupby(["donor", "section"]).indices.values():
+        rows = rows[np.isfinite(points[rows]).all(axis=1)]
+        if len(rows) > 1:
+            nearest = KDTree(points[rows], balanced_tree=False).query(points[rows], 2)[1][:, 1]
+            is_joined[rows] = member[rows] == member[rows[nearest]]
+    return np.bincount(member, is_joined) / np.bincount(member)
+
+
+def _read_weights(tissue: Tissue, column: str | None) -> np.ndarray:
+    if column is None:
+        return np.ones(len(tissue))
+    weights = pd.to_numeric(tissue.obs(column), errors="coerce").to_numpy(np.float64, na_value=np.nan)
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise InputError(f"The weights in obs[{column!r}] must be numbers of locations.")
+    return weights

@@ -1,0 +1,1 @@
+"""What a stored result is, where it lies in a table, and what it came from."""

@@ -1,0 +1,1 @@
+"""Everything that the command does: settings, steps, cohorts and the output folder."""

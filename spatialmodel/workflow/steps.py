@@ -1,0 +1,100 @@
+"""Looks up what a step's name stands for: a function of `sm.pp` or `sm.tl`, or any registered model."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import spatialmodel as sm
+
+from ..core.errors import require_choice
+from ..core.registry import components, resolve
+from ..results import slots
+
+
+@dataclass(frozen=True)
+class Step:
+    """Something to run on the data. `function` takes the data, and the step's table as keywords."""
+
+    name: str
+    function: Callable[..., Any]
+    #: The model behind it, if there is one.
+    model: type[sm.Model] | None
+
+    @classmethod
+    def named(cls, name: str) -> "Step":
+        models = [entry.cls for entry in components() if issubclass(entry.cls, sm.Model)]
+        functions = {known: getattr(place, known) for place in (sm.pp, sm.tl) for known in place.__all__}
+        require_choice("Each step", name, sorted({*functions, *(model.name for model in models)}))
+        if name in functions:
+            behind = (model for model in models if model.result_kind == name and _is_built_in(model))
+            return cls(name, functions[name], next(behind, None))
+        model = next(model for model in models if model.name == name)
+        return cls(name, partial(fit_model, name), model)
+
+    @property
+    def parameters(self) -> Mapping[str, inspect.Parameter]:
+        return inspect.signature(self.function).parameters
+
+    @property
+    def is_bare_model(self) -> bool:
+        """Whether the step's table holds a model's own settings, since it has no function."""
+        return isinstance(self.function, partial)
+
+    @property
+    def prepares(self) -> bool:
+        """Whether the step adds to a section's inputs, and fits nothing."""
+        return self.name in sm.pp.__all__
+
+    @property
+    def needs_genes(self) -> bool:
+        return (
+            "layer" in self.parameters
+            and "use_rep" not in self.parameters
+            and not self.prepares
+            and self.name != "transfer"
+        )
+
+    def key(self, arguments: Mapping[str, Any]) -> str | None:
+        """Where the step writes in the table, given its arguments."""
+        if "key_added" in arguments:
+            return str(arguments["key_added"])
+        if "fit" in arguments:
+            return str(sm.Fit.load(arguments["fit"]).settings["key"])
+        if self.is_bare_model and self.model is not None:
+            return _default_key(self.model)
+        return self.parameters["key_added"].default if "key_added" in self.parameters else None
+
+
+def can_transfer(model: type[sm.Model] | None) -> bool:
+    return model is not None and model.transfer is not sm.Model.transfer
+
+
+def fit_model(
+    name: str,
+    /,
+    data: Any,
+    *,
+    inference: sm.Inference | str | None = None,
+    key_added: str | None = None,
+    n_jobs: int | None = None,
+    client: Any = None,
+    rng: int = 0,
+    **settings: Any,
+) -> sm.Fit:
+    """What the functions of `sm.tl` do, for a model that has none."""
+    model: sm.Model = resolve({"name": name, **settings}, sm.Model)
+    key = key_added or _default_key(type(model))
+    slots.require_key(key, sm.Tissue.of(data).table)
+    fit = sm.fit(data, model, inference, n_jobs=n_jobs, client=client, rng=rng)
+    fit.annotate(data, key)
+    return fit
+
+
+def _default_key(model: type[sm.Model]) -> str:
+    return model.name if model.default_key == sm.Model.default_key else model.default_key
+
+
+def _is_built_in(model: type) -> bool:
+    return model.__module__.partition(".")[0] == sm.__name__
