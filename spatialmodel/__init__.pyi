@@ -21,6 +21,7 @@ from .core.registry import components as components
 from .core.registry import hookimpl as hookimpl
 from .core.registry import register as register
 from .core.runtime import Runtime as Runtime
+from .data.counts import Counts as Counts
 from .data.tissue import Tissue as Tissue
 from .histology import Encoder as Encoder
 from .histology import NucleiClassifier as NucleiClassifier
@@ -28,9 +29,10 @@ from .io.nuclei import read_nuclei as read_nuclei
 from .io.reader import Reader as Reader
 from .io.reading import read as read
 from .io.stores.writing import write as write
+from .models.domains import Emission as Emission
 from .models.domains import LabelPrior as LabelPrior
 from .models.modules import Kernel as Kernel
 from .models.modules import LoadingPrior as LoadingPrior
+from .results.kinds import ResultKind as ResultKind
 
 __version__: str
-from .models.domains import Emission as Emission

@@ -1,6 +1,5 @@
 """What touches dask: loading lazy arrays, and handing a list of tasks to a client."""
 
-import logging
 import sys
 import uuid
 import warnings
@@ -9,6 +8,8 @@ from contextlib import suppress
 from typing import Any
 
 import cloudpickle
+
+from ..results.notes import tell
 
 # In seconds.
 _POLL = 1
@@ -67,7 +68,7 @@ def _wait_for(future: Any, client: Any) -> None:
         has_workers = future.done() or bool(client.nthreads())
         if had_workers and not has_workers:
             message = "The dask cluster has no workers. The tasks are submitted, and wait for one."
-            logging.getLogger("spatialmodel").warning(message, extra={"is_progress": True})
+            tell(message, "waiting")
         had_workers = has_workers
 
 

@@ -27,6 +27,10 @@ def describe(value: Any) -> Any:
         # A subclass that merely inherits its name is another component.
         name = vars(type(value)).get("name", qualified_name(type(value)))
         return {"name": name, "class": qualified_name(type(value)), **describe(_settings(value))}
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return describe(_settings(value))
+    if hasattr(value, "_asdict"):
+        return describe(value._asdict())
     if value is None or isinstance(value, bool | int | float | str):
         return value
     if isinstance(value, os.PathLike):
@@ -40,7 +44,7 @@ def describe(value: Any) -> Any:
     return qualified_name(type(value))
 
 
-def _settings(component: Component) -> dict[str, Any]:
+def _settings(component: Any) -> dict[str, Any]:
     """A dataclass's fields but those with `repr=False`, or another object's public attributes."""
     if dataclasses.is_dataclass(component):
         fields = [field for field in dataclasses.fields(component) if field.init and field.repr]

@@ -45,6 +45,11 @@ class Fit:
         """The model's results, by location, gene and its own dimensions."""
         return self["estimates"]
 
+    @property
+    def inputs(self) -> xr.Dataset | None:
+        """The columns that the model read, by which a stored result notices that it is stale."""
+        return self["inputs"] if "inputs" in self.tree.children else None
+
     def learnt(self, profile: str) -> xr.Dataset | None:
         """What one of the model's profiles learnt, if anything."""
         return self[f"learnt/{profile}"] if f"/learnt/{profile}" in self.tree.groups else None
@@ -68,7 +73,7 @@ class Fit:
         A fit's `graph` group, if it has one, goes to `obsp["{key}_connectivities"]`.
         """
         tissue = Tissue.of(data, table_key=table_key)
-        slots.write(tissue, key, self.estimates, self.settings)
+        slots.write(tissue, key, self.estimates, self.settings, self.inputs)
         if "graph" in self.tree.children:
             slots.write_graph(tissue, key, self["graph"])
         self.settings["key"] = key

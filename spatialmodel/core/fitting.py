@@ -8,8 +8,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from ..data.reads import Reads, recorded_reads
 from ..data.tissue import Tissue
-from ..results.slots import missing_value
+from ..results.inheritance import inherited
+from ..results.inputs import snapshot
+from ..results.kinds import kind_named
+from ..results.notes import as_record
+from ..results.slots import fit_id, kind_in, missing_value, require_key
 from .component import describe
 from .errors import InputError
 from .fit import Fit
@@ -41,7 +46,8 @@ def fit(
     table_key
         The table of a SpatialData that has several.
     layer
-        The layer that holds raw counts, if `X` does not.
+        The layer that holds raw counts, if `X` does not. A step that builds on a result, as markers do on
+        domains, takes that result's layer and sections by default; "X" then names `X`.
     section_key
         The `obs` column that tells sections apart.
     n_jobs
@@ -68,13 +74,26 @@ def fit(
             f"it needs a model that follows the {engine.requires.__name__} protocol."
         )
     tissue = Tissue.of(data, table_key=table_key, layer=layer, section_key=section_key)
+    if chosen.builds_on:
+        tissue = inherited(tissue, chosen.builds_on)
     with runtime.running():
-        rows, views = _extract(tissue, chosen.profiles(), runtime, {})
+        with recorded_reads() as reads:
+            rows, views = _extract(tissue, chosen.profiles(), runtime, {})
         groups = chosen.solve({name: view.value for name, view in views.items()}, engine, runtime)
     settings = {"model": describe(chosen), "inference": describe(engine), "key": chosen.default_key}
     settings["kind"] = chosen.result_kind or settings["model"]["name"]
-    settings |= _context(tissue, rng, runtime)
-    return Fit(_tree(groups, views, tissue, rows), settings, chosen, engine)
+    settings |= _context(tissue, rng, runtime) | {"fit_id": fit_id(groups["estimates"])}
+    return Fit(_tree(groups, views, tissue, rows, reads, settings["kind"]), settings, chosen, engine)
+
+
+def fit_into(
+    tissue: Tissue, key: str, model: Model, inference: Inference | str | None = None, **runtime: Any
+) -> Fit:
+    """Fit a model and write its results under `key`, which is checked before the long work."""
+    require_key(key, tissue.table)
+    result = fit(tissue, model, inference, **runtime)
+    result.annotate(tissue, key)
+    return result
 
 
 def transfer(tissue: Tissue, source: Fit, *, n_jobs: int | None, client: Any, rng: Seed) -> Fit:
@@ -86,16 +105,21 @@ def transfer(tissue: Tissue, source: Fit, *, n_jobs: int | None, client: Any, rn
         learnt = {name: known for name in profiles if (known := model.learnt(source, name)) is not None}
         for name, known in learnt.items():
             tissue = profiles[name].restrict(tissue, known)
-        rows, views = _extract(tissue, profiles, runtime, learnt)
+        with recorded_reads() as reads:
+            rows, views = _extract(tissue, profiles, runtime, learnt)
         groups = model.transfer({name: view.value for name, view in views.items()}, source, runtime)
     settings = {**source.settings, **_context(tissue, rng, runtime), "transferred": True}
-    return Fit(_tree(groups, views, tissue, rows), settings, model, source.inference)
+    return Fit(
+        _tree(groups, views, tissue, rows, reads, kind_in(settings)), settings, model, source.inference
+    )
 
 
 def _extract(
     tissue: Tissue, profiles: Mapping[str, DataProfile], runtime: Runtime, learnt: Mapping[str, xr.Dataset]
 ) -> tuple[np.ndarray, dict[str, View[Any]]]:
     """Return the mask of usable rows, and each profile's view of them."""
+    if tissue.section_key is not None:
+        tissue.labels(tissue.section_key)  # The sections may be cached, and are an input all the same.
     rows = tissue.in_tissue.copy()
     for profile in profiles.values():
         if (usable := profile.usable(tissue)) is not None:
@@ -119,15 +143,22 @@ def _context(tissue: Tissue, rng: Seed, runtime: Runtime) -> dict[str, Any]:
         "section_key": tissue.section_key,
         "seed": int(rng) if isinstance(rng, Integral) else None,
         "package_version": version("spatialmodel"),
-        "notes": runtime.notes,
+        **as_record(runtime.notes),
     }
 
 
 def _tree(
-    groups: Mapping[str, xr.Dataset], views: Mapping[str, View[Any]], tissue: Tissue, rows: np.ndarray
+    groups: Mapping[str, xr.Dataset],
+    views: Mapping[str, View[Any]],
+    tissue: Tissue,
+    rows: np.ndarray,
+    reads: Reads,
+    kind: str,
 ) -> xr.DataTree:
     nodes = {name: _on_all_rows(group, tissue, rows) for name, group in groups.items()}
     nodes |= {f"learnt/{name}": view.learnt for name, view in views.items() if view.learnt is not None}
+    if inputs := snapshot(tissue, reads, None if kind_named(kind).survives_subsetting else rows):
+        nodes["inputs"] = inputs
     return xr.DataTree.from_dict(nodes)
 
 

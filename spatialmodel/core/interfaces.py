@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
@@ -67,8 +67,16 @@ class Model(Component):
     default_inference: ClassVar[Any] = "gibbs"
     #: Where a transfer writes when the fit was never written into a table.
     default_key: ClassVar[str] = "fit"
-    #: What the result is, such as "domains". Tables and the report go by it. None: the model's name.
+    #: The name of a `ResultKind`, such as "domains". Tables and the report go by it. None: the model's name.
     result_kind: ClassVar[str | None] = None
+
+    #: Whether a large cohort is first sampled and fitted, so that all its parts share what was learnt.
+    learns_from_sample: ClassVar[bool] = True
+
+    @property
+    def builds_on(self) -> Sequence[str]:
+        """The columns that the model describes. It inherits the sections and layer of their results."""
+        return ()
 
     @abstractmethod
     def profiles(self) -> Mapping[str, DataProfile]:
@@ -100,3 +108,11 @@ class Model(Component):
     def transfer(self, views: Mapping[str, Any], fit: Fit, runtime: Runtime) -> Mapping[str, xr.Dataset]:
         """Apply `fit` to another section, whose views were extracted with what `fit` learnt."""
         raise InputError(f"A {type(self).__name__} fit cannot be applied to another section.")
+
+    def combine(self, parts: Iterable[Fit], sample: Fit | None) -> xr.Dataset:
+        """Return a large cohort's estimates that are not by location. By default they are the sample's.
+
+        Each of `parts` covers some whole sections: a `transfer` of `sample` if the model has one, and
+        otherwise a fit of their own. They come one at a time, with nothing by location.
+        """
+        return (sample or next(iter(parts))).estimates

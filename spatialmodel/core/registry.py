@@ -1,7 +1,6 @@
 """Finds components by name. The built-in ones arrive through the same hook as any plugin's."""
 
 import inspect
-import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import pluggy
 
+from ..results.notes import tell
 from .component import Component, qualified_name
 from .errors import InputError, listing
 
@@ -78,7 +78,7 @@ def installed() -> Registry:
             plugin = f"{distribution} ({point.value})"
             reason = f"{type(error).__name__}: {error}"
             registry.broken[plugin] = reason
-            logging.getLogger("spatialmodel").warning("The plugin %s failed to load: %s", plugin, reason)
+            tell(f"The plugin {plugin} failed to load: {reason}")
     return registry
 
 

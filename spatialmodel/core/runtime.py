@@ -1,6 +1,5 @@
 """What long work needs besides its data: randomness, workers, progress and notes for the user."""
 
-import logging
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,6 +13,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
+from ..results.notes import Note, Severity, tell
 from .cluster import map_on_cluster
 from .errors import InputError, require_integer
 from .team import Team
@@ -85,12 +85,15 @@ class Runtime:
         """Silent runtimes with independent streams, for work inside `map`."""
         return [Runtime(rng, quiet=True) for rng in self.rng.spawn(n)]
 
-    def note(self, message: str) -> None:
-        """Tell the user something about their data, in plain words. A `Fit` keeps it for the report."""
+    def note(self, message: str, severity: Severity | None = None) -> None:
+        """Tell the user something about their data, in plain words. A `Fit` keeps it for the report.
+
+        A "doubt" is a reason for caution in the verdict.
+        """
         if message not in self.notes:
-            self.notes.append(message)
+            self.notes.append(Note(message, severity))
             if not self.quiet:
-                logging.getLogger("spatialmodel").warning(message)
+                tell(message, severity)
 
     def progress(self, label: str | None, total: int | None = None) -> tqdm:
         """A progress bar that appears once the work has taken two seconds."""

@@ -16,18 +16,28 @@ def as_list(names: object) -> list:
 
 def labelled(tissue: Tissue, column: str) -> np.ndarray:
     """Mark the locations that have a label. A blank one is missing."""
-    values = pd.Categorical(tissue.obs(column))
+    values = tissue.labels(column)
     return np.r_[values.categories.astype(str).str.strip() != "", False][values.codes]
 
 
 def read_labels(tissue: Tissue, column: str, most: int) -> pd.Categorical:
     """A column of labels, with text categories that all occur."""
-    labels = pd.Categorical(tissue.obs(column)).remove_unused_categories()
+    labels = tissue.labels(column).remove_unused_categories()
     if len(labels.categories) > most:
         raise InputError(
             f"obs[{column!r}] has {len(labels.categories):,} different values, and the limit is {most}. "
             "Is it a column of labels?"
         )
+    return _as_text(labels)
+
+
+def text_labels(values: pd.Series) -> pd.Categorical:
+    """Any column as labels with text categories. A blank one is missing."""
+    labels = _as_text(pd.Categorical(values).remove_unused_categories())
+    return labels.remove_categories(labels.categories[labels.categories.astype(str).str.strip() == ""])
+
+
+def _as_text(labels: pd.Categorical) -> pd.Categorical:
     # Missing values turn a column of whole numbers into floats.
     text = [
         str(int(name) if isinstance(name, float) and name.is_integer() else name)

@@ -114,5 +114,5 @@ def recorded_total(tissue: Tissue) -> str | None:
 
 def numbers(tissue: Tissue, column: str) -> np.ndarray:
     """A column of depths, with 0 where one is missing."""
-    values = tissue.obs(column).to_numpy(float, na_value=np.nan)
+    values = tissue.own_rows(tissue.table.obs[column]).to_numpy(float, na_value=np.nan)
     return np.where(np.isfinite(values), values, 0)

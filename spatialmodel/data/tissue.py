@@ -22,6 +22,7 @@ from .gene_classes import technical_class
 from .gene_matching import gene_labels, match_genes
 from .genes import MEASURED_KEY, WHOLE_TRANSCRIPTOME, find_genes, gene_symbols, infer_measured, unique_names
 from .layers import matrix_of, where_counts_are
+from .reads import record_read
 from .sections import are_stacked, libraries_in_barcodes, require_fields_apart, require_one_section
 
 _ONE_SECTION = "section"
@@ -113,7 +114,19 @@ class Tissue:
         return values.iloc[self.rows] if hasattr(values, "iloc") else values[self.rows]
 
     def obs(self, column: str) -> pd.Series:
-        """One column of `obs`, also by the name it had before `read` made that fit for a store."""
+        """One column of `obs`. If a profile reads it, the result goes stale when the column changes."""
+        values = self._column(column)
+        record_read("obs", str(values.name))
+        return values
+
+    def labels(self, column: str) -> pd.Categorical:
+        """One column of `obs` as labels. Unlike `obs`, it says that other names would change nothing."""
+        values = self._column(column)
+        record_read("obs", str(values.name), as_labels=True)
+        return pd.Categorical(values)
+
+    def _column(self, column: str) -> pd.Series:
+        """Also by the name that it had before `read` made that fit for a store."""
         if column not in self.table.obs and (saved := re.sub(r"[^\w.-]", "_", str(column))) in self.table.obs:
             column = saved
         if column not in self.table.obs:
@@ -126,6 +139,7 @@ class Tissue:
         """One entry of `obsm`: an array, a sparse matrix or a DataFrame."""
         if key not in self.table.obsm:
             raise InputError(f"obsm has no entry {key!r}. It has {listing(self.table.obsm, most=20)}.")
+        record_read("obsm", key)
         return self.own_rows(self.table.obsm[key])
 
     @cached_property
@@ -189,7 +203,7 @@ class Tissue:
         """Each row's part of the table, and the columns that each part measured."""
         record = self.table.varm.get(MEASURED_KEY)
         if isinstance(record, pd.DataFrame) and "library_id" in self.table.obs:
-            libraries = _as_sections(self.obs("library_id"))
+            libraries = _as_sections(self._column("library_id"))
             if libraries.categories.isin(record.columns).all():
                 return libraries.codes, record[libraries.categories].to_numpy(bool).T
         sections = self.named_sections
@@ -219,7 +233,7 @@ class Tissue:
         """False for spots that the platform marked as outside the tissue."""
         if "in_tissue" not in self.table.obs:
             return np.ones(len(self), bool)
-        codes, values = pd.factorize(self.obs("in_tissue"), use_na_sentinel=False)
+        codes, values = pd.factorize(self._column("in_tissue"), use_na_sentinel=False)
         return ~values.astype(str).isin(["0", "0.0", "False", "FALSE"])[codes]
 
     @cached_property
@@ -244,7 +258,9 @@ class Tissue:
             return self.own_rows(self.whole._on_slide)
         if "spatial" in self.table.obsm:
             on_array = self.table.obs.filter(["array_col", "array_row"])
-            stored = stored_coordinates(self.obsm("spatial"), self.own_rows(on_array).to_numpy())
+            stored = stored_coordinates(
+                self.own_rows(self.table.obsm["spatial"]), self.own_rows(on_array).to_numpy()
+            )
         else:
             stored = self._centres()
         if self._fields is None:
@@ -293,14 +309,14 @@ class Tissue:
     def regions(self) -> pd.Categorical | None:
         """The element that each row annotates, if the table says."""
         key = self.table.uns.get("spatialdata_attrs", {}).get("region_key")
-        return _as_sections(self.obs(key)) if key in self.table.obs else None
+        return _as_sections(self._column(key)) if key in self.table.obs else None
 
     @cached_property
     def named_sections(self) -> pd.Categorical:
         """The sections that `section_key`, or else the regions and `library_id`, name. Maybe just one."""
         if self.section_key is not None:
-            return _as_sections(self.obs(self.section_key))
-        found = [_as_sections(self.obs("library_id"))] if "library_id" in self.table.obs else []
+            return _as_sections(self._column(self.section_key))
+        found = [_as_sections(self._column("library_id"))] if "library_id" in self.table.obs else []
         if self.regions is not None and not self._fields_adjoin(found):
             found.append(self.regions)
         found = [labels for labels in found if len(labels.categories) > 1]
@@ -424,7 +440,7 @@ class Tissue:
         """The name that a section has in `obs["library_id"]`, by which `uns` knows it."""
         if "library_id" not in self.table.obs:
             return section
-        return self._commonest(_as_sections(self.obs("library_id")), section)
+        return self._commonest(_as_sections(self._column("library_id")), section)
 
     def _scanpy_images(self, section: str | None) -> list[Picture]:
         library = self.library(section)
@@ -448,7 +464,7 @@ class Tissue:
         return None if self.data is self.table else self.data.get(name)
 
     def _own_centres(self, region: str) -> np.ndarray:
-        ids = self.obs(self.table.uns["spatialdata_attrs"]["instance_key"])[self.regions == region]
+        ids = self._column(self.table.uns["spatialdata_attrs"]["instance_key"])[self.regions == region]
         return elements.centres_of(self._region(region), ids, region)
 
     @cached_property

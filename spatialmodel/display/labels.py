@@ -1,6 +1,6 @@
 """Reads labels from a table together with their colours and the sections that they were fitted on."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -26,16 +26,6 @@ def labels_of(tissue: Tissue, column: str) -> Labels:
         values = slots.as_categorical(slots.stored(tissue.table, column).estimates["value"])
     names = [str(name) for name in values.categories]
     return Labels(values.codes.astype(np.int32), names, label_colours(tissue.table, column, names))
-
-
-def tissue_of(data: Any, key: str | None, table_key: str | None, section_key: str | None) -> Tissue:
-    """Wrap the data. Unless given, sections are those of the fit called `key`, or else of any stored fit."""
-    table = Tissue.of(data, table_key=table_key).table
-    if section_key is None:
-        keys = sorted(slots.stored_keys(table), key=lambda other: other != key)
-        used = (slots.settings_of(table, other).get("section_key") for other in keys)
-        section_key = next((column for column in used if column in table.obs), None)
-    return Tissue.of(data, table_key=table_key, section_key=section_key)
 
 
 def zone_labels(domains: Labels, zone: xr.DataArray) -> Labels:

@@ -5,12 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..core.errors import InputError
 from ..data.tissue import Tissue
-from ..models.donors.abundance import checksum
 from ..results import slots
-from ._labels import warn_stale
-from ._markers import _renaming
+from ._results import result_of
 
 
 def abundance(data: Any, *, key: str = "abundance", table_key: str | None = None) -> pd.DataFrame:
@@ -33,7 +30,8 @@ def abundance(data: Any, *, key: str = "abundance", table_key: str | None = None
     `n_condition`, `n_reference`
         The donors on either side. For a slope, all are in the first.
 
-    Groups that were renamed since have their new names. `attrs["stale"]` is true after any other change.
+    Labels that were renamed since have their new names. `attrs["stale"]` is true after any other change to
+    the columns that the test read, and when locations were dropped.
 
     Examples
     --------
@@ -42,7 +40,7 @@ def abundance(data: Any, *, key: str = "abundance", table_key: str | None = None
     >>> sm.get.abundance(data)["status"].tolist()
     ['ok', 'ok', 'ok', 'ok']
     """
-    estimates, settings = _donor_tests(data, key, table_key)
+    estimates, settings = result_of(Tissue.of(data, table_key=table_key), key, "abundance")
     columns = ["within", "group", "condition", "reference", "effect", "lower", "upper", "pvalue", "padj"]
     columns += ["pvalue_share", "status", "n_condition", "n_reference"]
     table = pd.DataFrame({name: estimates[name].to_numpy() for name in columns if name in estimates})
@@ -66,7 +64,7 @@ def donor_values(data: Any, *, key: str = "abundance", table_key: str | None = N
     >>> sm.get.donor_values(data).groupby("donor")["value"].sum().round(6).unique().tolist()
     [1.0]
     """
-    estimates, settings = _donor_tests(data, key, table_key)
+    estimates, settings = result_of(Tissue.of(data, table_key=table_key), key, "abundance")
     names = {f"sample_{name}": name for name in ("within", "donor", "condition")}
     names |= {"measured": "group", "by_donor": "value", "sizes": "size"}
     table = estimates[["by_donor", "sizes"]].to_dataframe().reset_index()[list(names)].rename(columns=names)
@@ -86,29 +84,3 @@ def _finished(table: pd.DataFrame, result: slots.Stored) -> pd.DataFrame:
         table = table.drop(columns="within")
     table.attrs.update(stale=result.estimates.attrs["stale"], measure=model["measure"])
     return table
-
-
-def _donor_tests(data: Any, key: str, table_key: str | None) -> slots.Stored:
-    """Read stored tests, under the names that their groups have now."""
-    tissue = Tissue.of(data, table_key=table_key)
-    estimates, settings = slots.stored(tissue.table, key)
-    if slots.kind_in(settings) != "abundance":
-        raise InputError(f"The results called {key!r} are not those of sm.tl.abundance or its like.")
-    model = settings["model"]
-    groups = _renaming(estimates, tissue, model["groupby"])
-    domains = groups if model["measure"] == "contacts" else {}
-    if "within_labels" in estimates:
-        domains = _renaming(estimates.assign(labels=estimates["within_labels"]), tissue, model["within"])
-    now = checksum(tissue, model["groupby"], model["measure"])
-    if groups is None or domains is None or not np.isclose(now, estimates.attrs["checksum"], rtol=1e-9):
-        warn_stale(key)
-        return slots.Stored(estimates.assign_attrs(stale=True), settings)
-    for coord, names in (
-        ("group", groups),
-        ("measured", groups),
-        ("within", domains),
-        ("sample_within", domains),
-    ):
-        present = np.array([names.get(name, name) for name in estimates[coord].to_numpy().tolist()], object)
-        estimates = estimates.assign_coords({coord: (estimates[coord].dims, present)})
-    return slots.Stored(estimates.assign_attrs(stale=False), settings)

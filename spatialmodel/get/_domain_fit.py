@@ -13,6 +13,7 @@ from ..models.domains.tree import with_present_names
 from ..results import slots
 from ._domains import composition
 from ._markers import gene_lists
+from ._results import says_if_stale
 
 
 def stored_domains(
@@ -30,6 +31,7 @@ def _long(estimates: xr.Dataset, prefix: str, names: list[str]) -> pd.DataFrame:
     return estimates[[prefix + name for name in names]].to_dataframe().set_axis(names, axis=1).reset_index()
 
 
+@says_if_stale
 def domains(data: Any, *, key: str = "domain", table_key: str | None = None) -> pd.DataFrame:
     """Describe each domain as the table now has it.
 
@@ -108,6 +110,7 @@ def _suggested_names(tissue: Tissue, stored: slots.Stored, key: str, table: pd.D
     return names.where(names != "", by_type.reindex(names.index, fill_value=""))
 
 
+@says_if_stale
 def domain_tree(data: Any, *, key: str = "domain", table_key: str | None = None) -> pd.DataFrame:
     """The tree of the fitted domains and their parts, by Ward's criterion, from the last merge down.
 
@@ -128,6 +131,7 @@ def domain_tree(data: Any, *, key: str = "domain", table_key: str | None = None)
     return table.rename(columns={"tree_n_domains": "n_domains"}).sort_values("n_domains", ignore_index=True)
 
 
+@says_if_stale
 def domain_candidates(data: Any, *, key: str = "domain", table_key: str | None = None) -> pd.DataFrame:
     """The numbers of domains that were tried, best first.
 
@@ -152,6 +156,7 @@ def domain_candidates(data: Any, *, key: str = "domain", table_key: str | None =
     return table
 
 
+@says_if_stale
 def domain_diagnostics(data: Any, *, key: str = "domain", table_key: str | None = None) -> pd.DataFrame:
     """Each `parameter`'s largest `r_hat` and smallest `ess`; missing for one that does not vary.
 

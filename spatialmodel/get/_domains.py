@@ -15,8 +15,10 @@ from ..results import slots
 from ..spatial import shapes
 from ..spatial.units import length_factors
 from ._labels import Labelled
+from ._results import says_if_stale
 
 
+@says_if_stale
 def composition(
     data: Any,
     *,
@@ -65,6 +67,7 @@ def composition(
     return pd.concat(tables, ignore_index=True)
 
 
+@says_if_stale
 def enrichment_probability(
     data: Any,
     *,
@@ -103,6 +106,7 @@ def enrichment_probability(
     return pd.DataFrame(rows, columns=["cell_type", "domain", "other", "probability"])
 
 
+@says_if_stale
 def domain_sections(
     data: Any, *, key: str = "domain", table_key: str | None = None, section_key: str | None = None
 ) -> pd.DataFrame:
@@ -119,6 +123,7 @@ def domain_sections(
     return _crossed(found.codes, sections.codes, found.names, columns)
 
 
+@says_if_stale
 def domain_contacts(
     data: Any, *, key: str = "domain", table_key: str | None = None, section_key: str | None = None
 ) -> pd.DataFrame:
@@ -142,6 +147,7 @@ def domain_contacts(
     return pairs // (1 + np.eye(len(pairs), dtype=np.int64))
 
 
+@says_if_stale
 def domain_shapes(
     data: Any, *, key: str = "domain", table_key: str | None = None, section_key: str | None = None
 ) -> pd.DataFrame:

@@ -11,10 +11,12 @@ from ..models.domains.edits import as_labelled
 from ..profiles.geospatial import Geospatial
 from ..results import slots
 from ._domain_fit import stored_domains
+from ._results import says_if_stale
 
 _LOST = "have lost their columns of obs"
 
 
+@says_if_stale
 def zones(data: Any, *, key: str = "domain", table_key: str | None = None) -> pd.DataFrame:
     """List the interactive zones, the connected areas of mixed border, in the order of their numbers.
 
@@ -41,6 +43,7 @@ def zones(data: Any, *, key: str = "domain", table_key: str | None = None) -> pd
     )
 
 
+@says_if_stale
 def zone_richness(data: Any, *, key: str = "domain", table_key: str | None = None) -> pd.DataFrame:
     """Compare the genes detected per location in the zones between two domains and on their plain border.
 

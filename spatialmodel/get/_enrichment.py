@@ -11,6 +11,7 @@ from ..core.errors import InputError, listing, require_integer
 from ..data.tissue import Tissue
 from ..results.slots import stored
 from ._markers import marker_tests
+from ._results import says_if_stale
 
 _COLUMNS = [
     "group",
@@ -25,6 +26,7 @@ _COLUMNS = [
 ]
 
 
+@says_if_stale
 def enrichment(
     data: Any,
     gene_sets: str | os.PathLike[str] | Mapping[str, Iterable[str]],

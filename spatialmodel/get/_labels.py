@@ -1,6 +1,5 @@
 """A column of labels as it is now, on the tissue that it divides."""
 
-import logging
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,9 +11,9 @@ from ..core.errors import InputError
 from ..core.runtime import Runtime
 from ..data.labels import MAX_LEVELS, labelled, read_labels
 from ..data.tissue import Tissue
-from ..display.labels import tissue_of
 from ..profiles.geospatial import Geospatial
 from ..results import slots
+from ..results.inheritance import tissue_of
 from ..spatial.layout import Layout
 
 
@@ -60,9 +59,3 @@ class Labelled:
         graph_key = self.fitted_with.get("graph_key")
         profile = Geospatial(graph_key if graph_key in self.tissue.table.obsp else None)
         return profile.extract(self.tissue, Runtime.current()).value
-
-
-def warn_stale(key: str) -> None:
-    logging.getLogger("spatialmodel").warning(
-        "The table was edited or subset after the results %r were computed. Compute them again.", key
-    )

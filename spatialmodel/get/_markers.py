@@ -1,4 +1,3 @@
-import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,9 +6,11 @@ import pandas as pd
 import xarray as xr
 
 from ..core.errors import InputError, listing, require_integer
-from ..data.labels import read_labels
 from ..data.tissue import Tissue
-from ..results.slots import Stored, as_categorical, kind_of, stored, stored_keys
+from ..results.kinds import keys_of_kind
+from ..results.slots import Stored, as_categorical, stored
+from ..results.staleness import why_stale
+from ._results import result_of
 
 _COLUMNS = (
     *("gene", "group", "log2_fold_change", "se", "pvalue", "padj", "dispersion", "status"),
@@ -107,12 +108,10 @@ def leading_genes(
 def gene_lists(tissue: Tissue, groupby: str, n_genes: int = 5) -> pd.DataFrame:
     """By group of `groupby`, its leading `markers` and `candidates` as text. Empty without current tests."""
     lists = pd.DataFrame({"markers": [], "candidates": []}, dtype=object)
-    for key in reversed(stored_keys(tissue.table)):
-        if kind_of(tissue.table, key) != "markers":
-            continue
+    for key in reversed(keys_of_kind(tissue.table, "markers")):
         estimates, settings = stored(tissue.table, key)
         is_relevant = settings["model"]["groupby"] == groupby and (estimates["reference"] == "rest").all()
-        if is_relevant and "statistic" in estimates and _renaming(estimates, tissue, groupby) is not None:
+        if is_relevant and why_stale(tissue, key) is None:
             leading = leading_genes(tissue, n_genes, key=key)
             text = leading.groupby(["group", "evidence"])["gene"].agg(", ".join).unstack(fill_value="")
             text = text.reindex(columns=["marker", "candidate"], fill_value="").set_axis(
@@ -171,38 +170,7 @@ def rank_genes_groups(data: Any, *, key: str = "markers", table_key: str | None 
 
 def marker_tests(data: Any, key: str, table_key: str | None) -> Stored:
     """Read stored tests, under the names that their groups have now."""
-    tissue = Tissue.of(data, table_key=table_key)
-    estimates, settings = stored(tissue.table, key)
-    if "statistic" not in estimates:
-        raise InputError(f"The results called {key!r} hold no marker tests. Run sm.tl.markers.")
-    groupby = settings["model"]["groupby"]
-    names = _renaming(estimates, tissue, groupby)
-    if stale := names is None or (bool(names) and settings["model"].get("zones", False)):
-        logging.getLogger("spatialmodel").warning(
-            "obs[%r] has changed since the tests in %r, whose groups are those of obs['%s_labels']. "
-            "Run the tests again.",
-            groupby,
-            key,
-            key,
-        )
-    elif names:
-        for coord in "contrast", "group", "reference":
-            renamed = [names.get(name, name) for name in estimates[coord].to_numpy()]
-            estimates = estimates.assign_coords({coord: ("contrast", np.array(renamed, object))})
-    return Stored(estimates.assign_attrs(stale=stale), settings)
-
-
-def _renaming(estimates: xr.Dataset, tissue: Tissue, groupby: str) -> dict[str, str] | None:
-    """The groups' new names, or None if the labels now divide the locations differently."""
-    if "labels" not in estimates or groupby not in tissue.table.obs:
-        return {}
-    then = as_categorical(estimates["labels"])
-    pairs = pd.DataFrame({"then": then, "now": read_labels(tissue, groupby, len(tissue))})
-    pairs = pairs[then.notna()].drop_duplicates().astype(object)
-    if pairs["now"].isna().any() or not (pairs["then"].is_unique and pairs["now"].is_unique):
-        return None
-    names = {old: new for old, new in pairs.itertuples(index=False) if old != new}
-    return names if len({names.get(old, old) for old in then.categories}) == len(then.categories) else None
+    return result_of(Tissue.of(data, table_key=table_key), key, "markers", "pseudobulk")
 
 
 def _ranking(estimates: xr.Dataset) -> np.ndarray:

@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..core.errors import InputError
 from ..data.labels import MAX_LEVELS, labelled, read_labels
 from ..data.tissue import Tissue
 from ..results import slots
-from ._labels import warn_stale
+from ._results import result_of, says_if_stale
 
 
 def axis(
@@ -39,7 +38,7 @@ def axis(
     tissue = Tissue.of(data, table_key=table_key)
     if groupby is None and "domain" in tissue.table.obs:
         groupby = "domain"
-    return _ordered(tissue, stored_measure(tissue, key, "axis"), groupby)
+    return _ordered(tissue, result_of(tissue, key, "axis"), groupby)
 
 
 def distance(
@@ -65,18 +64,12 @@ def distance(
     ['domain 4', 'domain 3', 'domain 2', 'domain 1']
     """
     tissue = Tissue.of(data, table_key=table_key)
-    result = stored_measure(tissue, key, "distance")
+    result = result_of(tissue, key, "distance")
     source = result.settings["model"]["groupby"]
-    table = _ordered(tissue, result, groupby or source)
-    table.attrs["stale"] = False
-    if source in tissue.table.obs and "inside" in result.estimates:
-        sides = result.estimates[["value", "inside"]].to_dataframe().assign(label=tissue.obs(source).array)
-        if (sides.dropna().groupby("label", observed=True)["inside"].nunique() > 1).any():
-            warn_stale(key)
-            table.attrs["stale"] = True
-    return table
+    return _ordered(tissue, result, groupby or source)
 
 
+@says_if_stale
 def signatures(
     data: Any, groupby: str | None = None, *, key: str = "signature", table_key: str | None = None
 ) -> pd.DataFrame:
@@ -101,7 +94,7 @@ def signatures(
     [2, 2]
     """
     tissue = Tissue.of(data, table_key=table_key)
-    estimates = stored_measure(tissue, key, "signature").estimates
+    estimates = result_of(tissue, key, "signature").estimates
     about = estimates[["n_genes", "n_listed", "pooling"]].to_dataframe()
     about["status"] = estimates["status"].to_numpy() if "status" in estimates else "ok"
     levels, spread = (estimates[name].to_numpy().reshape(len(tissue), -1) for name in ("value", "sd"))
@@ -115,14 +108,6 @@ def signatures(
         tables[-1].insert(0, "signature", str(name))
     table = pd.concat(tables, ignore_index=True).join(about, on="signature")
     return table.drop(columns="group") if groupby is None else table
-
-
-def stored_measure(tissue: Tissue, key: str, kind: str) -> slots.Stored:
-    """Read the results of `tl.axis`, `tl.distance` or `tl.signature`."""
-    result = slots.stored(tissue.table, key)
-    if slots.kind_in(result.settings) != kind or "value" not in result.estimates:
-        raise InputError(f"The results called {key!r} hold no {kind}. Run sm.tl.{kind}.")
-    return result
 
 
 def _groups(tissue: Tissue, groupby: str | None) -> pd.Categorical:

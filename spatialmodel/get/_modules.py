@@ -10,8 +10,10 @@ from ..core.fit import Fit
 from ..data.gene_matching import match_genes
 from ..data.tissue import Tissue
 from ..results.slots import stored
+from ._results import says_if_stale
 
 
+@says_if_stale
 def modules(data: Any, *, key: str = "modules", table_key: str | None = None) -> pd.DataFrame:
     """One row for each module. `data` is a table with results, or a `Fit`.
 
@@ -42,6 +44,7 @@ def modules(data: Any, *, key: str = "modules", table_key: str | None = None) ->
     return table.reset_index()
 
 
+@says_if_stale
 def module_genes(
     data: Any,
     module: str | None = None,
@@ -100,6 +103,7 @@ def module_genes(
     return table.groupby("module").head(n_genes).reset_index(drop=True)
 
 
+@says_if_stale
 def module_maps(
     data: Any, transform: str | None = None, *, key: str = "modules", table_key: str | None = None
 ) -> pd.DataFrame:
@@ -125,6 +129,7 @@ def module_maps(
     return maps if transform is None else np.sign(maps) * np.log1p(maps.abs())
 
 
+@says_if_stale
 def spatial_genes(data: Any, *, key: str = "modules", table_key: str | None = None) -> pd.DataFrame:
     """The fitted genes, from the most spatially variable to the least.
 
@@ -158,6 +163,7 @@ def spatial_genes(data: Any, *, key: str = "modules", table_key: str | None = No
     )
 
 
+@says_if_stale
 def module_domains(
     data: Any, groupby: str = "domain", *, key: str = "modules", table_key: str | None = None
 ) -> pd.DataFrame:
@@ -190,6 +196,7 @@ def module_domains(
     return pd.DataFrame(rows, columns=["module", "domain", "mean", "auroc", "n_locations"])
 
 
+@says_if_stale
 def module_overlap(
     first: Any,
     second: Any,

@@ -1,4 +1,3 @@
-import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,8 +11,9 @@ from ..data.labels import MAX_LEVELS, as_list, labelled, read_labels
 from ..data.tissue import Tissue
 from ..models.markers.table import CRITICAL
 from ..models.markers.trends.bins import Bins, read_numbers, unit_of
-from ..results.slots import as_categorical, kind_in, stored
+from ..results.slots import as_categorical
 from ._markers import with_gene_ids
+from ._results import result_of, says_if_stale
 
 _COLUMNS = "gene", "pvalue", "padj", "log2_range", "shape", "peak", "statistic", "status", "gene_ids"
 
@@ -96,6 +96,7 @@ def trend_curves(
     return table
 
 
+@says_if_stale
 def along(
     data: Any, along: str, key: str = "modules", *, n_bins: int = 20, table_key: str | None = None
 ) -> pd.DataFrame:
@@ -165,20 +166,8 @@ def _values(tissue: Tissue, key: str) -> tuple[list[str], np.ndarray | sp.csr_ar
 
 def stored_trends(tissue: Tissue, key: str) -> xr.Dataset:
     """Read stored trends, and warn if their column has changed since."""
-    estimates, settings = stored(tissue.table, key)
-    if kind_in(settings) != "trends":
-        raise InputError(f"The results called {key!r} hold no trends. Run sm.tl.trends.")
-    column = settings["model"]["along"]
-    stale = False
-    if "along" in estimates and column in tissue.table.obs:
-        then = estimates["along"].to_numpy()
-        now = pd.to_numeric(tissue.obs(column), errors="coerce").to_numpy(float, na_value=np.nan)
-        stale = not np.allclose(now[np.isfinite(then)], then[np.isfinite(then)], rtol=1e-5, atol=0)
-    if stale:
-        logging.getLogger("spatialmodel").warning(
-            "obs[%r] has changed since the trends in %r were tested. Test them again.", column, key
-        )
-    return with_gene_ids(estimates, tissue).assign_attrs(along=column, stale=stale)
+    estimates, settings = result_of(tissue, key, "trends")
+    return with_gene_ids(estimates, tissue).assign_attrs(along=settings["model"]["along"])
 
 
 def ranking(estimates: xr.Dataset) -> np.ndarray:

@@ -6,7 +6,8 @@ import pandas as pd
 
 from ..core.errors import InputError, listing
 from ..data.tissue import Tissue
-from ..results.slots import kind_of, stored, stored_keys
+from ..results.kinds import keys_of_kind
+from ..results.staleness import current
 
 
 def upsampled(data: Any, key: str | None = None, *, table_key: str | None = None) -> pd.DataFrame:
@@ -41,10 +42,12 @@ def upsampled(data: Any, key: str | None = None, *, table_key: str | None = None
     >>> sm.get.upsampled(sdata)["status"].tolist()  # These modules leave no trace in the image.
     ['interpolation only', 'interpolation only']
     """
-    table = Tissue.of(data, table_key=table_key).table
-    known = [name for name in stored_keys(table) if kind_of(table, name) == "upsampling"]
+    tissue = Tissue.of(data, table_key=table_key)
+    known = keys_of_kind(tissue.table, "upsampling")
     found = [name for name in known if key is None or name in (key, f"{key}_upsampled")]
     if len(found) != 1:
         raise InputError(f"Run sm.tl.upsample, or choose one of its results with key: {listing(known)}.")
-    scores = stored(table, found[0]).estimates.drop_dims("section").to_dataframe().reset_index()
-    return scores.astype({"status": str})
+    estimates = current(tissue, found[0]).estimates
+    scores = estimates.drop_dims("section").to_dataframe().reset_index().astype({"status": str})
+    scores.attrs["stale"] = estimates.attrs["stale"]
+    return scores

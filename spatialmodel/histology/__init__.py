@@ -8,6 +8,7 @@ from .errors import ImageTooCoarse, Misaligned, UnknownScale
 from .morphology import Morphology
 from .texture import Texture
 from .tiling import find_nuclei
+from .upsampling.kind import UpsampledMaps
 
 __all__ = [
     "AnnotatedTile",
@@ -27,4 +28,4 @@ __all__ = [
 
 @hookimpl
 def spatialmodel_components() -> list[type]:
-    return [Morphology, Texture]
+    return [Morphology, Texture, UpsampledMaps]

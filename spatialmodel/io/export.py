@@ -1,7 +1,6 @@
 """Export domains to the viewers that pathologists use."""
 
 import json
-import logging
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,9 +14,11 @@ from ..data.elements import apply_affine
 from ..data.genes import unique_names
 from ..data.tissue import Tissue
 from ..display.colours import as_bytes
-from ..display.labels import Labels, labels_of, tissue_of
+from ..display.labels import Labels, labels_of
 from ..display.panels import Panel, panels_of
 from ..display.raster import Window, paint, tiles
+from ..results.inheritance import tissue_of
+from ..results.notes import tell
 from ..spatial.units import instrument_of
 from .files import PathLike
 from .images.frames import INSTRUMENT, instrument_frame, require_instrument_frame
@@ -204,9 +205,10 @@ def _frame(tissue: Tissue, panel: Panel, image: bool | str) -> tuple[str, np.nda
         return panel.pictures[0].name, panel.pictures[0].affine
     frame = instrument_frame(tissue, panel.section) if image else None
     if image and frame is None and instrument_of(tissue, panel.section) == "MERSCOPE":
-        logging.getLogger("spatialmodel").info(
+        tell(
             "The outlines are in micrometres. For the pixels that QuPath needs, read the cells with "
-            "MERSCOPE's micron_to_mosaic_pixel_transform.csv as alignment."
+            "MERSCOPE's micron_to_mosaic_pixel_transform.csv as alignment.",
+            "progress",
         )
     return ("", np.eye(3)) if frame is None else (INSTRUMENT, frame)
 

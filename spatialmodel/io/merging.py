@@ -13,10 +13,11 @@ from ..core.errors import InputError, listing
 from ..data.counts import looks_like_counts
 from ..data.genes import MEASURED_KEY, WHOLE_TRANSCRIPTOME, find_genes, infer_measured, unique_names
 from ..data.tissue import Tissue
+from ..results.notes import tell
 from ..spatial.units import microns_per_unit
 from .assembly import INSTANCE_KEY, REGION_KEY, Scene
 from .gene_union import unite
-from .names import element_names, logger
+from .names import element_names
 
 _LEAST_SHARED = 0.1
 #: A section that should have this many counts of a gene does not miss it by chance.
@@ -203,11 +204,9 @@ def _measured(tissues: dict[str, Tissue], genes: _Genes, raw_genes: _Genes | Non
             is_zero[is_wide] &= ~_of_one_reference(totals[is_wide], listed[is_wide])
             measured |= is_zero
     if not (everywhere := np.all(measured, axis=0)[is_gene]).all():
-        logger.warning(
-            "Only %s of the %s genes were measured in every section. varm['measured'] says which, and the "
-            "others' zeros are not taken for counts.",
-            f"{everywhere.sum():,}",
-            f"{is_gene.sum():,}",
+        tell(
+            f"Only {everywhere.sum():,} of the {is_gene.sum():,} genes were measured in every section. "
+            "varm['measured'] says which, and the others' zeros are not taken for counts."
         )
     return measured
 
@@ -249,4 +248,4 @@ def _align_compositions(tables: list[AnnData]) -> None:
         for table, frame in zip(tables, frames, strict=True):
             table.obsm["composition"] = frame.reindex(columns=types, fill_value=0)
     elif len({frame is None for frame in frames}) > 1:
-        logger.warning("Only some of the inputs have a composition, so it was left out.")
+        tell("Only some of the inputs have a composition, so it was left out.")

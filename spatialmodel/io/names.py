@@ -1,6 +1,5 @@
 """Names that a store accepts. Each becomes a path in it, so a bad one fails only when it is saved."""
 
-import logging
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -9,11 +8,10 @@ from anndata import AnnData
 
 from ..core.errors import listing
 from ..data.genes import unique_names
+from ..results.notes import tell
 
 Renaming = Callable[[Iterable[Any]], list[str]]
 _MAPPINGS = ("obsm", "varm", "obsp", "varp", "layers", "uns")
-
-logger = logging.getLogger("spatialmodel")
 
 
 def element_names(names: Iterable[Any]) -> list[str]:
@@ -59,9 +57,7 @@ def storable(table: AnnData, rename: Renaming = element_names) -> AnnData:
                 mapping[key] = value.rename(columns=changes)
                 renamed |= changes
     if renamed:
-        logger.warning(
-            "A store cannot hold the names %s. They became %s.", listing(renamed), listing(renamed.values())
-        )
+        tell(f"A store cannot hold the names {listing(renamed)}. They became {listing(renamed.values())}.")
     return copy
 
 

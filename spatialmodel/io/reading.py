@@ -14,6 +14,7 @@ from ..core.errors import InputError, listing
 from ..data.axes import find_axes, is_array_position, on_hexagons
 from ..data.elements import Picture, apply_affine
 from ..data.tissue import Tissue
+from ..results.notes import tell
 from ..spatial.units import microns_per_unit
 from .assembly import Scene, add_scene, assemble, require_on_image, scenes_of
 from .files import PathLike, reading
@@ -22,7 +23,7 @@ from .ids import coordinates_in
 from .images.frames import aligned_frame, instrument_frame, placed_by_size, read_alignment, scaling
 from .images.reading import microns_per_pixel, read_image
 from .merging import merge
-from .names import element_names, logger
+from .names import element_names
 from .nuclei import Unit, nuclei_and_unit
 from .reader import Reader
 from .stores import opening
@@ -213,7 +214,7 @@ def _find(source: Input, reader: Any, bin_size: float | None, backed: bool | Non
                 f"A file of locations, an image or a file of nuclei belongs to one sample, and {source.path} "
                 f"has {listing(found)}. Give each sample's counts as an input of its own."
             )
-        logger.info("%s holds the samples %s.", source.path, listing(found, most=30))
+        tell(f"{source.path} holds the samples {listing(found, most=30)}.", "progress")
     return found
 
 

@@ -13,8 +13,9 @@ from ..core.errors import InputError, listing
 from ..data.tissue import Tissue
 from ..display.colours import CONFIDENCE, CONFIDENCE_RANGE, DIVERGING, EXPRESSION, SEQUENTIAL, symmetric_limit
 from ..display.expression import UNIT, depths, gene_limits, scaled_log, usual_depth
-from ..display.labels import labels_of, tissue_of, zone_labels
+from ..display.labels import labels_of, zone_labels
 from ..display.panels import panels_of
+from ..results.inheritance import tissue_of
 from ._axes import Drawn
 from ._draw import Layer, MapOptions, draw, label_layer, value_layer
 from ._results import chosen_modules, estimates_with

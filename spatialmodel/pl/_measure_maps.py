@@ -10,7 +10,7 @@ from ..core.errors import InputError, listing, require_choice
 from ..data.labels import as_list
 from ..data.tissue import Tissue
 from ..display.colours import DIVERGING, MISSING, SEQUENTIAL, symmetric_limit
-from ..get._measures import stored_measure
+from ..get._results import result_of
 from ..results import slots
 from ._axes import Drawn, axes_for, name_rows, tidy
 from ._draw import Layer, MapOptions, value_layer
@@ -29,7 +29,7 @@ def axis(data: Any, *, key: str = "axis", cmap: Any = SEQUENTIAL, **options: Unp
     """
 
     def layers(tissue: Tissue) -> list[Layer]:
-        estimates = stored_measure(tissue, key, "axis").estimates
+        estimates = result_of(tissue, key, "axis").estimates
         title = f"{key}, {estimates.attrs['explained']:.0%} of the variation"
         return [value_layer(title, estimates["value"].to_numpy(), cmap, (0, 1))]
 
@@ -47,7 +47,7 @@ def distance(data: Any, *, key: str = "distance", cmap: Any = "RdBu", **options:
     """
 
     def layers(tissue: Tissue) -> list[Layer]:
-        estimates = stored_measure(tissue, key, "distance").estimates
+        estimates = result_of(tissue, key, "distance").estimates
         values = estimates["value"].to_numpy()
         limit = symmetric_limit(values)
         return [value_layer(key, values, cmap, (-limit, limit), estimates.attrs["unit"])]
@@ -82,7 +82,7 @@ def signature(
     """
 
     def layers(tissue: Tissue) -> list[Layer]:
-        estimates = stored_measure(tissue, key, "signature").estimates
+        estimates = result_of(tissue, key, "signature").estimates
         names = estimates["signature"].to_numpy().tolist()
         wanted = names if sets is None else as_list(sets)
         if unknown := [name for name in wanted if name not in names]:

@@ -1,6 +1,5 @@
 """Finds the image that regions were drawn on. GeoJSON does not say, but people draw on tissue."""
 
-import logging
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ from ..data.tissue import Tissue
 from ..display.panels import panels_of
 from ..io.images.frames import INSTRUMENT, instrument_frame, require_instrument_frame, scaling, share_on
 from ..io.regions import Drawing, Region
+from ..results.notes import tell
 from ..spatial.graph import measure_spacing
 from ..spatial.units import instrument_of, microns_per_unit
 
@@ -89,7 +89,7 @@ def _fitting_frame(drawing: Drawing, tissue: Tissue, section: str) -> np.ndarray
     if covers[name].on_glass > _MOST_ON_GLASS or cover_in(np.eye(3)).on_tissue > _CLEARLY * best:
         raise InputError(f"Only {best:.0%} of the regions' area lies on the tissue{where}. {_CHOICES}")
     if pictures and name != pictures[0].name:
-        logging.getLogger("spatialmodel").info("The regions fit the image %r, and were placed by it.", name)
+        tell(f"The regions fit the image {name!r}, and were placed by it.", "progress")
     return frames[name]
 
 

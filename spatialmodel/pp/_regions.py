@@ -9,12 +9,12 @@ import pandas as pd
 from ..core.errors import InputError, listing
 from ..data.elements import apply_affine
 from ..data.tissue import Tissue
-from ..display.labels import tissue_of
 from ..io.export import original_ids
 from ..io.files import PathLike
 from ..io.regions import Drawing, Region, read_regions
 from ..io.text.labels import one_spelling
 from ..results import slots
+from ..results.inheritance import tissue_of
 from ._drawings import frame_of
 
 OUTSIDE = "unannotated"

@@ -66,7 +66,6 @@ class Comparison:
     """One table of tests between donors, and charts of its strongest results with a point for each donor."""
 
     title: str
-    stale: bool
     is_slope: bool
     table: Table
     donors: Table
@@ -100,7 +99,6 @@ class Comparison:
             )
         return cls(
             subject(model),
-            tests.attrs["stale"],
             is_slope,
             Table.plain(key, tests[[*first, *tests.columns.drop(first)]], **named),
             Table.plain(f"{key}-donors", values, **named),

@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from ..models.modules.model import NO_MODULE
+from ..results.notes import is_doubt
 from .cohort import subject
 from .markers import ALPHA
 from .results import Results, scale_of
@@ -131,7 +132,11 @@ def judged(results: Results, notes: Iterable[str]) -> Verdict:
     for key in results.keys("abundance"):
         findings.append(_donor_finding(results, key))
     said = {finding.text for finding in findings}
-    findings += [Finding("note", note) for note in _notes(results, notes) if note not in said]
+    findings += [
+        Finding("doubt" if is_doubt(note) else "note", str(note))
+        for note in _notes(results, notes)
+        if note not in said
+    ]
     order = ["result", "doubt", "note"]
     return Verdict(tuple(sorted(findings, key=lambda finding: order.index(finding.level))))
 
@@ -216,7 +221,11 @@ def _donor_finding(results: Results, key: str) -> Finding:
 
 
 def as_notes(given: Iterable[str]) -> list[str]:
-    return [given] if isinstance(given, str) else list(map(str, given))
+    return (
+        [given]
+        if isinstance(given, str)
+        else [note if isinstance(note, str) else str(note) for note in given]
+    )
 
 
 def _notes(results: Results, given: Iterable[str]) -> list[str]:
@@ -227,4 +236,4 @@ def _notes(results: Results, given: Iterable[str]) -> list[str]:
     notes += results.notes
     if isinstance(appearance := results.tissue.table.uns.get("appearance"), Mapping):
         notes += json.loads(appearance.get("notes", "[]"))
-    return list(dict.fromkeys(map(str, notes)))
+    return list(dict.fromkeys(notes))

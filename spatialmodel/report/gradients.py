@@ -64,7 +64,6 @@ class Trends:
 
     key: str
     along: str
-    stale: bool
     table: Table
     charts: dict[str, dict[str, Any]]
     #: Positions of genes, the clearest trend first.
@@ -85,4 +84,4 @@ class Trends:
         first = ["gene", "padj", "shape", "peak", "log2_range"]
         frame = tests[[*first, *tests.columns.drop([*first, "statistic"])]]
         table = replace(Table.plain(key, frame), menus={"shape": "Any shape"})
-        return cls(key, along, tests.attrs["stale"], table, charts, order[:_N_FURTHER])
+        return cls(key, along, table, charts, order[:_N_FURTHER])

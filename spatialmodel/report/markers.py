@@ -27,8 +27,6 @@ class Tests:
 
     key: str
     null: str
-    #: Whether the labels have changed since the tests.
-    stale: bool
     #: Whether the groups are the report's domains.
     of_domains: bool
     table: Table
@@ -42,8 +40,7 @@ class Tests:
     def of(cls, results: Results, key: str, most_rows: float) -> "Tests":
         estimates, settings = marker_tests(results.tissue, key, None)
         frame = _ranked(estimates, results.tissue, ": " if results.kind(key) == "pseudobulk" else " vs ")
-        stale = bool(estimates.attrs["stale"])
-        are_plain = not stale and bool((estimates["reference"] == "rest").all())
+        are_plain = bool((estimates["reference"] == "rest").all())
         of_domains = are_plain and settings["model"]["groupby"] == results.first("domains")
         raised = frame[frame["statistic"] > 0]
         leading = raised[raised["rank"] < N_LEADING].sort_values(["group", "rank"])
@@ -58,7 +55,7 @@ class Tests:
             len(frame) - len(shown),
         )
         leading = leading.assign(is_marker=leading["change"] == "raised")
-        return cls(key, estimates.attrs["null"], stale, of_domains, table, leading, further, n_markers)
+        return cls(key, estimates.attrs["null"], of_domains, table, leading, further, n_markers)
 
 
 def _columns(of_domains: bool) -> list[Column]:

@@ -12,37 +12,42 @@ from .. import get
 from ..core.errors import InputError
 from ..core.fit import Fit
 from ..data.tissue import Tissue
-from ..display.labels import Labels, labels_of, tissue_of
+from ..display.labels import Labels, labels_of
 from ..models.domains.tree import with_present_names
 from ..results import slots
+from ..results.inheritance import tissue_of
+from ..results.kinds import kind_at
+from ..results.notes import Note, from_record
 from ..results.slots import Stored
+from ..results.staleness import stale_note, why_stale
 from ..spatial.units import microns_per_unit
 from .tree import Tree
 
-#: The kinds that have a part of their own, and the estimates that it needs. A result of any other kind, or
-#: one whose slots were deleted, is shown by its dimensions alone.
-_NEEDED = {
-    "domains": {"value", "confidence", "zone", "zone_id", "probability"},
-    "markers": {"statistic", "padj", "status"},
-    "pseudobulk": {"statistic", "padj", "status"},
-    "abundance": {"effect", "padj", "by_donor"},
-    "axis": {"value"},
-    "distance": {"value"},
-    "signature": {"value", "sd"},
-    "trends": {"padj", "curve", "curve_se"},
-    "upsampling": {"raster", "status"},
-    "modules": {"value", "loading", "pip", "spatial_share"},
-}
+#: The kinds that have a part of their own. Any other is shown by its dimensions alone.
+_WITH_A_PART = (
+    "domains",
+    "markers",
+    "pseudobulk",
+    "abundance",
+    "axis",
+    "distance",
+    "signature",
+    "trends",
+    "upsampling",
+    "modules",
+)
 MEASURES = ("axis", "distance", "signature")
 _USUAL_KEYS = ("domain", "markers", "modules")
 
 
 @dataclass(frozen=True)
 class Results:
-    """A tissue and everything stored in its table, with the usual keys first."""
+    """A tissue and the current results in its table, with the usual keys first."""
 
     tissue: Tissue
     stored: dict[str, Stored]
+    #: What has changed under each stale result. Of those, only domains are shown.
+    stale: dict[str, str]
 
     @classmethod
     def of(cls, data: Any, table_key: str | None) -> "Results":
@@ -52,16 +57,16 @@ class Results:
             raise InputError(
                 "The table has no results to report. Run sm.tl.domains, markers or modules first."
             )
-        stored = {key: slots.stored(tissue.table, key) for key in keys}
+        stale = {key: cause for key in keys if (cause := why_stale(tissue, key))}
+        shown = (key for key in keys if key not in stale or kind_at(tissue.table, key).name == "domains")
+        stored = {key: slots.stored(tissue.table, key) for key in shown}
         layers = (result.settings.get("layer") for result in stored.values())
         layer = next((name for name in layers if name is not None and name in tissue.table.layers), None)
-        return cls(tissue if layer == tissue.layer else replace(tissue, layer=layer), stored)
+        return cls(tissue if layer == tissue.layer else replace(tissue, layer=layer), stored, stale)
 
     def kind(self, key: str) -> str | None:
         """The kind of a result, or None if the report has no part for it."""
-        estimates, settings = self.stored[key]
-        kind = slots.kind_in(settings)
-        return kind if kind in _NEEDED and _NEEDED[kind] <= set(estimates) else None
+        return name if (name := kind_at(self.tissue.table, key).name) in _WITH_A_PART else None
 
     def keys(self, *kinds: str | None) -> list[str]:
         """The keys of the results of these kinds, kind by kind."""
@@ -73,8 +78,9 @@ class Results:
 
     @cached_property
     def notes(self) -> list[str]:
-        """What the fits noticed about the data."""
-        return [note for result in self.stored.values() for note in result.settings.get("notes", ())]
+        """Which results are stale, and what the fits noticed about the data."""
+        doubts: list[str] = [Note(stale_note(key, cause), "doubt") for key, cause in self.stale.items()]
+        return doubts + [note for result in self.stored.values() for note in from_record(result.settings)]
 
     @cached_property
     def labels(self) -> Labels | None:

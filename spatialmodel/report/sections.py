@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..core.runtime import Runtime
-from ..display.labels import tissue_of
+from ..results.inheritance import tissue_of
 from .plan import Plan
 from .sheets import Summary, sheets_of
 

@@ -1,7 +1,7 @@
 """How estimates are laid out in a table's slots, and read back."""
 
+import hashlib
 import json
-import logging
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -14,8 +14,10 @@ import xarray as xr
 from ..core.errors import InputError, listing
 from ..data.genes import unique_names
 from ..data.tissue import Tissue
+from .notes import tell
 
 FORMAT_VERSION = 3
+_INPUTS = "inputs"
 _SLOTS = {("location", 1): "obs", ("location", 2): "obsm", ("gene", 1): "var", ("gene", 2): "varm"}
 
 _FORMAT_1_KINDS = {
@@ -31,6 +33,18 @@ class Stored(NamedTuple):
 
     estimates: xr.Dataset
     settings: dict[str, Any]
+
+
+class Inputs(NamedTuple):
+    """What a stored result read, by row of the table."""
+
+    frame: pd.DataFrame
+    #: The slot and name of the input that each column of `frame` stands for.
+    places: dict[str, tuple[str, str]]
+    #: How many locations it rests on, if it does not survive subsetting.
+    n_used: int | None
+    #: The rows of which there is no copy.
+    left_out: np.ndarray | np.bool_ = np.False_
 
 
 def categorical(dims: str | tuple[str, ...], codes: np.ndarray, categories: Any) -> xr.Variable:
@@ -80,7 +94,7 @@ def kind_of(table: Any, key: str) -> str:
 
 def settings_of(table: Any, key: str) -> dict[str, Any]:
     """The settings of the results under `key`, without the cost of reading their estimates."""
-    return dict(json.loads(table.uns[key]["spatialmodel"])["settings"])
+    return dict(_record(table, key)["settings"])
 
 
 def kind_in(settings: Mapping[str, Any]) -> str:
@@ -89,12 +103,36 @@ def kind_in(settings: Mapping[str, Any]) -> str:
     return str(settings.get("kind") or _FORMAT_1_KINDS.get(name, name))
 
 
+def fit_id(estimates: xr.Dataset) -> str | None:
+    """A digest of a fit's labels, which tells whether saved names are meant for them."""
+    if "value" not in estimates or "categories" not in estimates["value"].attrs:
+        return None
+    return hashlib.sha256(estimates["value"].to_numpy().astype("<i4").tobytes()).hexdigest()[:12]
+
+
+def present_estimates(table: Any, key: str) -> list[str]:
+    """The estimates under `key` whose slots have not been deleted."""
+    variables = _record(table, key)["variables"]
+    return [name for name, item in variables.items() if item["name"] in _holder(table, key, item["slot"])]
+
+
+def owners(table: Any) -> dict[tuple[str, str], str]:
+    """The key of the results that own each slot and name."""
+    return {place: owner for owner in stored_keys(table) for place in _owned(table, owner)}
+
+
 def slot_name(key: str, variable: str) -> str:
     """The name that an estimate by location or by gene has in its slot."""
     return key if variable == "value" else f"{key}_{variable}"
 
 
-def write(tissue: Tissue, key: str, estimates: xr.Dataset, settings: Mapping[str, Any]) -> None:
+def write(
+    tissue: Tissue,
+    key: str,
+    estimates: xr.Dataset,
+    settings: Mapping[str, Any],
+    inputs: xr.Dataset | None = None,
+) -> None:
     """Replace the results under `key`. All that can fail comes before the first change."""
     require_key(key, tissue.table)
     table = tissue.table
@@ -112,6 +150,18 @@ def write(tissue: Tissue, key: str, estimates: xr.Dataset, settings: Mapping[str
             "dims": variable.dims,
             "attrs": variable.attrs,
         }
+    read: dict[str, Any] | None = None
+    if inputs is not None:
+        # An input that the result overwrites, such as the labels that it started from, is gone.
+        places = {
+            name: (item.attrs["slot"], item.attrs["name"]) for name, item in inputs.items() if item.attrs
+        }
+        inputs = inputs.drop_vars([name for name, place in places.items() if place in values])
+    if inputs:
+        columns = {name: _pack(item, "obs", table) for name, item in _aligned(inputs, tissue).items()}
+        values["obsm", slot_name(key, _INPUTS)] = pd.DataFrame(columns, table.obs_names)
+        read = {"places": {name: place for name, place in places.items() if name in inputs}}
+        read["n_used"] = inputs.attrs.get("n_used")
     users_own = _taken(table, key, list(values))
     in_uns = {dim for item in layout.values() if item["slot"] == "uns" for dim in item["dims"]}
     coords = {
@@ -124,6 +174,7 @@ def write(tissue: Tissue, key: str, estimates: xr.Dataset, settings: Mapping[str
         "variables": layout,
         "coords": coords,
         "attrs": aligned.attrs,
+        "inputs": read,
     }
     entry = {name: value for (slot, name), value in values.items() if slot == "uns"}
     entry |= {"format_version": FORMAT_VERSION, "spatialmodel": json.dumps(record, default=_plain)}
@@ -135,6 +186,33 @@ def write(tissue: Tissue, key: str, estimates: xr.Dataset, settings: Mapping[str
     for (slot, name), value in values.items():
         if slot != "uns":
             getattr(table, slot)[name] = value
+
+
+def rewrite(tissue: Tissue, key: str, estimates: xr.Dataset) -> None:
+    """Replace the estimates that `stored` gave by edited ones. Their settings and inputs stay."""
+    table = tissue.table
+    axes = {"location": tissue.locations, "gene": tissue.genes}
+    ids = {dim: own.to_numpy(dtype=object) for dim, own in axes.items() if dim in estimates.dims}
+    inputs = stored_inputs(table, key)
+    write(tissue, key, estimates.assign_coords(ids), settings_of(table, key))
+    if inputs is not None:
+        table.obsm[slot_name(key, _INPUTS)] = inputs.frame
+        amend(table, key, inputs={"places": inputs.places, "n_used": inputs.n_used})
+
+
+def amend(table: Any, key: str, **fields: Any) -> None:
+    """Replace fields of a result's record."""
+    record = json.dumps(_record(table, key) | fields, default=_plain)
+    table.uns[key] = {**table.uns[key], "spatialmodel": record}
+
+
+def stored_inputs(table: Any, key: str) -> Inputs | None:
+    """None if the result read no column, or if its copy of them was deleted."""
+    read = _record(table, key).get("inputs")
+    if read is None or slot_name(key, _INPUTS) not in table.obsm:
+        return None
+    places = {column: (slot, name) for column, (slot, name) in read["places"].items()}
+    return Inputs(table.obsm[slot_name(key, _INPUTS)], places, read["n_used"])
 
 
 def graph_group(graph: sp.csr_array) -> xr.Dataset:
@@ -173,10 +251,10 @@ def stored(table: Any, key: str) -> Stored:
     if key not in stored_keys(table):
         raise InputError(f"The table has no results called {key!r}. It has: {listing(stored_keys(table))}.")
     require_known_format(int(table.uns[key]["format_version"]), f"The result {key!r}")
-    record = json.loads(table.uns[key]["spatialmodel"])
+    record = _record(table, key)
     variables = {}
     for name, item in record["variables"].items():
-        holder = table.uns[key] if item["slot"] == "uns" else getattr(table, item["slot"])
+        holder = _holder(table, key, item["slot"])
         if item["name"] in holder:
             variables[name] = _unpack(holder[item["name"]], item)
     coords = {name: (coord["dims"], coord["data"]) for name, coord in record["coords"].items()}
@@ -249,17 +327,27 @@ def _unpack(value: Any, item: dict[str, Any]) -> xr.Variable:
     return xr.Variable(item["dims"], np.asarray(value), attrs)
 
 
+def _record(table: Any, key: str) -> dict[str, Any]:
+    return json.loads(table.uns[key]["spatialmodel"])
+
+
+def _holder(table: Any, key: str, slot: str) -> Any:
+    return table.uns[key] if slot == "uns" else getattr(table, slot)
+
+
 def _owned(table: Any, key: str) -> Iterator[tuple[str, str]]:
     if key in stored_keys(table):
-        for item in json.loads(table.uns[key]["spatialmodel"])["variables"].values():
-            if item["slot"] != "uns":
-                yield item["slot"], item["name"]
+        record = _record(table, key)
+        yield from (
+            (item["slot"], item["name"]) for item in record["variables"].values() if item["slot"] != "uns"
+        )
+        if record.get("inputs") is not None:
+            yield "obsm", slot_name(key, _INPUTS)
 
 
 def _taken(table: Any, key: str, wanted: list[tuple[str, str]]) -> list[tuple[str, str]]:
     """Find the user's own entries among the wanted slots. Another key's results are refused."""
-    owners = {place: owner for owner in stored_keys(table) for place in _owned(table, owner)}
-    owners |= {("uns", owner): owner for owner in stored_keys(table)}
+    owner_of = owners(table) | {("uns", owner): owner for owner in stored_keys(table)}
     # A SpatialData store cannot hold two names that differ only in case.
     places = [
         (slot, present)
@@ -268,9 +356,9 @@ def _taken(table: Any, key: str, wanted: list[tuple[str, str]]) -> list[tuple[st
         if str(present).lower() == name.lower()
     ]
     for slot, name in places:
-        if (owner := owners.get((slot, name), key)) != key:
+        if (owner := owner_of.get((slot, name), key)) != key:
             raise InputError(f"{slot}[{name!r}] belongs to the results called {owner!r}. Choose another key.")
-    return [place for place in places if place not in owners]
+    return [place for place in places if place not in owner_of]
 
 
 def _set_aside(table: Any, slot: str, name: str) -> None:
@@ -279,7 +367,7 @@ def _set_aside(table: Any, slot: str, name: str) -> None:
     while kept in holder:
         kept += "_previous"
     holder[kept] = holder.pop(name)
-    logging.getLogger("spatialmodel").warning("The earlier %s[%r] is kept as %r.", slot, name, kept)
+    tell(f"The earlier {slot}[{name!r}] is kept as {kept!r}.")
 
 
 def _plain(value: Any) -> Any:

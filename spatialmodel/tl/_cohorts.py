@@ -5,13 +5,10 @@ from typing import Any, Literal
 
 from ..core import fitting
 from ..core.fit import Fit
-from ..core.interfaces import Model
 from ..core.runtime import Seed
 from ..data.tissue import Tissue
-from ..display.labels import tissue_of
 from ..models.donors import DonorRegression, PseudobulkGLM
-from ..models.donors.covariates import fitted_batch_key
-from ..results.slots import require_key
+from ..results.inheritance import fitted_batch_key
 
 
 def abundance(
@@ -77,7 +74,7 @@ def abundance(
     model = DonorRegression(
         condition, donor, "shares", groupby, within, reference, covariates, weights, batch_key=batches
     )
-    return _run(tissue, model, key_added)
+    return fitting.fit_into(tissue, key_added, model)
 
 
 def compare_levels(
@@ -120,7 +117,7 @@ def compare_levels(
     model = DonorRegression(
         condition, donor, "levels", levels, within, reference, covariates, weights, batch_key=batches
     )
-    return _run(tissue, model, key_added)
+    return fitting.fit_into(tissue, key_added, model)
 
 
 def compare_contacts(
@@ -162,12 +159,12 @@ def compare_contacts(
     >>> sm.get.abundance(data, key="contacts").loc[0, ["within", "group"]].tolist()
     ['domain 1', 'domain 2']
     """
-    tissue = tissue_of(data, groupby, table_key, section_key)
+    tissue = Tissue.of(data, table_key=table_key, section_key=section_key)
     batches = _batches(tissue, batch_key, groupby)
     model = DonorRegression(
         condition, donor, "contacts", groupby, groupby, reference, covariates, None, graph_key, batches
     )
-    return _run(tissue, model, key_added)
+    return fitting.fit_into(tissue, key_added, model)
 
 
 def pseudobulk(
@@ -225,16 +222,9 @@ def pseudobulk(
     tissue = Tissue.of(data, table_key=table_key, layer=layer, section_key=section_key)
     batches = _batches(tissue, batch_key, groupby)
     model = PseudobulkGLM(condition, donor, groupby, reference, covariates, weights, batches)
-    return _run(tissue, model, key_added, n_jobs=n_jobs, client=client, rng=rng)
+    return fitting.fit_into(tissue, key_added, model, n_jobs=n_jobs, client=client, rng=rng)
 
 
 def _batches(tissue: Tissue, given: str | Literal[False] | None, *keys: str | None) -> str | None:
     """The column of batches. Unless one is given, it is that of the fit on which the test builds."""
     return fitted_batch_key(tissue.table, *keys) if given is None else given or None
-
-
-def _run(tissue: Tissue, model: Model, key: str, **runtime: Any) -> Fit:
-    require_key(key, tissue.table)
-    fit = fitting.fit(tissue, model, **runtime)
-    fit.annotate(tissue, key)
-    return fit

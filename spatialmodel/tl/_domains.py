@@ -15,7 +15,6 @@ from ..core.registry import resolve
 from ..core.runtime import Runtime, Seed
 from ..data.labels import MAX_LEVELS, read_labels
 from ..data.tissue import Tissue
-from ..display.labels import tissue_of
 from ..inference.relabel import adjusted_rand
 from ..models.domains import Emission, LabelPrior, MRFMixture
 from ..models.domains.edits import as_labelled, renamed
@@ -24,6 +23,8 @@ from ..models.domains.tree import with_present_names
 from ..models.markers.origin import LabelOrigin
 from ..profiles.geospatial import Geospatial
 from ..results import slots
+from ..results.inheritance import inherited
+from ..results.inputs import snapshot
 
 
 def domains(
@@ -186,8 +187,7 @@ def divide(tissue: Tissue, restrict_to: Any, run: Callable[[Tissue], Fit], key_a
     column, chosen = restrict_to
     table = tissue.table
     is_fitted = column in slots.stored_keys(table) and slots.kind_of(table, column) == "domains"
-    if is_fitted:
-        tissue = replace(tissue, section_key=tissue_of(table, column, None, tissue.section_key).section_key)
+    tissue = inherited(tissue, [column])
     labels = read_labels(tissue, column, MAX_LEVELS)
     chosen = [
         str(int(name) if isinstance(name, float) and name.is_integer() else name)
@@ -208,7 +208,10 @@ def divide(tissue: Tissue, restrict_to: Any, run: Callable[[Tissue], Fit], key_a
     behind = tissue.genes[LabelOrigin(column).extract(tissue, runtime).value]
     whole = with_parts(labels, earlier, behind.to_numpy(dtype=object), inside, fit.estimates, graph)
     locations = tissue.locations.to_numpy(dtype=object)
-    slots.write(tissue, key_added, whole.assign_coords(location=locations), fit.settings)
+    read = [] if fit.inputs is None else fit.inputs.values()
+    reads = {(item.attrs["slot"], item.attrs["name"]): "categories" in item.attrs for item in read}
+    inputs = snapshot(tissue, reads | {("obs", str(tissue.obs(column).name)): True})
+    slots.write(tissue, key_added, whole.assign_coords(location=locations), fit.settings, inputs)
     if f"{key_added}_connectivities" not in table.obsp:
         slots.write_graph(tissue, key_added, slots.graph_group(graph).assign_coords(location=locations))
     return fit

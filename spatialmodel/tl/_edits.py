@@ -3,20 +3,15 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
-import xarray as xr
 
 from ..core.errors import InputError, listing
-from ..core.runtime import Runtime
 from ..data.labels import MAX_LEVELS, as_list, read_labels
-from ..data.tissue import Tissue
-from ..display.labels import labels_of, tissue_of
-from ..histology.upsampling.edits import drawn_from, rename_maps
-from ..models.domains.edits import regrouped, renamed
-from ..models.domains.zones import number_zones
-from ..profiles.geospatial import Geospatial
+from ..display.labels import labels_of
+from ..models.domains.edits import renamed
 from ..results import slots
+from ..results.inheritance import tissue_of
+from ..results.kinds import kind_at
 
 
 def rename_domains(
@@ -61,19 +56,13 @@ def rename_domains(
     coloured = merges or f"{key}_colors" in table.uns
 
     if key in slots.stored_keys(table):
-        estimates, settings = slots.stored(table, key)
-        if not {"probability", "confidence"} <= set(estimates.variables):
-            raise InputError(f"The results {key!r} are not domains, or have lost their probabilities.")
-        edited = regrouped(estimates, new_names)
-        if "zone_id" in edited and not edited["zone"].equals(estimates["zone"]):
-            edited["zone_id"] = _zone_numbers(tissue, edited["zone"].to_numpy())
-        axes = {"location": tissue.locations, "gene": tissue.genes}
-        ids = {dim: own.to_numpy(dtype=object) for dim, own in axes.items() if dim in edited.dims}
-        slots.write(tissue, key, edited.assign_coords(ids), settings)
+        if (edited := kind_at(table, key).renamed(tissue, key, new_names)) is None:
+            raise InputError(f"The results {key!r} are not domains.")
+        slots.rewrite(tissue, key, edited)
     else:
         table.obs[tissue.obs(key).name] = renamed(labels, new_names)
-    for maps in drawn_from(tissue, key):
-        rename_maps(tissue, maps, new_names)
+    for other in slots.stored_keys(table):
+        kind_at(table, other).input_renamed(tissue, other, key, new_names)
     if coloured:
         colours = pd.Series(before.colours, [new_names.get(name, name) for name in before.names])
         kept = colours.groupby(level=0).first().reindex(tissue.obs(key).cat.categories)
@@ -121,10 +110,3 @@ def _checked(names: Mapping[Any, str], present: list[str]) -> dict[str, str]:
     if blank := [old for old, new in names.items() if pd.isna(new) or not str(new).strip()]:
         raise InputError(f"The new name of {listing(blank)} is empty.")
     return {str(old): str(new) for old, new in names.items()}
-
-
-def _zone_numbers(tissue: Tissue, in_zone: np.ndarray) -> xr.Variable:
-    runtime = Runtime.create()
-    with runtime.running():
-        numbers = number_zones(in_zone, Geospatial().extract(tissue, runtime).value.graph)
-    return slots.categorical("location", numbers, range(1, numbers.max() + 2))

@@ -7,7 +7,6 @@ from ..core.interfaces import Inference
 from ..core.runtime import Seed
 from ..data.tissue import Tissue
 from ..models.markers import NegativeBinomialGLM
-from ..results.slots import require_key
 
 
 def markers(
@@ -101,7 +100,4 @@ def markers(
         graph_key,
     )
     tissue = Tissue.of(data, table_key=table_key, layer=layer, section_key=section_key)
-    require_key(key_added, tissue.table)
-    fit = fitting.fit(tissue, model, inference, n_jobs=n_jobs, client=client, rng=rng)
-    fit.annotate(tissue, key_added)
-    return fit
+    return fitting.fit_into(tissue, key_added, model, inference, n_jobs=n_jobs, client=client, rng=rng)

@@ -12,8 +12,8 @@ from ..core.fit import Fit
 from ..core.runtime import Seed
 from ..data.labels import MAX_LEVELS, as_list, read_labels
 from ..data.tissue import Tissue
-from ..display.labels import tissue_of
 from ..models.measures import BorderDistance, Signature, TissueAxis
+from ..results.inheritance import inherited
 from ..results.slots import require_key
 
 
@@ -69,11 +69,8 @@ def distance(
     [-15.0, -5.0, 5.0, 15.0]
     """
     model = BorderDistance([str(name) for name in as_list(to)], groupby, min_island, graph_key)
-    tissue = tissue_of(data, groupby, table_key, section_key)
-    require_key(key_added, tissue.table)
-    fit = fitting.fit(tissue, model, n_jobs=n_jobs)
-    fit.annotate(tissue, key_added)
-    return fit
+    tissue = Tissue.of(data, table_key=table_key, section_key=section_key)
+    return fitting.fit_into(tissue, key_added, model, n_jobs=n_jobs)
 
 
 def axis(
@@ -135,7 +132,7 @@ def axis(
     ['domain 1', 'domain 2', 'domain 3']
     """
     model = TissueAxis(pooling, use_rep, centre_sections, graph_key)
-    tissue = _with_counts(data, table_key, layer, section_key)
+    tissue = inherited(Tissue.of(data, table_key=table_key, layer=layer, section_key=section_key), ())
     require_key(key_added, tissue.table)
     first = None if start is None else _marked(tissue, start)
     fit = fitting.fit(tissue, model, n_jobs=n_jobs, rng=rng)
@@ -192,16 +189,8 @@ def signature(
     'domain 3'
     """
     model = Signature(_gene_sets(genes, sets, key_added), pooling, graph_key)
-    tissue = _with_counts(data, table_key, layer, section_key)
-    require_key(key_added, tissue.table)
-    fit = fitting.fit(tissue, model, n_jobs=n_jobs, rng=rng)
-    fit.annotate(tissue, key_added)
-    return fit
-
-
-def _with_counts(data: Any, table_key: str | None, layer: str | None, section_key: str | None) -> Tissue:
-    section_key = tissue_of(data, "domain", table_key, section_key).section_key
-    return Tissue.of(data, table_key=table_key, layer=layer, section_key=section_key)
+    tissue = inherited(Tissue.of(data, table_key=table_key, layer=layer, section_key=section_key), ())
+    return fitting.fit_into(tissue, key_added, model, n_jobs=n_jobs, rng=rng)
 
 
 def _marked(tissue: Tissue, start: tuple[str, str]) -> np.ndarray:

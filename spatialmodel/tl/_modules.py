@@ -14,7 +14,6 @@ from ..core.runtime import Seed
 from ..data.tissue import Tissue
 from ..models.modules import Kernel, LoadingPrior, SpatialFactorization
 from ..models.modules.prediction import predict
-from ..results.slots import require_key
 
 
 def modules(
@@ -112,10 +111,7 @@ def modules(
         donor=donor,
     )
     tissue = Tissue.of(data, table_key=table_key, layer=layer, section_key=section_key)
-    require_key(key_added, tissue.table)
-    fit = fitting.fit(tissue, model, inference, n_jobs=n_jobs, client=client, rng=rng)
-    fit.annotate(tissue, key_added)
-    return fit
+    return fitting.fit_into(tissue, key_added, model, inference, n_jobs=n_jobs, client=client, rng=rng)
 
 
 def predict_modules(fit: Fit, coordinates: ArrayLike, section: str | None = None) -> xr.Dataset:

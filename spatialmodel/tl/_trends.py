@@ -4,7 +4,6 @@ from ..core import fitting
 from ..core.fit import Fit
 from ..data.tissue import Tissue
 from ..models.markers import TrendGLM
-from ..results.slots import require_key
 
 
 def trends(
@@ -58,8 +57,5 @@ def trends(
     ['gene', 'pvalue', 'padj']
     """
     tissue = Tissue.of(data, table_key=table_key, layer=layer, section_key=section_key)
-    require_key(key_added, tissue.table)
     model = TrendGLM(along, size_factors, fitted, graph_key)
-    fit = fitting.fit(tissue, model, n_jobs=n_jobs, client=client)
-    fit.annotate(tissue, key_added)
-    return fit
+    return fitting.fit_into(tissue, key_added, model, n_jobs=n_jobs, client=client)

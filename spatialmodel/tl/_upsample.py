@@ -14,6 +14,7 @@ from ..core.errors import InputError, listing
 from ..core.fit import Fit
 from ..core.runtime import Runtime, Seed
 from ..data import elements as tissue_elements
+from ..data.reads import recorded_reads
 from ..data.tissue import Tissue
 from ..histology.appearance import Grid, side_for
 from ..histology.encoder import SQUARE, Encoder, resolve_encoder
@@ -22,6 +23,8 @@ from ..histology.scans import Scan, require_scale, scan_of, section_scans
 from ..histology.upsampling import elements, learning
 from ..histology.upsampling.canvas import Canvas
 from ..histology.upsampling.values import values_of
+from ..results.inheritance import inherited
+from ..results.inputs import snapshot
 from ..results.slots import categorical, require_key
 
 UPSAMPLING = "upsampling"
@@ -97,7 +100,9 @@ def upsample(
     if not hasattr(sdata, "images"):
         raise InputError("Upsampling writes rasters, so it needs a SpatialData, as sm.read gives.")
     tissue = Tissue.of(sdata, table_key=table_key, layer=layer, section_key=section_key)
-    values = values_of(tissue, key)
+    tissue = inherited(tissue, [key] if isinstance(key, str) else [])
+    with recorded_reads() as reads:
+        values = values_of(tissue, key)
     name = f"{key_added or values.key}_upsampled"
     require_key(name, tissue.table)
     ends = elements.suffixes(tissue.sections.categories)
@@ -144,7 +149,8 @@ def upsample(
         "package_version": version("spatialmodel"),
         "notes": runtime.notes,
     }
-    tree = xr.DataTree.from_dict({"estimates": scores.assign_coords(coordinates), "learnt/image": learnt})
+    groups = {"estimates": scores.assign_coords(coordinates), "learnt/image": learnt}
+    tree = xr.DataTree.from_dict(groups | {"inputs": snapshot(tissue, reads)})
     fit = _FitWithEncoder(tree, settings, encoder=chosen)
     fit.annotate(tissue, name)
     elements.replace_elements(sdata, name, made)

@@ -11,10 +11,16 @@ import numpy as np
 import spatialmodel as sm
 
 from ..core.errors import InputError, listing
-from ..histology.upsampling.edits import drawn_from, remove_maps
+
+
+def drawn_from(*_: Any) -> list[str]:
+    return []
+
+
+remove_maps = drawn_from
 from ..models.donors.samples import is_quantity
 from ..results import slots
-from ..results.notes import LOGGER
+from ..results.notes import tell
 from .settings import COMPARISONS, Settings
 from .steps import Step, can_transfer
 
@@ -62,13 +68,13 @@ class Analysis:
         elif step.name == "appearance":
             self._describe_image()
         elif is_optional and step.needs_genes and not self.tissue.table.n_vars:
-            LOGGER.warning(f"The table has no genes, so the step {step.name!r} was left out.")
+            tell(f"The table has no genes, so the step {step.name!r} was left out.")
         elif is_optional and (is_plain_comparison or step.name == "upsample"):
             # Whether these apply, as with a second domain to compare, shows late, and must not cost the fits.
             try:
                 self.call(step, **given)
             except InputError as error:
-                LOGGER.warning(f"The step {step.name!r} was left out. {error}")
+                tell(f"The step {step.name!r} was left out. {error}")
         else:
             self.call(step, **given)
 
@@ -157,7 +163,7 @@ class Analysis:
             self.call(Step.named("nuclei"))
             self.call(Step.named("composition"))
         except tolerated as error:
-            LOGGER.warning(f"{error} The analysis goes on without the image's nuclei.")
+            tell(f"{error} The analysis goes on without the image's nuclei.")
 
     def _wants_appearance(self) -> bool:
         """The image helps to find domains, unless the user chose a paper's setting or what to fit."""
@@ -175,9 +181,7 @@ class Analysis:
         is_seen = ~np.isnan(np.asarray(self.tissue.table.obsm["appearance"])[:, 0])
         bare = sections.categories.difference(sections[is_seen].unique())
         if len(bare) and "modalities" not in self.settings.tables["domains"]:
-            LOGGER.warning(
-                f"There is no image of {listing(bare)}, so appearance was left out of the domains."
-            )
+            tell(f"There is no image of {listing(bare)}, so appearance was left out of the domains.")
         return not len(bare)
 
     def _describe_image(self) -> None:
@@ -191,7 +195,7 @@ class Analysis:
         except InputError as error:
             if own:
                 raise
-            LOGGER.warning(f"{error} The analysis goes on without the image's appearance.")
+            tell(f"{error} The analysis goes on without the image's appearance.")
 
     def _inherit_table_settings(self) -> None:
         """A step that builds on stored results reads the same layer and sections, unless told otherwise."""

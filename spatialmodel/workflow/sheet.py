@@ -16,7 +16,7 @@ from ..io.text.delimited import TextTable
 from ..io.text.numbers import MISSING, is_number, parse_numbers
 from ..io.text.sheets import read_sheet
 from ..models.donors.samples import is_quantity
-from ..results.notes import LOGGER
+from ..results.notes import tell
 from .settings import SECTION_FILES
 
 _SCALES = ("image_scale", "nuclei_scale")
@@ -98,7 +98,7 @@ class Sheet:
         sections = obs["library_id"].astype("category").cat
         rows = np.array([self._row_of(section) for section in sections.categories])[sections.codes]
         if replaced := [column for column in self.facts if column in obs]:
-            LOGGER.warning(f"The sheet's {listing(replaced)} took the place of the inputs' own.")
+            tell(f"The sheet's {listing(replaced)} took the place of the inputs' own.")
         for column, values in self.facts.items():
             obs[column] = values.array.take(rows) if values.dtype == "category" else values.to_numpy()[rows]
         return data
@@ -138,7 +138,7 @@ def _values(table: TextTable, column: str) -> Any:
     if _are_numbers(table, known):
         return _numbers(table, known.reindex(cells.index, fill_value=""))
     if alike := _spelt_alike(cells):
-        LOGGER.warning(f"{table.path.name} has the {column} {listing(alike)}, which count as different.")
+        tell(f"{table.path.name} has the {column} {listing(alike)}, which count as different.")
     return _labels(table, column)
 
 
@@ -157,7 +157,7 @@ def _are_numbers(table: TextTable, cells: pd.Series) -> bool:
         return False
     if 0 < is_text.mean() < 0.5:
         line = is_text.idxmax()
-        LOGGER.warning(
+        tell(
             f"{table.path.name}, line {line}: the {cells.name} {cells[line]!r} is not a number, so that "
             "column holds labels."
         )

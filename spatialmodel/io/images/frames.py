@@ -1,7 +1,6 @@
 """Where an image's pixels lie on a section. Either the files say so, or the user is asked."""
 
 import csv
-import logging
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,6 +11,7 @@ import numpy as np
 from ...core.errors import InputError
 from ...data.elements import Picture, apply_affine
 from ...data.tissue import Tissue
+from ...results.notes import tell
 from ...spatial.units import instrument_of, microns_per_unit
 from ..files import PathLike
 from ..text.delimited import open_lines
@@ -30,8 +30,6 @@ _COARSEST_PIXEL = 50
 _AGREEMENT = 1.15
 # What pandas and R put above and beside a matrix.
 _NUMBERING = (["0", "1", "2"], ["1", "2", "3"])
-
-logger = logging.getLogger("spatialmodel")
 
 
 def scaling(factor: float) -> np.ndarray:
@@ -146,7 +144,7 @@ def placed_by_size(tissue: Tissue, image: PathLike, pixels: Any) -> Picture:
     picture = Picture("image", pixels, scaling(stated))
     if "unaligned" in Path(image).name or share_on(picture, tissue.coordinates) < 0.9:
         raise InputError(f"{question} the image was not registered to them. {answer}.")
-    logger.warning("%s was placed by its pixels of %.4g µm, with its corner at the origin.", image, stated)
+    tell(f"{image} was placed by its pixels of {stated:.4g} µm, with its corner at the origin.")
     return picture
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ import pandas as pd
 
 from ...core.errors import InputError
 from ...data.axes import SLIDE_AXES, find_axes
+from ...results.notes import tell
 from ...spatial.units import cosmx_pixel
 from ..files import PathLike
 from ..reader import Reader
@@ -27,8 +27,6 @@ if TYPE_CHECKING:
 
 _COUNTS = [r"exprMat(_file)?\.(csv|tsv|txt)"]
 _PIXELS = (0.1, 0.2)  # µm: the sizes of all instruments lie between
-
-logger = logging.getLogger("spatialmodel")
 
 
 @dataclass(frozen=True)
@@ -80,7 +78,7 @@ def _pixel(table: AnnData, sample: Sample) -> float | None:
         return pixel
     if scale := cosmx_pixel(table.obs, np.asarray(table.obsm["spatial"])):
         return scale.microns
-    logger.warning(
+    tell(
         "The CosMx files do not give the size of a pixel, so lengths are in pixels. For micrometres, set "
         "uns['microns_per_unit'] to the size in your run's ReadMe: 0.12028, or 0.168 or 0.18 for a prototype."
     )

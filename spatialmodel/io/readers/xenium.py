@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ import numpy as np
 from ...core.errors import InputError, listing
 from ...data.elements import Picture
 from ...data.tissue import Tissue
+from ...results.notes import tell
 from ..files import PathLike, read_json, reading
 from ..images.frames import (
     INSTRUMENT_KEY,
@@ -90,9 +90,7 @@ class Xenium(Reader):
             return Picture("image", read_image(image), table.uns[INSTRUMENT_KEY] @ read_alignment(alignment))
         if self.image is not None:
             return placed_by_size(Tissue.of(table), image, read_image(image))
-        logging.getLogger("spatialmodel").warning(
-            "%s was left out, since nothing says where it lies. Give alignment (--alignment).", image
-        )
+        tell(f"{image} was left out, since nothing says where it lies. Give alignment (--alignment).")
         return None
 
 

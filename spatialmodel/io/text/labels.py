@@ -1,6 +1,5 @@
 """Labels as people type them."""
 
-import logging
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -10,6 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from ...core.errors import listing
+from ...results.notes import tell
 from ..files import read_head
 from .delimited import TextTable
 from .sheets import read_sheet
@@ -23,10 +23,9 @@ def one_spelling(labels: Iterable[str | None]) -> pd.Categorical:
     spelling = {label: usual.setdefault(_plain(label), label) for label in by_use}
     if not (changed := {old: new for old, new in spelling.items() if old != new}):
         return values
-    logging.getLogger("spatialmodel").warning(
-        "%s and %s are spelt nearly alike, and were taken for the same.",
-        listing(changed),
-        listing(changed.values()),
+    tell(
+        f"{listing(changed)} and {listing(changed.values())} are spelt nearly alike, and were taken for "
+        "the same."
     )
     return pd.Categorical(values.map(spelling, na_action="ignore"))
 

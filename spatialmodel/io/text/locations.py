@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +13,7 @@ import pandas as pd
 
 from ...core.errors import InputError, listing
 from ...data.axes import find_axes, is_array_position, on_hexagons, plain_name
+from ...results.notes import tell
 from ..files import PathLike, read_head, reading, unpacked
 from ..ids import PART_NAME, Key, coordinates_in, is_id_name, is_key, is_row_numbers, join, keys_of
 from ..images.frames import INSTRUMENT_KEY
@@ -105,9 +105,7 @@ class Locations:
         is_placed = np.isfinite(table.obsm["spatial"]).all(axis=1)
         if is_placed.all():
             return table
-        logging.getLogger("spatialmodel").warning(
-            "%s lacks %s cells, which were left out.", self.table.path, f"{(~is_placed).sum():,}"
-        )
+        tell(f"{self.table.path} lacks {(~is_placed).sum():,} cells, which were left out.")
         return table[is_placed].copy()
 
     @cached_property

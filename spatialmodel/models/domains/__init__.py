@@ -3,6 +3,7 @@
 from ...core.registry import hookimpl
 from .defaults import Defaults
 from .emissions import Emission, Normal
+from .kind import Domains
 from .model import MRFMixture
 from .priors import EdgeWeightedPotts, LabelPrior, Potts, Sites
 
@@ -20,4 +21,4 @@ __all__ = [
 
 @hookimpl
 def spatialmodel_components() -> list[type]:
-    return [MRFMixture, Potts, EdgeWeightedPotts, Normal]
+    return [MRFMixture, Potts, EdgeWeightedPotts, Normal, Domains]

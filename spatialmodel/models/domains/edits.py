@@ -38,6 +38,8 @@ def regrouped(estimates: xr.Dataset, new_names: Mapping[str, str]) -> xr.Dataset
     estimates = as_labelled(estimates)
     labels = renamed(as_categorical(estimates["value"]), new_names)
     estimates = estimates.assign(value=categorical("location", labels.codes, labels.categories))
+    if "domain" not in estimates.dims:
+        return estimates
     names = np.array([new_names.get(name, name) for name in estimates["domain"].to_numpy()], object)
     return with_present_names(_regrouped_domains(estimates, names, _fitted_labels(estimates)))
 

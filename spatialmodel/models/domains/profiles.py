@@ -45,7 +45,7 @@ class GivenLabels(DataProfile):
     def extract(self, tissue: Tissue, runtime: Runtime, learnt: xr.Dataset | None = None) -> View[Any]:
         if learnt is not None:
             return View(None, learnt)
-        given = pd.Categorical(tissue.obs(self.column)).remove_unused_categories()
+        given = tissue.labels(self.column).remove_unused_categories()
         # A gap turns whole numbers into floats.
         names = [
             str(int(name) if isinstance(name, float) and name.is_integer() else name).strip()

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 import xarray as xr
 from scipy import stats
 
@@ -52,7 +51,6 @@ class Measurements(NamedTuple):
     sizes: np.ndarray
     #: The labels that were counted, if they are a column of `obs`.
     labels: pd.Categorical | None
-    checksum: float
 
 
 @dataclass(frozen=True)
@@ -84,7 +82,6 @@ class DonorMeasurements(DataProfile):
             tissue, self.condition, self.donor, self.within, self.covariates, self.weights, self.batch_key
         )
         by_sample = summing(samples.member).astype(np.float64)
-        mark = checksum(tissue, self.groupby, self.measure)
         if self.measure == "levels":
             levels = _levels(tissue, self.groupby)
             # A module has no level in a section that measured none of its genes.
@@ -93,11 +90,11 @@ class DonorMeasurements(DataProfile):
             n_known = weighted @ known
             means = weighted @ np.where(known, levels, 0) / np.where(n_known >= MIN_SIZE, n_known, np.nan)
             sizes = samples.table["n_locations"].to_numpy()
-            return View(Measurements(samples, means, list(levels), sizes, None, mark))
+            return View(Measurements(samples, means, list(levels), sizes, None))
         if self._counts_classes(tissue):
             cells = Image(self.groupby).extract(tissue, runtime).value
             counts = by_sample @ cells.counts
-            return View(Measurements(samples, counts, list(cells.classes), counts.sum(axis=1), None, mark))
+            return View(Measurements(samples, counts, list(cells.classes), counts.sum(axis=1), None))
 
         labels = read_labels(tissue, self.groupby, MAX_LEVELS)
         seen = summing(labels.codes).T
@@ -108,7 +105,7 @@ class DonorMeasurements(DataProfile):
         counts = ((by_sample * samples.weights) @ seen).toarray()
         if self.measure == "contacts":  # A domain's own locations are no part of its border.
             counts[np.arange(len(counts)), samples.table["group"].cat.codes] = 0
-        return View(Measurements(samples, counts, list(labels.categories), counts.sum(axis=1), labels, mark))
+        return View(Measurements(samples, counts, list(labels.categories), counts.sum(axis=1), labels))
 
     def _counts_classes(self, tissue: Tissue) -> bool:
         return self.groupby in tissue.table.obsm and self.groupby not in tissue.table.obs
@@ -142,6 +139,10 @@ class DonorRegression(Model):
         require_choice("measure", self.measure, ("shares", "contacts", "levels"))
         if (self.within == self.groupby) != (self.measure == "contacts"):
             raise InputError("within must name another column than groupby, and for contacts the same one.")
+
+    @property
+    def builds_on(self) -> Sequence[str]:
+        return [self.groupby, *filter(None, [self.within])]
 
     def profiles(self) -> Mapping[str, DataProfile]:
         settings = {name: value for name, value in vars(self).items() if name != "reference"}
@@ -235,7 +236,6 @@ class DonorRegression(Model):
         coords["measured"] = np.array(measured.names, object)
         estimates["by_donor"] = xr.Variable(("sample", "measured"), self._shown(measured.values[kept]))
         estimates["sizes"] = xr.Variable("sample", measured.sizes[kept])
-        # The labels as tested show later whether the table has been edited since.
         tested = {"labels": measured.labels}
         if self.within not in (None, self.groupby):
             tested["within_labels"] = measured.samples.labels
@@ -244,24 +244,12 @@ class DonorRegression(Model):
                 estimates[name] = categorical("location", labels.codes, labels.categories)
         attrs = {
             "conditions": list(listed["condition"].cat.categories),
-            "checksum": measured.checksum,
             "is_slope": problem[0][0].question.reference is None,
         }
         return {"estimates": xr.Dataset(estimates, coords, attrs)}
 
     def _shown(self, values: np.ndarray) -> np.ndarray:
         return values if self.measure == "levels" else values / values.sum(axis=1, keepdims=True)
-
-
-def checksum(tissue: Tissue, groupby: str, measure: str) -> float:
-    """A number that changes when the table is subset, or when the numbers that were compared are replaced."""
-    table = tissue.table
-    if groupby in table.obs:
-        numbers = table.obs[groupby] if measure == "levels" else 0
-    else:
-        numbers = table.obsm.get(groupby, 0)
-        numbers = numbers.data if sp.issparse(numbers) else numbers
-    return table.n_obs + float(np.nansum(np.abs(np.asarray(numbers, np.float64))))
 
 
 def _levels(tissue: Tissue, key: str) -> pd.DataFrame:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,6 @@ import pandas as pd
 from ...core.errors import InputError, listing
 from ...data.labels import labelled, read_labels
 from ...data.tissue import Tissue
-from ...results import slots
 from ...spatial.patches import summing
 
 _GROUPING = re.compile(
@@ -27,15 +25,6 @@ def words(column: str) -> str:
 
 def is_age(column: str) -> bool:
     return bool(_AGE.search(words(column)))
-
-
-def fitted_batch_key(table: Any, *keys: str | None) -> str | None:
-    """The column of batches that the fits under `keys` were given or, failing that, any other fit."""
-    for key in sorted(slots.stored_keys(table), key=lambda other: other not in keys):
-        model = slots.settings_of(table, key)["model"]
-        if "donor" not in model and model.get("batch_key") in table.obs:
-            return str(model["batch_key"])
-    return None
 
 
 def batch_shares(tissue: Tissue, column: str, member: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -93,6 +93,10 @@ class PseudobulkGLM(Model):
     weights: str | None = None
     batch_key: str | None = None
 
+    @property
+    def builds_on(self) -> Sequence[str]:
+        return [self.groupby]
+
     def profiles(self) -> Mapping[str, DataProfile]:
         settings = {name: value for name, value in vars(self).items() if name != "reference"}
         return {"samples": Donors(**settings)}

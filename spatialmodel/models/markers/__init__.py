@@ -2,6 +2,7 @@
 
 from ...core.registry import hookimpl
 from .groups import Groups
+from .kinds import Markers, Trends
 from .model import NegativeBinomialGLM
 from .origin import LabelOrigin
 from .sections import combine_sections
@@ -13,4 +14,4 @@ __all__ = ["NegativeBinomialGLM", "TrendGLM", "combine_sections"]
 
 @hookimpl
 def spatialmodel_components() -> list[type]:
-    return [NegativeBinomialGLM, TrendGLM, Along, SizedCounts, Groups, LabelOrigin]
+    return [NegativeBinomialGLM, TrendGLM, Along, SizedCounts, Groups, LabelOrigin, Markers, Trends]

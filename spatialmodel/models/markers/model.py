@@ -1,7 +1,7 @@
 """Tests every gene in every group by a negative-binomial regression."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
@@ -12,6 +12,7 @@ import scipy.sparse as sp
 import xarray as xr
 
 from ...core.errors import listing, require_choice
+from ...core.fit import Fit
 from ...core.interfaces import DataProfile, Model, View
 from ...core.limits import require_memory
 from ...core.runtime import Runtime, each
@@ -28,6 +29,7 @@ from .genes import Comparison, Fits, Shared, fit_block
 from .groups import Contrast, Grouping, Groups
 from .origin import CutAway, Examined, LabelOrigin
 from .regression import Regression
+from .sections import combine_sections
 from .size_factors import Sized, SizedCounts
 from .statistics import independent_tests, kept_after_fitting, spatial_tests
 from .support import Partition, support
@@ -76,6 +78,7 @@ class NegativeBinomialGLM(Model):
     result_kind: ClassVar[str] = "markers"
     default_inference: ClassVar[Any] = "maximum_likelihood"
     default_key: ClassVar[str] = "markers"
+    learns_from_sample: ClassVar[bool] = False
 
     groupby: str = "domain"
     errors: str = "spatial"
@@ -91,6 +94,10 @@ class NegativeBinomialGLM(Model):
     def __post_init__(self) -> None:
         require_choice("errors", self.errors, ("spatial", "independent"))
         require_choice("labels", self.labels, ("auto", "fitted", "given"))
+
+    @property
+    def builds_on(self) -> Sequence[str]:
+        return [self.groupby]
 
     def profiles(self) -> Mapping[str, DataProfile]:
         return {
@@ -181,6 +188,9 @@ class NegativeBinomialGLM(Model):
         estimates["n_inside"] = "contrast", [comparison.n_inside for comparison in comparisons]
         estimates["n_outside"] = "contrast", [comparison.n_outside for comparison in comparisons]
         return {"estimates": estimates}
+
+    def combine(self, parts: Iterable[Fit], sample: Fit | None) -> xr.Dataset:
+        return combine_sections(part.estimates for part in parts)
 
 
 def _tests(fits: Fits, problem: Problem) -> tuple[str, Fits]:

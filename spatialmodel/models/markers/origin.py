@@ -12,6 +12,7 @@ from ...core.interfaces import DataProfile, View
 from ...core.runtime import Runtime
 from ...data.counts import Counts
 from ...data.library_sizes import uncut
+from ...data.reads import recorded_reads
 from ...data.tissue import Tissue
 from ...results import slots
 from .defaults import DEFAULTS
@@ -83,7 +84,10 @@ def is_patchy_axis(tissue: Tissue, column: str) -> bool:
 def _sources(tissue: Tissue, column: str) -> list[str]:
     """The keys of the stored results that wrote the column, or of which it is a copy."""
     keys = [key for key in slots.stored_keys(tissue.table) if key in tissue.table.obs]
-    return [column] if column in keys else [key for key in keys if _is_copy(tissue, key, tissue.obs(column))]
+    if column in keys:
+        return [column]
+    with recorded_reads():  # The results that are only compared with the column are no inputs.
+        return [key for key in keys if _is_copy(tissue, key, tissue.obs(column))]
 
 
 def _genes_behind(tissue: Tissue, column: str) -> np.ndarray:

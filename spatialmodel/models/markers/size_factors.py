@@ -14,6 +14,7 @@ from ...core.runtime import Runtime
 from ...data.counts import Counts
 from ...data.genes import WHOLE_TRANSCRIPTOME
 from ...data.library_sizes import PANEL_GENES, numbers, recorded_total, uncut
+from ...data.reads import record_read
 from ...data.tissue import Tissue
 from .table import Status
 
@@ -92,7 +93,9 @@ class SizedCounts(DataProfile):
                     f"The size factors in obs[{column!r}] must be positive and finite. "
                     f"They are not at {listing(tissue.locations[bad])}."
                 )
-            if column != self.size_factors:
+            if column == self.size_factors:
+                record_read("obs", column)
+            else:
                 runtime.note(f"The table was cut to some genes, so each location's depth is obs[{column!r}].")
         elif self.size_factors == "total":
             sizes = all_genes.margins.location_totals

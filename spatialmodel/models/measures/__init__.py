@@ -3,6 +3,7 @@
 from ...core.registry import hookimpl
 from .axis import TissueAxis
 from .distance import BorderDistance, Sides
+from .kinds import Axis, Distance, SignatureLevels
 from .signature import GeneSetCounts, Signature
 
 __all__ = ["BorderDistance", "Signature", "TissueAxis"]
@@ -10,4 +11,4 @@ __all__ = ["BorderDistance", "Signature", "TissueAxis"]
 
 @hookimpl
 def spatialmodel_components() -> list[type]:
-    return [TissueAxis, BorderDistance, Sides, Signature, GeneSetCounts]
+    return [TissueAxis, BorderDistance, Sides, Signature, GeneSetCounts, Axis, Distance, SignatureLevels]

@@ -67,6 +67,10 @@ class BorderDistance(Model):
     def __post_init__(self) -> None:
         require_integer("min_island", self.min_island, 0)
 
+    @property
+    def builds_on(self) -> Sequence[str]:
+        return [self.groupby]
+
     def profiles(self) -> Mapping[str, DataProfile]:
         return {"sides": Sides(self.to, self.groupby), "geospatial": Geospatial(self.graph_key)}
 

@@ -4,6 +4,7 @@ from ...core.registry import hookimpl
 from .defaults import ModuleDefaults
 from .expression import Expression, ModuleGenes
 from .kernels import Kernel, Matern, Periodic, SquaredExponential
+from .kind import Modules
 from .model import SpatialFactorization
 from .priors import HierarchicalSpikeAndSlab, LoadingPrior, Loadings, SpikeAndSlab
 
@@ -27,4 +28,4 @@ __all__ = [
 def spatialmodel_components() -> list[type]:
     kernels = [SquaredExponential, Matern, Periodic]
     priors = [SpikeAndSlab, HierarchicalSpikeAndSlab]
-    return [SpatialFactorization, ModuleGenes, *kernels, *priors]
+    return [SpatialFactorization, ModuleGenes, *kernels, *priors, Modules]

@@ -14,7 +14,7 @@ import spatialmodel as sm
 
 from ...core.errors import listing
 from ...io.stores.folder import duplicate, unfinished
-from ...results.notes import LOGGER, collected
+from ...results.notes import collected, tell
 from ..outputs import write_report, write_settings
 from ..settings import Settings
 from ..sheet import Sheet
@@ -36,7 +36,7 @@ def is_large(sheet: Sheet, settings: Settings) -> bool:
         name for table in ("table", *settings.steps) for name in settings.tables[table] if name in _JOINT
     ]
     if joint:
-        LOGGER.warning(f"For {listing(joint)}, all sections are held in memory and fitted together.")
+        tell(f"For {listing(joint)}, all sections are held in memory and fitted together.")
     return not joint
 
 
@@ -128,4 +128,4 @@ def _tell(tasks: list[Task], said: list[str]) -> None:
             if note not in said:
                 titles[note].append(task.title)
     for note, own in titles.items():
-        LOGGER.warning(note if len(own) == len(tasks) else f"In {listing(own)}: {note}")
+        tell(note if len(own) == len(tasks) else f"In {listing(own)}: {note}")

@@ -1,6 +1,6 @@
 """Tests between donors, from a few sums of each section."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 import anndata
@@ -14,11 +14,10 @@ import spatialmodel as sm
 from ...data.labels import as_list
 from ...data.library_sizes import uncut
 from ...io.names import element_names
-from ...models.donors.abundance import checksum
-from ...models.donors.covariates import fitted_batch_key
 from ...models.donors.individuals import trait_columns
 from ...results import slots
-from ...results.notes import LOGGER
+from ...results.inheritance import fitted_batch_key
+from ...results.notes import tell
 from ..analysis import Analysis
 from ..settings import Settings
 from ..steps import Step
@@ -79,7 +78,7 @@ def compare(step: Step, on_sums: Analysis, on_sample: Analysis) -> None:
     table = on_sums.tissue.table
     needed = [given[name] for name in ("groupby", "levels") if name in given]
     if "weights" not in given or not all(name in table.obs or name in table.obsm for name in needed):
-        LOGGER.warning(f"The step {step.name!r} needs single locations, so it used each section's sample.")
+        tell(f"The step {step.name!r} needs single locations, so it used each section's sample.")
         on_sample.take(step)
         return
     batches = {"batch_key": _batch_key(given, on_sample.tissue.table)} if "batch_key" in given else {}
@@ -94,22 +93,6 @@ def compare(step: Step, on_sums: Analysis, on_sample: Analysis) -> None:
             estimates["location"] = sample.locations
         settings = fit.settings | {"model": model, "layer": sample.layer}
         slots.write(sample, fit.settings["key"], estimates, settings)
-
-
-def seal(table: AnnData, parts: Sequence[Callable[[], AnnData]]) -> None:
-    """Mark the tests stored in `table` as those of the table that these functions load in parts.
-
-    A test keeps a sum over its table's rows, by which it notices later edits.
-    """
-    for key in slots.stored_keys(table):
-        estimates, settings = slots.stored(table, key)
-        if "checksum" in estimates.attrs:
-            model = settings["model"]
-            tissues = (sm.Tissue.of(part()) for part in parts)
-            total = sum(checksum(tissue, model["groupby"], model["measure"]) for tissue in tissues)
-            tissue = sm.Tissue.of(table)
-            estimates = estimates.assign_attrs(checksum=total).assign_coords(location=tissue.locations)
-            slots.write(tissue, key, estimates, settings)
 
 
 def label_copies(table: AnnData) -> dict[str, str]:

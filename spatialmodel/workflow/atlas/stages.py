@@ -22,7 +22,7 @@ from ...io.stores.opening import quiet_libraries
 from ...io.stores.stacking import blank_like, conform, write_stacked
 from ...models import markers
 from ...results import slots
-from ...results.notes import LOGGER
+from ...results.notes import tell
 from ...spatial.tiles import sample_tiles
 from .. import outputs
 from ..analysis import Analysis
@@ -122,7 +122,7 @@ class Atlas:
             table.obs[column] = pd.Categorical(table.obs[column], values.cat.categories)
         _save(_first_rows(table), folder / "template.h5ad")
         (folder / "ids_repeat.json").write_text(json.dumps(self._ids_repeat()))
-        LOGGER.warning(
+        tell(
             f"What the sections share was learnt from {table.n_obs:,} locations, in tiles of every section. "
             "Each section was then analysed whole."
         )
@@ -199,11 +199,9 @@ class Atlas:
                 del getattr(sample, slot)[name]
         self._combine_tests(sample)
         self._compare_donors(sample, workers)
-        donors.seal(sample, [lambda: sample])
         _save(sample, folder / "summary.h5ad")
         outputs.write_summaries(self._analysis(sample, workers).tissue, folder / "outputs")
         template = _first_rows(sample)
-        donors.seal(template, [partial(self._results, name) for name in self.prepared])
         _save(template, folder / "template.h5ad")
         return template
 

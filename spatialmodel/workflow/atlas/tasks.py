@@ -13,7 +13,7 @@ import click
 
 from ...core.runtime import Runtime
 from ...core.staging import staged
-from ...results.notes import LOGGER, collected
+from ...results.notes import collected, tell
 
 _NOTES = "notes.json"
 
@@ -61,7 +61,7 @@ def finish(tasks: Sequence[Task], label: str, workers: Workers, token: Path) -> 
         seen = Runtime.create(client=workers.client).map(_run_if_seen, views, token, label=label)
         waiting = [task for task, was_seen in zip(waiting, seen, strict=True) if not was_seen]
         if waiting:
-            LOGGER.warning(f"{label}: some workers do not see the files, so this process reads for them.")
+            tell(f"{label}: some workers do not see the files, so this process reads for them.")
     for task in waiting:
         if len(tasks) > 1:
             click.echo(f"  {task.title} ({tasks.index(task) + 1} of {len(tasks)})")

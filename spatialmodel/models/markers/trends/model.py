@@ -1,6 +1,6 @@
 """Tests every gene for a smooth change along a numeric column."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -78,6 +78,10 @@ class TrendGLM(Model):
     size_factors: str = "total"
     fitted: bool | None = None
     graph_key: str | None = None
+
+    @property
+    def builds_on(self) -> Sequence[str]:
+        return [self.along]
 
     def profiles(self) -> Mapping[str, DataProfile]:
         return {

@@ -1,0 +1,50 @@
+"""The kind of result that domains are, whichever model found them."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import xarray as xr
+
+from ...core.runtime import Runtime
+from ...data.tissue import Tissue
+from ...profiles.geospatial import Geospatial
+from ...results import slots
+from ...results.inputs import Relabelling
+from ...results.kinds import ResultKind
+from .edits import regrouped
+from .zones import number_zones
+
+
+class Domains(ResultKind):
+    """A label for each location, as the categorical `value`. All else is optional."""
+
+    name = "domains"
+    required = ("value",)
+    optional = {  # noqa: RUF012
+        "confidence": ("confidence",),
+        "probability": ("probability", "confidence"),
+        "zones": ("zone", "zone_id", "probability"),
+        "tree": ("leaf", "tree_left"),
+        "candidates": ("candidate_score",),
+        "diagnostics": ("trace", "r_hat", "ess"),
+    }
+    getter = "domains"
+    file_ending = "_summary"
+    numbered = ("zone_id",)
+
+    def named_after(self, result: slots.Stored, edit: Relabelling) -> Sequence[str]:
+        return ()
+
+    def renamed(self, tissue: Tissue, key: str, names: Mapping[str, str]) -> xr.Dataset:
+        estimates = slots.stored(tissue.table, key).estimates
+        edited = regrouped(estimates, names)
+        if self.has(edited, "zones") and not edited["zone"].equals(estimates["zone"]):
+            edited["zone_id"] = _zone_numbers(tissue, edited["zone"].to_numpy())
+        return edited
+
+
+def _zone_numbers(tissue: Tissue, in_zone: np.ndarray) -> xr.Variable:
+    runtime = Runtime.create()
+    with runtime.running():
+        numbers = number_zones(in_zone, Geospatial().extract(tissue, runtime).value.graph)
+    return slots.categorical("location", numbers, range(1, numbers.max() + 2))

@@ -1,0 +1,39 @@
+"""The kinds of result that are one number for each location."""
+
+from collections import defaultdict
+
+import xarray as xr
+
+from ...results.inputs import Relabelling
+from ...results.kinds import ResultKind
+from ...results.slots import Stored
+
+
+class Axis(ResultKind):
+    name = "axis"
+    required = ("value",)
+    getter = "axis"
+
+
+class SignatureLevels(ResultKind):
+    name = "signature"
+    required = ("value", "sd")
+
+
+class Distance(ResultKind):
+    name = "distance"
+    required = ("value",)
+    getter = "distance"
+
+    def follow(self, result: Stored, edit: Relabelling) -> xr.Dataset | None:
+        """Labels may be merged and divided at will, as long as none comes to lie on both sides."""
+        model = result.settings["model"]
+        if edit.column != model["groupby"]:
+            return super().follow(result, edit)
+        sides = defaultdict(set)
+        for then, now in edit.pairs:
+            sides[now].add(None if then is None else then in model["to"])
+        is_kept = sides.pop(None, {None}) == {None} and all(
+            own in ({True}, {False}) for own in sides.values()
+        )
+        return result.estimates if is_kept else None

@@ -1,0 +1,12 @@
+"""The kind of result that gene modules are."""
+
+from ...results.kinds import ResultKind
+
+
+class Modules(ResultKind):
+    """Maps by location, and each gene's part in them."""
+
+    name = "modules"
+    required = ("value", "loading", "pip", "spatial_share")
+    getter = "module_genes"
+    file_ending = "_genes"

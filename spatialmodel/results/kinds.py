@@ -1,0 +1,97 @@
+"""What a result is: the estimates that it has, and how edits of the table act on it."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import xarray as xr
+
+from ..core.component import Component
+from ..core.registry import components
+from ..data.tissue import Tissue
+from . import slots
+from .inputs import Relabelling
+
+
+class ResultKind(Component):
+    """A kind of result, which a `Model` names in its `result_kind`. Tables, plots and the report ask it.
+
+    A result whose kind is not registered, or that lacks a required estimate, has this plain kind. It is
+    shown by its estimates' dimensions.
+
+    Examples
+    --------
+    >>> @sm.register
+    ... class Census(sm.ResultKind):
+    ...     name = "census"
+    ...     required = ("n_locations",)
+    ...     survives_subsetting = False
+    """
+
+    kind: ClassVar[str] = "result_kind"
+    name: ClassVar[str] = ""
+    #: The estimates that such a result must have.
+    required: ClassVar[Collection[str]] = ()
+    #: The features that it may have, each with the estimates that make it up.
+    optional: ClassVar[Mapping[str, Collection[str]]] = {}
+    #: Whether it still holds when locations are dropped.
+    survives_subsetting: ClassVar[bool] = True
+    #: The function of `sm.get` that gives its table in an output folder, and what that file's name ends in.
+    getter: ClassVar[str | None] = None
+    file_ending: ClassVar[str | None] = None
+    #: Labels by location that are only numbers, such as those of zones, and run on from section to section.
+    numbered: ClassVar[Collection[str]] = ()
+
+    def has(self, estimates: xr.Dataset, feature: str) -> bool:
+        """Whether a result has one of the `optional` features."""
+        return feature in self.optional and all(name in estimates for name in self.optional[feature])
+
+    def named_after(self, result: slots.Stored, edit: Relabelling) -> Sequence[str]:
+        """The coordinates whose values are labels of the edited column."""
+        coords = result.estimates.drop_dims(["location", "gene"], errors="ignore").coords
+        return [str(name) for name, coord in coords.items() if set(coord.to_numpy().flat) <= set(edit.former)]
+
+    def follow(self, result: slots.Stored, edit: Relabelling) -> xr.Dataset | None:
+        """The estimates after an edit of labels that the result read, or None if that makes it stale.
+
+        By default a renaming is carried into the coordinates of `named_after`, and any other edit is fatal.
+        """
+        if (names := edit.new_names) is None:
+            return None
+        return with_names(result.estimates, self.named_after(result, edit), names)
+
+    def renamed(self, tissue: Tissue, key: str, names: Mapping[str, str]) -> xr.Dataset | None:
+        """The estimates with the result's own labels renamed and merged. None if it has no labels."""
+        return None
+
+    def input_renamed(self, tissue: Tissue, key: str, column: str, names: Mapping[str, str]) -> None:
+        """Carry a renaming of an input into what the result keeps outside the table, such as images."""
+
+    def remove(self, tissue: Tissue, key: str) -> None:
+        """Delete the result, with whatever it keeps outside the table."""
+        slots.remove(tissue.table, key)
+
+
+def with_names(estimates: xr.Dataset, coords: Sequence[str], names: Mapping[str, str]) -> xr.Dataset:
+    """Rename the values of some coordinates."""
+    for coord in coords:
+        renamed = [names.get(name, name) for name in estimates[coord].to_numpy().tolist()]
+        estimates = estimates.assign_coords({coord: (estimates[coord].dims, np.array(renamed, object))})
+    return estimates
+
+
+def kind_named(name: str) -> ResultKind:
+    """The registered kind, or else the plain one."""
+    classes = (entry.cls for entry in components() if (entry.kind, entry.name) == (ResultKind.kind, name))
+    found: Any = next(classes, ResultKind)
+    return found()
+
+
+def kind_at(table: Any, key: str) -> ResultKind:
+    """The kind of the results under `key`, as far as the table still has their estimates."""
+    kind = kind_named(slots.kind_of(table, key))
+    return kind if set(kind.required) <= set(slots.present_estimates(table, key)) else ResultKind()
+
+
+def keys_of_kind(table: Any, name: str) -> list[str]:
+    return [key for key in slots.stored_keys(table) if kind_at(table, key).name == name]
