@@ -13,6 +13,7 @@ from ..core.runtime import Seed
 from ..data.labels import MAX_LEVELS, as_list, read_labels
 from ..data.tissue import Tissue
 from ..models.measures import BorderDistance, Signature, TissueAxis
+from ..models.measures.axis import reverse
 from ..results.inheritance import inherited
 from ..results.slots import require_key
 
@@ -33,6 +34,9 @@ def distance(
 
     The border runs midway between neighbours on either side. The tissue's own edge, a hole, and a patch
     without labels are no border. The way is straight over cracks and small holes, and goes round wider gaps.
+
+    `transfer` measures from the other table's own labels, and takes only the unit from this fit. A table
+    that lacks the labels or their border gets missing values and a note.
 
     Parameters
     ----------
@@ -93,6 +97,10 @@ def axis(
     The axis is the first diffusion component of the expression, after averaging over neighbours. The
     amount of averaging is that at which a curve along the axis explains the most variation.
 
+    `transfer` places another table on this axis, with its components, pooling and direction. A value is then
+    the rank that the location would have had in this table. With `centre_sections`, each new section loses
+    its own mean. The status stays this fit's, and the explained shares are the other table's.
+
     Parameters
     ----------
     data
@@ -136,9 +144,8 @@ def axis(
     require_key(key_added, tissue.table)
     first = None if start is None else _marked(tissue, start)
     fit = fitting.fit(tissue, model, n_jobs=n_jobs, rng=rng)
-    value = fit.estimates["value"]
-    if first is not None and value[first].mean() > 0.5:
-        fit.tree["estimates/value"] = 1 - value
+    if first is not None and fit.estimates["value"][first].mean() > 0.5:
+        reverse(fit)
     fit.annotate(tissue, key_added)
     return fit
 
@@ -161,6 +168,9 @@ def signature(
 
     Both are averaged over neighbours, as far as cross-validation allows. The ratio does not follow depth.
     It is 1 at the table's average level, and 2 at twice that.
+
+    `transfer` scores another table with this fit's gene weights, controls, pooling and dispersion, so 1 is
+    still this table's average. Genes that the other table did not measure are left out of both counts.
 
     Parameters
     ----------

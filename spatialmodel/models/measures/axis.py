@@ -3,7 +3,7 @@
 Unlike a principal component, that follows a bent path, as from the outer cortex to the white matter.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -16,6 +16,7 @@ from scipy.special import softmax
 from scipy.stats import rankdata
 
 from ...core.errors import InputError
+from ...core.fit import Fit
 from ...core.interfaces import DataProfile, Model, View
 from ...core.runtime import Runtime, by_rows
 from ...data.library_sizes import with_library_sizes
@@ -37,7 +38,7 @@ class AxisDefaults:
     #: Enough for a bent gradient, and few enough that small arrays do not drown it in noise.
     n_components: int = 15
     #: Steps of averaging over neighbours: from lobules one spot wide to layers of mixed single cells.
-    #: They reach about 0, 1, 2, 3, 4, 6 and 8 neighbours away.
+    #: They extend about 0, 1, 2, 3, 4, 6 and 8 neighbours away.
     poolings: tuple[float, ...] = (0, 0.5, 2, 4.5, 8, 18, 32)
     #: The axis is learnt from this many locations, which bounds the time.
     sample: int = 4_000
@@ -59,11 +60,18 @@ class AxisDefaults:
     #: An axis is mere patchiness unless one figure of its `Prominence` reaches these. Real sections had
     #: 10.8 or more of the first, and random fields at most 6, 1.5 and 1.8.
     prominent: tuple[float, float, float] = (7.5, 2.0, 2.3)
-    #: The curve by which that is judged may follow many thin layers: a knot for every hundred locations.
+    #: The curve by which that is judged may follow many thin layers: a knot for every so many locations.
+    locations_per_knot: int = 100
     most_knots: int = 24
+    #: A fit keeps this many quantiles of its values, between which a transfer interpolates the ranks.
+    quantiles: int = 2_001
 
 
 DEFAULTS = AxisDefaults()
+_PATCHY = (
+    "The axis is mere patchiness: the tissue has several unrelated patterns that are about as strong, and no "
+    "gradient that stands out."
+)
 
 
 class AxisProblem(NamedTuple):
@@ -77,6 +85,9 @@ class AxisProblem(NamedTuple):
     sample: np.ndarray
     genes: np.ndarray | None
     layout: Layout
+    #: What the components were centred on, unless each section has its own centre, and divided by.
+    centre: np.ndarray
+    scale: float
 
 
 class Diffusion(NamedTuple):
@@ -111,6 +122,9 @@ class Axis(NamedTuple):
     candidate: Candidate
     ranks: np.ndarray
     is_prominent: bool
+    #: Rising values of the candidate's diffusion component, and the rank of each.
+    quantiles: np.ndarray
+    quantile_ranks: np.ndarray
 
 
 class _AtFullDepth(Molecular):
@@ -143,20 +157,29 @@ class TissueAxis(Model):
         return {"molecular": molecular, "geospatial": Geospatial(self.graph_key)}
 
     def prepare(self, views: Mapping[str, Any], runtime: Runtime) -> AxisProblem:
-        embedding: Embedding = views["molecular"]
-        layout: Layout = views["geospatial"]
-        if len(layout.sections) < DEFAULTS.min_locations:
+        if len(views["geospatial"].sections) < DEFAULTS.min_locations:
             raise InputError(f"An axis needs {DEFAULTS.min_locations} locations or more.")
+        return self._problem(views["molecular"], views["geospatial"], runtime)
+
+    def _problem(
+        self, embedding: Embedding, layout: Layout, runtime: Runtime, fitted: xr.Dataset | None = None
+    ) -> AxisProblem:
         batches = layout.sections if self.centre_sections else np.zeros_like(layout.sections)
-        scores = embedding.values - (summing(batches, mean=True) @ embedding.values)[batches]
-        if not scores.std() > 1e-6 * np.abs(embedding.values).max():
+        centres = summing(batches, mean=True) @ embedding.values
+        if fitted is not None and not self.centre_sections:
+            centres = fitted["centre"].to_numpy()[None]
+        scores = embedding.values - centres[batches]
+        scale = float(scores.std() if fitted is None else fitted.attrs["scale"])
+        if fitted is None and not scale > 1e-6 * np.abs(embedding.values).max():
             raise InputError("The expression does not vary within sections, so it has no axis.")
-        scores = (scores / scores.std()).astype(np.float32)
+        scores = (scores / scale).astype(np.float32)
         rows = canonical_order(embedding.fingerprint, layout.graph)
         sample = runtime.rng.choice(rows, min(len(rows), DEFAULTS.sample), replace=False)
         order, graph = neighbours_together(layout.graph)
         position = np.argsort(order)
-        return AxisProblem(position, scores[order], graph, position[sample], embedding.genes, layout)
+        return AxisProblem(
+            position, scores[order], graph, position[sample], embedding.genes, layout, centres[0], scale
+        )
 
     def compute(self, problem: AxisProblem, runtime: Runtime) -> Axis:
         poolings = DEFAULTS.poolings if self.pooling is None else [self.pooling]
@@ -168,12 +191,31 @@ class TissueAxis(Model):
         values = best.diffusion(pool(problem.scores, problem.graph, best.pooling))[problem.position]
         # The more distinct end, where the long tail is, comes last.
         ranks = _ranks(values * np.copysign(1, ((values - values.mean()) ** 3).sum()))
-        if not (is_prominent := _is_prominent(ranks, problem)):
-            runtime.note(
-                "The axis is mere patchiness: the tissue has several unrelated patterns that are about as "
-                "strong, and no gradient that stands out."
-            )
-        return Axis(best, ranks, is_prominent)
+        kept = np.linspace(0, len(values) - 1, min(len(values), DEFAULTS.quantiles)).round().astype(int)
+        knots = np.argsort(values)[kept]
+        axis = Axis(best, ranks, _is_prominent(ranks, problem), values[knots], ranks[knots])
+        if not axis.is_prominent:
+            runtime.note(_PATCHY)
+        return axis
+
+    def transfer(self, views: Mapping[str, Any], fit: Fit, runtime: Runtime) -> Mapping[str, xr.Dataset]:
+        """Place each location on the fit's axis, at the rank that it would have had in the fit's table.
+
+        The status is the fit's, and the explained shares are this table's own.
+        """
+        if "axis" not in fit.tree.children:
+            raise InputError("This fit was saved without its axis's function. Run sm.tl.axis again.")
+        fitted = fit["axis"]
+        problem = self._problem(views["molecular"], views["geospatial"], runtime, fitted)
+        diffusion = Diffusion(fitted["states"].to_numpy(), fitted.attrs["width"], fitted["value"].to_numpy())
+        pooling = fit.estimates.attrs["pooling"]
+        quantiles = fitted["quantiles"].to_numpy(), fitted["ranks"].to_numpy()
+        ranks = np.interp(diffusion(pool(problem.scores, problem.graph, pooling)), *quantiles)
+        candidate = Candidate(pooling, diffusion, *_explained(problem, lambda rows: ranks[rows]))
+        is_prominent = fit.estimates.attrs["status"] != PATCHINESS
+        if not is_prominent:
+            runtime.note(_PATCHY)
+        return self.summarize(problem, Axis(candidate, ranks[problem.position], is_prominent, *quantiles))
 
     def summarize(self, problem: AxisProblem, result: Axis) -> Mapping[str, xr.Dataset]:
         attrs = {
@@ -187,30 +229,49 @@ class TissueAxis(Model):
         if problem.genes is not None:
             estimates["used"] = xr.DataArray(np.ones(len(problem.genes), bool), {"gene": problem.genes})
             estimates["genes_read"] = "read_gene", np.asarray(problem.genes, object)
-        return {"estimates": estimates}
+        diffusion = result.candidate.diffusion
+        function = {
+            "centre": ("component", problem.centre),
+            "states": (("state", "component"), diffusion.states),
+            "value": ("state", diffusion.values),
+            "quantiles": ("quantile", result.quantiles),
+            "ranks": ("quantile", result.quantile_ranks),
+        }
+        axis = xr.Dataset(function, attrs={"scale": problem.scale, "width": diffusion.width})
+        return {"estimates": estimates, "axis": axis}
+
+
+def reverse(fit: Fit) -> None:
+    """Turn a fit's axis round, for its own locations and for any transfer."""
+    for name in "estimates/value", "axis/ranks":
+        fit.tree[name] = 1 - fit.tree[name]
 
 
 def _candidate(pooling: float, problem: AxisProblem) -> Candidate:
     sampled, neighbour = problem.graph[problem.sample].nonzero()
     pooled = pool(problem.scores, problem.graph, pooling)
     diffusion = _first_component(pooled[problem.sample], sampled, pooled[neighbour])
+    return Candidate(pooling, diffusion, *_explained(problem, lambda rows: _ranks(diffusion(pooled[rows]))))
 
-    # It is judged on the unpooled scores, of the sample and its neighbours.
+
+def _explained(problem: AxisProblem, ranks_of: Callable[[np.ndarray], np.ndarray]) -> tuple[float, float]:
+    """A `Candidate`'s two shares, judged on the unpooled scores of the sample and its neighbours."""
+    sampled, neighbour = problem.graph[problem.sample].nonzero()
     rows, index = np.unique(np.r_[problem.sample[sampled], neighbour, problem.sample], return_inverse=True)
     source, target = index[: 2 * len(neighbour)].reshape(2, -1)
     scores = problem.scores[rows].astype(np.float64)
     scores -= scores.mean(axis=0)
-    residuals = scores - _curve(_ranks(diffusion(pooled[rows])), scores)
-    explained = 1 - (residuals**2).sum() / (scores**2).sum()
+    residuals = scores - _curve(ranks_of(rows), scores)
+    explained = 1 - (residuals**2).sum() / (scores**2).sum() if scores.any() else 0
     shared = np.vdot(scores[source], scores[target])
     spatial = 1 - np.vdot(residuals[source], residuals[target]) / shared if shared > 0 else 0
-    return Candidate(pooling, diffusion, float(explained), float(spatial))
+    return float(explained), float(spatial)
 
 
 def _is_prominent(ranks: np.ndarray, problem: AxisProblem) -> bool:
     order = np.argsort(problem.position)
     scores = problem.scores - problem.scores.mean(axis=0)
-    n_knots = int(np.clip(len(ranks) // 100, DEFAULTS.knots, DEFAULTS.most_knots))
+    n_knots = int(np.clip(len(ranks) // DEFAULTS.locations_per_knot, DEFAULTS.knots, DEFAULTS.most_knots))
     residuals = scores - _curve(ranks[order], scores, n_knots).astype(np.float32)
     layout = problem.layout
     ratios = prominence(scores, residuals, problem.graph, layout.coordinates[order], layout.sections[order])

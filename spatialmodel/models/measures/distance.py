@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from ...core.errors import InputError, listing, require_integer
+from ...core.fit import Fit
 from ...core.interfaces import DataProfile, Model, View
 from ...core.runtime import Runtime
 from ...data.labels import MAX_LEVELS, labelled, read_labels
@@ -29,6 +30,8 @@ class Division(NamedTuple):
     known: np.ndarray
     factors: np.ndarray
     unit: str
+    #: What a note calls each section.
+    names: list[str]
 
 
 @dataclass(frozen=True)
@@ -42,12 +45,24 @@ class Sides(DataProfile):
     def extract(self, tissue: Tissue, runtime: Runtime, learnt: xr.Dataset | None = None) -> View[Division]:
         labels = read_labels(tissue, self.groupby, MAX_LEVELS)
         unknown = [name for name in self.to if name not in labels.categories]
-        if unknown or not self.to:
+        if learnt is None and (unknown or not self.to):
             raise InputError(
                 f"to must name labels of obs[{self.groupby!r}], not {listing(unknown)}. "
                 f"There are {listing(labels.categories, most=30)}."
             )
-        return View(Division(labels.isin(self.to), labelled(tissue, self.groupby), *length_factors(tissue)))
+        factors, unit = length_factors(tissue)
+        if learnt is not None and learnt.attrs["unit"] != unit:
+            if learnt.attrs["unit"] == "µm":
+                raise InputError(
+                    "The fit's distances are in µm, and this table's scale is not known. State it in "
+                    "uns['microns_per_unit'], or run sm.tl.distance on this table."
+                )
+            factors, unit = np.ones(len(factors)), learnt.attrs["unit"]
+        names = list(tissue.named_sections.categories)
+        if len(names) == 1 and tissue.section_key is None:
+            names = [tissue.library_id() or names[0]]
+        division = Division(labels.isin(self.to), labelled(tissue, self.groupby), factors, unit, names)
+        return View(division, xr.Dataset(attrs={"unit": unit}))
 
 
 @dataclass(frozen=True)
@@ -78,24 +93,42 @@ class BorderDistance(Model):
         return views["sides"], views["geospatial"]
 
     def compute(self, problem: tuple[Division, Layout], runtime: Runtime) -> np.ndarray:
-        division, layout = problem
+        distances = self._distances(*problem)
+        if np.isnan(distances).all():
+            raise InputError(
+                f"{listing(self.to)} borders no other label of obs[{self.groupby!r}]. The tissue's edge is "
+                "no border, nor is a gap, and locations without a label lie on neither side: give them one "
+                "if they should."
+            )
+        return self._reported(distances, *problem, runtime)
+
+    def transfer(self, views: Mapping[str, Any], fit: Fit, runtime: Runtime) -> Mapping[str, xr.Dataset]:
+        """Measure from this table's own border, in the fit's unit. Without one, the distances are missing."""
+        problem = self.prepare(views, runtime)
+        return self.summarize(problem, self._reported(self._distances(*problem), *problem, runtime))
+
+    def summarize(self, problem: tuple[Division, Layout], result: np.ndarray) -> Mapping[str, xr.Dataset]:
+        division = problem[0]
+        variables = {"value": ("location", result), "inside": ("location", division.inside)}
+        return {"estimates": xr.Dataset(variables, attrs={"unit": division.unit, "from_counts": False})}
+
+    def _distances(self, division: Division, layout: Layout) -> np.ndarray:
         tissue_piece = tissue_pieces(layout)
         inside = _from_nearest(division.inside, division.known, layout.coordinates, tissue_piece)
         if self.min_island > 1:
             piece = pieces(inside, layout.graph)
             is_large = np.bincount(piece)[piece] >= self.min_island
             inside = _from_nearest(inside, is_large, layout.coordinates, tissue_piece)
-        distances = signed_distance(layout, inside)
+        return signed_distance(layout, inside)
+
+    def _reported(
+        self, distances: np.ndarray, division: Division, layout: Layout, runtime: Runtime
+    ) -> np.ndarray:
+        """The labelled locations' distances in the unit, with a note on those that are missing."""
         missing = np.isnan(distances)
-        if missing.all():
-            raise InputError(
-                f"{listing(self.to)} borders no other label of obs[{self.groupby!r}]. The tissue's edge is "
-                "no border, nor is a gap, and locations without a label lie on neither side: give them one "
-                "if they should."
-            )
         has_border = np.bincount(layout.sections, ~missing) > 0
         if len(borderless := np.flatnonzero(~has_border)):
-            names = listing(layout.section_names[section] for section in borderless)
+            names = listing(division.names[section] for section in borderless)
             runtime.note(f"{listing(self.to)} has no border in {names}, whose distances are missing.")
         if n_apart := np.count_nonzero(missing & has_border[layout.sections]):
             runtime.note(
@@ -103,11 +136,6 @@ class BorderDistance(Model):
                 "border. No distance is measured across a gap, so theirs are missing."
             )
         return np.where(division.known, distances * division.factors[layout.sections], np.nan)
-
-    def summarize(self, problem: tuple[Division, Layout], result: np.ndarray) -> Mapping[str, xr.Dataset]:
-        division = problem[0]
-        variables = {"value": ("location", result), "inside": ("location", division.inside)}
-        return {"estimates": xr.Dataset(variables, attrs={"unit": division.unit, "from_counts": False})}
 
 
 def _from_nearest(inside: np.ndarray, known: np.ndarray, points: np.ndarray, piece: np.ndarray) -> np.ndarray:
