@@ -38,12 +38,12 @@ def compare_levels(levels: np.ndarray, design: np.ndarray) -> dict[str, np.ndarr
     slack = to_residuals.diagonal()
     weights = np.divide(inverse[-1] ** 2, slack, out=np.zeros(len(design)), where=slack > 1e-9)
     form = to_residuals * weights @ to_residuals
-    freedom = np.trace(form) ** 2 / (form**2).sum()
+    df = np.trace(form) ** 2 / (form**2).sum()
     effect = inverse[-1] @ levels
     se = np.sqrt(weights @ (to_residuals @ levels) ** 2).clip(1e-300)
-    reach = se * stats.t.isf(_ALPHA / 2, freedom)
-    pvalue = 2 * stats.t.sf(np.abs(effect) / se, freedom)
-    return {"effect": effect, "lower": effect - reach, "upper": effect + reach, "pvalue": pvalue}
+    half_width = se * stats.t.isf(_ALPHA / 2, df)
+    pvalue = 2 * stats.t.sf(np.abs(effect) / se, df)
+    return {"effect": effect, "lower": effect - half_width, "upper": effect + half_width, "pvalue": pvalue}
 
 
 def _share_tests(counts: np.ndarray, design: np.ndarray) -> dict[str, np.ndarray]:
@@ -53,7 +53,7 @@ def _share_tests(counts: np.ndarray, design: np.ndarray) -> dict[str, np.ndarray
     moments (Williams 1982). So a large section counts as one donor, and a small one as less.
     """
     totals = counts.sum(axis=1) + 1e-9
-    freedom = len(design) - design.shape[1]
+    df = len(design) - design.shape[1]
     added = padding(design[:, -1], totals)
     shares = (counts.T + added) / (totals + 2 * added)
 
@@ -62,23 +62,23 @@ def _share_tests(counts: np.ndarray, design: np.ndarray) -> dict[str, np.ndarray
     for _ in range(_DISPERSION_ROUNDS):
         means = expit(_regress(shares, design, weights) @ design.T)
         squares = (shares - means) ** 2 / (means * (1 - means))
-        excess = (weights * (squares * len(design) / freedom - 1 / totals)).sum(axis=1)
+        excess = (weights * (squares * len(design) / df - 1 / totals)).sum(axis=1)
         correlation[:, 0] = np.clip(excess / (weights * (1 - 1 / totals)).sum(axis=1).clip(1e-9), 0, 0.99)
         weights = totals / (1 + correlation * (totals - 1))
 
     coefficients = _regress(shares, design, weights)
     deviance = _deviance(shares, coefficients @ design.T, weights)
     without = _deviance(shares, _regress(shares, design[:, :-1], weights) @ design[:, :-1].T, weights)
-    statistic = np.sqrt((without - deviance).clip(1e-18) / (deviance / freedom).clip(1))
+    statistic = np.sqrt((without - deviance).clip(1e-18) / (deviance / df).clip(1))
 
     # The mean share if every donor had the condition, over that if none had.
     baseline = coefficients[:, :-1] @ design[:, :-1].T
     effect = np.log2(expit(baseline + coefficients[:, -1:]).mean(axis=1) / expit(baseline).mean(axis=1))
     mean = shares.mean(axis=1)
     wald = np.sqrt(np.linalg.pinv(_information(weights, design))[:, -1, -1] * (1 - mean) / mean) / np.log(2)
-    reach = stats.t.isf(_ALPHA / 2, freedom) * np.where(statistic > 1e-3, np.abs(effect) / statistic, wald)
-    pvalue = 2 * stats.t.sf(statistic, freedom)
-    return {"effect": effect, "lower": effect - reach, "upper": effect + reach, "pvalue": pvalue}
+    half_width = stats.t.isf(_ALPHA / 2, df) * np.where(statistic > 1e-3, np.abs(effect) / statistic, wald)
+    pvalue = 2 * stats.t.sf(statistic, df)
+    return {"effect": effect, "lower": effect - half_width, "upper": effect + half_width, "pvalue": pvalue}
 
 
 def _regress(shares: np.ndarray, design: np.ndarray, weights: np.ndarray) -> np.ndarray:

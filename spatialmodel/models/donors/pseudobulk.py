@@ -26,7 +26,7 @@ from .samples import MIN_DONORS, Samples, read_samples
 
 _NULL = "Within the group, the gene's mean over donors is the same in the condition and in the reference."
 _NULL_SLOPE = "Within the group, the gene's mean over donors does not rise or fall with the condition."
-_FIELDS = ("effect", "se", "reach", "statistic", "pvalue", "dispersion")
+_FIELDS = ("effect", "se", "half_width", "statistic", "pvalue", "dispersion")
 _MIN_COUNTS = 10
 
 
@@ -136,9 +136,9 @@ class PseudobulkGLM(Model):
         n_locations = shared.samples.table["n_locations"].to_numpy()
         inside = _upper_half(block)
         for name, rows in ("inside", block.samples[inside]), ("outside", block.samples[~inside]):
-            looked_at = n_locations[rows] @ shared.measured[rows]
+            n_measured = n_locations[rows] @ shared.measured[rows]
             detected = (shared.detections[rows] * shared.measured[rows]).sum(axis=0)
-            fit[f"share_{name}"] = detected / np.where(looked_at > 0, looked_at, np.nan)
+            fit[f"share_{name}"] = detected / np.where(n_measured > 0, n_measured, np.nan)
         return fit
 
     def summarize(
@@ -166,7 +166,7 @@ def _test_panel(whole: Comparison, bulk: Pseudobulk, rows: np.ndarray) -> dict[s
         every_gene = counts if bulk.uncut is None else comparison.pooling @ bulk.uncut[comparison.samples]
         sizes = size_factors(every_gene, comparison.design[:, :-1])
         for name, values in quasi_tests(counts[:, genes], comparison.design, sizes).items():
-            fit[name][genes] = values / comparison.span if name in ("effect", "se", "reach") else values
+            fit[name][genes] = values / comparison.span if name in ("effect", "se", "half_width") else values
     return {**fit, "status": status}
 
 

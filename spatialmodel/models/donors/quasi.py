@@ -19,25 +19,23 @@ _UNRULY_SHARE = 0.001
 def quasi_tests(counts: np.ndarray, design: np.ndarray, sizes: np.ndarray) -> dict[str, np.ndarray]:
     """Test the last column of `design`. `counts` is samples × genes, and `sizes` are the size factors."""
     counts = counts.T
-    residual_freedom = len(design) - design.shape[1]
+    residual_df = len(design) - design.shape[1]
     padded = counts + padding(design[:, -1], sizes)
     alpha = 0.1
     for _ in range(_ROUNDS):
         means = _regress(padded, design, sizes, alpha)[1]
-        excess = ((padded - means) ** 2).sum(axis=1) * len(design) / residual_freedom - means.sum(axis=1)
+        excess = ((padded - means) ** 2).sum(axis=1) * len(design) / residual_df - means.sum(axis=1)
         alpha = max(np.median(excess / (means**2).sum(axis=1)), _MIN_DISPERSION)
     effect, means, variance = _regress(padded, design, sizes, alpha)
     deviance = _deviance(padded, means, alpha)
     gain = _deviance(padded, _regress(padded, design[:, :-1], sizes, alpha)[1], alpha) - deviance
-    scale, usual_freedom = _moderate(
-        np.maximum(deviance / residual_freedom, 1e-6), residual_freedom, means.mean(axis=1)
-    )
+    scale, usual_df = _moderate(np.maximum(deviance / residual_df, 1e-6), residual_df, means.mean(axis=1))
     # Samples that lack a gene fit perfectly, and say nothing of its spread (Lun and Smyth 2017).
     unexplained = 1 - np.einsum("ij,ji->i", design, np.linalg.pinv(design))
-    informative = np.clip((means >= 0.5) @ unexplained / residual_freedom, 0.1, 1)
-    own_freedom = residual_freedom * informative
+    informative = np.clip((means >= 0.5) @ unexplained / residual_df, 0.1, 1)
+    own_df = residual_df * informative
     # A gene without one degree of freedom of its own, as in a single pair, is unlike those that would lend.
-    freedom = np.where(own_freedom > 0.99, usual_freedom * informative, own_freedom)
+    df = np.where(own_df > 0.99, usual_df * informative, own_df)
     se = np.sqrt(scale * variance)
     statistic = np.sign(effect) * np.sqrt(np.maximum(gain, 0) / scale)
     # The interval leaves out zero exactly when the test rejects it.
@@ -45,27 +43,27 @@ def quasi_tests(counts: np.ndarray, design: np.ndarray, sizes: np.ndarray) -> di
     return {
         "effect": effect,
         "se": se,
-        "reach": spread * _critical(freedom, own_freedom),
+        "half_width": spread * _critical(df, own_df),
         "statistic": statistic,
-        "pvalue": _pvalue(np.abs(statistic), freedom, own_freedom),
+        "pvalue": _pvalue(np.abs(statistic), df, own_df),
         "dispersion": np.maximum(scale * alpha + (scale - 1) / means.mean(axis=1), 0),
     }
 
 
-def _pvalue(statistic: np.ndarray, freedom: np.ndarray, own_freedom: np.ndarray) -> np.ndarray:
+def _pvalue(statistic: np.ndarray, df: np.ndarray, own_df: np.ndarray) -> np.ndarray:
     """Two tails of a mixture, since other genes lend no degrees of freedom to an unruly one.
 
     With few donors, that keeps a handful of such genes from being called alone, and costs the others little.
     """
-    usual = stats.t.sf(statistic, freedom)
-    unruly = stats.t.sf(statistic, own_freedom)
+    usual = stats.t.sf(statistic, df)
+    unruly = stats.t.sf(statistic, own_df)
     return 2 * ((1 - _UNRULY_SHARE) * usual + _UNRULY_SHARE * unruly)
 
 
-def _critical(freedom: np.ndarray, own_freedom: np.ndarray) -> np.ndarray:
+def _critical(df: np.ndarray, own_df: np.ndarray) -> np.ndarray:
     """The statistic whose `_pvalue` is 0.05."""
-    unruly = stats.t.sf(stats.t.isf(0.025, freedom), own_freedom)
-    return stats.t.isf((0.025 - _UNRULY_SHARE * unruly) / (1 - _UNRULY_SHARE), freedom)
+    unruly = stats.t.sf(stats.t.isf(0.025, df), own_df)
+    return stats.t.isf((0.025 - _UNRULY_SHARE * unruly) / (1 - _UNRULY_SHARE), df)
 
 
 def size_factors(counts: np.ndarray, covariates: np.ndarray) -> np.ndarray:
@@ -103,14 +101,14 @@ def _deviance(counts: np.ndarray, means: np.ndarray, alpha: float) -> np.ndarray
     return 2 * (xlogy(counts, counts / means) - shrunk).sum(axis=1)
 
 
-def _moderate(scales: np.ndarray, freedom: int, abundance: np.ndarray) -> tuple[np.ndarray, float]:
+def _moderate(scales: np.ndarray, df: int, abundance: np.ndarray) -> tuple[np.ndarray, float]:
     """Match a scaled inverse χ² prior, with a trend in abundance, to the moments of the log scales."""
-    logs = np.log(scales) - digamma(freedom / 2) + np.log(freedom / 2)
+    logs = np.log(scales) - digamma(df / 2) + np.log(df / 2)
     powers = np.vander(np.log(abundance) - np.log(abundance).mean(), int(np.clip(len(logs) // 50, 1, 4)))
     trend = powers @ np.linalg.lstsq(powers, logs)[0]
     # The prior is worth at most the genes that it was learnt from, and never more than 50 samples.
-    spread = max(np.var(logs - trend) - polygamma(1, freedom / 2), polygamma(1, min(len(logs) / 4, 25)))
+    spread = max(np.var(logs - trend) - polygamma(1, df / 2), polygamma(1, min(len(logs) / 4, 25)))
     half = optimize.brentq(lambda half: polygamma(1, half) - spread, 1e-3, 100)
     prior = np.exp(trend + digamma(half) - np.log(half))
     worth = 2 * half
-    return (worth * prior + freedom * scales) / (worth + freedom), worth + freedom
+    return (worth * prior + df * scales) / (worth + df), worth + df

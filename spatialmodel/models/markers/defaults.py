@@ -35,7 +35,7 @@ class MarkerDefaults:
     #: The kernels' length scales, which then lie within a factor of two of each other.
     n_scales: int = 8
     #: No band of the spectrum counts for more degrees of freedom: the candidates are too coarse for that.
-    max_band_freedom: int = 500
+    max_band_df: int = 500
     #: The prior weights of no field, one scale, two scales and a power law. The first keeps the power of
     #: genes that have no field.
     covariance_prior: tuple[float, float, float, float] = (0.8, 0.1, 0.04, 0.06)

@@ -55,8 +55,8 @@ def _sums(section: xr.Dataset) -> xr.Dataset:
     def column(name: str) -> np.ndarray:
         return np.where(done, section[name].to_numpy(), 0)
 
-    reach = np.log(2) * (column("upper") - column("lower")) / 2
-    precision = np.divide(1, reach**2, out=np.zeros(reach.shape), where=done)
+    half_width = np.log(2) * (column("upper") - column("lower")) / 2
+    precision = np.divide(1, half_width**2, out=np.zeros(half_width.shape), where=done)
     statistic = column("statistic")
     deviate = np.sign(statistic) * np.minimum(norm.isf(column("pvalue") / 2), np.abs(statistic))
     by_test = {
@@ -92,9 +92,11 @@ def _estimates(total: xr.Dataset, null: str) -> xr.Dataset:
     sums = {str(name): values.to_numpy() for name, values in total.data_vars.items()}
     precision = np.maximum(sums["precision"], 1e-100)
     effect = sums["effect"] / precision
-    reach = 1 / np.sqrt(precision)
+    half_width = 1 / np.sqrt(precision)
     # Stouffer's deviate keeps each section's heavy tails, and may not claim more than the interval does.
-    deviate = np.clip(np.sign(effect) * sums["deviate"] * reach, 0, CRITICAL * np.abs(effect) / reach)
+    deviate = np.clip(
+        np.sign(effect) * sums["deviate"] * half_width, 0, CRITICAL * np.abs(effect) / half_width
+    )
     seen = {
         side: sums[f"seen_{side}"] / np.where(sums[f"n_{side}"] > 0, sums[f"n_{side}"], np.nan)
         for side in ("inside", "outside")
@@ -107,8 +109,8 @@ def _estimates(total: xr.Dataset, null: str) -> xr.Dataset:
         status=_joint_status(sums["statuses"]),
         effect=effect,
         se=np.sqrt(sums["variance"]) / precision,
-        reach=np.where(deviate > CRITICAL, reach, np.maximum(reach, np.abs(effect))),
-        statistic=sums["statistic"] * reach,
+        half_width=np.where(deviate > CRITICAL, half_width, np.maximum(half_width, np.abs(effect))),
+        statistic=sums["statistic"] * half_width,
         pvalue=2 * norm.sf(deviate),
         dispersion=sums["dispersion"] / precision,
         share_inside=seen["inside"],

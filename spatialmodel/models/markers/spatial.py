@@ -166,13 +166,13 @@ def spatial_errors(
     )
     squares, first, second = sums + 1e-150
     energy = squares / first
-    freedom = first**2 / second
+    df = first**2 / second  # Each band's degrees of freedom, by Satterthwaite's rule.
     precision = coverage * second.sum(axis=1) / first.sum(axis=1)
-    freedom /= 1 + freedom / DEFAULTS.max_band_freedom
-    total = freedom.sum(axis=1, keepdims=True)
+    df /= 1 + df / DEFAULTS.max_band_df
+    total = df.sum(axis=1, keepdims=True)
     # The nugget is integrated out under a prior that is flat in its logarithm.
-    nuggets = np.maximum((freedom * energy) @ (1 / shape.spectra.T) / np.maximum(total, 1e-9), 1e-12)
-    posterior = shape.log_prior - 0.5 * (freedom @ np.log(shape.spectra.T) + total * np.log(nuggets))
+    nuggets = np.maximum((df * energy) @ (1 / shape.spectra.T) / np.maximum(total, 1e-9), 1e-12)
+    posterior = shape.log_prior - 0.5 * (df @ np.log(shape.spectra.T) + total * np.log(nuggets))
     posterior = np.exp(posterior - posterior.max(axis=1, keepdims=True))
     posterior /= posterior.sum(axis=1, keepdims=True)
 

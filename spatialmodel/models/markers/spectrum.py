@@ -66,9 +66,9 @@ def log_tails(
     `effect` is genes × contrasts × sizes to try.
     """
     posterior, nuggets, variances = candidates
-    precision, freedom = genes
+    precision, df = genes
     for gene in range(len(effect)):
-        nu = max(freedom[gene], 1.0)
+        nu = max(df[gene], 1.0)
         plausible = np.flatnonzero(posterior[gene] > _PLAUSIBLE)
         for k in range(effect.shape[1]):
             for trial in range(effect.shape[2]):

@@ -18,7 +18,7 @@ def independent_tests(fits: Fits) -> Fits:
     statistic = fits["effect"] / scale
     return {
         "se": np.sqrt(fits["variance"]),
-        "reach": CRITICAL * scale,
+        "half_width": CRITICAL * scale,
         "statistic": statistic,
         "pvalue": 2 * norm.sf(np.abs(statistic)),
     }
@@ -29,7 +29,7 @@ def spatial_tests(fits: Fits, kept: np.ndarray | float) -> Fits:
     deviates = Deviates(fits["trial_effects"], fits["trial_deviates"])
     return {
         "se": np.sqrt(fits["nugget"] * fits["variance"] + fits["field"]) / kept,
-        "reach": deviates.effect_at(CRITICAL) / kept,
+        "half_width": deviates.effect_at(CRITICAL) / kept,
         "statistic": kept * _spatial_z(fits),
         "pvalue": 2 * norm.sf(deviates.of(kept * np.abs(fits["effect"]))),
     }

@@ -50,7 +50,7 @@ def estimates(
     status: np.ndarray,
     effect: np.ndarray,
     se: np.ndarray,
-    reach: np.ndarray,
+    half_width: np.ndarray,
     statistic: np.ndarray,
     pvalue: np.ndarray,
     dispersion: np.ndarray,
@@ -59,7 +59,7 @@ def estimates(
 ) -> xr.Dataset:
     """Lay out the tests. Arrays are genes × contrasts, and effects natural logarithms.
 
-    `contrasts` names each one's group and reference, and `reach` is half of a 95% interval. P-values
+    `contrasts` names each one's group and reference, and `half_width` is half of a 95% interval. P-values
     are adjusted within a contrast.
     """
     done = tested(status)
@@ -69,8 +69,8 @@ def estimates(
     results = {
         "log2_fold_change": effect / np.log(2),
         "se": se / np.log(2),
-        "lower": (effect - reach) / np.log(2),
-        "upper": (effect + reach) / np.log(2),
+        "lower": (effect - half_width) / np.log(2),
+        "upper": (effect + half_width) / np.log(2),
         "statistic": statistic,
         "pvalue": pvalue,
         "padj": padj,

@@ -254,17 +254,18 @@ class Factorization:
         return moments
 
     @property
-    def _freedom(self) -> int:
+    def _residual_df(self) -> int:
+        """The degrees of freedom of one location's residuals."""
         return len(self.gene_precision) - len(self.scaled.depth_direction)
 
     def _best_precision(self, misfit: Array) -> Array:
-        return self._freedom / self.xp.maximum(misfit, self._freedom / self.precision_limit)
+        return self._residual_df / self.xp.maximum(misfit, self._residual_df / self.precision_limit)
 
     def _log_likelihood(self, misfit: Array, precision: Array) -> float:
         tau = self.gene_precision
         depth = self.scaled.depth_direction
         by_location = self.backend.numpy(
-            self.xp.sum(self._freedom * self.xp.log(precision) - precision * misfit)
+            self.xp.sum(self._residual_df * self.xp.log(precision) - precision * misfit)
         )
         by_gene = misfit.shape[0] * (np.log(tau).sum() - np.log(depth**2 @ tau).sum())
         ratio = np.minimum(tau / self.common_precision, 1)

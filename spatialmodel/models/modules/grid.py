@@ -17,9 +17,9 @@ CELLS_PER_HALF_DISTANCE = 3.5
 # A kernel that never dies away, such as the periodic one, is faded out over this many half distances.
 HORIZON = 12
 NEGLIGIBLE = 2e-3
-# A full solve stops at this relative residual, which it looks at once in this many steps.
+# A full solve stops at this relative residual, which it checks once in this many steps.
 TOLERANCE = 1e-4
-STEPS_BETWEEN_LOOKS = 4
+STEPS_BETWEEN_CHECKS = 4
 MAX_STEPS = 200
 BYTES_PER_NODE = 150
 TINY = 1e-300
@@ -44,17 +44,17 @@ class Grid:
             return _faded(kernel, cells * cell, scale, half)
 
         steps = np.arange(4 * HORIZON * half / cell + 1)
-        reach = int(np.flatnonzero(np.abs(correlation(steps)) > NEGLIGIBLE)[-1]) + 2
-        lower, fraction = frame.corners(cell, gap=reach)
+        cutoff = int(np.flatnonzero(np.abs(correlation(steps)) > NEGLIGIBLE)[-1]) + 2
+        lower, fraction = frame.corners(cell, gap=cutoff)
         self.shape = tuple(
-            fft.next_fast_len(int(max(top + 1, reach) + reach), True) for top in lower.max(axis=0)
+            fft.next_fast_len(int(max(top + 1, cutoff) + cutoff), True) for top in lower.max(axis=0)
         )
         require_memory(BYTES_PER_NODE * np.prod(self.shape, dtype=float), "The grid for a module's map")
         table = correlation(lag_lengths(self.shape))
         spectrum = np.maximum(fft.rfftn(table).real, 0)
         weights = interpolation(lower, fraction, self.shape, frame.on_grid)
         self.unresolved = _unresolved(fraction[:n_measured][frame.on_grid[:n_measured]], table)
-        # The weight of the locations in reach of a node, relative to a grid with one location at each node.
+        # The weight of the locations in range of a node, relative to a grid with one location at each node.
         window = fft.rfftn(table**2 / np.sum(table**2))
         density = fft.irfftn(window * fft.rfftn(weights.sum(axis=0).reshape(self.shape)), self.shape).ravel()
         self.density = float(np.mean(weights @ density))
@@ -103,7 +103,7 @@ class Grid:
             new_size = self._dot(residual, scaled)
             direction = scaled + new_size / (size + TINY) * direction
             size = new_size
-            if goal is not None and step % STEPS_BETWEEN_LOOKS == 0 and size <= goal:
+            if goal is not None and step % STEPS_BETWEEN_CHECKS == 0 and size <= goal:
                 break
         return solution, self._dot(solution, target + residual)
 
@@ -133,7 +133,7 @@ class Grid:
         return xp.sum(xp.real(xp.conj(left) * right) * self.multiplicity)
 
 
-def reach_of(kernel: Correlation, scale: float) -> float:
+def effective_range(kernel: Correlation, scale: float) -> float:
     """The distance beyond which a grid takes two locations as independent."""
     half = half_distance(kernel, scale)
     distance = np.linspace(0, 4 * HORIZON * half, 2_000)

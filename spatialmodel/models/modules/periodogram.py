@@ -55,8 +55,8 @@ class Periodogram:
         self.binning = backend.matrix(binning)
         self.bands = backend.matrix(bands)
         self.squared_weights = backend.array(weights**2)
-        # There cannot be more independent coefficients than locations.
-        self.freedom = size * min(1.0, 1 / np.sum(weights**4) / size.sum())
+        # Each band's degrees of freedom. There cannot be more in all than locations.
+        self.df = size * min(1.0, 1 / np.sum(weights**4) / size.sum())
         self.scales = _ladder(kernel, frame, shortest=0.8 if nugget else 0.3)
         self.expected = _expected(binning.sum(axis=0).reshape(self.shape), bands, cell, kernel, self.scales)
 
@@ -80,13 +80,13 @@ class Periodogram:
         """Fisher scoring for the two variances, at every length scale at once."""
         shapes = self.expected
         smallest = 1e-9 * floor
-        level = max(float(np.average(power, weights=self.freedom)), floor)
+        level = max(float(np.average(power, weights=self.df)), floor)
         smooth = np.full(len(shapes), level / 2)
         # Unbounded, a huge smooth variance could pass its leakage at the tissue's edge off as fine detail.
         largest = (4 if self.nugget else 1.5) * level
         white = np.full(len(shapes), max(level / 2, floor) if self.nugget else floor)
         for _ in range(12):
-            weight = self.freedom / (smooth[:, None] * shapes + white[:, None]) ** 2
+            weight = self.df / (smooth[:, None] * shapes + white[:, None]) ** 2
             shaped = weight * shapes
             # The normal equations, in s for the smooth part, w for the white part and p for the power.
             ww = weight.sum(axis=1)
@@ -99,7 +99,7 @@ class Periodogram:
                 white = np.maximum(np.clip(step, white / 4, wp / ww), floor)
             smooth = np.clip((sp - sw * white) / ss, np.maximum(smooth / 4, smallest), largest)
         mean = smooth[:, None] * shapes + white[:, None]
-        return smooth, white, -0.5 * (np.log(mean) + power / mean) @ self.freedom
+        return smooth, white, -0.5 * (np.log(mean) + power / mean) @ self.df
 
 
 def half_distance(kernel: Correlation, length_scale: float) -> float:

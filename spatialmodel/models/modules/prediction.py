@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 
 from ...inference.backend import Host
 from .frame import Frame, turned
-from .grid import reach_of
+from .grid import effective_range
 from .periodogram import Correlation, GaussianProcess
 from .results import migrated
 from .solvers import GridSolver
@@ -69,9 +69,9 @@ def _on_grid(
     kernel: Correlation,
     new: np.ndarray,
 ) -> np.ndarray:
-    """Points out of the tissue's reach keep the prior, and stay off the grid."""
-    reach = reach_of(kernel, process.length_scale)
-    near = np.isfinite(KDTree(frame.points[frame.on_grid]).query(new, distance_upper_bound=reach)[0])
+    """Points out of the tissue's range keep the prior, and stay off the grid."""
+    cutoff = effective_range(kernel, process.length_scale)
+    near = np.isfinite(KDTree(frame.points[frame.on_grid]).query(new, distance_upper_bound=cutoff)[0])
     added = (0, int(near.sum()))
     points = np.concatenate([frame.points, new[near]])
     both = Frame(points, np.pad(frame.section, added), np.pad(frame.on_grid, added, constant_values=True))
