@@ -58,6 +58,12 @@ def _by_fingerprint(fingerprint: np.ndarray, then: np.ndarray) -> np.ndarray:
     return order[np.argsort(fingerprint[order], kind="stable")]
 
 
+def indicator(groups: np.ndarray, n_groups: int | None = None) -> sp.csr_array:
+    """Locations × groups, with a 1 in each location's group: `summing` transposed, in double precision."""
+    n = len(groups)
+    return sp.csr_array((np.ones(n), groups, np.arange(n + 1)), (n, n_groups or groups.max() + 1))
+
+
 def summing(groups: np.ndarray, mean: bool = False) -> sp.csr_array:
     """The groups × locations matrix that sums, or averages, each group's rows."""
     weights = 1 / np.bincount(groups)[groups] if mean else np.ones(len(groups))

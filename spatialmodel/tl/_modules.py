@@ -9,10 +9,12 @@ from ..core import fitting
 from ..core.errors import InputError, require_choice
 from ..core.fit import Fit
 from ..core.interfaces import Inference
+from ..core.presets import resolve_preset
 from ..core.registry import resolve
 from ..core.runtime import Seed
 from ..data.tissue import Tissue
-from ..models.modules import Kernel, LoadingPrior, SpatialFactorization
+from ..models.modules import Kernel, LoadingPrior, ModuleDefaults, SpatialFactorization
+from ..models.modules.defaults import PRESETS
 from ..models.modules.prediction import predict
 from ..results.slots import require_key
 
@@ -20,7 +22,7 @@ from ..results.slots import require_key
 def modules(
     data: Any,
     n_modules: int | Literal["auto"] = "auto",
-    preset: str | None = None,
+    preset: ModuleDefaults | str | None = None,
     genes: Iterable[str] | None = None,
     kernel: Kernel | str = "squared_exponential",
     prior: LoadingPrior | str | None = None,
@@ -52,9 +54,10 @@ def modules(
     n_modules
         `"auto"` finds the number. A number is an upper limit: unsupported modules are left out.
     preset
-        `"stmodule"` for the published preprocessing and model.
+        `"stmodule"` for the published preprocessing and model, or a `ModuleDefaults` with other constants.
     genes
-        The genes to use. By default they are the `n_variable` most spatially variable.
+        The genes to use. By default they are the `n_variable` most spatially variable, and with
+        `"stmodule"` the highly variable genes of Seurat's vst.
     kernel
         `"squared_exponential"`, `"matern"`, `"periodic"`, or any `Kernel`.
     prior
@@ -161,4 +164,5 @@ def predict_modules(fit: Fit, coordinates: ArrayLike, section: str | None = None
     kernel = (
         fit.model.kernel if isinstance(fit.model, SpatialFactorization) else fit.settings["model"]["kernel"]
     )
-    return predict(factors, names.index(section), points, resolve(kernel, Kernel))
+    defaults = resolve_preset(fit.settings["model"].get("preset"), PRESETS)
+    return predict(factors, names.index(section), points, resolve(kernel, Kernel), defaults)

@@ -1,6 +1,5 @@
 """Several sections: levels that compare, samples, panels, workers and old fits."""
 
-import dataclasses
 import shutil
 from pathlib import Path
 
@@ -13,7 +12,6 @@ from hypothesis import strategies as st
 
 import spatialmodel as sm
 from spatialmodel.models.modules import ModuleDefaults
-from spatialmodel.models.modules.defaults import PRESETS
 from spatialmodel.models.modules.levels import section_levels
 from spatialmodel.models.modules.sample import balanced_sample
 from spatialmodel.spatial.layout import Layout
@@ -155,15 +153,14 @@ def test_the_sample_is_even_among_sections_and_keeps_neighbours_together():
     sizes = [300, 6_000, 20_000]
     points = np.random.default_rng(0).random((sum(sizes), 2))
     layout = Layout.of(points, np.repeat([0, 1, 2], sizes))
-    chosen = balanced_sample(layout, np.ones(len(points)), 6_300)
+    chosen = balanced_sample(layout, np.ones(len(points)), ModuleDefaults(sample_size=6_300))
     np.testing.assert_allclose(np.bincount(layout.sections[chosen]), [300, 3_000, 3_000], atol=3)
     assert layout.graph[chosen][:, chosen].nnz > 0.85 * layout.graph[chosen].nnz
 
 
-def test_loadings_from_a_sample_map_the_whole_section(monkeypatch):
-    monkeypatch.setitem(PRESETS, None, dataclasses.replace(PRESETS[None], sample_size=900))
+def test_loadings_from_a_sample_map_the_whole_section():
     data = sm.datasets.planted_modules(2_500, 150, n_modules=2, fold_change=3)
-    sm.tl.modules(data, 3)
+    sm.tl.modules(data, 3, ModuleDefaults(sample_size=900))
     scores = sm.datasets.score_modules(data)
     assert scores["auroc"].min() > 0.99
     assert scores["power"].min() > 0.9

@@ -25,7 +25,7 @@ DEFAULTS = modules.ModuleDefaults()
 def scattered(n, n_axes=2, n_sections=1, seed=0):
     rng = np.random.default_rng(seed)
     points, section = rng.uniform(0, (n / n_sections) ** (1 / n_axes), (n, n_axes)), np.arange(n) % n_sections
-    return Frame.build(points, section, np.ones(n)), points, section, rng
+    return Frame.build(points, section, np.ones(n), DEFAULTS.grid), points, section, rng
 
 
 @pytest.mark.parametrize("smoothness", [0.5, 1.5, 2.5])
@@ -66,7 +66,7 @@ def test_solvers_match_the_textbook_posterior(kernel, scale, n_axes, n_sections)
     evidence -= stats.norm(scale=precision**-0.5).logpdf(observed).sum()
 
     dense, grid = (
-        make_solver(name, frame, kernel, Host(), nugget=True).solve(
+        make_solver(name, frame, kernel, Host(), DEFAULTS).solve(
             observed, precision, GaussianProcess(scale, 1, 0.05), None, final=True
         )
         for name in ("dense", "grid")
@@ -81,14 +81,15 @@ def test_solvers_match_the_textbook_posterior(kernel, scale, n_axes, n_sections)
 def test_one_far_point_does_not_coarsen_the_grid():
     frame, points, section, _ = scattered(2_000)
     points[0] = 1e6
-    assert Frame.build(points, section, np.ones(2_000)).cell_for(12_000) <= 1.5 * frame.cell_for(12_000)
+    with_stray = Frame.build(points, section, np.ones(2_000), DEFAULTS.grid)
+    assert with_stray.cell_for(0, 12_000) <= 1.5 * frame.cell_for(0, 12_000)
 
 
 @pytest.mark.parametrize("scale", [1.5, 4])
 def test_the_periodogram_finds_the_process(scale):
     frame, points, _, rng = scattered(1_500)
     root = np.linalg.cholesky(2 * SQUARED_EXPONENTIAL(cdist(points, points), scale) + 0.5 * np.eye(1_500))
-    spectrum = Periodogram(frame, np.ones(1_500), SQUARED_EXPONENTIAL, Host(), nugget=True)
+    spectrum = Periodogram(frame, np.ones(1_500), SQUARED_EXPONENTIAL, Host(), DEFAULTS)
     maps = rng.standard_normal((15, 1_500)) @ root.T
     fits = [spectrum.fit(spectrum.power(values, np.full(1_500, 0.1)), None) for values in maps]
     assert np.median([fit.length_scale for fit in fits]) == pytest.approx(scale, rel=0.2)

@@ -1,7 +1,5 @@
 """The default finds what was planted, and nothing else."""
 
-import dataclasses
-
 import anndata
 import numpy as np
 import pytest
@@ -9,7 +7,6 @@ from scipy import sparse
 from scipy.ndimage import gaussian_filter
 
 import spatialmodel as sm
-from spatialmodel.models.modules.defaults import PRESETS
 
 
 def assert_recovered(data, n_modules=3):
@@ -208,10 +205,10 @@ def test_a_technical_module_is_named_and_gives_way_to_others():
     assert sm.get.modules(sm.tl.modules(data, 1))["status"].item() == "ok"
 
 
-def test_auto_makes_more_room_when_the_modules_fill_it(monkeypatch):
-    monkeypatch.setitem(PRESETS, None, dataclasses.replace(PRESETS[None], auto_sizes=(1, 8), spare_factors=0))
+def test_auto_makes_more_room_when_the_modules_fill_it():
+    preset = sm.models.modules.ModuleDefaults(auto_sizes=(1, 8), spare_factors=0)
     data = sm.datasets.planted_modules(625, 400, n_modules=5, fold_change=3, length_scale=2)
-    assert sm.tl.modules(data).estimates.sizes["module"] == 5
+    assert sm.tl.modules(data, preset=preset).estimates.sizes["module"] == 5
 
 
 def test_the_islets_of_the_pancreas_are_found(section):

@@ -1,12 +1,176 @@
-"""The constants of the module model, each with its reason. A preset is another instance."""
+"""The constants of the module model, each with its reason. A preset is another instance.
+
+Lengths are in pitches. Guards against rounding, the resolution of tables and block sizes stay in the code.
+"""
 
 from dataclasses import dataclass
 from typing import Literal
 
+from ...core.errors import require_choice
+
+
+@dataclass(frozen=True)
+class GeneFilterDefaults:
+    """Which genes a fit may use."""
+
+    #: Fewer genes leave nothing to tell a module from library size.
+    min_genes: int = 3
+    #: A transfer needs this many of the fit's genes, or this share of them if that is less.
+    enough_matched: int = 30
+    enough_matched_share: float = 0.5
+    #: A gene must be seen in one of this many locations, but the bounds keep those of a small structure.
+    seen_one_in: int = 50
+    seen_bounds: tuple[int, int] = (2, 20)
+    #: STModule's rule, for counts per 10,000: one spot in this many, or this many beads or cells.
+    seen_one_in_spots: int = 10
+    seen_at_high_resolution: int = 50
+    #: The largest Visium array. A section with more locations, or with no lattice, has high resolution.
+    max_spots: int = 14_336
+    #: Seurat's span for the mean-variance trend that finds highly variable genes.
+    vst_span: float = 0.3
+
+
+@dataclass(frozen=True)
+class StartDefaults:
+    """The first loadings."""
+
+    #: Steps and extra columns of the subspace iteration. A start needs no exact components.
+    power_steps: int = 6
+    oversampling: int = 6
+    #: Pooled expression brings out weak, smooth programmes. This much of the unpooled keeps the focal ones.
+    unpooled: float = 2.0
+    #: Components of pure noise stay within this factor of the scree plot's line.
+    clear: float = 1.15
+    #: That line needs this many components. With fewer, all count as clear.
+    scree_tail: int = 8
+    #: So many always count as clear, since the scree plot can miss faint programmes.
+    least_clear: int = 2
+    #: Rounds towards the sparsest basis. The fit itself does the rest.
+    varimax_rounds: int = 60
+    sparsity_rounds: int = 15
+    #: Those rounds take loadings under this share of the mean as zero, so that none gets all the weight.
+    sparsity_smoothing: float = 0.1
+
+
+@dataclass(frozen=True)
+class RedundancyDefaults:
+    """When a factor only corrects larger ones, or repeats one."""
+
+    #: A map is compared with this many others at a time, on about this many locations, to bound the time.
+    n_parents: int = 3
+    n_compared: int = 4_000
+    #: A map is curved if a quadratic in those leaves under this share of what a line does. A faint factor's
+    #: map is noisy, so less is asked of it.
+    curved: float = 0.4
+    curved_if_faint: float = 0.5
+    #: A curved map that is not faint must also be predicted to within this share of its variance.
+    unexplained_if_curved: float = 0.3
+    #: A factor that dominates its genes must have this correlation with a larger one, which tiles lack.
+    rises_with: float = 0.5
+    #: Unless it is small, it must also leave under this share of `unexplained`.
+    close: float = 0.5
+    #: Genes with this share of a new factor's top loading no longer fall with the other maps.
+    end_genes: float = 0.25
+    #: A split that leaves every factor this share of its length is not worth a refit.
+    unchanged: float = 0.99
+    #: A variant repeats the first genes of this share of `leading_genes`, which are what a reader sees.
+    head: float = 2 / 3
+    #: In a short list, at most this share of the genes lead, or every factor would repeat every other.
+    leading_share: float = 0.25
+
+
+@dataclass(frozen=True)
+class ProcessDefaults:
+    """How each map's length scale, smooth variance and nugget are estimated."""
+
+    #: The updates at which they are estimated again. They move less and less.
+    refits: tuple[int, ...] = (0, 1, 2, 4, 7, 12, 20, 40, 80)
+    #: Steps of 19% in length scale change a map little. The periodogram's bands are a little finer.
+    scales_per_octave: int = 4
+    bands_per_octave: int = 6
+    #: Empty stretches, and the gaps between sections, count as this long, which keeps the transform small.
+    gap: float = 24
+    #: In cycles per pitch. Above it, a lattice only repeats the lower frequencies.
+    highest_frequency: float = 0.59
+    #: A new length scale must gain this much log likelihood, or two neighbouring ones take turns for ever.
+    stickiness: float = 0.25
+    #: The shortest half distance. Anything finer is the nugget, if there is one.
+    shortest: float = 0.8
+    shortest_without_nugget: float = 0.3
+    #: The most smooth variance, over the mean power. More could pass leakage at the edge off as fine detail.
+    largest: float = 4
+    largest_without_nugget: float = 1.5
+    #: Steps of Fisher scoring, in each of which a variance falls by this factor at most, to stay positive.
+    scoring_steps: int = 12
+    steepest_fall: float = 4
+    #: A location keeps this share of its information on the nugget, since the grid's variance errs high.
+    least_information: float = 0.1
+
+
+@dataclass(frozen=True)
+class GridDefaults:
+    """The grids on which maps are solved and residuals pooled."""
+
+    #: Up to so many locations the exact solver is also the faster: in a fit, and in one prediction.
+    dense_up_to: int = 150
+    predict_exactly_up_to: int = 450
+    #: No simple fraction, so that a lattice's points never fall halfway between two nodes.
+    finest_cell: float = 0.371
+    #: Each coarser cell halves the nodes of a plane.
+    cell_step: float = 2**0.5
+    #: The most nodes, as so many for each location and so many besides, which keeps the cost linear. A
+    #: prediction is one solve, and can afford more.
+    periodogram_nodes: tuple[int, int] = (2, 4_096)
+    solver_nodes: tuple[int, int] = (4, 8_192)
+    prediction_nodes: tuple[int, int] = (4, 65_536)
+    #: Pooling over this cell joins a location to its nearest few neighbours.
+    pooling_cell: float = 1.49
+    #: Residuals are pooled on at most this many nodes, since each holds every gene.
+    residual_nodes: int = 5_000
+    #: A section is tried at this many angles for the smallest box, and so the smallest grid.
+    n_turns: int = 16
+    #: A stray has under this share of the usual company, in a window of three bins of this width.
+    stray_share: float = 0.05
+    stray_bin: float = 8
+    #: Strays are looked for only if they make the periodogram's cell coarser than this.
+    fine_enough: float = 1.5
+    #: A finer grid would add little to a map that is this smooth.
+    cells_per_half_distance: float = 3.5
+    #: A kernel that never dies away, such as the periodic one, is faded out over this many half distances.
+    horizon: float = 12
+    #: Where the correlation stays below this, the grid closes its gaps and ends its padding.
+    negligible: float = 2e-3
+    #: Steps of conjugate gradients in one update, from the last solution and from none. Later updates go on.
+    warm_steps: int = 2
+    cold_steps: int = 8
+    #: The last solve goes on to this relative residual, or for this many steps.
+    tolerance: float = 1e-4
+    max_steps: int = 200
+    #: A check of the residual waits for the device, so it is made once in this many steps.
+    steps_between_checks: int = 4
+
+
+@dataclass(frozen=True)
+class SlabDefaults:
+    """How the built-in loading priors learn a slab. A prior is a component of its own, not of a preset."""
+
+    #: Above one half, a gene would be a member on no evidence of its own.
+    largest_share: float = 0.3
+    #: The share stays above this many genes, so that a module without members can still gain one.
+    fewest_members: float = 0.1
+    #: The first guess at the share, and the fixed-point steps from it.
+    first_share: float = 0.1
+    first_rounds: int = 10
+    #: The steps in a later update, which starts where the last one ended.
+    rounds: int = 2
+
+
+SLAB = SlabDefaults()
+
 
 @dataclass(frozen=True)
 class ModuleDefaults:
-    """What the module model assumes when the user does not say. The solvers keep their own tolerances."""
+    """What the module model assumes when the user does not say. An instance can be passed as `preset`."""
 
     # Genes and their scale.
     #: Pearson residuals put rare and abundant genes on one scale of noise.
@@ -16,8 +180,8 @@ class ModuleDefaults:
     #: Genes whose Moran's I is this many standard deviations above chance come first, and then the most
     #: abundant. Ranking all by Moran's I picks noise that happens to be smooth, and makes modules of it.
     clearly_spatial: float = 3.0
-    #: A list shorter than this, with under half of the counts, may be all one programme. Its genes' shared
-    #: rise is then no error in depth.
+    #: A list shorter than this, with few of the counts, may be all one programme. Its genes'
+    #: shared rise is then no error in library size.
     short_list: int = 500
     #: Loadings are learnt from at most this many locations, shared evenly among the sections.
     sample_size: int = 100_000
@@ -121,6 +285,47 @@ class ModuleDefaults:
     #: The prior standard deviation of a level, in those of the map within sections. It matters only for
     #: faint modules.
     level_sd: float = 2.0
+    #: The same for the log of a library size that is not known: next to no prior.
+    depth_sd: float = 10.0
+    #: A line can predict a mean below zero. It is bent to stay positive, over this share of the reference.
+    bend: float = 0.01
+    #: A gene's predicted mean counts as at least this share of the observed, or its fold changes would swell.
+    least_predicted: float = 0.5
+
+    # Details.
+    #: A short list's share of the counts, at most. With more, it is the library size itself.
+    short_list_share: float = 0.5
+    #: The square of a gene's largest residual, in its standard deviations: so much, and so much more for each
+    #: location that has it. The fewer those are, the less one of them may say.
+    squared_cap: tuple[float, float] = (9, 0.5)
+    #: For counts per 10,000, the most that a location's precision may grow. One with only zeros has no noise.
+    precision_range: float = 100
+    #: The sample's patches are at most this far apart, so that every part of a section is near one.
+    sample_period: float = 96
+    #: A small section gets this many patches across.
+    sample_patches_across: int = 3
+    #: Reproducibility is averaged over this many directions of the cut, so that the frame matters little.
+    n_cuts: int = 4
+    #: Rounds of coordinate descent for the few weights of a gene's residual covariance.
+    covariance_rounds: int = 200
+    #: Which genes a fit may use.
+    gene_filter: GeneFilterDefaults = GeneFilterDefaults()
+    #: The first loadings.
+    start: StartDefaults = StartDefaults()
+    #: When a factor only corrects larger ones, or repeats one.
+    redundancy: RedundancyDefaults = RedundancyDefaults()
+    #: How each map's Gaussian process is estimated.
+    process: ProcessDefaults = ProcessDefaults()
+    #: The grids on which maps are solved and residuals pooled.
+    grid: GridDefaults = GridDefaults()
+
+    def __post_init__(self) -> None:
+        require_choice("scaling", self.scaling, ("pearson", "per_10000"))
+
+    def is_short(self, n_genes: int, counts: float, all_counts: float) -> bool:
+        """Whether these genes are a few of many, and have their library size from the others."""
+        # An unknown total, as in format 1, is NaN and counts as large.
+        return n_genes < self.short_list and not counts >= self.short_list_share * all_counts
 
 
 PRESETS: dict[str | None, ModuleDefaults] = {

@@ -11,22 +11,19 @@ import pandas as pd
 import xarray as xr
 from scipy import sparse
 
-from ...core.errors import InputError, listing, require_choice, require_integer
+from ...core.errors import InputError, listing, require_integer
 from ...core.interfaces import DataProfile, View
 from ...core.limits import require_memory
+from ...core.presets import resolve_preset
 from ...core.runtime import Runtime
 from ...data.counts import Counts
 from ...data.library_sizes import uncut
 from ...data.tissue import Tissue
 from ...profiles.geospatial import Geospatial
 from ...spatial.layout import Layout
-from .defaults import PRESETS
+from .defaults import PRESETS, GeneFilterDefaults, ModuleDefaults
 from .gene_ranking import spatial_then_abundant, standardised_variance
 from .sample import balanced_sample
-
-MIN_GENES = 3
-#: The largest Visium array. A section with more locations, or with no lattice, has high resolution.
-MAX_SPOTS = 14_336
 
 
 @dataclass(frozen=True)
@@ -86,7 +83,7 @@ class ModuleGenes(DataProfile):
     """
 
     name: ClassVar[str] = "module_genes"
-    preset: str | None = None
+    preset: ModuleDefaults | str | None = None
     genes: Iterable[str] | None = None
     n_variable: int | None = None
     min_locations: float | None = None
@@ -95,13 +92,18 @@ class ModuleGenes(DataProfile):
     donor: str | None = None
 
     def __post_init__(self) -> None:
-        require_choice("preset", self.preset, tuple(PRESETS))
+        resolve_preset(self.preset, PRESETS)
         require_integer("min_genes", self.min_genes, 0)
         if self.n_variable is not None:
             require_integer("n_variable", self.n_variable, 0)
         is_share = isinstance(self.min_locations, float) and 0 < self.min_locations < 1
         if self.min_locations is not None and not is_share:
             require_integer("min_locations, unless it is a share between 0 and 1,", self.min_locations, 0)
+
+    @property
+    def defaults(self) -> ModuleDefaults:
+        """The constants of the preset."""
+        return resolve_preset(self.preset, PRESETS)
 
     def usable(self, tissue: Tissue) -> np.ndarray:
         tissue = uncut(tissue)
@@ -126,7 +128,7 @@ class ModuleGenes(DataProfile):
             chosen = self._choose(tissue, counts, places, layout, runtime)
             donors = None if self.donor is None else pd.factorize(tissue.obs(self.donor))[0]
         else:
-            chosen, matched = _match(tissue, learnt["gene"], places >= 0, runtime)
+            chosen, matched = _match(tissue, learnt["gene"], places >= 0, self.defaults.gene_filter, runtime)
             counts, coverage = _shared_counts(wide, learnt, places[chosen])
             depth = learnt.drop_dims("gene")
         labels = tissue.gene_labels[chosen]
@@ -147,14 +149,14 @@ class ModuleGenes(DataProfile):
         self, tissue: Tissue, counts: Counts, places: np.ndarray, layout: Layout, runtime: Runtime
     ) -> np.ndarray:
         """The genes' positions, in the order of their symbols, so that the table's order cannot matter."""
-        defaults = PRESETS[self.preset]
+        defaults = self.defaults
         if (partial := tissue.is_gene & ~uncut(tissue).shared_genes[places]).any():
             names = listing(tissue.genes[partial])
             runtime.note(
                 f"{partial.sum():,} genes are unmeasured in some section, and were left out: {names}."
             )
         by_name = tissue.gene_order
-        rows = np.flatnonzero(balanced_sample(layout, counts.margins.location_totals, defaults.sample_size))
+        rows = np.flatnonzero(balanced_sample(layout, counts.margins.location_totals, defaults))
         sample = counts.subset(rows)
         least = self._least_locations(layout)
         detections = np.where(tissue.is_gene & (places >= 0), counts.margins.gene_detections[places], 0)
@@ -171,35 +173,41 @@ class ModuleGenes(DataProfile):
                 # Copies of one gene share its reads, and each family would take up a factor.
                 score[tissue.gene_classes[variable] == "pseudogene"] = -1
             else:
-                score = standardised_variance(sample, places[variable], runtime)
+                score = standardised_variance(
+                    sample, places[variable], defaults.gene_filter.vst_span, runtime
+                )
             variable = variable[np.argsort(-score, kind="stable")]
         given = np.empty(0, int) if self.genes is None else _find(tissue, detections > 0, self.genes, runtime)
         chosen = by_name[np.isin(by_name, np.concatenate([variable[:n_variable], given]))]
-        if len(chosen) < MIN_GENES:
+        if len(chosen) < (fewest := defaults.gene_filter.min_genes):
             cause = (
                 f"are seen in at least {least:,} locations (min_locations)" if n_variable else "were found"
             )
-            raise InputError(f"Modules need at least {MIN_GENES} genes, and only {len(chosen)} {cause}.")
+            raise InputError(f"Modules need at least {fewest} genes, and only {len(chosen)} {cause}.")
         return chosen
 
     def _least_locations(self, layout: Layout) -> int:
         n = len(layout.sections)
         if self.min_locations is not None:
             return max(1, int(np.ceil(self.min_locations * (n if self.min_locations < 1 else 1))))
-        if PRESETS[self.preset].scaling == "pearson":
-            return int(np.clip(n // 50, 2, 20))
+        limits = self.defaults.gene_filter
+        if self.defaults.scaling == "pearson":
+            return int(np.clip(n // limits.seen_one_in, *limits.seen_bounds))
         spots = all(spacing.lattice != "irregular" for spacing in layout.spacings)
-        tenth = int(np.ceil(n / 10))
-        return tenth if spots and max(map(len, layout.members)) <= MAX_SPOTS else min(50, tenth)
+        least = int(np.ceil(n / limits.seen_one_in_spots))
+        if spots and max(map(len, layout.members)) <= limits.max_spots:
+            return least
+        return min(limits.seen_at_high_resolution, least)
 
 
 def _layout_of(layout: Layout, rows: np.ndarray) -> Layout:
+    """`Layout.subset`, without the sections that it leaves empty."""
     if len(rows) == len(layout.sections):
         return layout
-    present, sections = np.unique(layout.sections[rows], return_inverse=True)
+    part = layout.subset(rows)
+    present, sections = np.unique(part.sections, return_inverse=True)
     names = tuple(layout.section_names[code] for code in present)
-    graph = None if layout.given_graph is None else layout.given_graph[rows][:, rows]
-    return Layout(layout.coordinates[rows], sections.astype(np.int32), names, graph)
+    return replace(part, sections=sections.astype(np.int32), section_names=names)
 
 
 def _depth_shares(tissue: Tissue, counts: Counts) -> xr.DataArray:
@@ -236,7 +244,7 @@ def _find(tissue: Tissue, has_counts: np.ndarray, genes: Iterable[str], runtime:
 
 
 def _match(
-    tissue: Tissue, genes: xr.DataArray, readable: np.ndarray, runtime: Runtime
+    tissue: Tissue, genes: xr.DataArray, readable: np.ndarray, limits: GeneFilterDefaults, runtime: Runtime
 ) -> tuple[np.ndarray, np.ndarray]:
     """The columns of a fit's genes that the table has, and those genes' positions in the fit."""
     names = genes.to_numpy()
@@ -244,9 +252,10 @@ def _match(
     present = (columns >= 0) & (tissue.is_gene & readable)[columns]
     seen = present & (tissue.counts.margins.gene_totals[columns] > 0)
     # A small panel may overlap little of a whole-transcriptome fit and still be enough.
+    needed = max(limits.min_genes, min(limits.enough_matched_share * len(names), limits.enough_matched))
     for name, measured in zip(tissue.sections.categories, tissue.measured[:, columns], strict=True):
         usable = seen & measured
-        if usable.sum() < max(MIN_GENES, min(len(names) / 2, 30)):
+        if usable.sum() < needed:
             where = "this table" if len(tissue.measured) == 1 else f"the section {name!r}"
             raise InputError(
                 f"Only {usable.sum():,} of the fit's {len(names):,} genes have counts in {where}. "

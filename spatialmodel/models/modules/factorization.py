@@ -2,8 +2,8 @@
 
 Arrays with a value per location live on the back end. Those with a value per gene are small and stay in
 NumPy, where the loading prior reads them; they cross in a few joined transfers. An error in a location's
-depth moves all its genes along one known direction, so it is integrated out: the maps see only the part of
-the loadings at right angles to it.
+depth, or library size, moves all its genes along one known direction, so it is integrated out: the maps see
+only the part of the loadings at right angles to it.
 """
 
 from dataclasses import dataclass
@@ -20,9 +20,6 @@ from .periodogram import GaussianProcess, Periodogram
 from .priors import LoadingPrior, Loadings
 from .products import CountProducts
 from .solvers import MapPosterior, Solver
-
-# The updates at which each map's process is fitted again. It moves less and less.
-REFITS = (0, 1, 2, 4, 7, 12, 20, 40, 80)
 
 
 @dataclass(frozen=True)
@@ -44,6 +41,11 @@ class Projection(NamedTuple):
     gram: Array
     #: Each location's misfit with no factors.
     misfit: Array
+
+
+def orientation(loadings: np.ndarray) -> np.ndarray:
+    """Factors × 1: the sign that makes each factor's largest loadings positive."""
+    return np.where(np.sum(loadings**3, axis=1, keepdims=True) < 0, -1, 1)
 
 
 class Factorization:
@@ -102,6 +104,16 @@ class Factorization:
         tau = self.gene_precision
         return loadings - (loadings @ (depth * tau).T / (depth**2 @ tau)) @ depth
 
+    @property
+    def maps_with_depth(self) -> Array:
+        """The maps, and the errors in depth as a last row."""
+        return self.xp.concat([self.means, self.depth_error])
+
+    @property
+    def loadings_with_depth(self) -> np.ndarray:
+        """What multiplies `maps_with_depth`."""
+        return np.vstack([self.visible, self.scaled.depth_direction])
+
     def sweep(self) -> float:
         """Update everything once. Return the ELBO, less the log likelihood with no factors."""
         self.sweeps += 1
@@ -155,7 +167,7 @@ class Factorization:
         solver = self.workspace.solver
         n_factors = len(self.rows)
         previous = dict(enumerate(self.maps))
-        if n_factors and not final and self.sweeps in REFITS:
+        if n_factors and not final and self.sweeps in self.defaults.process.refits:
             processes = self._fit_processes(projection)
         else:
             processes = [posterior.process for posterior in self.maps]
@@ -219,7 +231,7 @@ class Factorization:
 
     def sums_by_gene(self) -> list[np.ndarray]:
         """Yᵀ·λ·P, (Y ⊙ Y)ᵀ·λ and E[Pᵀ·λ·P], with the errors in depth as a last column of P."""
-        columns = self.xp.concat([self.means, self.depth_error])
+        columns = self.maps_with_depth
         products = self.data.transposed_times(columns, self.location_precision, squared=True)
         return fetch(self.backend, *products, self._moments(columns))
 
@@ -229,7 +241,7 @@ class Factorization:
         depth = self.scaled.depth_direction
         n = self.means.shape[1]
         cross, misfit, moments = self.sums_by_gene()
-        visible = np.vstack([self.visible, depth])
+        visible = self.loadings_with_depth
         if self.prior is not None:
             for index, old in enumerate(self.rows):
                 energy = moments[index, index]

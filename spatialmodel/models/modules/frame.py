@@ -11,16 +11,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.spatial import KDTree
 
-CELL_STEP = 2**0.5
-# In pitches. No simple fraction, so that a lattice's points never fall halfway between two nodes.
-FINEST_CELL = 0.371
-# Pooling over this cell joins a location to its nearest few neighbours.
-POOLING_CELL = 1.49
-# A stray has under this share of the usual company, in a window of three bins of this many pitches.
-STRAY_SHARE = 0.05
-STRAY_BIN = 8
-# Strays are looked for only if a grid of about two nodes for each location would be coarser than this.
-FINE_ENOUGH = 1.5
+from .defaults import GridDefaults
 
 
 @dataclass(frozen=True)
@@ -32,24 +23,27 @@ class Frame:
     #: False for strays, such as debris between biopsies. Each would add a row and a column to every grid,
     #: which would then be too coarse for the tissue. They have no weight at any node.
     on_grid: np.ndarray
+    defaults: GridDefaults
 
     @classmethod
-    def build(cls, points: np.ndarray, section: np.ndarray, mass: np.ndarray) -> Frame:
+    def build(
+        cls, points: np.ndarray, section: np.ndarray, mass: np.ndarray, defaults: GridDefaults
+    ) -> Frame:
         """`mass`, such as depth, breaks the ties that a symmetric outline leaves in the choice of axes."""
         framed = np.empty(points.shape, order="F")
         for code in np.unique(section):
             rows = section == code
-            framed[rows] = turned(points[rows], mass[rows])
-        whole = cls(framed, section, np.ones(len(points), bool))
-        if whole.cell <= FINE_ENOUGH:
+            framed[rows] = turned(points[rows], mass[rows], defaults.n_turns)
+        whole = cls(framed, section, np.ones(len(points), bool), defaults)
+        if whole.cell <= defaults.fine_enough:
             return whole
-        tidy = cls(framed, section, ~_strays(framed, section))
+        tidy = cls(framed, section, ~_strays(framed, section, defaults), defaults)
         return tidy if tidy.cell < whole.cell else whole
 
     @cached_property
     def cell(self) -> float:
-        """The cell that gives about two nodes for each location."""
-        return self.cell_for(2 * len(self.points) + 4096)
+        """The cell of the periodogram's grid."""
+        return self.cell_for(*self.defaults.periodogram_nodes)
 
     @cached_property
     def placed(self) -> np.ndarray:
@@ -61,15 +55,16 @@ class Frame:
         stand_in[self.section[rows]] = rows
         return np.where(self.on_grid[:, None], self.points, self.points[stand_in[self.section]])
 
-    def cell_for(self, n_nodes: float) -> float:
-        """The finest cell whose grid has at most `n_nodes` nodes, or cannot get any smaller."""
-        cell = FINEST_CELL
+    def cell_for(self, per_location: int, besides: int) -> float:
+        """The finest cell whose grid has at most so many nodes, or cannot get any smaller."""
+        n_nodes = per_location * len(self.points) + besides
+        cell = self.defaults.finest_cell
         extent = np.abs(self.placed).max()
         while (
             cell < extent
             and np.prod([steps.sum() + 1.0 for steps in self._steps(cell, np.rint, 2)]) > n_nodes
         ):
-            cell *= CELL_STEP
+            cell *= self.defaults.cell_step
         return cell
 
     def nearest(self, cell: float, gap: int) -> tuple[np.ndarray, tuple[int, ...]]:
@@ -112,12 +107,6 @@ class Frame:
         return nodes.T
 
 
-def indicator(codes: np.ndarray, n_columns: int | None = None) -> sparse.csr_array:
-    """A matrix with a row for each code, and a 1 in that code's column."""
-    n = len(codes)
-    return sparse.csr_array((np.ones(n), codes, np.arange(n + 1)), (n, n_columns or codes.max() + 1))
-
-
 def interpolation(
     lower: np.ndarray, fraction: np.ndarray, shape: tuple[int, ...], on_grid: np.ndarray
 ) -> sparse.csr_array:
@@ -147,13 +136,13 @@ def half_spectrum_weights(size: int) -> np.ndarray:
     return np.where((frequency == 0) | (2 * frequency == size), 1.0, 2.0)
 
 
-def turned(points: np.ndarray, mass: np.ndarray) -> np.ndarray:
+def turned(points: np.ndarray, mass: np.ndarray, n_turns: int) -> np.ndarray:
     """Centre and turn one section. Points without `mass` move with the others, and have no say."""
     own = slice(None) if mass.all() else mass > 0
     centred = points - points[own].mean(axis=0)
     result = centred @ np.linalg.eigh((centred.T * mass) @ centred)[1][:, ::-1]
     plane = result[:, 0] + 1j * result[:, 1]
-    candidates = np.exp(0.5j * np.pi * np.arange(16) / 16)
+    candidates = np.exp(0.5j * np.pi * np.arange(n_turns) / n_turns)
     areas = [np.ptp((plane[own] * turn).real) * np.ptp((plane[own] * turn).imag) for turn in candidates]
     plane = plane * candidates[np.argmin(areas)]
     result[:, 0] = plane.real
@@ -161,9 +150,9 @@ def turned(points: np.ndarray, mass: np.ndarray) -> np.ndarray:
     return result - (result[own].max(axis=0) + result[own].min(axis=0)) / 2
 
 
-def _strays(points: np.ndarray, section: np.ndarray) -> np.ndarray:
+def _strays(points: np.ndarray, section: np.ndarray, defaults: GridDefaults) -> np.ndarray:
     # Sections lie two steps apart along an axis of their own, so that none touches another.
-    bins = pd.DataFrame(np.column_stack([2 * section, np.rint(points / STRAY_BIN)]).astype(np.int64))
+    bins = pd.DataFrame(np.column_stack([2 * section, np.rint(points / defaults.stray_bin)]).astype(np.int64))
     index = bins.groupby(list(bins)).ngroup().to_numpy()
     sizes = np.bincount(index)
     occupied = np.empty((index.max() + 1, bins.shape[1]))
@@ -172,4 +161,4 @@ def _strays(points: np.ndarray, section: np.ndarray) -> np.ndarray:
     company = pd.Series(
         (sizes + np.bincount(pairs.ravel(), sizes[pairs[:, ::-1]].ravel(), len(sizes)))[index]
     )
-    return (company < STRAY_SHARE * company.groupby(section).transform("median")).to_numpy()
+    return (company < defaults.stray_share * company.groupby(section).transform("median")).to_numpy()

@@ -45,8 +45,10 @@ def autocorrelation(
     return products / np.maximum(scaled.variance, 1) / np.sqrt(2 * graph.nnz)
 
 
-def standardised_variance(counts: Counts, columns: np.ndarray, runtime: Runtime) -> np.ndarray:
-    """Seurat's vst: the variance of counts once standardised by the mean-variance trend and capped at √n."""
+def standardised_variance(
+    counts: Counts, columns: np.ndarray, loess_span: float, runtime: Runtime
+) -> np.ndarray:
+    """Seurat's vst for highly variable genes: the variance of standardised counts, capped at √n."""
     from skmisc.loess import loess
 
     n = counts.shape[0]
@@ -65,7 +67,7 @@ def standardised_variance(counts: Counts, columns: np.ndarray, runtime: Runtime)
     varying = variance > 0
     expected = np.ones(len(mean))
     try:
-        trend = loess(np.log10(mean[varying]), np.log10(variance[varying]), span=0.3, degree=2)
+        trend = loess(np.log10(mean[varying]), np.log10(variance[varying]), span=loess_span, degree=2)
         trend.fit()
         expected[varying] = 10**trend.outputs.fitted_values
     except ValueError as error:

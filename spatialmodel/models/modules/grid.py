@@ -10,17 +10,10 @@ from scipy import fft
 
 from ...core.limits import require_memory
 from ...inference.backend import Array, Backend, fetch
+from .defaults import GridDefaults
 from .frame import Frame, half_spectrum_weights, interpolation, lag_lengths
 from .periodogram import Correlation, half_distance
 
-CELLS_PER_HALF_DISTANCE = 3.5
-# A kernel that never dies away, such as the periodic one, is faded out over this many half distances.
-HORIZON = 12
-NEGLIGIBLE = 2e-3
-# A full solve stops at this relative residual, which it checks once in this many steps.
-TOLERANCE = 1e-4
-STEPS_BETWEEN_CHECKS = 4
-MAX_STEPS = 200
 BYTES_PER_NODE = 150
 TINY = 1e-300
 
@@ -37,14 +30,15 @@ class Grid:
         n_measured: int,
         backend: Backend,
     ) -> None:
+        self.defaults = defaults = frame.defaults
         half = half_distance(kernel, scale)
-        cell = max(finest, half / CELLS_PER_HALF_DISTANCE)
+        cell = max(finest, half / defaults.cells_per_half_distance)
 
         def correlation(cells: np.ndarray) -> np.ndarray:
-            return _faded(kernel, cells * cell, scale, half)
+            return _faded(kernel, cells * cell, scale, defaults.horizon * half)
 
-        steps = np.arange(4 * HORIZON * half / cell + 1)
-        cutoff = int(np.flatnonzero(np.abs(correlation(steps)) > NEGLIGIBLE)[-1]) + 2
+        steps = np.arange(4 * defaults.horizon * half / cell + 1)
+        cutoff = int(np.flatnonzero(np.abs(correlation(steps)) > defaults.negligible)[-1]) + 2
         lower, fraction = frame.corners(cell, gap=cutoff)
         self.shape = tuple(
             fft.next_fast_len(int(max(top + 1, cutoff) + cutoff), True) for top in lower.max(axis=0)
@@ -93,8 +87,8 @@ class Grid:
         residual = target if start is None else target - system(start)
         direction = inverse * residual
         size = self._dot(residual, direction)
-        goal = TOLERANCE**2 * self._dot(target, inverse * target) if n_steps is None else None
-        for step in range(1, (n_steps or MAX_STEPS) + 1):
+        goal = self.defaults.tolerance**2 * self._dot(target, inverse * target) if n_steps is None else None
+        for step in range(1, (n_steps or self.defaults.max_steps) + 1):
             image = system(direction)
             length = size / (self._dot(direction, image) + TINY)
             solution = solution + length * direction
@@ -103,7 +97,7 @@ class Grid:
             new_size = self._dot(residual, scaled)
             direction = scaled + new_size / (size + TINY) * direction
             size = new_size
-            if goal is not None and step % STEPS_BETWEEN_CHECKS == 0 and size <= goal:
+            if goal is not None and step % self.defaults.steps_between_checks == 0 and size <= goal:
                 break
         return solution, self._dot(solution, target + residual)
 
@@ -133,15 +127,15 @@ class Grid:
         return xp.sum(xp.real(xp.conj(left) * right) * self.multiplicity)
 
 
-def effective_range(kernel: Correlation, scale: float) -> float:
+def effective_range(kernel: Correlation, scale: float, defaults: GridDefaults) -> float:
     """The distance beyond which a grid takes two locations as independent."""
-    half = half_distance(kernel, scale)
-    distance = np.linspace(0, 4 * HORIZON * half, 2_000)
-    return float(distance[np.abs(_faded(kernel, distance, scale, half)) > NEGLIGIBLE][-1])
+    horizon = defaults.horizon * half_distance(kernel, scale)
+    distance = np.linspace(0, 4 * horizon, 2_000)
+    return float(distance[np.abs(_faded(kernel, distance, scale, horizon)) > defaults.negligible][-1])
 
 
-def _faded(kernel: Correlation, distance: np.ndarray, scale: float, half: float) -> np.ndarray:
-    return kernel(distance, scale) * np.exp(-0.5 * (distance / (HORIZON * half)) ** 2)
+def _faded(kernel: Correlation, distance: np.ndarray, scale: float, horizon: float) -> np.ndarray:
+    return kernel(distance, scale) * np.exp(-0.5 * (distance / horizon) ** 2)
 
 
 def _unresolved(fraction: np.ndarray, table: np.ndarray) -> float:

@@ -10,9 +10,6 @@ from scipy.stats import median_abs_deviation
 
 from .defaults import ModuleDefaults
 
-#: A line can predict a mean below zero. It is bent to stay positive, over this share of the reference.
-BEND = 0.01
-
 
 def section_levels(
     totals: np.ndarray, expected: np.ndarray, fold: np.ndarray, defaults: ModuleDefaults, *, depth_known: bool
@@ -32,12 +29,14 @@ def section_levels(
         expected = expected * max(totals.sum(), 1) / expected.sum()
     counting = 1 / (1 + np.maximum(totals, expected))
     # The last parameter is the log of the depth.
-    prior = np.append(np.full(fold.shape[1], 1 / defaults.level_sd), 1e3 if depth_known else 0.1)
+    prior = np.append(
+        np.full(fold.shape[1], 1 / defaults.level_sd), 1e3 if depth_known else 1 / defaults.depth_sd
+    )
 
     def relative(parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The means over the reference, and their slope in the linear prediction."""
         linear = 1 + fold @ parameters[:-1]
-        root = np.hypot(linear, 2 * BEND)
+        root = np.hypot(linear, 2 * defaults.bend)
         return (linear + root) / 2, (1 + linear / root) / 2
 
     def residuals(parameters: np.ndarray, spread: np.ndarray) -> np.ndarray:
@@ -64,5 +63,5 @@ def section_levels(
         return regress(scatter)[:-1], fold
     # Where the model puts a gene near zero and the counts do not, its fold changes would be inflated.
     observed = totals / (np.exp(best[-1]) * expected)
-    ratio = np.maximum(relative(best)[0], np.minimum(observed, 1) / 2)
+    ratio = np.maximum(relative(best)[0], defaults.least_predicted * np.minimum(observed, 1))
     return best[:-1], fold / ratio[:, None]

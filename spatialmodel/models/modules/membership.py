@@ -3,8 +3,9 @@
 import numpy as np
 from scipy.special import expit, logit
 
+from .defaults import SLAB
 from .factorization import Factorization
-from .priors import LARGEST_SHARE, LoadingPrior
+from .priors import LoadingPrior
 
 
 def inclusion_probabilities(state: Factorization, prior: LoadingPrior, inflation: np.ndarray) -> np.ndarray:
@@ -21,7 +22,7 @@ def inclusion_probabilities(state: Factorization, prior: LoadingPrior, inflation
     n_factors = len(state.rows)
     depth = state.scaled.depth_direction
     energy = np.diag(moments)[:n_factors, None]
-    unexplained = (cross.T - moments @ np.vstack([state.visible, depth]))[:n_factors] / energy
+    unexplained = (cross.T - moments @ state.loadings_with_depth)[:n_factors] / energy
     against_bulk = state.loadings + unexplained
     follows_depth = np.linalg.lstsq(moments[:n_factors, :n_factors], moments[:n_factors, n_factors:])[0]
     against_total = state.visible + unexplained + follows_depth @ depth
@@ -38,7 +39,7 @@ def inclusion_probabilities(state: Factorization, prior: LoadingPrior, inflation
             for estimate, precision in zip(estimates, precisions, strict=True)
         ]
     )
-    learnt_share = np.clip(pip.mean(axis=1, keepdims=True), 1e-9, LARGEST_SHARE)
+    learnt_share = np.clip(pip.mean(axis=1, keepdims=True), 1e-9, SLAB.largest_share)
     share = np.minimum(learnt_share, defaults.memberships / n_factors)
     return _by_direction(logit(pip) + logit(share) - logit(learnt_share), estimates > 0)
 

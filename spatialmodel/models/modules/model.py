@@ -11,11 +11,12 @@ from ...core.errors import InputError, listing, require_choice, require_integer
 from ...core.fit import Fit
 from ...core.interfaces import DataProfile, Inference, Model
 from ...core.limits import MAX_MODULES, require_memory
+from ...core.presets import resolve_preset
 from ...core.registry import resolve
 from ...core.runtime import Runtime, together
 from ...data.genes import infer_measured
 from ...inference.backend import Backend
-from ...inference.variational import Optimum, VariationalBayes
+from ...inference.variational import Optimum
 from . import results
 from .carriers import confinement, section_profiles
 from .defaults import PRESETS, ModuleDefaults
@@ -69,8 +70,8 @@ class SpatialFactorization(Model):
     n_modules, preset, genes, kernel, prior, n_variable, min_locations, min_genes, graph_key, donor
         As in `spatialmodel.tl.modules`.
     solver
-        `"dense"` is exact, at a cost cubic in locations. `"grid"` is linear. `"auto"` is dense for a few
-        hundred locations.
+        `"dense"` is exact, at a cost cubic in locations. `"grid"` is linear. `"auto"` is dense up to
+        150 locations.
     """
 
     name: ClassVar[str] = "spatial_factorization"
@@ -79,7 +80,7 @@ class SpatialFactorization(Model):
     default_key: ClassVar[str] = "modules"
 
     n_modules: int | Literal["auto"] = "auto"
-    preset: str | None = None
+    preset: ModuleDefaults | str | None = None
     genes: Iterable[str] | None = None
     kernel: Kernel | str = "squared_exponential"
     prior: LoadingPrior | str | None = None
@@ -100,6 +101,8 @@ class SpatialFactorization(Model):
                     f"genes must be a list of names, not {self.genes!r}. For a number, use n_variable."
                 )
             object.__setattr__(self, "genes", tuple(map(str, self.genes)))
+        if isinstance(self.preset, Mapping):  # As a fit recorded it.
+            object.__setattr__(self, "preset", self.defaults)
         self.profiles()
         object.__setattr__(self, "prior", resolve(self.prior or self.defaults.prior, LoadingPrior))
         object.__setattr__(self, "kernel", resolve(self.kernel, Kernel))
@@ -107,7 +110,7 @@ class SpatialFactorization(Model):
     @property
     def defaults(self) -> ModuleDefaults:
         """The constants of the chosen preset."""
-        return PRESETS[self.preset]
+        return resolve_preset(self.preset, PRESETS)
 
     @property
     def _sizes(self) -> tuple[int, ...]:
@@ -157,9 +160,7 @@ class SpatialFactorization(Model):
         expression = views["expression"]
         layout = expression.layout
         require_valid(resolve(self.kernel, Kernel), layout.coordinates.shape[1])
-        in_sample = balanced_sample(
-            layout, expression.counts.margins.location_totals, self.defaults.sample_size
-        )
+        in_sample = balanced_sample(layout, expression.counts.margins.location_totals, self.defaults)
         sample = expression.subset(np.flatnonzero(in_sample)).loaded()
         # On this machine the task shows its progress and shares the notes. From a worker, they come back.
         own = replace(runtime, client=None, quiet=runtime.quiet or runtime.client is not None)
@@ -205,7 +206,7 @@ class SpatialFactorization(Model):
                 f"{np.sum(~has_depth):,} locations have no count of the fit's genes, and so no maps."
             )
         expression = expression.subset(np.flatnonzero(has_depth))
-        maps = self._map_sections(expression, genes, VariationalBayes(), runtime)
+        maps = self._map_sections(expression, genes, self._engine(fit, runtime), runtime)
         is_missing = maps["level"].isnull()
         genes["status"] = genes["status"].where(~is_missing.all("section"), TOO_FEW_GENES)
         groups = results.as_groups(maps, genes, expression.layout)
@@ -216,22 +217,29 @@ class SpatialFactorization(Model):
             )
         return groups if has_depth.all() else results.on_all_locations(groups, has_depth)
 
+    def _engine(self, fit: Fit, runtime: Runtime) -> Inference:
+        """The fit's own. A saved fit does not need its engine's plugin, since the loadings stay fixed."""
+        try:
+            return fit.inference or resolve(fit.settings["inference"], Inference)
+        except InputError as error:
+            runtime.note(f"The fit's engine is not available, so the default made the maps. {error}")
+            return resolve(self.default_inference, Inference)
+
     def _workspace(self, problem: ModuleProblem, backend: Backend) -> Workspace:
         layout = problem.expression.layout
         depth = problem.scaled.depth
         kernel: Kernel = resolve(self.kernel, Kernel)
-        nugget = self.defaults.nugget
-        frame = Frame.build(layout.coordinates / layout.pitch[layout.sections, None], layout.sections, depth)
+        defaults = self.defaults
+        points = layout.coordinates / layout.pitch[layout.sections, None]
+        frame = Frame.build(points, layout.sections, depth, defaults.grid)
         weights = depth / (depth + np.median(depth))
         # The graph is not needed until the end, but here it can share the wait.
         data, periodogram, _ = together(
             lambda: CountProducts(problem.scaled, backend),
-            lambda: Periodogram(frame, weights, kernel, backend, nugget=nugget),
+            lambda: Periodogram(frame, weights, kernel, backend, defaults),
             lambda: layout.graph,
         )
-        return Workspace(
-            data, frame, periodogram, make_solver(self.solver, frame, kernel, backend, nugget=nugget)
-        )
+        return Workspace(data, frame, periodogram, make_solver(self.solver, frame, kernel, backend, defaults))
 
     def _learn(
         self, task: tuple[Expression, Runtime], inference: Inference

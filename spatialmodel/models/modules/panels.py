@@ -13,8 +13,7 @@ TOO_FEW_GENES = "too few genes"
 
 def is_short_list(genes: xr.Dataset, defaults: ModuleDefaults) -> bool:
     """Whether a fit's genes were a few of many, and so had their depth from the others."""
-    # Format 1 has no total.
-    return genes.sizes["gene"] < defaults.short_list and not genes["mean"].sum() >= genes["mean_total"] / 2
+    return defaults.is_short(genes.sizes["gene"], float(genes["mean"].sum()), float(genes["mean_total"]))
 
 
 def with_panel_depth(expression: Expression, genes: xr.Dataset, defaults: ModuleDefaults) -> Expression:

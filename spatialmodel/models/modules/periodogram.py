@@ -14,18 +14,11 @@ from array_api_compat import array_namespace
 from scipy import fft, sparse
 
 from ...inference.backend import Array, Backend
-from .frame import Frame, half_spectrum_weights, indicator, lag_lengths
+from ...spatial.patches import indicator
+from .defaults import ModuleDefaults
+from .frame import Frame, half_spectrum_weights, lag_lengths
 
 Correlation = Callable[[np.ndarray, float], np.ndarray]
-
-SCALES_PER_OCTAVE = 4
-BANDS_PER_OCTAVE = 6
-# Empty stretches, and the gaps between sections, count as this many pitches.
-GAP = 24
-# In cycles per pitch. Above it, a lattice only repeats the lower frequencies.
-HIGHEST_FREQUENCY = 0.59
-# A new length scale must gain this much log likelihood, or two neighbours on the ladder take turns for ever.
-STICKINESS = 0.25
 
 
 @dataclass(frozen=True)
@@ -42,22 +35,29 @@ class Periodogram:
     """Fits a `GaussianProcess` to noisy maps that share one frame and one set of weights."""
 
     def __init__(
-        self, frame: Frame, weights: np.ndarray, kernel: Correlation, backend: Backend, *, nugget: bool
+        self,
+        frame: Frame,
+        weights: np.ndarray,
+        kernel: Correlation,
+        backend: Backend,
+        defaults: ModuleDefaults,
     ) -> None:
+        self.nugget = defaults.nugget
+        self.defaults = own = defaults.process
         cell = frame.cell
         weights = weights * frame.on_grid
-        nodes, self.shape = frame.nearest(cell, gap=int(GAP / cell) + 1)
+        nodes, self.shape = frame.nearest(cell, gap=int(own.gap / cell) + 1)
         weights = weights / np.linalg.norm(weights)
         flat = np.ravel_multi_index(nodes.T, self.shape)
         binning = sparse.diags_array(weights) @ indicator(flat, int(np.prod(self.shape)))
-        bands, size = _bands(self.shape, highest=HIGHEST_FREQUENCY * cell)
-        self.nugget = nugget
+        bands, size = _bands(self.shape, own.highest_frequency * cell, own.bands_per_octave)
         self.binning = backend.matrix(binning)
         self.bands = backend.matrix(bands)
         self.squared_weights = backend.array(weights**2)
         # Each band's degrees of freedom. There cannot be more in all than locations.
         self.df = size * min(1.0, 1 / np.sum(weights**4) / size.sum())
-        self.scales = _ladder(kernel, frame, shortest=0.8 if nugget else 0.3)
+        shortest = own.shortest if self.nugget else own.shortest_without_nugget
+        self.scales = _ladder(kernel, frame, shortest, own.scales_per_octave)
         self.expected = _expected(binning.sum(axis=0).reshape(self.shape), bands, cell, kernel, self.scales)
 
     def power(self, observed: Array, noise: Array) -> Array:
@@ -72,20 +72,21 @@ class Periodogram:
         floor = float(power[-1])
         smooth, white, score = self._maximise(power[:-1], floor)
         if previous is not None:
-            score += STICKINESS * (self.scales == previous.length_scale)
+            score += self.defaults.stickiness * (self.scales == previous.length_scale)
         best = np.argmax(score)
         return GaussianProcess(float(self.scales[best]), float(smooth[best]), float(white[best] - floor))
 
     def _maximise(self, power: np.ndarray, floor: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Fisher scoring for the two variances, at every length scale at once."""
+        defaults = self.defaults
+        fall = defaults.steepest_fall
         shapes = self.expected
         smallest = 1e-9 * floor
         level = max(float(np.average(power, weights=self.df)), floor)
         smooth = np.full(len(shapes), level / 2)
-        # Unbounded, a huge smooth variance could pass its leakage at the tissue's edge off as fine detail.
-        largest = (4 if self.nugget else 1.5) * level
+        largest = (defaults.largest if self.nugget else defaults.largest_without_nugget) * level
         white = np.full(len(shapes), max(level / 2, floor) if self.nugget else floor)
-        for _ in range(12):
+        for _ in range(defaults.scoring_steps):
             weight = self.df / (smooth[:, None] * shapes + white[:, None]) ** 2
             shaped = weight * shapes
             # The normal equations, in s for the smooth part, w for the white part and p for the power.
@@ -96,8 +97,8 @@ class Periodogram:
             sp = shaped @ power
             if self.nugget:
                 step = (ss * wp - sw * sp) / np.maximum(ss * ww - sw**2, 1e-12 * ss * ww)
-                white = np.maximum(np.clip(step, white / 4, wp / ww), floor)
-            smooth = np.clip((sp - sw * white) / ss, np.maximum(smooth / 4, smallest), largest)
+                white = np.maximum(np.clip(step, white / fall, wp / ww), floor)
+            smooth = np.clip((sp - sw * white) / ss, np.maximum(smooth / fall, smallest), largest)
         mean = smooth[:, None] * shapes + white[:, None]
         return smooth, white, -0.5 * (np.log(mean) + power / mean) @ self.df
 
@@ -108,14 +109,14 @@ def half_distance(kernel: Correlation, length_scale: float) -> float:
     return float(distance[np.argmax(np.append(kernel(distance[:-1], length_scale) < 0.5, True))])
 
 
-def _ladder(kernel: Correlation, frame: Frame, shortest: float) -> np.ndarray:
+def _ladder(kernel: Correlation, frame: Frame, shortest: float, per_octave: int) -> np.ndarray:
     """Length scales whose half distances run from `shortest` pitches to half the tissue's width."""
     longest = max(np.abs(frame.points[frame.on_grid]).max(), 2 * shortest)
-    first, last = SCALES_PER_OCTAVE * np.log2(np.array([shortest, longest]) / half_distance(kernel, 1.0))
-    return 2 ** (np.arange(np.ceil(first), last) / SCALES_PER_OCTAVE)
+    first, last = per_octave * np.log2(np.array([shortest, longest]) / half_distance(kernel, 1.0))
+    return 2 ** (np.arange(np.ceil(first), last) / per_octave)
 
 
-def _bands(shape: tuple[int, ...], highest: float) -> tuple[sparse.csr_array, np.ndarray]:
+def _bands(shape: tuple[int, ...], highest: float, per_octave: int) -> tuple[sparse.csr_array, np.ndarray]:
     """The matrix that averages a real transform's power over rings of frequency, and the rings' sizes."""
     axes = [*map(np.fft.fftfreq, shape[:-1]), np.fft.rfftfreq(shape[-1])]
     radius = np.sqrt(sum(axis**2 for axis in np.meshgrid(*axes, indexing="ij", sparse=True)))
@@ -124,7 +125,7 @@ def _bands(shape: tuple[int, ...], highest: float) -> tuple[sparse.csr_array, np
     columns = np.flatnonzero(radius.ravel() <= highest)
     columns = columns[int(len(columns) > 1) :]
     octaves = np.log2(radius.ravel()[columns] + 1e-12)
-    band = np.unique(np.rint(BANDS_PER_OCTAVE * octaves), return_inverse=True)[1]
+    band = np.unique(np.rint(per_octave * octaves), return_inverse=True)[1]
     size = np.bincount(band, weight[columns])
     return sparse.csr_array((weight[columns] / size[band], (band, columns)), (len(size), radius.size)), size
 

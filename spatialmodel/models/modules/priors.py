@@ -9,11 +9,7 @@ from scipy.special import expit, logit
 
 from ...core.component import Component
 from ...core.errors import InputError
-
-ROUNDS = 2
-FIRST_ROUNDS = 10
-# Above one half, a gene would be a member on no evidence of its own.
-LARGEST_SHARE = 0.3
+from .defaults import SLAB
 
 
 class Loadings(NamedTuple):
@@ -62,7 +58,7 @@ class SpikeAndSlab(LoadingPrior):
             raise InputError(f"spike must be at least 0 and below 1, not {self.spike!r}.")
 
     def posterior(self, estimate: np.ndarray, precision: np.ndarray, state: Any = None) -> Loadings:
-        return _two_normals(estimate, precision, state, self.spike, largest_share=LARGEST_SHARE)
+        return _two_normals(estimate, precision, state, self.spike, largest_share=SLAB.largest_share)
 
 
 @dataclass(frozen=True)
@@ -85,12 +81,13 @@ def _two_normals(
 ) -> Loadings:
     """Take a few fixed-point steps in the slab's share and variance, and keep the one with most evidence."""
     widths = np.array([[1.0], [spike**2]])
-    smallest_share = 0.1 / len(estimate)
+    smallest_share = SLAB.fewest_members / len(estimate)
     squared = estimate**2 * precision
     tiny = 1e-6 / precision.max()
-    share, slab = state or (0.1, max(float(np.sum(estimate**4) / (np.sum(estimate**2) + tiny)) / 3, tiny))
+    by_moments = float(np.sum(estimate**4) / (np.sum(estimate**2) + tiny)) / 3
+    share, slab = state or (SLAB.first_share, max(by_moments, tiny))
     rounds = []
-    for _ in range(ROUNDS if state else FIRST_ROUNDS):
+    for _ in range(SLAB.rounds if state else SLAB.first_rounds):
         ratio = slab * widths * precision
         shrink = ratio / (1 + ratio)
         log_ratio = 0.5 * (shrink * squared - np.log1p(ratio))

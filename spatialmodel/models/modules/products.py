@@ -9,7 +9,7 @@ from scipy import sparse
 
 from ...core.runtime import Runtime, each
 from ...inference.backend import Array, Backend, Matrix
-from .frame import indicator
+from ...spatial.patches import indicator
 from .scaling import ScaledCounts
 
 

@@ -4,11 +4,9 @@ import numpy as np
 from scipy import sparse
 
 from ...core.runtime import Runtime
+from ...spatial.patches import indicator
 from .factorization import Factorization
-from .frame import POOLING_CELL, Frame, indicator
-
-#: The finest pooling has at most this many nodes.
-MOST_NODES = 5_000
+from .frame import Frame
 
 
 class PooledResiduals:
@@ -18,15 +16,17 @@ class PooledResiduals:
         frame = state.workspace.frame
         scaled = state.scaled
         self.state = state
-        self.cell = max(POOLING_CELL, frame.cell_for(MOST_NODES))
+        grid = state.defaults.grid
+        self.cell = max(grid.pooling_cell, frame.cell_for(0, grid.residual_nodes))
         pooling = frame.pooling(self.cell)
         self.pooling = pooling[:, pooling.sum(axis=0) > 0]
         mass = self.pooling.sum(axis=0)
         section = np.rint(self.pooling.T @ frame.section / mass).astype(int)
-        self.nodes = Frame(self.pooling.T @ frame.points / mass[:, None], section, np.ones(len(mass), bool))
+        centres = self.pooling.T @ frame.points / mass[:, None]
+        self.nodes = Frame(centres, section, np.ones(len(mass), bool), grid)
         root = np.sqrt(state.backend.numpy(state.location_precision))
         #: Locations × factors, with the errors in depth as a last column.
-        self.maps = state.backend.numpy(state.xp.concat([state.means, state.depth_error])).T * root[:, None]
+        self.maps = state.backend.numpy(state.maps_with_depth).T * root[:, None]
         weighted = sparse.diags_array(root) @ self.pooling
         #: Nodes × genes.
         self.counts = -(weighted.T @ indicator(scaled.sections)) @ scaled.offsets
@@ -69,7 +69,7 @@ class PooledResiduals:
                     - 2 * np.sum(left_basis * (shared @ right_basis))
                     + np.sum((left_basis.T @ left_basis) * (right_basis.T @ right_basis))
                 )
-        weights = _nonnegative_solve(products, np.array(observed))
+        weights = _nonnegative_solve(products, np.array(observed), state.defaults.covariance_rounds)
 
         maps = self.maps[:, : len(state.rows)]
         pooled = self.pooling.T @ maps
@@ -81,14 +81,15 @@ class PooledResiduals:
         """For each factor, the cosine between the loadings that two halves of the tissue give it.
 
         The tissue is cut along a straight line, with half of the map's variance on each side. The result is
-        the mean over four directions of that line.
+        the mean over several directions of that line.
         """
         state = self.state
         pooled = self.pooling.T @ self.maps
-        residuals = self.counts - pooled @ np.vstack([state.visible, state.scaled.depth_direction])
+        residuals = self.counts - pooled @ state.loadings_with_depth
         maps = pooled[:, : len(state.rows)]
         cosines = []
-        for angle in np.arange(4) * np.pi / 4:
+        n_cuts = state.defaults.n_cuts
+        for angle in np.arange(n_cuts) * np.pi / n_cuts:
             order = np.argsort(self.nodes.points[:, :2] @ [np.cos(angle), np.sin(angle)])
             variance = maps[order] ** 2
             is_first = np.empty(maps.shape, bool)
@@ -119,10 +120,10 @@ def _inverse_root(matrix: np.ndarray) -> np.ndarray:
     return vectors[:, kept] / np.sqrt(values[kept]) / size[:, None]
 
 
-def _nonnegative_solve(products: np.ndarray, observed: np.ndarray) -> np.ndarray:
+def _nonnegative_solve(products: np.ndarray, observed: np.ndarray, n_rounds: int) -> np.ndarray:
     """Solve the normal equations for each column of `observed` by coordinate descent, staying above 0."""
     solution = np.zeros_like(observed)
-    for _ in range(200):
+    for _ in range(n_rounds):
         for index, row in enumerate(products):
             step = (observed[index] - row @ solution) / max(row[index], 1e-9)
             solution[index] = np.maximum(solution[index] + step, 0)

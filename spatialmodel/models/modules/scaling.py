@@ -7,11 +7,9 @@ from scipy import sparse
 
 from ...core.runtime import Runtime
 from ...data.counts import Counts
+from ...spatial.patches import indicator
 from .defaults import ModuleDefaults
-from .frame import indicator
 
-# Without residuals' natural limit, a location whose chosen genes are all 0 would have no noise at all.
-PRECISION_RANGE = 100
 # A gene that a section never shows counts as seen this often there, so that nothing is divided by zero.
 UNSEEN = 1e-3
 
@@ -23,6 +21,7 @@ class ScaledCounts:
     counts: Counts
     columns: np.ndarray
     sections: np.ndarray
+    #: Each location's library size, over the mean or over 10,000.
     depth: np.ndarray
     factors: np.ndarray
     offsets: np.ndarray
@@ -35,6 +34,8 @@ class ScaledCounts:
     #: Each gene's mean square, weighted by `location_precision`.
     variance: np.ndarray
     location_precision: np.ndarray
+    #: The most precise that each location can be: for residuals, what counting allows.
+    precision_limit: np.ndarray
     #: The largest Pearson residual that each gene may have.
     ceiling: np.ndarray | None = None
     #: Sections × genes: the response to a fold change, relative to `unit`.
@@ -61,11 +62,6 @@ class ScaledCounts:
         mean = self.unit**2
         excess = np.quantile((self.variance - 1) / mean, 0.5, weights=self.unit, method="inverted_cdf")
         return 1 / (1 + max(excess, 0) * mean)
-
-    @property
-    def precision_limit(self) -> np.ndarray:
-        """The most precise that each location can be: for residuals, what counting allows."""
-        return self.location_precision * (1 if self.residual else PRECISION_RANGE)
 
     @property
     def depth_direction(self) -> np.ndarray:
@@ -97,7 +93,7 @@ def scale_counts(
     """Scale some columns as `defaults` say."""
     if defaults.scaling == "pearson":
         return pearson_residuals(counts, columns, sections, defaults, runtime)
-    return per_ten_thousand(counts, columns, sections, runtime)
+    return per_ten_thousand(counts, columns, sections, defaults, runtime)
 
 
 def pearson_residuals(
@@ -119,7 +115,7 @@ def pearson_residuals(
     ratio = section_mean / overall_mean
     response = np.sqrt(ratio / np.clip(ratio, 1 / defaults.batch_fold, defaults.batch_fold))
     unit = np.sqrt(overall_mean)
-    is_short = len(columns) < defaults.short_list and totals.sum() < margins.gene_totals.sum() / 2
+    is_short = defaults.is_short(len(columns), totals.sum(), margins.gene_totals.sum())
     scaled = ScaledCounts(
         counts,
         columns,
@@ -132,11 +128,13 @@ def pearson_residuals(
         depth_is_uncertain=not is_short,
         variance=unit,
         location_precision=depth,
+        precision_limit=depth,
         response=response,
     )
     spread = np.sqrt(np.maximum(_centred(scaled, by_section, runtime).variance, 1))
-    # The fewer locations a gene is seen in, the less one of them may say. A count of 1 is always allowed.
-    ceiling = np.maximum(spread * np.sqrt(9 + margins.gene_detections[columns] / 2), 1 / unit)
+    least, per_location = defaults.squared_cap
+    # A count of 1 is always allowed.
+    ceiling = np.maximum(spread * np.sqrt(least + per_location * margins.gene_detections[columns]), 1 / unit)
     return _centred(replace(scaled, ceiling=ceiling), by_section, runtime)
 
 
@@ -157,7 +155,7 @@ def _centred(scaled: ScaledCounts, by_section: sparse.csr_array, runtime: Runtim
 
 
 def per_ten_thousand(
-    counts: Counts, columns: np.ndarray, sections: np.ndarray, runtime: Runtime
+    counts: Counts, columns: np.ndarray, sections: np.ndarray, defaults: ModuleDefaults, runtime: Runtime
 ) -> ScaledCounts:
     """Counts per 10,000, neither logged nor centred."""
     depth = counts.margins.location_totals / 1e4
@@ -174,10 +172,14 @@ def per_ten_thousand(
         depth_is_uncertain=False,
         variance=ones[0],
         location_precision=depth,
+        precision_limit=depth,
     )
     squares = sum(runtime.threads(lambda span: scaled.block(span).power(2).sum(axis=0), counts.spans))
     # Counting noise has variance Y / depth.
     precision = np.full(len(depth), np.median(depth) * len(columns) / 1e4)
     return replace(
-        scaled, variance=np.asarray(squares) * precision[0] / len(depth), location_precision=precision
+        scaled,
+        variance=np.asarray(squares) * precision[0] / len(depth),
+        location_precision=precision,
+        precision_limit=precision * defaults.precision_range,
     )

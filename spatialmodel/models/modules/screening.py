@@ -5,7 +5,7 @@ import pandas as pd
 import xarray as xr
 
 from .defaults import ModuleDefaults
-from .factorization import Factorization
+from .factorization import Factorization, orientation
 
 
 def choose_modules(factors: xr.Dataset, n_modules: int, defaults: ModuleDefaults) -> np.ndarray:
@@ -31,9 +31,9 @@ def choose_modules(factors: xr.Dataset, n_modules: int, defaults: ModuleDefaults
 def variants(loadings: np.ndarray, members: np.ndarray, defaults: ModuleDefaults) -> np.ndarray:
     """Mark the minor factors whose gene list would mostly repeat that of a major one."""
     rank = np.argsort(np.argsort(-np.abs(loadings), axis=1), axis=1)
-    n_leading = min(defaults.leading_genes, loadings.shape[1] // 4)
+    n_leading = min(defaults.leading_genes, int(defaults.redundancy.leading_share * loadings.shape[1]))
     variance = np.sum(loadings**2, axis=1)
-    head = (rank < 2 * n_leading / 3) & members
+    head = (rank < defaults.redundancy.head * n_leading) & members
     leading = (rank < n_leading) & members
     # Most of its first genes must repeat, and those that do must be the ones that matter.
     by_number, by_variance = (
@@ -50,7 +50,7 @@ def lack_baseline(state: Factorization, pip: np.ndarray) -> np.ndarray:
     Shares of a panel's total look the same either way. Raw counts settle it only where the others are flat.
     """
     scaled, defaults, loadings = state.scaled, state.defaults, state.loadings
-    sign = np.sign(np.sum(loadings**3, axis=1, keepdims=True))
+    sign = orientation(loadings)
     rising = (pip > 0.5) & (sign * loadings > 0)
     lacks = (rising.mean(axis=1) >= defaults.large_module) & (pip <= 0.5).any(axis=1)
     if not (lacks.any() and scaled.depth_is_uncertain and len(scaled.columns) < defaults.short_list):

@@ -6,12 +6,8 @@ import numpy as np
 
 from ...inference.variational import Optimum
 from .defaults import ModuleDefaults
-from .factorization import Factorization
+from .factorization import Factorization, orientation
 from .start import sparsest_loadings
-
-#: A map is compared with this many others at a time, on about this many locations.
-N_PARENTS = 3
-N_COMPARED = 4_000
 
 Result = Optimum[Factorization]
 
@@ -34,7 +30,7 @@ def simplest_fit(first: Result, refit: Callable[[np.ndarray], Result], defaults:
         if not np.any(twin > defaults.alike):
             break
         dropped = twin >= min(twin.max(), defaults.same)
-        joined = refit(sparsest_loadings(state.scaled, state.loadings[~dropped]))
+        joined = refit(sparsest_loadings(state.scaled, state.loadings[~dropped], defaults.start))
         if joined.elbo[-1] <= result.elbo[-1]:
             break
         result = joined
@@ -58,7 +54,10 @@ def split_ends(rows: np.ndarray, defaults: ModuleDefaults) -> np.ndarray:
     split = list(np.where(has_two_ends[:, None], rising, rows))
     for end in falling[has_two_ends]:
         if _likeness(np.array([*split, end]), -np.arange(len(split) + 1))[-1] < defaults.alike:
-            split = [np.where((row < 0) & (end > end.max() / 4), 0, row) for row in split]
+            split = [
+                np.where((row < 0) & (end > defaults.redundancy.end_genes * end.max()), 0, row)
+                for row in split
+            ]
             split.append(end / np.linalg.norm(end))
     return np.reshape(split, (-1, rows.shape[1]))
 
@@ -71,24 +70,30 @@ def redundant_factors(state: Factorization, defaults: ModuleDefaults) -> np.ndar
     if it is faint beside them in its own genes and so noisy, far better than any linear function does.
     A factor with much the same loadings as a stronger one holds what that one's process could not follow.
     """
+    limits = defaults.redundancy
     maps, loadings = _standard(state)
     sizes = state.pip.sum(axis=1)
     squared = loadings**2
     # The variance that other factors give to this one's genes, relative to its own.
     crowding = squared @ squared.sum(axis=0) / np.maximum(np.sum(squared**2, axis=1), 1e-300) - 1
     is_faint = crowding > defaults.minor
-    sample = maps[:, np.argsort(maps.sum(axis=0))[:: 1 + maps.shape[1] // N_COMPARED]]
+    sample = maps[:, np.argsort(maps.sum(axis=0))[:: 1 + maps.shape[1] // limits.n_compared]]
     variance = squared.sum(axis=1)
     is_larger = (sizes > sizes[:, None]) | (variance > defaults.minor * variance[:, None])
-    left = [_unexplained(own, sample[larger]) for own, larger in zip(sample, is_larger, strict=True)]
+    left = [
+        _unexplained(own, sample[larger], limits.n_parents)
+        for own, larger in zip(sample, is_larger, strict=True)
+    ]
     by_line, by_curve = np.reshape(left, (-1, 2)).T
-    is_curved = by_curve < by_line * np.where(is_faint, 0.5, 0.4)
-    follows = (by_curve < defaults.unexplained) | (is_curved & (is_faint | (by_curve < 0.3)))
+    is_curved = by_curve < by_line * np.where(is_faint, limits.curved_if_faint, limits.curved)
+    follows = (by_curve < defaults.unexplained) | (
+        is_curved & (is_faint | (by_curve < limits.unexplained_if_curved))
+    )
     # One that dominates its genes must rise with another, as tiles do not, and be small or follow closely.
     correlation = sample @ sample.T / sample.shape[1]
-    rises_with = is_larger & (correlation > 0.5)
+    rises_with = is_larger & (correlation > limits.rises_with)
     is_small = sizes > defaults.minor * sizes[:, None]
-    is_close = by_curve[:, None] < defaults.unexplained / 2
+    is_close = by_curve[:, None] < limits.close * defaults.unexplained
     follows &= (crowding > 1) | np.any(rises_with & (is_small | is_close), axis=1)
     return follows | (_likeness(loadings, variance) > defaults.alike)
 
@@ -107,7 +112,7 @@ def _standard(state: Factorization) -> tuple[np.ndarray, np.ndarray]:
     """The maps at unit variance, and their loadings, of which the largest are positive."""
     maps = state.backend.numpy(state.means)
     size = np.maximum(maps.std(axis=1, keepdims=True), 1e-100)
-    size *= np.where(np.sum(state.loadings**3, axis=1, keepdims=True) < 0, -1, 1)
+    size *= orientation(state.loadings)
     return maps / size, state.loadings * size
 
 
@@ -116,12 +121,12 @@ def _next_start(
 ) -> tuple[np.ndarray, bool]:
     """The other factors' loadings, in their sparsest basis and split. Also whether the split changed them."""
     weight = np.sqrt(state.gene_precision)
-    rows = sparsest_loadings(state.scaled, state.loadings[~dropped]) * weight
-    rows *= np.where(np.sum(rows**3, axis=1) < 0, -1, 1)[:, None] / np.linalg.norm(
-        rows, axis=1, keepdims=True
-    )
+    rows = sparsest_loadings(state.scaled, state.loadings[~dropped], defaults.start) * weight
+    rows *= orientation(rows) / np.linalg.norm(rows, axis=1, keepdims=True)
     split = split_ends(rows, defaults)
-    is_same = len(split) == len(rows) and np.all(np.linalg.norm(split, axis=1) > 0.99)
+    is_same = len(split) == len(rows) and np.all(
+        np.linalg.norm(split, axis=1) > defaults.redundancy.unchanged
+    )
     return split / weight, not is_same
 
 
@@ -132,7 +137,7 @@ def _likeness(rows: np.ndarray, strength: np.ndarray) -> np.ndarray:
     return np.max(cosine * (strength > strength[:, None]), axis=1, initial=0)
 
 
-def _unexplained(values: np.ndarray, others: np.ndarray) -> tuple[float, float]:
+def _unexplained(values: np.ndarray, others: np.ndarray, n_parents: int) -> tuple[float, float]:
     """The shares of variance left by a linear and a quadratic function of the best few of `others`."""
 
     def left(chosen: list[int], curved: bool = True) -> float:
@@ -146,6 +151,6 @@ def _unexplained(values: np.ndarray, others: np.ndarray) -> tuple[float, float]:
         return np.sum((values - fitted) ** 2) / (len(values) - len(design)) / max(values.var(), 1e-12)
 
     parents: list[int] = []
-    for _ in range(min(N_PARENTS, len(others))):
+    for _ in range(min(n_parents, len(others))):
         parents = min(([*parents, new] for new in range(len(others)) if new not in parents), key=left)
     return (left(parents, curved=False), left(parents)) if parents else (1.0, 1.0)

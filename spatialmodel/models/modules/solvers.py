@@ -12,14 +12,10 @@ from scipy.spatial.distance import cdist
 
 from ...core.limits import require_memory
 from ...inference.backend import Array, Backend, fetch
+from .defaults import ModuleDefaults, ProcessDefaults
 from .frame import Frame
 from .grid import Grid
 from .periodogram import Correlation, GaussianProcess
-
-DENSE_UP_TO = 150
-# Steps of conjugate gradients in one update, from the last solution and from none. Later updates go on.
-WARM_STEPS = 2
-COLD_STEPS = 8
 
 
 @dataclass(frozen=True)
@@ -115,18 +111,17 @@ class GridSolver:
         frame: Frame,
         kernel: Correlation,
         backend: Backend,
-        *,
-        nugget: bool,
+        defaults: ModuleDefaults,
         measured: Frame | None = None,
     ) -> None:
         """`measured` has the first points of `frame`, if the others are only to be predicted."""
         self.frame = frame
         self.kernel = kernel
         self.backend = backend
-        self.nugget = nugget
+        self.defaults = defaults
         self.n_measured = len((measured or frame).points)
-        # A prediction is one solve, and can afford a finer grid.
-        self.finest = (measured or frame).cell_for(4 * self.n_measured + (65_536 if measured else 8_192))
+        n_nodes = defaults.grid.prediction_nodes if measured else defaults.grid.solver_nodes
+        self.finest = (measured or frame).cell_for(*n_nodes)
         self.on_grid = 1.0 if frame.on_grid.all() else backend.array(frame.on_grid.astype(float))
         self.grids: dict[float, Grid] = {}
 
@@ -150,7 +145,8 @@ class GridSolver:
         if previous and previous.process.length_scale == scale:
             warm = previous.coefficients
             process = replace(process, nugget=previous.better_nugget)
-        n_steps = None if final else COLD_STEPS if warm is None else WARM_STEPS
+        defaults = self.defaults
+        n_steps = None if final else defaults.grid.cold_steps if warm is None else defaults.grid.warm_steps
         # Variance that is too fine for the grid, and all of a stray's, behaves as more nugget.
         nugget = process.nugget + process.smooth * (1 - self.on_grid * (1 - grid.unresolved))
         kept = 1 / (1 + nugget * precision)
@@ -161,29 +157,35 @@ class GridSolver:
         variance = variance * self.on_grid
         evidence = 0.5 * (gain - log_determinant + xp.sum((precision - weight) * observed**2 + xp.log(kept)))
         residual = observed - smooth
-        better = _better_nugget(process.nugget, residual, weight, variance) if self.nugget else 0.0
+        better = 0.0
+        if defaults.nugget:
+            better = _better_nugget(process.nugget, residual, weight, variance, defaults.process)
         mean = observed - kept * residual
         variance = kept * (nugget + kept * variance)
         return MapPosterior(process, mean, variance, evidence, coefficients, better)
 
 
-def _better_nugget(nugget: Array, residual: Array, weight: Array, variance: Array) -> Array:
+def _better_nugget(
+    nugget: Array, residual: Array, weight: Array, variance: Array, defaults: ProcessDefaults
+) -> Array:
     """One step of Fisher scoring.
 
     Scattered locations leak a smooth map's power into all frequencies, so the periodogram says little about
     the nugget. What is left once the smooth part is taken away says much more.
     """
     xp = array_namespace(residual)
-    expected = weight * xp.clip(1 - weight * variance, 0.1, None)
+    expected = weight * xp.clip(1 - weight * variance, defaults.least_information, None)
     step = xp.sum((weight * residual) ** 2 - expected) / xp.sum(expected**2)
-    # It falls to a quarter at most.
-    return nugget / 4 + xp.clip(step + 3 * nugget / 4, 0.0, None)
+    lowest = nugget / defaults.steepest_fall
+    return lowest + xp.clip(step + (nugget - lowest), 0.0, None)
 
 
-def make_solver(choice: str, frame: Frame, kernel: Correlation, backend: Backend, *, nugget: bool) -> Solver:
+def make_solver(
+    choice: str, frame: Frame, kernel: Correlation, backend: Backend, defaults: ModuleDefaults
+) -> Solver:
     """The solver called `choice`. `"auto"` takes the exact one where it is also the faster."""
     n = len(frame.points)
-    if choice == "grid" or (choice == "auto" and n > DENSE_UP_TO):
-        return GridSolver(frame, kernel, backend, nugget=nugget)
+    if choice == "grid" or (choice == "auto" and n > defaults.grid.dense_up_to):
+        return GridSolver(frame, kernel, backend, defaults)
     require_memory(8.0 * 30 * n**2, f"The dense solver on {n:,} locations")
     return DenseSolver(frame, kernel, backend)

@@ -4,17 +4,10 @@ import numpy as np
 
 from ...core.runtime import Runtime, each
 from ...inference.backend import Array
-from .defaults import ModuleDefaults
-from .frame import POOLING_CELL, Frame
+from .defaults import ModuleDefaults, StartDefaults
+from .frame import Frame
 from .products import CountProducts
 from .scaling import ScaledCounts
-
-POWER_STEPS = 6
-OVERSAMPLING = 6
-# Pooled expression brings out weak, smooth programmes. This much of the unpooled keeps the focal ones.
-UNPOOLED = 2.0
-# Components of pure noise stay within this factor of the scree plot's line.
-CLEAR = 1.15
 
 
 def first_loadings(
@@ -22,26 +15,28 @@ def first_loadings(
 ) -> np.ndarray:
     """Factors × genes. There are fewer factors than asked for when the genes or locations are very few."""
     scaled = data.scaled
+    start = defaults.start
     most = max(1, min(len(scaled.unit), len(scaled.depth)) // 2)
     room = min(n_modules + defaults.spare_factors, most)
-    components, variances = _leading_components(data, frame, room, runtime)
+    components, variances = _leading_components(data, frame, room, start, runtime)
     if not scaled.residual:
-        return _varimax(components).T
-    components = components[
-        :, : defaults.factors_per_component * max(_n_clear(variances), 2) + defaults.spare_factors
-    ]
+        return _varimax(components, start.varimax_rounds).T
+    n_clear = max(_n_clear(variances, start), start.least_clear)
+    components = components[:, : defaults.factors_per_component * n_clear + defaults.spare_factors]
     weight, depth = _weighting(scaled)
     # Varimax separates programmes of like strength, but it can blend a lone strong one with noise.
-    bases = [_sparsest(basis, depth) for basis in (_varimax(components), components)]
+    bases = [
+        _sparsest(basis, depth, start) for basis in (_varimax(components, start.varimax_rounds), components)
+    ]
     components = min(bases, key=lambda basis: np.log(np.abs(basis).sum(axis=0)).sum())
     seeds = _unexplained_genes(data, components, min(defaults.seed_genes, most - components.shape[1]))
     return np.column_stack([components, seeds]).T / weight
 
 
-def sparsest_loadings(scaled: ScaledCounts, loadings: np.ndarray) -> np.ndarray:
+def sparsest_loadings(scaled: ScaledCounts, loadings: np.ndarray, start: StartDefaults) -> np.ndarray:
     """A start from the loadings of an earlier fit."""
     weight, depth = _weighting(scaled)
-    return _sparsest((loadings * weight).T, depth).T / weight
+    return _sparsest((loadings * weight).T, depth, start).T / weight
 
 
 def _weighting(scaled: ScaledCounts) -> tuple[np.ndarray, np.ndarray]:
@@ -50,33 +45,33 @@ def _weighting(scaled: ScaledCounts) -> tuple[np.ndarray, np.ndarray]:
     return weight, scaled.depth_direction.T * weight[:, None]
 
 
-def _n_clear(variances: np.ndarray) -> int:
+def _n_clear(variances: np.ndarray, start: StartDefaults) -> int:
     """How many components stand out from the straight line that the scree plot ends in."""
     tail = np.arange(len(variances) // 2, len(variances))
-    if len(tail) < 8:
+    if len(tail) < start.scree_tail:
         return len(variances)
     line = np.polyval(np.polyfit(tail, variances[tail], 1), np.arange(len(variances)))
-    return int(np.sum(variances > CLEAR * line))
+    return int(np.sum(variances > start.clear * line))
 
 
 def _leading_components(
-    data: CountProducts, frame: Frame, n: int, runtime: Runtime
+    data: CountProducts, frame: Frame, n: int, start: StartDefaults, runtime: Runtime
 ) -> tuple[np.ndarray, np.ndarray]:
     """Genes × `n`, at right angles to depth, by subspace iteration. Also the variances of a few more."""
     backend = data.backend
     weight, depth = _weighting(data.scaled)
-    shares = frame.pooling(POOLING_CELL)
+    shares = frame.pooling(frame.defaults.pooling_cell)
     pooling = backend.matrix(shares / np.sqrt(np.sum(shares.data**2) / shares.shape[0]))
     by_location = backend.array(np.sqrt(data.scaled.location_precision))
 
     def pool(scores: Array) -> None:
         scores *= by_location
-        scores[:] = pooling @ (pooling.T @ scores) + UNPOOLED * scores
+        scores[:] = pooling @ (pooling.T @ scores) + start.unpooled * scores
 
     away = np.linalg.qr(depth)[0]
-    image = runtime.rng.standard_normal((len(weight), n + OVERSAMPLING))
-    with runtime.progress("First loadings", POWER_STEPS) as bar:
-        for _ in range(POWER_STEPS):
+    image = runtime.rng.standard_normal((len(weight), n + start.oversampling))
+    with runtime.progress("First loadings", start.power_steps) as bar:
+        for _ in range(start.power_steps):
             basis = np.linalg.qr(np.column_stack([away, image]))[0][:, away.shape[1] :]
             scores = data.times(backend.array(basis.T * weight))[0]
             each(pool, [scores[row, :] for row in range(scores.shape[0])])
@@ -99,27 +94,27 @@ def _unexplained_genes(data: CountProducts, components: np.ndarray, n: int) -> n
     return np.equal.outer(np.arange(len(weight)), genes).astype(float)
 
 
-def _varimax(components: np.ndarray) -> np.ndarray:
+def _varimax(components: np.ndarray, n_rounds: int) -> np.ndarray:
     """Rotate the columns so that the squared loadings vary most."""
     rotated = components
-    for _ in range(60):
+    for _ in range(n_rounds):
         squared = rotated**2
         left, _, right = np.linalg.svd(components.T @ (rotated * (squared - squared.mean(axis=0))))
         rotated = components @ (left @ right)
     return rotated
 
 
-def _sparsest(components: np.ndarray, depth: np.ndarray) -> np.ndarray:
+def _sparsest(components: np.ndarray, depth: np.ndarray, start: StartDefaults) -> np.ndarray:
     """Add to each column whatever multiples of the others, and of `depth`, lower its absolute sum.
 
     Programmes that share genes are not orthogonal, so no rotation separates them. And total counts rise with
     a programme, which makes every other gene seem to fall, unless a multiple of depth is added back.
     """
     rows = np.vstack([components.T, depth.T])
-    for _ in range(15):
+    for _ in range(start.sparsity_rounds):
         for index in range(components.shape[1]):
             row = rows[index]
             others = np.delete(rows, index, axis=0)
-            weighted = others / np.sqrt(row**2 + (0.1 * np.abs(row).mean()) ** 2)
+            weighted = others / np.sqrt(row**2 + (start.sparsity_smoothing * np.abs(row).mean()) ** 2)
             row -= np.linalg.solve(weighted @ others.T, weighted @ row) @ others
     return rows[: components.shape[1]].T
