@@ -1,4 +1,4 @@
-"""Marker genes: negative-binomial regressions whose p-values hold on tissue."""
+"""Marker genes: differential expression by negative-binomial regressions whose p-values hold on tissue."""
 
 from ...core.registry import hookimpl
 from .groups import Groups

@@ -8,12 +8,10 @@ from scipy.stats import median_abs_deviation
 from ...core.errors import InputError
 from ...core.runtime import Runtime
 from .defaults import DEFAULTS
+from .design import crossed
 from .size_factors import Sized
 
-#: The median gene is found among about this many, of every abundance.
-_VOTERS = 500
-#: This many genes, each with this many counts, can show that the totals have moved.
-_ENOUGH = 20
+_LIMITS = DEFAULTS.library_size
 
 
 def balanced(data: Sized, sections: np.ndarray, groups: np.ndarray, runtime: Runtime) -> np.ndarray:
@@ -26,16 +24,15 @@ def balanced(data: Sized, sections: np.ndarray, groups: np.ndarray, runtime: Run
         return data.sizes
     gene_totals = data.summed.margins.gene_totals
     n_genes = np.count_nonzero(gene_totals)
-    if n_genes < 3:
+    if n_genes < _LIMITS.min_genes:
         raise InputError(
             "The totals of fewer than three genes cannot measure a location's depth. Test the whole table "
             "and select genes afterwards, or name an obs column of depths in size_factors."
         )
-    n_groups = groups.max() + 1
-    pieces, piece = np.unique(sections.astype(np.int64) * n_groups + groups, return_inverse=True)
-    totals = data.summed.totals_by(piece, len(pieces))
-    voters = np.argsort(-gene_totals, kind="stable")[: n_genes : max(1, n_genes // _VOTERS)]
-    members = [np.flatnonzero(pieces // n_groups == section) for section in np.unique(sections)]
+    piece, piece_section = crossed(sections, groups)
+    totals = data.summed.totals_by(piece, len(piece_section))
+    voters = np.argsort(-gene_totals, kind="stable")[: n_genes : max(1, n_genes // _LIMITS.voters)]
+    members = [np.flatnonzero(piece_section == section) for section in np.unique(sections)]
     n_locations = np.bincount(piece)
     are_moved = (_is_moved(totals[own], voters, n_locations[own]) for own in members)
     if n_genes > DEFAULTS.few_genes and not any(are_moved):
@@ -56,8 +53,8 @@ def _is_moved(totals: np.ndarray, voters: np.ndarray, n_locations: np.ndarray) -
     for inside in totals[is_deeper].sum(axis=0), *totals:
         outside = whole - inside
         scale = inside.sum() / max(outside.sum(), 1)
-        seen = voters[whole[voters] * min(scale, 1) / (1 + scale) >= _ENOUGH]
-        if outside.any() and len(seen) >= _ENOUGH:
+        seen = voters[whole[voters] * min(scale, 1) / (1 + scale) >= _LIMITS.enough_counts]
+        if outside.any() and len(seen) >= _LIMITS.enough_genes:
             changes = np.log((inside[seen] + 0.5) / (scale * (outside[seen] + 0.5)))
             scatter = median_abs_deviation(changes)
             # Genes that agree to within a change that matters are plainly unchanged, so less is asked.
@@ -76,16 +73,16 @@ def _median_shift(totals: np.ndarray, voters: np.ndarray, n_locations: np.ndarra
     votes = np.column_stack([votes, n_locations * votes.mean() / n_locations.mean()])
     expected = np.outer(totals.sum(axis=1), votes.sum(axis=0)) / totals.sum()
     ratios = np.log((votes + 0.5) / (expected + 0.5))
-    # A gene with few counts says little. Past that all say as much, or raised ones would outvote the rest.
-    weights = np.minimum(expected, np.quantile(expected, 0.25, axis=1, keepdims=True).clip(5, 100))
+    full_vote = np.quantile(expected, _LIMITS.full_vote, axis=1, keepdims=True)
+    weights = np.minimum(expected, full_vote.clip(*_LIMITS.full_vote_bounds))
 
     median = partial(np.quantile, q=0.5, method="inverted_cdf")
     shift = ratios[:, -1]
-    for _ in range(4):
+    for _ in range(_LIMITS.polish_rounds):
         baseline = median(ratios - shift[:, None], axis=0, weights=weights)
         shift = median(ratios - baseline, axis=1, weights=weights)
     # Many markers on one side still drag a median through the others' noise, so they lose their votes.
-    for _ in range(3):
+    for _ in range(_LIMITS.steady_rounds):
         scatter = np.sum(weights * (ratios - baseline - shift[:, None]) ** 2, axis=0)
         steady = scatter <= DEFAULTS.unsteady * np.median(scatter)
         shift = median((ratios - baseline)[:, steady], axis=1, weights=weights[:, steady])
@@ -117,13 +114,17 @@ def _level_genes(steadiness: np.ndarray, known: np.ndarray) -> np.ndarray:
     if not near.any():
         return near
     relative = steadiness / np.median(steadiness[near])
-    level = known & (np.abs(relative - 1) < 0.2)
-    between = known & (relative > 0.45) & (relative <= 0.8)
-    beyond = known & (relative >= 1.2)
-    # The tail of a wide spread of effects is no cluster.
-    fewest = max(DEFAULTS.level_share * known.sum() - 1.5, 3 * between.sum(), 1.5 * beyond.sum())
-    if level.sum() == 1 and abs(steadiness[level][0] - 1) > DEFAULTS.level_tolerance / 3:
-        fewest = 2  # One gene comes near by chance too easily.
+    width = _LIMITS.cluster_width
+    level = known & (np.abs(relative - 1) < width)
+    between = known & (relative > _LIMITS.gap_start) & (relative <= 1 - width)
+    beyond = known & (relative >= 1 + width)
+    fewest = max(
+        DEFAULTS.level_share * known.sum() - _LIMITS.cluster_slack,
+        _LIMITS.over_gap * between.sum(),
+        _LIMITS.over_beyond * beyond.sum(),
+    )
+    if level.sum() == 1 and abs(steadiness[level][0] - 1) > DEFAULTS.level_tolerance / _LIMITS.lone_gene:
+        fewest = 2
     return level & (level.sum() >= fewest)
 
 

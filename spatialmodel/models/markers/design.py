@@ -64,6 +64,13 @@ class Design(NamedTuple):
         return cell, codes // n_strata, self.covariates[codes % n_strata]
 
 
+def crossed(sections: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Number the pairs of section and group that occur. Return each location's, and each pair's section."""
+    n_groups = groups.max() + 1
+    pairs, pair = np.unique(sections.astype(np.int64) * n_groups + groups, return_inverse=True)
+    return pair, pairs // n_groups
+
+
 def design_matrix(covariates: pd.DataFrame) -> np.ndarray:
     """An intercept, an indicator for each later level of a categorical, and standardised numbers."""
     columns = [np.ones((len(covariates), 1))]

@@ -67,8 +67,10 @@ def fit_block(counts: sp.csc_array, shared: Shared, solver: Solver | None = None
     fits |= autocorrelation(counts, shared.sizes, shared.graph, shared.sections, shared.partition)
     if shared.geometry is not None:
         full = solve(pooled or counts, shared.full, test=False)
-        parts = (1,) if shared.partition is None else (0.5, 1)
-        errors = spatial_errors(counts, full, fits["effect"], fits["ratio"], shared.geometry, coverage, parts)
+        fitted = shared.partition is not None
+        errors = spatial_errors(
+            counts, full, fits["effect"], fits["ratio"], shared.geometry, coverage, fitted=fitted
+        )
         fits |= errors._asdict() | {"spread": spread}
     return fits
 

@@ -1,4 +1,4 @@
-"""Tests every gene in every group by a negative-binomial regression."""
+"""Tests every gene for differential expression in every group, by a negative-binomial regression."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence

@@ -13,9 +13,6 @@ import numpy as np
 
 from ...core.compiled import compiled
 
-MAX_DISPERSION = 1e4
-_MIN_DISPERSION = 1e-9
-_MAX_STEPS = 200
 #: Helpers that Python never calls compile faster without wrappers.
 _helper = compiled(no_cpython_wrapper=True, no_cfunc_wrapper=True, fastmath={"reassoc", "contract", "arcp"})
 
@@ -51,14 +48,14 @@ def climb(rows: Any, data: Any, settings: Any, work: Any, estimates: Any) -> Non
     Also fills in the last coefficient's variance, which is NaN if the steps did not settle.
     """
     pooled, tally_start, above = data
-    learn, tolerance = settings
+    learn, tolerance, max_steps, longest_step, bounds = settings
     score, information = work
     beta, alpha, variance = estimates
     for gene in range(len(pooled)):
         own = pooled[gene]
         tally = above[tally_start[gene] : tally_start[gene + 1]]
         remaining = np.inf
-        for _ in range(_MAX_STEPS):
+        for _ in range(max_steps):
             _derivatives(rows, own, beta[gene], alpha[gene], remaining, tolerance, score, information)
             settled = remaining < tolerance
             remaining = _solve(information, score)
@@ -67,11 +64,11 @@ def climb(rows: Any, data: Any, settings: Any, work: Any, estimates: Any) -> Non
                 break
             limit = 1.0
             for a in range(len(score)):
-                limit = max(limit, abs(score[a]) / 3)
+                limit = max(limit, abs(score[a]) / longest_step)
             for a in range(len(score)):
                 beta[gene, a] += score[a] / limit
             if learn and alpha[gene] > 0 and limit == 1:
-                alpha[gene], gain = _dispersion_step(rows, own, tally, beta[gene], alpha[gene])
+                alpha[gene], gain = _dispersion_step(rows, own, tally, beta[gene], alpha[gene], bounds)
                 remaining += gain
 
 
@@ -147,7 +144,12 @@ def _solve(matrix: np.ndarray, vector: np.ndarray) -> float:
 
 @_helper
 def _dispersion_step(
-    rows: Any, pooled: np.ndarray, above: np.ndarray, beta: np.ndarray, alpha: float
+    rows: Any,
+    pooled: np.ndarray,
+    above: np.ndarray,
+    beta: np.ndarray,
+    alpha: float,
+    bounds: tuple[float, float],
 ) -> tuple[float, float]:
     """Take a Newton step in log α. Return the new α and the step's squared length in standard errors."""
     design, cell_start, size, weight = rows
@@ -165,5 +167,5 @@ def _dispersion_step(
             slope += weight[row] * gap / alpha - pooled[row] * share
             bend += weight[row] * (share * share - gap) / alpha - pooled[row] * share * (1 - share)
     step = slope / max(-bend, abs(slope) + 1e-100)
-    moved = min(max(alpha * np.exp(step), _MIN_DISPERSION), MAX_DISPERSION)
+    moved = min(max(alpha * np.exp(step), bounds[0]), bounds[1])
     return moved, slope * np.log(moved / alpha)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.compiled import compiled
+from .defaults import DEFAULTS
 
 
 class Patches(NamedTuple):
@@ -59,9 +60,9 @@ class Patches(NamedTuple):
         """
         own = np.arange(len(self.child))
         halves = np.where(self.child[:, None] >= 0, self.child[:, None] + [0, 1], own[:, None])
-        sums = _pair_sums(
-            self.child, self.centre, self.spread, weights, scale, np.vstack([halves, root_pairs])
-        )
+        pairs = np.vstack([halves, root_pairs])
+        limits = DEFAULTS.covariance.far, DEFAULTS.covariance.blob_widening
+        sums = _pair_sums(self.child, self.centre, self.spread, weights, scale, pairs, *limits)
         within = sums[: len(own)] * np.where(self.child >= 0, 2, 1)[:, None]
         return np.column_stack([_sum_upwards(self.child, part.copy()) for part in within.T]), sums[len(own) :]
 
@@ -94,6 +95,8 @@ def _pair_sums(
     weights: np.ndarray,
     scale: float,
     pairs: np.ndarray,
+    far: float,
+    blob_widening: float,
 ) -> np.ndarray:
     """Descend until two patches are small beside the kernel, then treat each as a Gaussian blob."""
     sums = np.zeros((len(pairs), weights.shape[1]))
@@ -111,11 +114,11 @@ def _pair_sums(
             distance = 0.0
             for axis in range(n_axes):
                 distance += (centre[a, axis] - centre[b, axis]) ** 2.0
-            if distance > 30 * width:
+            if distance > far * width:
                 continue
             if child[a] < 0 or (child[b] >= 0 and spread[b] > spread[a]):
                 a, b = b, a
-            if child[a] >= 0 and width > 1.2 * scale * scale:
+            if child[a] >= 0 and width > blob_widening * scale * scale:
                 for half in range(2):
                     stack[depth, 0] = child[a] + half
                     stack[depth, 1] = b

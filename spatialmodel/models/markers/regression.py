@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-#: The grid's step in log size factor. Coefficients then agree with the exact fit's to about 1e-5.
-_STEP = 0.125
+from .defaults import DEFAULTS
+
+#: Of cubic interpolation.
 _NODES = 4
 
 
@@ -23,7 +24,7 @@ class Grid(NamedTuple):
 
     @classmethod
     def of(cls, sizes: np.ndarray) -> "Grid":
-        node, t = np.divmod(np.log(sizes) / _STEP, 1)
+        node, t = np.divmod(np.log(sizes) / DEFAULTS.solver.grid_step, 1)
         a = t + 1
         b = t
         c = t - 1
@@ -71,7 +72,7 @@ class Regression(NamedTuple):
         else:
             offset = cell_start[:-1] - low
             first_row[used] = offset[own] + node
-            size = np.exp(_STEP * (np.arange(len(row_cell)) - offset[row_cell]))
+            size = np.exp(DEFAULTS.solver.grid_step * (np.arange(len(row_cell)) - offset[row_cell]))
             shares = grid.shares
         weight = np.zeros(len(size))
         for k in range(shares.shape[1]):

@@ -93,7 +93,7 @@ def _choices(side: np.ndarray, graph: sp.csr_array) -> tuple[float, float]:
     sizes = np.array([inside.sum(), outside.sum()])
     entropy = sizes.sum() * entr(sizes / sizes.sum()).sum()
     n_border = np.sum((inside & (graph @ ~inside > 0)) | (outside & (graph @ ~outside > 0)))
-    return entropy, min(entropy, n_border**2 / (3 * entropy))
+    return entropy, min(entropy, n_border**2 / (DEFAULTS.border_per_patch * entropy))
 
 
 def _kept_if_artefact(genes: Evidence) -> np.ndarray:

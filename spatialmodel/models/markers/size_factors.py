@@ -1,4 +1,4 @@
-"""Raw counts with a size factor for each location."""
+"""Raw counts with a size factor, or relative library size, for each location."""
 
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
@@ -26,7 +26,7 @@ class Sized(NamedTuple):
     counts: Counts
     genes: pd.Index
     sizes: np.ndarray
-    #: The size factors before they were scaled.
+    #: The size factors before they were scaled: by default, the library sizes.
     depth: np.ndarray
     #: Each location's section; sections × columns, what each measured; and which columns are genes.
     sections: np.ndarray

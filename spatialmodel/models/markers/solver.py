@@ -7,12 +7,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from . import newton
+from .defaults import DEFAULTS
 from .regression import Regression
 
-#: On the squared Newton step, in standard errors.
-_TOLERANCE = 1e-7
-#: A larger variance means that the estimate ran to infinity: one side has no counts.
-_SEPARATED = 1e4
+_NEWTON = DEFAULTS.solver
 #: A gene with a count this large is not fitted: single precision no longer holds it exactly.
 _MAX_COUNT = 2**24
 _MAX_POOLED = 2**21
@@ -65,15 +63,15 @@ def _solve(data: Pooled, regression: Regression, test: bool) -> Solution:
     alpha = np.zeros(len(data.counts))
     beta[:, 0] = np.log(np.maximum(data.counts.sum(axis=1), 1e-9) / (regression.weight @ regression.size))
     null = beta[:, :-1].copy()
-    _climb(regression, data, beta, alpha, tolerance=0.1)
+    _climb(regression, data, beta, alpha, tolerance=_NEWTON.start_tolerance)
     alpha = _moment_dispersion(regression, data, beta)
     variance = _climb(regression, data, beta, alpha, learn=True)
     variance[np.diff(data.tally_start) == _MAX_COUNT] = np.nan
-    separated = variance > _SEPARATED
+    separated = variance > _NEWTON.separated
     deviance = np.zeros(len(beta))
     direction = np.sign(beta[:, -1]) * separated
     if test:
-        _climb(regression, data, null, alpha, tolerance=1e-3)
+        _climb(regression, data, null, alpha, tolerance=_NEWTON.null_tolerance)
         deviance = 2 * (_height(regression, data, beta, alpha) - _height(regression, data, null, alpha))
         halves = _half_counts(regression, null[separated], direction[separated] > 0)
         padded = data._replace(counts=data.counts[separated] + halves)
@@ -81,7 +79,7 @@ def _solve(data: Pooled, regression: Regression, test: bool) -> Solution:
         variance[separated] = _climb(regression, padded, finite, alpha[separated])
         beta[separated] = finite
         # Even half a count did not help: the gene is seen only where the covariates decide the side.
-        variance[variance > _SEPARATED] = np.inf
+        variance[variance > _NEWTON.separated] = np.inf
     return Solution(beta, alpha, variance, deviance, direction)
 
 
@@ -104,14 +102,15 @@ def _climb(
     alpha: np.ndarray,
     *,
     learn: bool = False,
-    tolerance: float = _TOLERANCE,
+    tolerance: float = _NEWTON.tolerance,
 ) -> np.ndarray:
     """Maximise in place over as many leading coefficients as `beta` has. Return the last one's variance."""
     rows = regression.design, regression.cell_start, regression.size, regression.weight
     width = beta.shape[1]
     variance = np.full(len(beta), np.nan)
     work = np.empty(width), np.empty((width, width))
-    newton.climb(rows, tuple(data), (learn, tolerance), work, (beta, alpha, variance))
+    settings = learn, tolerance, _NEWTON.max_steps, _NEWTON.longest_step, _NEWTON.dispersion_bounds
+    newton.climb(rows, tuple(data), settings, work, (beta, alpha, variance))
     return variance
 
 
@@ -131,7 +130,7 @@ def _moment_dispersion(regression: Regression, data: Pooled, beta: np.ndarray) -
     starts = data.tally_start[:-1]
     j = np.arange(len(data.above)) - np.repeat(starts, np.diff(data.tally_start))
     excess = 2 * np.add.reduceat(j * data.above, starts) - 2 * (data.counts * mean).sum(axis=1)
-    return np.clip(1 + excess / (mean**2 @ regression.weight), 0, newton.MAX_DISPERSION)
+    return np.clip(1 + excess / (mean**2 @ regression.weight), 0, _NEWTON.dispersion_bounds[1])
 
 
 def _height(regression: Regression, data: Pooled, beta: np.ndarray, alpha: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ No patch crosses a group's border, so the groups' own differences stay out of it
 predicts a spectrum and a p-value for every contrast; the p-values are averaged by posterior probability.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 
@@ -16,13 +16,13 @@ from scipy.special import ndtri_exp
 
 from ...core.runtime import each
 from .defaults import DEFAULTS
+from .design import crossed
 from .patches import Patches
 from .regression import Regression
 from .solver import Solution
 from .spectrum import band_sums, log_tails
 
-#: The p-value is worked out at this many standard errors too, which is near the end of the 95% interval.
-_NEAR_CRITICAL = 2.1
+_COVARIANCE = DEFAULTS.covariance
 
 
 class Geometry(NamedTuple):
@@ -96,19 +96,14 @@ def geometry(
     influences: Iterable[np.ndarray],
 ) -> Geometry:
     """Work out what each candidate predicts. `points` are in pitches; `ties`, in [0, 1), break symmetries."""
-    n_groups = groups.max() + 1
-    roots, root = np.unique(sections.astype(np.int64) * n_groups + groups, return_inverse=True)
-    section = roots // n_groups
+    root, section = crossed(sections, groups)
     leaf_size = np.maximum(1, np.bincount(sections) // DEFAULTS.max_patches)
     weights = precision_weights(sizes)
-    patches = Patches.of(points, root, weights * (1 + 0.1 * ties), leaf_size[section])
+    patches = Patches.of(points, root, weights * (1 + _COVARIANCE.tie_break * ties), leaf_size[section])
     n_locations = patches.totals(np.ones(len(points)))
     totals = np.column_stack([patches.totals(weights), *map(patches.totals, influences)])
 
-    finest = 0.7 * np.sqrt(leaf_size.min())
-    # Much longer scales hardly show within a group, and are what tells large domains apart.
-    radius = _radius(points, sections)
-    scales = np.geomspace(finest, max(0.4 * radius, min(radius, 8), 4 * finest), DEFAULTS.n_scales)
+    scales = _length_scales(leaf_size.min(), _radius(points, sections))
     root_pairs = np.argwhere(np.triu(section[:, None] == section, 1))
     cut = np.flatnonzero(patches.child >= 0)
     band = np.zeros(len(n_locations), np.int64)
@@ -120,7 +115,9 @@ def geometry(
         spectra.append(
             np.bincount(band[cut], response, 1) / np.maximum(np.bincount(band[cut], minlength=1), 1)
         )
-        variances.append(np.maximum(within[: len(roots), 1:].sum(axis=0) + 2 * between[:, 1:].sum(axis=0), 0))
+        variances.append(
+            np.maximum(within[: len(section), 1:].sum(axis=0) + 2 * between[:, 1:].sum(axis=0), 0)
+        )
 
     peaks, log_prior = _candidates()
     amplitudes = peaks / np.maximum(np.max(spectra, axis=1), 1e-3)
@@ -143,14 +140,15 @@ def spatial_errors(
     variance: np.ndarray,
     shape: Geometry,
     coverage: np.ndarray,
-    parts: Sequence[float],
     *,
+    fitted: bool,
     intervals: bool = True,
 ) -> SpatialErrors:
     """Take the fit of `shape.regression`, and the effects with their independent variances.
 
     `coverage` is each gene's share of the locations that lie in sections where it is seen: only their fields
-    average out. The p-value is exact at these `parts` of the effect and, with `intervals`, near 0.05.
+    average out. The p-value is exact at the effect; for `fitted` labels at a part of it too; and, with
+    `intervals`, near 0.05.
     """
     rows = shape.leaf_rows
     patches = shape.patches
@@ -179,15 +177,23 @@ def spatial_errors(
     field = (posterior * nuggets) @ shape.variances / precision[:, None]
     nugget = (posterior * nuggets).sum(axis=1, keepdims=True)
     nugget = np.maximum(nugget, 1 - field / variance)  # Never more certain than with independent errors.
+    parts = (_COVARIANCE.shrunk_effect, 1) if fitted else (1,)
     sizes = [part * np.abs(effect) for part in parts]
     if intervals:
-        sizes.append(_NEAR_CRITICAL * np.sqrt(nugget * variance + field))
+        sizes.append(_COVARIANCE.near_critical * np.sqrt(nugget * variance + field))
     trials = np.sort(np.stack(sizes, axis=-1))
     log_p = np.empty(trials.shape)
-    log_tails((posterior, nuggets, shape.variances), (precision, total.ravel()), trials, variance, log_p)
+    candidates = posterior, nuggets, shape.variances, _COVARIANCE.plausible
+    log_tails(candidates, (precision, total.ravel()), trials, variance, log_p)
     deviates = np.maximum.accumulate(np.maximum(-ndtri_exp(log_p), 0), axis=-1)
     smooth_share = posterior @ (shape.amplitude / (1 + shape.amplitude))
     return SpatialErrors(nugget, field, trials, deviates, smooth_share)
+
+
+def _length_scales(leaf_size: int, radius: float) -> np.ndarray:
+    finest = _COVARIANCE.finest * np.sqrt(leaf_size)
+    at_least = max(min(radius, _COVARIANCE.longest_if_small), _COVARIANCE.least_range * finest)
+    return np.geomspace(finest, max(_COVARIANCE.longest * radius, at_least), DEFAULTS.n_scales)
 
 
 def _radius(points: np.ndarray, sections: np.ndarray) -> float:
@@ -216,20 +222,20 @@ def _candidates() -> tuple[np.ndarray, np.ndarray]:
     """
     unit = np.eye(DEFAULTS.n_scales)
     index = np.arange(DEFAULTS.n_scales)
-    fine = np.geomspace(0.5, 8192, 22)
-    coarse = np.geomspace(0.5, 2048, 7)
+    fine = np.geomspace(*_COVARIANCE.peaks)
+    coarse = np.geomspace(*_COVARIANCE.paired_peaks)
     one = [peak * unit[a] for a in index for peak in fine]
     two = [
         short * unit[a] + ratio * short * unit[b]
         for b in index[1::2]
         for a in index[: b - 1 : 2]
         for short in coarse
-        for ratio in (1, 3, 9, 27, 81)
+        for ratio in _COVARIANCE.pair_ratios
     ]
     tails = [
         peak * np.where(index <= end, growth ** (index - end), 0)
         for end in index[1:]
-        for growth in (1.4, 2.0, 3.0)
+        for growth in _COVARIANCE.growths
         for peak in fine
     ]
     families = list(zip([[np.zeros(len(index))], one, two, tails], DEFAULTS.covariance_prior, strict=True))

@@ -7,8 +7,6 @@ import numpy as np
 
 from ...core.compiled import compiled
 
-_PLAUSIBLE = 1e-5
-
 
 @compiled
 def band_sums(counts: Any, leaf_rows: Any, tree: Any, layout: Any, fit: Any, sums: np.ndarray) -> None:
@@ -65,11 +63,11 @@ def log_tails(
 
     `effect` is genes × contrasts × sizes to try.
     """
-    posterior, nuggets, variances = candidates
+    posterior, nuggets, variances, least_probability = candidates
     precision, df = genes
     for gene in range(len(effect)):
         nu = max(df[gene], 1.0)
-        plausible = np.flatnonzero(posterior[gene] > _PLAUSIBLE)
+        plausible = np.flatnonzero(posterior[gene] > least_probability)
         for k in range(effect.shape[1]):
             for trial in range(effect.shape[2]):
                 tail = mass = 0.0

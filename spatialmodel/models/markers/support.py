@@ -11,10 +11,8 @@ import scipy.sparse as sp
 
 from ...data.counts import Counts
 from ...spatial.moran import moran
+from ...spatial.patches import indicator
 from .defaults import DEFAULTS
-
-#: The genes' correlation is measured on this many locations.
-_SAMPLE = 2_000
 
 
 class Partition(NamedTuple):
@@ -30,8 +28,7 @@ class Partition(NamedTuple):
     @classmethod
     def of(cls, piece: np.ndarray, sections: np.ndarray, graph: sp.csr_array) -> "Partition":
         """`piece` numbers the pairs of section and group that occur."""
-        n = len(piece)
-        members = sp.csr_array((np.ones(n), piece.astype(np.int32), np.arange(n + 1, dtype=np.int32)))
+        members = indicator(piece)
         section = np.zeros(members.shape[1], np.int64)
         section[piece] = sections
         return cls(members, sp.csr_array(members.T @ graph @ members), section, np.bincount(piece))
@@ -124,7 +121,7 @@ def _joint_spread(
     It is the root of the number of genes, and more where they are correlated. Differences within a section
     stand in for centred values, and stay sparse.
     """
-    rows = np.sort(np.argsort(ties)[:_SAMPLE])
+    rows = np.sort(np.argsort(ties)[: DEFAULTS.correlation_sample])
     order = np.lexsort((ties[rows], sections[rows]))
     weights = np.divide(1, variance, out=np.zeros(len(variance)), where=variance > 0)
     values = normalised(sp.csc_array(counts.select(rows)), sizes[rows]).tocsr()[order]

@@ -12,8 +12,9 @@ from ...data.genes import unique_names
 from ...results.slots import categorical
 
 _DIMS = ("gene", "contrast")
-#: The normal deviate of p = 0.05, and so of a 95% interval.
-CRITICAL = float(stats.norm.isf(0.025))
+#: What a 95% interval leaves out on each side, and its normal deviate.
+TAIL = 0.025
+CRITICAL = float(stats.norm.isf(TAIL))
 
 
 class Status(IntEnum):

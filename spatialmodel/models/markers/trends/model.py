@@ -202,9 +202,15 @@ def _fit(counts: sp.csc_array, pooled: Pooled, shared: Shared) -> Fits:
     sums = Sums.of(pooled.counts, full.dispersion, geometry.regression, shared.cells)
     effect, variance = shape_tests(sums, shared.shapes.values)
     coverage = describe(counts, shared.sections, shared.sections, geometry.sizes).coverage
-    parts = (1,) if shared.partition is None else (0.5, 1)
     errors = spatial.spatial_errors(
-        counts, full, effect, variance, geometry, coverage, parts, intervals=False
+        counts,
+        full,
+        effect,
+        variance,
+        geometry,
+        coverage,
+        fitted=shared.partition is not None,
+        intervals=False,
     )
     inflation = errors.nugget + errors.field / variance
     logs, log_errors = curves(sums, shared.bins, shared.shapes, inflation)
