@@ -24,11 +24,10 @@ from ..markers.groups import reference_code
 from ..markers.table import Status
 from .between_donors import compare_levels, compare_shares
 from .comparisons import Comparison, Question, compare, explain
+from .defaults import DEFAULTS
 from .samples import Samples, fewest_locations, read_samples
 
 Measure = Literal["shares", "contacts", "levels"]
-#: A donor with fewer cells, contacts or locations in a domain says nothing about that domain.
-MIN_SIZE = 5
 #: What stands in the place of a slope's reference.
 PER_UNIT = "per unit"
 _STATUSES = {
@@ -91,7 +90,8 @@ class DonorMeasurements(DataProfile):
             known = np.isfinite(levels.to_numpy())
             weighted = by_sample * samples.weights
             n_known = weighted @ known
-            means = weighted @ np.where(known, levels, 0) / np.where(n_known >= MIN_SIZE, n_known, np.nan)
+            is_enough = n_known >= DEFAULTS.samples.min_size
+            means = weighted @ np.where(known, levels, 0) / np.where(is_enough, n_known, np.nan)
             sizes = samples.table["n_locations"].to_numpy()
             return View(Measurements(samples, means, list(levels), sizes, None, mark))
         if self._counts_classes(tissue):
@@ -160,7 +160,11 @@ class DonorRegression(Model):
         else:
             pairs = list(combinations(conditions, 2))
         comparisons = [
-            compare(measured.samples, Question(group, condition, reference), measured.sizes >= MIN_SIZE)
+            compare(
+                measured.samples,
+                Question(group, condition, reference),
+                measured.sizes >= DEFAULTS.samples.min_size,
+            )
             for group in listed["group"].cat.categories
             for reference, condition in pairs
         ]
@@ -174,7 +178,7 @@ class DonorRegression(Model):
 
     def maximize(self, block: Comparison, shared: Measurements) -> pd.DataFrame:
         """Test each name on the donors that have a value for it."""
-        known = np.isfinite(shared.values) & (shared.sizes >= MIN_SIZE)[:, None]
+        known = np.isfinite(shared.values) & (shared.sizes >= DEFAULTS.samples.min_size)[:, None]
         patterns, pattern = np.unique(known, axis=1, return_inverse=True)
         tests = []
         for number, usable in enumerate(patterns.T):
@@ -229,7 +233,7 @@ class DonorRegression(Model):
         status = pd.Index(list(_STATUSES)).get_indexer(tests["status"])
         estimates["status"] = categorical("test", status, _STATUSES.values())
 
-        kept = (measured.sizes >= MIN_SIZE) & measured.samples.usable
+        kept = (measured.sizes >= DEFAULTS.samples.min_size) & measured.samples.usable
         listed = measured.samples.table[kept].rename(columns={"group": "within"})
         coords |= {f"sample_{name}": ("sample", listed[name].to_numpy(object)) for name in listed.columns[:3]}
         coords["measured"] = np.array(measured.names, object)

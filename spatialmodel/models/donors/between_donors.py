@@ -5,10 +5,10 @@ from scipy import stats
 from scipy.special import expit, logit, rel_entr
 
 from ..markers.design import padding
+from ..markers.table import TAIL
+from .defaults import DEFAULTS
 
-_ALPHA = 0.05
-_DISPERSION_ROUNDS = 5
-_MOST_STEPS = 100
+_SHARES = DEFAULTS.shares
 
 
 def compare_shares(counts: np.ndarray, design: np.ndarray) -> dict[str, np.ndarray]:
@@ -21,7 +21,7 @@ def compare_shares(counts: np.ndarray, design: np.ndarray) -> dict[str, np.ndarr
     tests = _share_tests(counts, design)
     among_others = tests["pvalue"].copy()
     remaining = np.flatnonzero(counts.any(axis=0))
-    while len(remaining) > 2 and among_others[remaining].min() < _ALPHA:
+    while len(remaining) > 2 and among_others[remaining].min() < _SHARES.set_aside:
         remaining = np.delete(remaining, among_others[remaining].argmin())
         among_others[remaining] = _share_tests(counts[:, remaining], design)["pvalue"]
     return {**tests, "pvalue_share": tests["pvalue"], "pvalue": np.maximum(tests["pvalue"], among_others)}
@@ -41,8 +41,12 @@ def compare_levels(levels: np.ndarray, design: np.ndarray) -> dict[str, np.ndarr
     df = np.trace(form) ** 2 / (form**2).sum()
     effect = inverse[-1] @ levels
     se = np.sqrt(weights @ (to_residuals @ levels) ** 2).clip(1e-300)
-    half_width = se * stats.t.isf(_ALPHA / 2, df)
-    pvalue = 2 * stats.t.sf(np.abs(effect) / se, df)
+    return _t_test(effect, se, np.abs(effect) / se, df)
+
+
+def _t_test(effect: np.ndarray, se: np.ndarray, statistic: np.ndarray, df: float) -> dict[str, np.ndarray]:
+    half_width = se * stats.t.isf(TAIL, df)
+    pvalue = 2 * stats.t.sf(statistic, df)
     return {"effect": effect, "lower": effect - half_width, "upper": effect + half_width, "pvalue": pvalue}
 
 
@@ -59,11 +63,12 @@ def _share_tests(counts: np.ndarray, design: np.ndarray) -> dict[str, np.ndarray
 
     weights = np.ones_like(shares) * totals / totals.max()
     correlation = np.zeros((len(shares), 1))
-    for _ in range(_DISPERSION_ROUNDS):
+    for _ in range(_SHARES.dispersion_rounds):
         means = expit(_regress(shares, design, weights) @ design.T)
         squares = (shares - means) ** 2 / (means * (1 - means))
         excess = (weights * (squares * len(design) / df - 1 / totals)).sum(axis=1)
-        correlation[:, 0] = np.clip(excess / (weights * (1 - 1 / totals)).sum(axis=1).clip(1e-9), 0, 0.99)
+        room = (weights * (1 - 1 / totals)).sum(axis=1).clip(1e-9)
+        correlation[:, 0] = np.clip(excess / room, 0, _SHARES.max_correlation)
         weights = totals / (1 + correlation * (totals - 1))
 
     coefficients = _regress(shares, design, weights)
@@ -76,22 +81,20 @@ def _share_tests(counts: np.ndarray, design: np.ndarray) -> dict[str, np.ndarray
     effect = np.log2(expit(baseline + coefficients[:, -1:]).mean(axis=1) / expit(baseline).mean(axis=1))
     mean = shares.mean(axis=1)
     wald = np.sqrt(np.linalg.pinv(_information(weights, design))[:, -1, -1] * (1 - mean) / mean) / np.log(2)
-    half_width = stats.t.isf(_ALPHA / 2, df) * np.where(statistic > 1e-3, np.abs(effect) / statistic, wald)
-    pvalue = 2 * stats.t.sf(statistic, df)
-    return {"effect": effect, "lower": effect - half_width, "upper": effect + half_width, "pvalue": pvalue}
+    return _t_test(effect, np.where(statistic > 1e-3, np.abs(effect) / statistic, wald), statistic, df)
 
 
 def _regress(shares: np.ndarray, design: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Parts × coefficients, by Fisher scoring for all parts at once."""
     start = logit((shares + shares.mean(axis=1, keepdims=True)) / 2)
     coefficients = start @ np.linalg.pinv(design).T
-    for _ in range(_MOST_STEPS):
+    for _ in range(_SHARES.max_steps):
         means = expit(coefficients @ design.T)
         inverse = np.linalg.pinv(_information(weights * means * (1 - means), design), hermitian=True)
         step = (inverse @ ((weights * (shares - means)) @ design)[..., None])[..., 0]
         longest = np.abs(step @ design.T).max(axis=1, keepdims=True)
-        coefficients += step / longest.clip(min=2) * 2
-        if longest.max() < 1e-7:
+        coefficients += step / longest.clip(min=_SHARES.longest_step) * _SHARES.longest_step
+        if longest.max() < _SHARES.tolerance:
             break
     return coefficients
 

@@ -12,7 +12,8 @@ from ...core.runtime import Runtime
 from ..markers.design import design_matrix, independent_columns
 from ..markers.table import Status
 from .covariates import as_numbers
-from .samples import MIN_DONORS, Samples
+from .defaults import DEFAULTS
+from .samples import Samples
 
 
 class Question(NamedTuple):
@@ -59,7 +60,7 @@ def compare(samples: Samples, question: Question, usable: np.ndarray) -> Compari
     rows = rows[paired == use_pairs]
     values = values[rows]
     comparison = Comparison(question, rows, values, np.eye(len(rows)), None, Status.SMALL_GROUP)
-    if _replicates(values) < MIN_DONORS:
+    if _replicates(values) < DEFAULTS.min_donors:
         return comparison
 
     covariates = samples.covariates.iloc[rows]
@@ -110,7 +111,7 @@ def _among_batches(comparison: Comparison, adjustments: np.ndarray, batches: np.
     within = _with_design(comparison, np.column_stack([adjustments, batches]))
     if within.design is not None and n_within >= n_between:
         return within
-    if _replicates(cells.get_level_values(1).to_numpy()) < MIN_DONORS:
+    if _replicates(cells.get_level_values(1).to_numpy()) < DEFAULTS.min_donors:
         return within
     pooling = (np.arange(len(cells))[:, None] == replicate).astype(float)
     return _with_design(comparison._replace(pooling=pooling), adjustments)
@@ -146,7 +147,9 @@ def _reason(status: Status, samples: Samples) -> str:
         return (
             f"the condition is confounded with {listing(columns)}, so its effect cannot be told from theirs"
         )
-    needs = "a slope needs 3 donors" if samples.quantity else f"each condition needs {MIN_DONORS} donors"
+    needs = (
+        "a slope needs 3 donors" if samples.quantity else f"each condition needs {DEFAULTS.min_donors} donors"
+    )
     return needs + (f", and each number or further level in {listing(columns)} one more" if columns else "")
 
 

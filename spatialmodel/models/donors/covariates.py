@@ -12,12 +12,12 @@ from ...data.labels import labelled, read_labels
 from ...data.tissue import Tissue
 from ...results import slots
 from ...spatial.patches import summing
+from .defaults import DEFAULTS
 
 _GROUPING = re.compile(
     r"(?<![a-z])(batch|run|slide|lane|plate|chip|flow.?cell|site|cent(er|re)|litter|cage|id)(?![a-z])"
 )
 _AGE = re.compile(r"(?<![a-z])age(?![a-z])")
-_MOST_NUMBERED_LABELS = 10
 
 
 def words(column: str) -> str:
@@ -95,6 +95,7 @@ def _are_labels(column: str, numbers: np.ndarray, donors: pd.Series) -> bool:
     if not len(distinct) or (distinct % 1).any() or is_age(column):
         return False
     is_named_so = bool(_GROUPING.search(words(column)))
-    are_few = len(distinct) <= min(len(by_donor) / 2, _MOST_NUMBERED_LABELS)
-    are_counted = distinct[0] in (0, 1) and np.ptp(distinct) < len(distinct) <= 0.75 * len(by_donor)
+    are_few = len(distinct) <= min(len(by_donor) / 2, DEFAULTS.samples.most_numbered_labels)
+    most_counted = DEFAULTS.samples.counted_labels_share * len(by_donor)
+    are_counted = distinct[0] in (0, 1) and np.ptp(distinct) < len(distinct) <= most_counted
     return bool(is_named_so or are_few or are_counted)

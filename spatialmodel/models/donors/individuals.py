@@ -10,6 +10,7 @@ from ...core.errors import InputError, listing
 from ...data.genes import unique_names
 from ...data.tissue import Tissue
 from .covariates import is_age, words
+from .defaults import DEFAULTS
 
 _FIXED_TRAIT = re.compile(
     r"(?<![a-z])(sex|gender|(fe)?male|genotype|strain|species|ethnicity|race|ancestry|dob|birth\w*)(?![a-z])"
@@ -17,8 +18,6 @@ _FIXED_TRAIT = re.compile(
 #: A tumour's genotype and a block's age can differ within a person.
 _OF_SAMPLE = re.compile(r"(?<![a-z])(tumou?r|lesion|clone|somatic|block|slide|section|tissue)(?![a-z])")
 _SEXES = [{"f", "m"}, {"w", "m"}, {"female", "male"}]
-#: A second biopsy, or a matched control, is seldom further off than this.
-_MOST_AGEING = 5
 
 
 class Individuals(NamedTuple):
@@ -96,7 +95,7 @@ def _comparable(column: str, values: pd.Series) -> np.ndarray:
 def _differences(traits: pd.DataFrame) -> dict[str, np.ndarray]:
     """For each trait, the donors that have two values of it which one person cannot have."""
     gaps = traits.groupby("donor").max() - traits.groupby("donor").min()
-    is_beyond = gaps > [_MOST_AGEING if is_age(column) else 0 for column in gaps]
+    is_beyond = gaps > [DEFAULTS.samples.most_ageing if is_age(column) else 0 for column in gaps]
     return {column: gaps.index[own].to_numpy() for column, own in is_beyond.items() if own.any()}
 
 

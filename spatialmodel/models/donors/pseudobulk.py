@@ -21,13 +21,13 @@ from ..markers import table
 from ..markers.groups import reference_code
 from ..markers.table import Status
 from .comparisons import Comparison, Question, compare, explain
+from .defaults import DEFAULTS
 from .quasi import quasi_tests, size_factors
-from .samples import MIN_DONORS, Samples, read_samples
+from .samples import Samples, read_samples
 
 _NULL = "Within the group, the gene's mean over donors is the same in the condition and in the reference."
 _NULL_SLOPE = "Within the group, the gene's mean over donors does not rise or fall with the condition."
 _FIELDS = ("effect", "se", "half_width", "statistic", "pvalue", "dispersion")
-_MIN_COUNTS = 10
 
 
 class Pseudobulk(NamedTuple):
@@ -180,7 +180,8 @@ def _upper_half(comparison: Comparison) -> np.ndarray:
 
 def _status(counts: np.ndarray, comparison: Comparison) -> np.ndarray:
     inside = _upper_half(comparison)
-    scarce = (np.count_nonzero(counts, axis=0) < MIN_DONORS) | (counts.sum(axis=0) < _MIN_COUNTS)
+    scarce = np.count_nonzero(counts, axis=0) < DEFAULTS.min_donors
+    scarce |= counts.sum(axis=0) < DEFAULTS.pseudobulk.min_counts
     rules = {
         Status.NO_COUNTS: ~counts.any(axis=0),
         Status.TOO_SPARSE: scarce,

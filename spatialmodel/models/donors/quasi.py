@@ -9,11 +9,10 @@ from scipy import optimize, stats
 from scipy.special import digamma, polygamma, xlogy
 
 from ..markers.design import padding
+from ..markers.table import TAIL
+from .defaults import DEFAULTS
 
-_ROUNDS = 4
-_MIN_DISPERSION = 1e-6
-#: The share of genes that vary between people in a way of their own, such as those of an amplified locus.
-_UNRULY_SHARE = 0.001
+_TUNING = DEFAULTS.pseudobulk
 
 
 def quasi_tests(counts: np.ndarray, design: np.ndarray, sizes: np.ndarray) -> dict[str, np.ndarray]:
@@ -21,18 +20,20 @@ def quasi_tests(counts: np.ndarray, design: np.ndarray, sizes: np.ndarray) -> di
     counts = counts.T
     residual_df = len(design) - design.shape[1]
     padded = counts + padding(design[:, -1], sizes)
-    alpha = 0.1
-    for _ in range(_ROUNDS):
+    alpha = _TUNING.first_dispersion
+    for _ in range(_TUNING.dispersion_rounds):
         means = _regress(padded, design, sizes, alpha)[1]
         excess = ((padded - means) ** 2).sum(axis=1) * len(design) / residual_df - means.sum(axis=1)
-        alpha = max(np.median(excess / (means**2).sum(axis=1)), _MIN_DISPERSION)
+        alpha = max(np.median(excess / (means**2).sum(axis=1)), 1e-6)
     effect, means, variance = _regress(padded, design, sizes, alpha)
     deviance = _deviance(padded, means, alpha)
     gain = _deviance(padded, _regress(padded, design[:, :-1], sizes, alpha)[1], alpha) - deviance
     scale, usual_df = _moderate(np.maximum(deviance / residual_df, 1e-6), residual_df, means.mean(axis=1))
     # Samples that lack a gene fit perfectly, and say nothing of its spread (Lun and Smyth 2017).
     unexplained = 1 - np.einsum("ij,ji->i", design, np.linalg.pinv(design))
-    informative = np.clip((means >= 0.5) @ unexplained / residual_df, 0.1, 1)
+    informative = np.clip(
+        (means >= _TUNING.least_mean) @ unexplained / residual_df, _TUNING.least_df_share, 1
+    )
     own_df = residual_df * informative
     # A gene without one degree of freedom of its own, as in a single pair, is unlike those that would lend.
     df = np.where(own_df > 0.99, usual_df * informative, own_df)
@@ -57,19 +58,19 @@ def _pvalue(statistic: np.ndarray, df: np.ndarray, own_df: np.ndarray) -> np.nda
     """
     usual = stats.t.sf(statistic, df)
     unruly = stats.t.sf(statistic, own_df)
-    return 2 * ((1 - _UNRULY_SHARE) * usual + _UNRULY_SHARE * unruly)
+    return 2 * ((1 - _TUNING.unruly_share) * usual + _TUNING.unruly_share * unruly)
 
 
 def _critical(df: np.ndarray, own_df: np.ndarray) -> np.ndarray:
     """The statistic whose `_pvalue` is 0.05."""
-    unruly = stats.t.sf(stats.t.isf(0.025, df), own_df)
-    return stats.t.isf((0.025 - _UNRULY_SHARE * unruly) / (1 - _UNRULY_SHARE), df)
+    unruly = stats.t.sf(stats.t.isf(TAIL, df), own_df)
+    return stats.t.isf((TAIL - _TUNING.unruly_share * unruly) / (1 - _TUNING.unruly_share), df)
 
 
 def size_factors(counts: np.ndarray, covariates: np.ndarray) -> np.ndarray:
     """Median ratios, so that a few strong changes do not move every other gene; totals for a thin sample."""
-    everywhere = counts[:, counts.min(axis=0) >= 5]
-    if everywhere.shape[1] < 20:
+    everywhere = counts[:, counts.min(axis=0) >= _TUNING.ratio_counts]
+    if everywhere.shape[1] < _TUNING.ratio_genes:
         return counts.sum(axis=1)
     logs = np.log(everywhere)
     logs -= logs.mean(axis=0)
@@ -84,14 +85,14 @@ def _regress(
     """Fisher scoring for all genes at once. Return the last coefficient, the means and its variance."""
     products = (design[:, :, None] * design[:, None]).reshape(len(design), -1)
     means = (counts + sizes * counts.sum(axis=1, keepdims=True) / sizes.sum()) / 2
-    for _ in range(50):
+    for _ in range(_TUNING.max_steps):
         weights = means / (1 + alpha * means)
         information = (weights @ products).reshape(len(counts), design.shape[1], -1)
-        working = np.log(means / sizes) + np.minimum(counts / means - 1, 20)
+        working = np.log(means / sizes) + np.minimum(counts / means - 1, _TUNING.longest_step)
         coefficients = np.linalg.solve(information, ((weights * working) @ design)[..., None])[..., 0]
         previous = means
         means = sizes * np.exp(coefficients @ design.T)
-        if np.allclose(means, previous, rtol=1e-6, atol=0):
+        if np.allclose(means, previous, rtol=_TUNING.tolerance, atol=0):
             break
     return coefficients[:, -1], means, np.linalg.inv(information)[:, -1, -1]
 
@@ -104,11 +105,12 @@ def _deviance(counts: np.ndarray, means: np.ndarray, alpha: float) -> np.ndarray
 def _moderate(scales: np.ndarray, df: int, abundance: np.ndarray) -> tuple[np.ndarray, float]:
     """Match a scaled inverse χ² prior, with a trend in abundance, to the moments of the log scales."""
     logs = np.log(scales) - digamma(df / 2) + np.log(df / 2)
-    powers = np.vander(np.log(abundance) - np.log(abundance).mean(), int(np.clip(len(logs) // 50, 1, 4)))
+    n_coefficients = int(np.clip(len(logs) // _TUNING.genes_per_coefficient, 1, _TUNING.max_coefficients))
+    powers = np.vander(np.log(abundance) - np.log(abundance).mean(), n_coefficients)
     trend = powers @ np.linalg.lstsq(powers, logs)[0]
-    # The prior is worth at most the genes that it was learnt from, and never more than 50 samples.
-    spread = max(np.var(logs - trend) - polygamma(1, df / 2), polygamma(1, min(len(logs) / 4, 25)))
+    most_df = min(_TUNING.prior_df_per_gene * len(logs), _TUNING.max_prior_df)
+    spread = max(np.var(logs - trend) - polygamma(1, df / 2), polygamma(1, most_df / 2))
     half = optimize.brentq(lambda half: polygamma(1, half) - spread, 1e-3, 100)
     prior = np.exp(trend + digamma(half) - np.log(half))
-    worth = 2 * half
-    return (worth * prior + df * scales) / (worth + df), worth + df
+    prior_df = 2 * half
+    return (prior_df * prior + df * scales) / (prior_df + df), prior_df + df

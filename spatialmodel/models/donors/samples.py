@@ -12,19 +12,10 @@ from ...core.limits import MAX_DOMAINS
 from ...data.labels import MAX_LEVELS, as_list, read_labels
 from ...data.tissue import Tissue
 from .covariates import as_numbers, batch_shares, require_no_stray_text, sample_covariates
+from .defaults import DEFAULTS
 from .individuals import tell_apart
 
-MIN_DONORS = 2
-#: Fewer locations of a group than this may all be mislabelled.
-_MIN_LOCATIONS = 10
-#: So may more, if they are under this share of the donor's tissue, and this much rarer than in other donors.
-_STRAY_SHARE = 0.01
-_STRAY_RATIO = 30
-#: Or if they are this much rarer and lie singly, where in other donors they form a region.
-_SCATTERED_RATIO = 5
-#: Shares of a sample's locations whose nearest one is in it too: of scattered ones, and of a region.
-_SCATTERED = 0.25
-_REGION = 0.8
+_LIMITS = DEFAULTS.samples
 
 
 class Samples(NamedTuple):
@@ -82,7 +73,7 @@ def read_samples(
 
     if quantity is not None and np.isnan(as_numbers(table["condition"].array)).any():
         raise InputError(f"obs[{condition!r}] has an infinite value.")
-    if table.groupby("condition", observed=True)["donor"].nunique().median() < MIN_DONORS:
+    if table.groupby("condition", observed=True)["donor"].nunique().median() < DEFAULTS.min_donors:
         require_no_stray_text(condition, table["condition"].array, table["donor"])
     columns = [column for column in as_list(covariates) if column != batch_key]
     known = sample_covariates(tissue, columns, member, table["donor"])
@@ -100,7 +91,7 @@ def fewest_locations(largest: np.ndarray | pd.Series) -> float:
 
     In a table of sums without weights, that is a single row.
     """
-    return min(_MIN_LOCATIONS, float(np.median(largest)) / 2)
+    return min(_LIMITS.min_locations, float(np.median(largest)) / 2)
 
 
 def _strays(table: pd.DataFrame, member: np.ndarray, placed: Tissue | None) -> np.ndarray:
@@ -109,15 +100,15 @@ def _strays(table: pd.DataFrame, member: np.ndarray, placed: Tissue | None) -> n
     by_donor = sizes.groupby([table["condition"], table["donor"]], observed=True)
     shares = sizes / by_donor.transform("sum")
     ample = shares.groupby(table["group"], observed=True).transform(
-        lambda own: own.nlargest(MIN_DONORS).min()
+        lambda own: own.nlargest(DEFAULTS.min_donors).min()
     )
-    is_rare = (shares < _STRAY_SHARE) & (shares < ample / _STRAY_RATIO)
+    is_rare = (shares < _LIMITS.stray_share) & (shares < ample / _LIMITS.stray_ratio)
     is_stray = is_rare | (sizes < fewest_locations(by_donor.max()))
-    is_doubtful = ~is_stray & (shares < ample / _SCATTERED_RATIO)
+    is_doubtful = ~is_stray & (shares < ample / _LIMITS.scattered_ratio)
     if placed is not None and is_doubtful.any():
         cohesion = pd.Series(_cohesion(placed, member, by_donor.ngroup().to_numpy()[member]))
         usual = cohesion.where(shares >= ample).groupby(table["group"], observed=True).transform("min")
-        is_stray |= is_doubtful & (cohesion < _SCATTERED) & (usual > _REGION)
+        is_stray |= is_doubtful & (cohesion < _LIMITS.scattered) & (usual > _LIMITS.region)
     return is_stray.to_numpy()
 
 

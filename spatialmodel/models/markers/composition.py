@@ -24,7 +24,7 @@ def balanced(data: Sized, sections: np.ndarray, groups: np.ndarray, runtime: Run
         return data.sizes
     gene_totals = data.summed.margins.gene_totals
     n_genes = np.count_nonzero(gene_totals)
-    if n_genes < _LIMITS.min_genes:
+    if n_genes < 3:  # Two genes have no median gene.
         raise InputError(
             "The totals of fewer than three genes cannot measure a location's depth. Test the whole table "
             "and select genes afterwards, or name an obs column of depths in size_factors."

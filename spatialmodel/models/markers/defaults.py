@@ -11,8 +11,6 @@ from dataclasses import dataclass
 class LibrarySizeDefaults:
     """How library sizes are corrected for composition bias, and when a panel cannot tell them."""
 
-    #: With fewer genes there is no median gene to keep unchanged.
-    min_genes: int = 3
     #: The median gene is found among about this many, of every abundance.
     voters: int = 500
     #: This many genes, each with this many counts, can show that the totals have moved.
@@ -82,7 +80,7 @@ class CovarianceDefaults:
     near_critical: float = 2.1
     #: With fitted labels it is also worked out at this share of the effect, which they shrink.
     shrunk_effect: float = 0.5
-    #: Weights vary by this share with the counts, so that a symmetric patch is cut alike in any frame.
+    #: Weights vary by this share with the locations' ids, so that a symmetric patch has one long axis.
     tie_break: float = 0.1
     #: Two patches are blobs if they widen the kernel's variance at most this many times.
     blob_widening: float = 1.2

@@ -73,7 +73,7 @@ class RedundancyDefaults:
     end_genes: float = 0.25
     #: A split that leaves every factor this share of its length is not worth a refit.
     unchanged: float = 0.99
-    #: A variant repeats the first genes of this share of `leading_genes`, which are what a reader sees.
+    #: A variant is judged on this share of its `leading_genes`: the first, which a reader sees.
     head: float = 2 / 3
     #: In a short list, at most this share of the genes lead, or every factor would repeat every other.
     leading_share: float = 0.25

@@ -29,9 +29,8 @@ def section_levels(
         expected = expected * max(totals.sum(), 1) / expected.sum()
     counting = 1 / (1 + np.maximum(totals, expected))
     # The last parameter is the log of the depth.
-    prior = np.append(
-        np.full(fold.shape[1], 1 / defaults.level_sd), 1e3 if depth_known else 1 / defaults.depth_sd
-    )
+    on_depth = 1e3 if depth_known else 1 / defaults.depth_sd
+    prior = np.append(np.full(fold.shape[1], 1 / defaults.level_sd), on_depth)
 
     def relative(parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The means over the reference, and their slope in the linear prediction."""
