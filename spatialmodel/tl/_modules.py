@@ -16,7 +16,6 @@ from ..data.tissue import Tissue
 from ..models.modules import Kernel, LoadingPrior, ModuleDefaults, SpatialFactorization
 from ..models.modules.defaults import PRESETS
 from ..models.modules.prediction import predict
-from ..results.slots import require_key
 
 
 def modules(
@@ -115,10 +114,7 @@ def modules(
         donor=donor,
     )
     tissue = Tissue.of(data, table_key=table_key, layer=layer, section_key=section_key)
-    require_key(key_added, tissue.table)
-    fit = fitting.fit(tissue, model, inference, n_jobs=n_jobs, client=client, rng=rng)
-    fit.annotate(tissue, key_added)
-    return fit
+    return fitting.fit_into(tissue, key_added, model, inference, n_jobs=n_jobs, client=client, rng=rng)
 
 
 def predict_modules(fit: Fit, coordinates: ArrayLike, section: str | None = None) -> xr.Dataset:
