@@ -4,7 +4,9 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from ..core.presets import resolve_preset
 from ..data.labels import as_list
+from ..models.modules.defaults import PRESETS as MODULE_PRESETS
 from .cohort import subject
 from .results import Results, scale_of
 from .sheets import Summary
@@ -151,9 +153,8 @@ def _modules(results: Results, key: str, n_sections: int) -> Iterator[str]:
         f"{_named(model.get('prior'))} prior on the loadings."
     )
     n_genes = int(estimates["loading"].notnull().any("module").sum())
-    scaling = (
-        "counts per 10,000" if model.get("preset") else "Pearson residuals of counts normalised for depth"
-    )
+    is_pearson = resolve_preset(model.get("preset"), MODULE_PRESETS).scaling == "pearson"
+    scaling = "Pearson residuals of counts normalised for depth" if is_pearson else "counts per 10,000"
     yield f"They describe {scaling}{f', for {n_genes:,} genes' if n_genes else ''}."
     if n_sections > 1 and not settings.get("transferred"):
         yield "The sections were fitted jointly, with shared loadings."
@@ -253,6 +254,8 @@ def _how_made(settings: Mapping[str, Any]) -> str:
 
 
 def _in_preset(model: Mapping[str, Any]) -> str:
+    if isinstance(model.get("preset"), Mapping):
+        return ", with constants of the user's own"
     return ", in its published setting" if model.get("preset") else ""
 
 

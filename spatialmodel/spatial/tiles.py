@@ -13,6 +13,7 @@ def sample_tiles(coordinates: np.ndarray, n_wanted: int, rng: np.random.Generato
 
     The section is cut into boxes that hold equally many locations, and each gives one tile around a random
     location. So the tiles cover all parts of the section, and fall in step with no pattern in it.
+    Unlike `patches.sample_patches`, it needs no counts and takes a seed, and its tiles never overlap.
     """
     rows = np.arange(len(coordinates))
     if len(rows) <= n_wanted:

@@ -11,7 +11,8 @@ def balanced_sample(layout: Layout, mass: np.ndarray, defaults: ModuleDefaults) 
     """Mark about `sample_size` locations, as evenly among the sections as their sizes allow.
 
     They form square patches in rows and columns. Neighbours thus stay together, every part of a section is
-    near a patch, and a grid can close the gaps. `mass` is as in `Frame.build`.
+    near a patch, and a grid can close the gaps. Round patches at random places, as those of `sample_patches`,
+    would leave few rows or columns empty. `mass` is as in `Frame.build`.
     """
     size = defaults.sample_size
     sizes = np.array([len(rows) for rows in layout.members])
