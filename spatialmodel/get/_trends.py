@@ -82,14 +82,14 @@ def trend_curves(
     estimates = stored_trends(tissue, key)
     chosen = estimates.isel(gene=chosen_genes(tissue, estimates, genes))
     curve = chosen["curve"].to_numpy().ravel()
-    reach = CRITICAL * chosen["curve_se"].to_numpy().ravel()
+    half_width = CRITICAL * chosen["curve_se"].to_numpy().ravel()
     table = pd.DataFrame(
         {
             "gene": np.repeat(chosen["gene"].to_numpy(), chosen.sizes["position"]),
             "position": np.tile(chosen["positions"].to_numpy(), chosen.sizes["gene"]),
             "log2_fold_change": curve,
-            "lower": curve - reach,
-            "upper": curve + reach,
+            "lower": curve - half_width,
+            "upper": curve + half_width,
         }
     )
     table.attrs.update(estimates.attrs)

@@ -26,6 +26,10 @@ def trends(
     straight line and bumps of several widths each get a score test with the spatial errors of `markers`, and
     Simes' rule joins them. The curve is a kernel smooth, whose width each gene chooses by cross-validation.
 
+    `transfer` tests another table's own counts along its own column of that name, and takes only the bins
+    and the settings from this fit. Values beyond this table's range join the first or the last bin. Where
+    the column has fewer than three levels, genes get the status `confounded`.
+
     Parameters
     ----------
     data

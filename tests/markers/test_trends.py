@@ -12,7 +12,7 @@ from hypothesis.extra.numpy import arrays
 from scipy import stats
 
 import spatialmodel as sm
-from spatialmodel.models.markers.trends.scores import Sums, shape_tests
+from spatialmodel.models.markers.trends.scores import Sums, shape_scores, shape_tests
 from spatialmodel.spatial.layout import Layout
 
 
@@ -76,7 +76,7 @@ def test_null_genes_keep_the_level(simulate, scale, mean):
 def test_the_score_of_one_bin_matches_the_poisson_likelihood_ratio():
     expected = np.array([[[2.0, 2e6]]])
     observed = expected + np.array([7, -7])
-    effect, variance = shape_tests(Sums(observed, expected, expected), np.array([[1.0], [0.0]]))
+    effect, variance = shape_tests(shape_scores(Sums(observed, expected, expected), np.array([[1.0], [0.0]])))
     deviance = 2 * (stats.poisson.logpmf(9, 9) - stats.poisson.logpmf(9, 2))
     assert effect[0, 0] ** 2 / variance[0, 0] == pytest.approx(deviance, rel=1e-3)
 

@@ -145,18 +145,6 @@ class MarkerDefaults:
     #: A partition has about its border's squared length over this many times its entropy in patches.
     border_per_patch: float = 3
 
-    #: A trend's column is cut into about one bin for each row of locations, up to this many.
-    max_bins: int = 256
-    #: The widths of the bumps that are tested, as shares of the column. Each finds peaks from half as wide
-    #: to twice as wide with little loss.
-    bump_widths: tuple[float, ...] = (1 / 6, 1 / 18, 1 / 72)
-    #: The knots of the spline whose residuals show a gene's dispersion and spatial correlation.
-    n_knots: int = 9
-    #: That correlation is measured within this many bands, since the spline has flattened it across them.
-    n_bands: int = 8
-    #: A curve is "peaked" if it falls by this share of its range towards both ends, and "dipped" if it rises.
-    peak_fall: float = 0.25
-
     library_size: LibrarySizeDefaults = LibrarySizeDefaults()
     solver: SolverDefaults = SolverDefaults()
     covariance: CovarianceDefaults = CovarianceDefaults()

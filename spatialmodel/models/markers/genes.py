@@ -10,7 +10,7 @@ from ...inference.reference import Solver
 from .defaults import DEFAULTS
 from .regression import Regression
 from .solver import Pooled, Solution, pool_if_small, solve
-from .spatial import Geometry, spatial_errors
+from .spatial import Geometry, spatial_errors, spectrum_sums
 from .support import Partition, autocorrelation
 from .table import Status, tested
 
@@ -68,8 +68,9 @@ def fit_block(counts: sp.csc_array, shared: Shared, solver: Solver | None = None
     if shared.geometry is not None:
         full = solve(pooled or counts, shared.full, test=False)
         fitted = shared.partition is not None
+        sums = spectrum_sums(counts, full, shared.geometry)
         errors = spatial_errors(
-            counts, full, fits["effect"], fits["ratio"], shared.geometry, coverage, fitted=fitted
+            sums, fits["effect"], fits["ratio"], shared.geometry.candidates, coverage, fitted=fitted
         )
         fits |= errors._asdict() | {"spread": spread}
     return fits

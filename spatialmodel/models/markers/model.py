@@ -32,7 +32,7 @@ from .regression import Regression
 from .sections import combine_sections
 from .size_factors import Sized, SizedCounts
 from .statistics import independent_tests, kept_after_fitting, spatial_tests
-from .support import Partition, support
+from .support import Partition, both_morans
 from .table import Status, tested
 
 _NULLS = {
@@ -201,7 +201,7 @@ def _tests(fits: Fits, problem: Problem) -> tuple[str, Fits]:
         return "independent", independent_tests(fits)
     if shared.partition is None:
         return "given", spatial_tests(fits, 1.0)
-    found = support(fits, shared.partition, counts, shared.sizes, problem.grouping.ties)
+    found = both_morans(fits, shared.partition, counts, shared.sizes, problem.grouping.ties).support()
     if found.is_lacking:
         problem.note(
             "Neighbouring locations are no more alike than distant ones, so the groups seem to have been "

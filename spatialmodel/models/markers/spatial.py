@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.interpolate import PchipInterpolator
 from scipy.special import ndtri_exp
 
 from ...core.runtime import each
@@ -23,6 +24,54 @@ from .solver import Solution
 from .spectrum import band_sums, log_tails
 
 _COVARIANCE = DEFAULTS.covariance
+#: Tables that are to be combined share these length scales, and number their bands by octave of size.
+_LADDER = _COVARIANCE.finest * 2.0 ** np.arange(12)
+N_OCTAVES = 32
+
+
+class Candidates(NamedTuple):
+    """By candidate, as multiples of the nugget: spectrum, each contrast's variance, the field's variance."""
+
+    spectra: np.ndarray
+    variances: np.ndarray
+    amplitude: np.ndarray
+    log_prior: np.ndarray
+
+    @classmethod
+    def of(cls, spectra: np.ndarray, variances: np.ndarray) -> "Candidates":
+        """Take the spectrum and the variances of a unit field of each length scale."""
+        peaks, log_prior = _candidates()
+        amplitudes = peaks / np.maximum(np.max(spectra, axis=1), 1e-3)
+        return cls(1 + amplitudes @ spectra, amplitudes @ variances, amplitudes.sum(axis=1), log_prior)
+
+
+class Ladder(NamedTuple):
+    """What unit fields of fixed length scales give, from which several tables' `Candidates` follow."""
+
+    #: Scales × octaves: the sum of the patches' responses. And each octave's number of patches.
+    responses: np.ndarray
+    n_patches: np.ndarray
+    #: Scales × contrasts.
+    variances: np.ndarray
+    #: The smallest patch and the largest section, which set the candidates' scales.
+    leaf_size: int
+    radius: float
+
+    @property
+    def octaves(self) -> np.ndarray:
+        """Those that are bands of the spectrum."""
+        return np.flatnonzero(self.n_patches) if self.n_patches.any() else np.zeros(1, int)
+
+    @property
+    def spectra(self) -> np.ndarray:
+        return (self.responses / np.maximum(self.n_patches, 1))[:, self.octaves]
+
+    def candidates(self) -> Candidates:
+        """Interpolate to the scales that one table of all the sections would have had."""
+        scales = np.log(_length_scales(self.leaf_size, self.radius).clip(_LADDER[0], _LADDER[-1]))
+        # Both follow power laws. A high root straightens those nearly as a logarithm does, and bears zeros.
+        roots = (PchipInterpolator(np.log(_LADDER), own ** (1 / 8)) for own in (self.spectra, self.variances))
+        return Candidates.of(*(root(scales) ** 8 for root in roots))
 
 
 class Geometry(NamedTuple):
@@ -39,11 +88,9 @@ class Geometry(NamedTuple):
     #: Each patch's number of locations and band.
     n_locations: np.ndarray
     band: np.ndarray
-    #: By candidate, as multiples of the nugget: spectrum, each contrast's variance, the field's variance.
-    spectra: np.ndarray
-    variances: np.ndarray
-    amplitude: np.ndarray
-    log_prior: np.ndarray
+    candidates: Candidates
+    #: Only for a table that is to be combined with others.
+    ladder: Ladder | None
 
 
 class SpatialErrors(NamedTuple):
@@ -94,6 +141,8 @@ def geometry(
     regression: Regression,
     sizes: np.ndarray,
     influences: Iterable[np.ndarray],
+    *,
+    with_ladder: bool = False,
 ) -> Geometry:
     """Work out what each candidate predicts. `points` are in pitches; `ties`, in [0, 1), break symmetries."""
     root, section = crossed(sections, groups)
@@ -103,28 +152,30 @@ def geometry(
     n_locations = patches.totals(np.ones(len(points)))
     totals = np.column_stack([patches.totals(weights), *map(patches.totals, influences)])
 
-    scales = _length_scales(leaf_size.min(), _radius(points, sections))
     root_pairs = np.argwhere(np.triu(section[:, None] == section, 1))
     cut = np.flatnonzero(patches.child >= 0)
     band = np.zeros(len(n_locations), np.int64)
-    band[cut] = np.unique(np.floor(np.log2(n_locations[cut] + 0.5)), return_inverse=True)[1]
-    spectra = []
-    variances = []
-    for within, between in each(lambda scale: patches.kernel_sums(totals, scale, root_pairs), scales):
-        response = _response(cut, patches.child[cut], within[:, 0], totals[:, 0], n_locations)
-        spectra.append(
-            np.bincount(band[cut], response, 1) / np.maximum(np.bincount(band[cut], minlength=1), 1)
-        )
-        variances.append(
-            np.maximum(within[: len(section), 1:].sum(axis=0) + 2 * between[:, 1:].sum(axis=0), 0)
-        )
+    octave = np.log2(n_locations[cut] + 0.5).astype(int)
+    band[cut] = np.unique(octave, return_inverse=True)[1]
 
-    peaks, log_prior = _candidates()
-    amplitudes = peaks / np.maximum(np.max(spectra, axis=1), 1e-3)
+    def unit_field(scale: float) -> tuple[np.ndarray, np.ndarray]:
+        within, between = patches.kernel_sums(totals, scale, root_pairs)
+        response = _response(cut, patches.child[cut], within[:, 0], totals[:, 0], n_locations)
+        variance = within[: len(section), 1:].sum(axis=0) + 2 * between[:, 1:].sum(axis=0)
+        return np.bincount(octave, response, N_OCTAVES), np.maximum(variance, 0)
+
+    def at(scales: np.ndarray) -> Ladder:
+        responses, variances = map(np.array, zip(*each(unit_field, scales), strict=True))
+        return Ladder(responses, np.bincount(octave, minlength=N_OCTAVES), variances, smallest, radius)
+
+    smallest = int(leaf_size.min())
+    radius = _radius(points, sections)
+    own = at(_length_scales(smallest, radius))
+    ladder = at(_LADDER) if with_ladder else None
     leaf_rows = regression.rows_of(patches.leaf, len(n_locations))
-    predicted = 1 + amplitudes @ spectra, amplitudes @ variances, amplitudes.sum(axis=1), log_prior
+    candidates = Candidates.of(own.spectra, own.variances)
     return Geometry(
-        patches, root, regression, regression.cell, sizes, leaf_rows, n_locations, band, *predicted
+        patches, root, regression, regression.cell, sizes, leaf_rows, n_locations, band, candidates, ladder
     )
 
 
@@ -133,27 +184,12 @@ def precision_weights(sizes: np.ndarray) -> np.ndarray:
     return np.sqrt(sizes)
 
 
-def spatial_errors(
-    counts: sp.csc_array,
-    full: Solution,
-    effect: np.ndarray,
-    variance: np.ndarray,
-    shape: Geometry,
-    coverage: np.ndarray,
-    *,
-    fitted: bool,
-    intervals: bool = True,
-) -> SpatialErrors:
-    """Take the fit of `shape.regression`, and the effects with their independent variances.
-
-    `coverage` is each gene's share of the locations that lie in sections where it is seen: only their fields
-    average out. The p-value is exact at the effect; for `fitted` labels at a part of it too; and, with
-    `intervals`, near 0.05.
-    """
+def spectrum_sums(counts: sp.csc_array, full: Solution, shape: Geometry) -> np.ndarray:
+    """Genes × 3 × bands: the `band_sums` of the residuals of `full`, the fit of `shape.regression`."""
     rows = shape.leaf_rows
     patches = shape.patches
     regression = shape.regression
-    sums = np.zeros((3, counts.shape[1], shape.spectra.shape[1]))
+    sums = np.zeros((3, counts.shape[1], shape.candidates.spectra.shape[1]))
     band_sums(
         (counts.indptr, counts.indices, counts.data),
         (rows.indptr, rows.indices, rows.data),
@@ -162,7 +198,26 @@ def spatial_errors(
         (full.coefficients, full.dispersion),
         sums,
     )
-    squares, first, second = sums + 1e-150
+    return sums.swapaxes(0, 1)
+
+
+def spatial_errors(
+    sums: np.ndarray,
+    effect: np.ndarray,
+    variance: np.ndarray,
+    shape: Candidates,
+    coverage: np.ndarray,
+    *,
+    fitted: bool,
+    intervals: bool = True,
+) -> SpatialErrors:
+    """Take the genes' `spectrum_sums`, and the effects with their independent variances.
+
+    `coverage` is each gene's share of the locations that lie in sections where it is seen: only their fields
+    average out. The p-value is exact at the effect; for `fitted` labels at a part of it too; and, with
+    `intervals`, near 0.05.
+    """
+    squares, first, second = sums.swapaxes(0, 1) + 1e-150
     energy = squares / first
     df = first**2 / second  # Each band's degrees of freedom, by Satterthwaite's rule.
     precision = coverage * second.sum(axis=1) / first.sum(axis=1)

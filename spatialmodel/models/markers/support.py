@@ -84,26 +84,45 @@ def autocorrelation(
     return {"morans_i": observed.statistic, "implied_i": implied.statistic, "log_variance": observed.variance}
 
 
-def support(
+class Morans(NamedTuple):
+    """Each gene's observed and implied Moran's I. Several tables' are averaged by their `n_edges`."""
+
+    observed: np.ndarray
+    implied: np.ndarray
+    #: The square of `_joint_spread`.
+    joint_variance: float
+    #: 0 if the partition implies nothing.
+    n_edges: float
+
+    def support(self) -> Support:
+        """Compare the two, gene by gene and summed."""
+        observed, implied, joint_variance, n_edges = self
+        if not n_edges:
+            return Support(np.ones(len(observed)), 1.0, False)
+        error = np.sqrt(2 / n_edges)
+        joint_error = error * np.sqrt(joint_variance)
+        jointly = _borne_out(observed.sum(), implied.sum(), DEFAULTS.joint_threshold * joint_error)
+        singly = _borne_out(observed, implied, DEFAULTS.single_threshold * error)
+        kept = np.maximum(np.maximum(jointly, singly), DEFAULTS.least_kept)
+        rivals = 1 - np.clip(implied.sum() / max(observed.sum(), 1e-12), 0, 1)
+        return Support(kept, float(rivals), bool(kept.max() == DEFAULTS.least_kept))
+
+
+def both_morans(
     fits: dict[str, np.ndarray], partition: Partition, counts: Counts, sizes: np.ndarray, ties: np.ndarray
-) -> Support:
-    """Compare the two kinds of Moran's I that `autocorrelation` found, gene by gene and summed."""
+) -> Morans:
+    """Make the two kinds of Moran's I that `autocorrelation` found comparable."""
     varies = np.isfinite(fits["morans_i"])
     if not (varies.any() and partition.is_coherent):
-        return Support(np.ones(len(varies)), 1.0, False)
+        return Morans(np.zeros(len(varies)), np.zeros(len(varies)), 0, 0)
     sections = partition.section[partition.members.indices]
     # Centring on a section's mean makes its neighbours look a little unlike.
     section_edges = np.bincount(partition.section, partition.contacts.sum(axis=1))
     centring = np.average(1 / np.maximum(np.bincount(sections) - 1, 1), weights=section_edges)
     observed = np.where(varies, fits["morans_i"] + centring, 0)
     implied = np.where(varies, fits["implied_i"], 0)
-    error = np.sqrt(2 / partition.contacts.sum())
-    joint_error = error * _joint_spread(counts, sizes, sections, ties, fits["log_variance"])
-    jointly = _borne_out(observed.sum(), implied.sum(), DEFAULTS.joint_threshold * joint_error)
-    singly = _borne_out(observed, implied, DEFAULTS.single_threshold * error)
-    kept = np.maximum(np.maximum(jointly, singly), DEFAULTS.least_kept)
-    rivals = 1 - np.clip(implied.sum() / max(observed.sum(), 1e-12), 0, 1)
-    return Support(kept, float(rivals), bool(kept.max() == DEFAULTS.least_kept))
+    spread = _joint_spread(counts, sizes, sections, ties, fits["log_variance"])
+    return Morans(observed, implied, spread**2, partition.contacts.sum())
 
 
 def _borne_out(observed: np.ndarray, implied: np.ndarray, threshold: float) -> np.ndarray:

@@ -13,13 +13,13 @@ from ....core.interfaces import DataProfile, View
 from ....core.runtime import Runtime
 from ....data.tissue import Tissue
 from ....results import slots
-from ..defaults import DEFAULTS
 from ..groups import tie_breakers
 from ..origin import is_patchy_axis
+from .defaults import DEFAULTS
 
 
 class Bins(NamedTuple):
-    """Consecutive ranges of a column, none of them empty."""
+    """Consecutive ranges of a column. Only in a transfer can one be empty."""
 
     #: Each location's bin.
     code: np.ndarray
@@ -33,12 +33,25 @@ class Bins(NamedTuple):
 
         By size alone a long tail would take most bins, and by rank alone a sparse stretch would get none.
         """
-        low, high = np.quantile(values, [0.001, 0.999])
+        low, high = np.quantile(values, [DEFAULTS.tail, 1 - DEFAULTS.tail])
         size = np.clip((values - low) / (high - low or 1), 0, 1)
         place = (size + (rankdata(values) - 0.5) / len(values)) / 2
         code = np.unique((place * n_bins).astype(np.int32), return_inverse=True)[1].astype(np.int32)
         n = np.bincount(code)
         return cls(code, np.bincount(code, values) / n, np.bincount(code, place) / n)
+
+    def learnt(self, values: np.ndarray) -> xr.Dataset:
+        """The bins of `values`, for `like`. Each boundary lies halfway between two bins' nearest values."""
+        by_bin = pd.Series(values).groupby(self.code)
+        boundaries = (by_bin.max().to_numpy()[:-1] + by_bin.min().to_numpy()[1:]) / 2
+        return xr.Dataset({"place": ("bin", self.place), "boundaries": ("boundary", boundaries)})
+
+    @classmethod
+    def like(cls, learnt: xr.Dataset, values: np.ndarray) -> "Bins":
+        """Put other values into the same bins. The first and the last have no outer end."""
+        code = np.searchsorted(learnt["boundaries"].to_numpy(), values).astype(np.int32)
+        centre = pd.Series(values).groupby(code).mean().reindex(range(learnt.sizes["bin"]))
+        return cls(code, centre.to_numpy(), learnt["place"].to_numpy())
 
 
 class Column(NamedTuple):
@@ -64,12 +77,21 @@ class Along(DataProfile):
 
     def extract(self, tissue: Tissue, runtime: Runtime, learnt: xr.Dataset | None = None) -> View[Column]:
         values = read_numbers(tissue, self.along)
-        sections = tissue.named_sections
-        # About one bin to a row of locations, and fewer where many sections multiply the work.
-        most = np.clip(DEFAULTS.max_bins * 4 // len(sections.categories), 32, DEFAULTS.max_bins)
-        bins = Bins.of(values, int(np.clip(np.sqrt(len(values)), 8, most)))
         unit = unit_of(tissue, self.along)
-        return View(Column(bins, values, unit, tie_breakers(tissue), is_patchy_axis(tissue, self.along)))
+        if learnt is None:
+            share = DEFAULTS.shared_bins // len(tissue.named_sections.categories)
+            most = np.clip(share, DEFAULTS.bins_of_many, DEFAULTS.max_bins)
+            bins = Bins.of(values, int(np.clip(np.sqrt(len(values)), DEFAULTS.min_bins, most)))
+            learnt = bins.learnt(values).assign_attrs(unit=unit)
+        elif unit and learnt.attrs["unit"] not in ("", unit):
+            raise InputError(
+                f"obs[{self.along!r}] is in {unit}, and the fit's bins are in {learnt.attrs['unit']}. "
+                "Run sm.tl.trends on this table."
+            )
+        else:
+            bins = Bins.like(learnt, values)
+        column = Column(bins, values, unit, tie_breakers(tissue), is_patchy_axis(tissue, self.along))
+        return View(column, learnt)
 
 
 def read_numbers(tissue: Tissue, column: str) -> np.ndarray:

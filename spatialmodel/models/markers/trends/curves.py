@@ -1,51 +1,62 @@
 """Each gene's curve, as a kernel-smoothed ratio of observed to expected counts, and what it looks like."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from ..defaults import DEFAULTS
 from ..table import CRITICAL
-from .bins import Bins
-from .scores import Shapes, Sums
+from .defaults import DEFAULTS
+from .scores import Shapes
 
 SHAPES = ("rising", "falling", "peaked", "dipped")
-#: Added to the observed and the expected count, which keeps a curve finite where a gene is absent.
-_HALF_COUNT = 0.5
-#: Of a weak prior, which keeps the slope finite for a gene that is seen at one end only.
-_SLOPE_PRECISION = 0.1
-#: A kernel that spans more than this share of the column flattens a slope visibly.
-_WIDE = 0.1
 
 
-def curves(sums: Sums, bins: Bins, shapes: Shapes, inflation: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+class Binned(NamedTuple):
+    """What a curve needs of the `Sums`."""
+
+    #: Genes × bins.
+    observed: np.ndarray
+    third: np.ndarray
+    #: Genes × sections × bins.
+    expected: np.ndarray
+    #: Genes × sections: what was observed.
+    by_section: np.ndarray
+
+
+def curves(
+    sums: Binned, place: np.ndarray, shapes: Shapes, inflation: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Genes × bins: the natural log of the rate relative to the gene's mean, and its standard error.
 
     A wide kernel smooths what a straight line leaves, since alone it would flatten a slope at both ends. Each
     gene takes the widest kernel that predicts left-out bins about as well as the best one.
     `inflation`, genes × shapes, is the spatial variance over the independent one.
     """
-    observed = sums.observed.sum(axis=1)
-    expected = _expected_given_trend(sums, _kernel(bins.place, 0.1))
-    line, slope_variance = _line(observed, expected, bins.place)
-    widths = np.geomspace(0.2, 0.7 / max(len(bins.place), 8), 7)
+    observed = sums.observed
+    expected = _expected_given_trend(sums, _kernel(place, DEFAULTS.baseline_width))
+    line, slope_variance = _line(observed, expected, place)
+    narrowest = DEFAULTS.narrowest_kernel / max(len(place), DEFAULTS.min_bins)
+    widths = np.geomspace(DEFAULTS.widest_kernel, narrowest, DEFAULTS.n_kernels)
     fits = []
     for width in widths:
-        tilt = np.exp(line) if width > _WIDE else 1
-        rate = tilt * _rate(observed, tilt * expected, _kernel(bins.place, width) - np.eye(len(bins.place)))
+        tilt = np.exp(line) if width > DEFAULTS.wide else 1
+        rate = tilt * _rate(observed, tilt * expected, _kernel(place, width) - np.eye(len(place)))
         fits.append(np.sum(observed * np.log(rate) - expected * rate, axis=1))
-    chosen = np.argmax(fits >= np.max(fits, axis=0) - 1, axis=0)
+    chosen = np.argmax(fits >= np.max(fits, axis=0) - DEFAULTS.tolerance, axis=0)
 
     # The share of a count's variance that grows with the square of its mean.
-    quadratic = np.clip(sums.third.sum(axis=1) / np.maximum(sums.expected.sum(axis=1), 1e-100) - 1, 0, 1)
+    quadratic = np.clip(sums.third / np.maximum(sums.expected.sum(axis=1), 1e-100) - 1, 0, 1)
     logs, errors = np.empty((2, *observed.shape))
     for index, width in enumerate(widths):
         genes = chosen == index
-        kernel = _kernel(bins.place, width)
-        tilt = np.exp(line[genes]) if width > _WIDE else 1
+        kernel = _kernel(place, width)
+        tilt = np.exp(line[genes]) if width > DEFAULTS.wide else 1
         rate = tilt * _rate(observed[genes], tilt * expected[genes], kernel)
-        variance = (expected[genes] * rate * (1 + quadratic[genes] * (rate - 1))) @ kernel**2 + _HALF_COUNT
-        variance /= (observed[genes] @ kernel + _HALF_COUNT) ** 2
-        if width > _WIDE:
-            lever = bins.place - bins.place @ kernel / kernel.sum(axis=0)
+        by_bin = expected[genes] * rate * (1 + quadratic[genes] * (rate - 1))
+        variance = by_bin @ kernel**2 + DEFAULTS.pseudocount
+        variance /= (observed[genes] @ kernel + DEFAULTS.pseudocount) ** 2
+        if width > DEFAULTS.wide:
+            lever = place - place @ kernel / kernel.sum(axis=0)
             variance += np.outer(slope_variance[genes], lever**2)
         gap = np.abs(np.log(shapes.width / width))
         spatial = inflation[genes][:, gap == gap.min()].mean(axis=1, keepdims=True)
@@ -54,7 +65,7 @@ def curves(sums: Sums, bins: Bins, shapes: Shapes, inflation: np.ndarray) -> tup
     return logs, errors
 
 
-def describe_curves(logs: np.ndarray, errors: np.ndarray, bins: Bins) -> dict[str, np.ndarray]:
+def describe_curves(logs: np.ndarray, errors: np.ndarray, centre: np.ndarray) -> dict[str, np.ndarray]:
     """Each curve's `range`, its `peak` in the column's units, and its `shape` as an index into `SHAPES`."""
     genes = np.arange(len(logs))
     top = logs.argmax(axis=1)
@@ -74,7 +85,7 @@ def describe_curves(logs: np.ndarray, errors: np.ndarray, bins: Bins) -> dict[st
     shape = np.where(ends[:, 1] > ends[:, 0], SHAPES.index("rising"), SHAPES.index("falling"))
     shape[_is_dipped(logs, errors)] = SHAPES.index("dipped")
     shape[is_deep.all(axis=1) & is_clear] = SHAPES.index("peaked")
-    peak = np.interp(vertex, np.arange(len(bins.centre)), bins.centre)
+    peak = np.interp(vertex, np.arange(len(centre)), centre)
     return {"range": -_floor(-logs, errors) - _floor(logs, errors), "peak": peak, "shape": shape}
 
 
@@ -83,13 +94,14 @@ def _line(observed: np.ndarray, expected: np.ndarray, place: np.ndarray) -> tupl
     total = observed.sum(axis=1)
     expected = expected + 1e-100
     slope = np.zeros(len(observed))
-    for _ in range(8):
+    for _ in range(DEFAULTS.slope_steps):
         tilted = expected * np.exp(np.outer(slope, place))
         scale = tilted.sum(axis=1)
         mean = tilted @ place / scale
         line = np.outer(slope, place) - np.log(scale / expected.sum(axis=1))[:, None]
-        information = total * (tilted @ place**2 / scale - mean**2) + _SLOPE_PRECISION
-        slope += ((observed @ place - total * mean - _SLOPE_PRECISION * slope) / information).clip(-2, 2)
+        information = total * (tilted @ place**2 / scale - mean**2) + DEFAULTS.slope_precision
+        step = (observed @ place - total * mean - DEFAULTS.slope_precision * slope) / information
+        slope += step.clip(-DEFAULTS.longest_step, DEFAULTS.longest_step)
     return line, 1 / information
 
 
@@ -115,15 +127,14 @@ def _kernel(place: np.ndarray, width: float) -> np.ndarray:
 
 
 def _rate(observed: np.ndarray, expected: np.ndarray, kernel: np.ndarray) -> np.ndarray:
-    return (observed @ kernel + _HALF_COUNT) / (expected @ kernel + _HALF_COUNT)
+    return (observed @ kernel + DEFAULTS.pseudocount) / (expected @ kernel + DEFAULTS.pseudocount)
 
 
-def _expected_given_trend(sums: Sums, kernel: np.ndarray) -> np.ndarray:
+def _expected_given_trend(sums: Binned, kernel: np.ndarray) -> np.ndarray:
     """Sum over sections. One that covers only part of the range must not take the trend for its baseline."""
-    observed = sums.observed.sum(axis=1)
     expected = sums.expected.sum(axis=1)
-    for _ in range(10 if sums.observed.shape[1] > 1 else 0):
-        fitted = np.einsum("gsb,gb->gs", sums.expected, _rate(observed, expected, kernel))
-        baseline = sums.observed.sum(axis=2) / np.maximum(fitted, 1e-100)
+    for _ in range(DEFAULTS.baseline_rounds if sums.expected.shape[1] > 1 else 0):
+        fitted = np.einsum("gsb,gb->gs", sums.expected, _rate(sums.observed, expected, kernel))
+        baseline = sums.by_section / np.maximum(fitted, 1e-100)
         expected = np.einsum("gsb,gs->gb", sums.expected, baseline)
     return expected

@@ -1,6 +1,6 @@
 """Tests every gene for a smooth change along a numeric column."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -8,49 +8,33 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 import xarray as xr
-from scipy import stats
 
 from ....core.errors import InputError
-from ....core.interfaces import DataProfile, Model
-from ....core.runtime import Runtime
+from ....core.fit import Fit
+from ....core.interfaces import DataProfile, Inference, Model
+from ....core.registry import resolve
+from ....core.runtime import Runtime, single_threaded_libraries
 from ....profiles.geospatial import Geospatial
-from ....results.slots import categorical
+from ....results.notes import tell
 from ....spatial.fragments import tissue_pieces
 from ....spatial.moran import moran
 from ....spatial.patches import summing
 from .. import spatial
 from ..blocks import gene_batches
-from ..composition import balanced, undecided, why_undecided
-from ..defaults import DEFAULTS
+from ..composition import balanced
 from ..design import Design
-from ..genes import Fits, describe
+from ..genes import Fits
 from ..origin import CutAway, Examined, LabelOrigin
-from ..selection import Evidence, kept_along_axis
 from ..size_factors import Sized, SizedCounts
-from ..solver import Pooled, pooled_chunks, solve
-from ..support import Partition, autocorrelation, support
-from ..table import STATUS_NAMES, Status
-from .bins import Along, Bins, Column
-from .curves import SHAPES, curves, describe_curves
-from .scores import Shapes, Sums, joint_pvalues, shape_tests
-
-_NULL = "The gene changes along the column no more than its own spatial variation would make it by chance"
-#: A curve is stored at no more positions than this.
-_POSITIONS = 100
-
-
-class Shared(NamedTuple):
-    """What every block of genes needs."""
-
-    bins: Bins
-    shapes: Shapes
-    #: Sections × bins: the cell of the geometry's regression, or -1. Each piece of tissue is a section here.
-    cells: np.ndarray
-    sections: np.ndarray
-    graph: sp.csr_array
-    geometry: spatial.Geometry
-    #: Only for a column that was fitted to these counts: its bands.
-    partition: Partition | None
+from ..solver import pooled_chunks
+from ..support import Morans, Partition, autocorrelation, both_morans
+from ..table import Status
+from . import table
+from .bins import Along, Column
+from .defaults import DEFAULTS
+from .genes import Shared, Tests, gene_sums, gene_tests, joined
+from .parts import added, exported, joint_tests, part_sums
+from .scores import Shapes
 
 
 class Problem(NamedTuple):
@@ -58,6 +42,10 @@ class Problem(NamedTuple):
     column: Column
     shared: Shared
     genes: Examined
+    #: The most bins that one piece of tissue has.
+    n_levels: int
+    #: Each shape's weighted sum of squares within pieces.
+    information: np.ndarray
     #: Tells the user something about the results.
     note: Callable[[str], None]
 
@@ -92,7 +80,7 @@ class TrendGLM(Model):
             "cut_away": CutAway(self.along),
         }
 
-    def prepare(self, views: Mapping[str, Any], runtime: Runtime) -> Problem:
+    def prepare(self, views: Mapping[str, Any], runtime: Runtime, *, is_part: bool = False) -> Problem:
         data = views["counts"]
         column = views["column"]
         layout = views["layout"]
@@ -100,7 +88,8 @@ class TrendGLM(Model):
         shapes = Shapes.of(bins.place)
         # The cores of a microarray differ as sections do, so each piece of tissue is taken for one.
         sections = tissue_pieces(layout)
-        if pd.Series(bins.code).groupby(sections).nunique().max() < 3:
+        n_levels = pd.Series(bins.code).groupby(sections).nunique().max()
+        if n_levels < DEFAULTS.min_levels and not is_part:
             raise InputError(
                 f"obs[{self.along!r}] has fewer than three levels in every section or separate piece of "
                 "tissue, so nothing can change smoothly along it. Compare groups with sm.tl.markers, or "
@@ -109,7 +98,7 @@ class TrendGLM(Model):
         sizes = balanced(data, sections, bins.code, runtime)
         points = layout.coordinates / layout.pitch[layout.sections, None]
         graph = layout.graph
-        geometry = _geometry(points, sections, column, shapes, sizes)
+        geometry, information = _geometry(points, sections, column, shapes, sizes, is_part)
         cells = np.full((sections.max() + 1, len(bins.place)), -1)
         cells[sections, bins.code] = geometry.cell
         fitted = views["fitted"] if self.fitted is None else np.full(len(data.genes), bool(self.fitted))
@@ -117,163 +106,114 @@ class TrendGLM(Model):
         if self.fitted is None or self.fitted:
             genes = views["cut_away"] or genes
         partition = Partition.of(geometry.piece, sections, graph) if genes.fitted.any() else None
-        shared = Shared(bins, shapes, cells, sections, graph, geometry, partition)
-        return Problem(data, column, shared, genes, runtime.note)
+        tests = Tests(bins.centre, bins.place, shapes, geometry.candidates, len(sizes), partition is not None)
+        shared = Shared(tests, cells, sections, graph, geometry, partition)
+        return Problem(data, column, shared, genes, n_levels, information, runtime.note)
 
     def split(self, problem: Problem) -> tuple[Iterator[list[sp.csc_array]], Shared]:
         return gene_batches(problem.genes.counts), problem.shared
 
     def maximize(self, block: sp.csc_array, shared: Shared) -> Fits:
-        chunks = pooled_chunks(block, shared.geometry.regression)
-        return _joined([_fit(counts, pooled, shared) for counts, pooled in chunks])
+        geometry = shared.geometry
+        chunks = []
+        for counts, pooled in pooled_chunks(block, geometry.regression):
+            sums = gene_sums(counts, pooled, shared)
+            fits = gene_tests(sums, shared.tests)
+            if shared.partition is not None:
+                fits |= autocorrelation(
+                    counts, geometry.sizes, shared.graph, shared.sections, shared.partition
+                )
+            chunks.append(fits if geometry.ladder is None else fits | exported(sums, geometry.ladder))
+        return joined(chunks)
 
     def summarize(self, problem: Problem, result: list[Fits]) -> Mapping[str, xr.Dataset]:
-        fits = _joined(result)
-        shared = problem.shared
-        _, fitted, own = problem.genes
-        status = fits["status"]
-        status[own] = problem.data.with_exclusions(status[own], within_sections=True)
-        if problem.data.lacks_depth:
-            status[_without_direction(fits, status == Status.OK, problem)] = Status.DEPTH_UNKNOWN
-        done = status == Status.OK
-        z = fits["effect"] / np.sqrt(fits["variance"] * fits["inflation"])
-        kept = np.ones(z.shape)
-        if (done & fitted).any():
-            kept[done] = _kept_after_fitting(fits, z, done, problem)
-        fits = problem.genes.reported(fits)
-        status, done, z, kept = status[own], done[own], z[own], kept[own]
-        deviates = spatial.Deviates(fits["trial_effects"], fits["trial_deviates"])
-        pvalue = joint_pvalues(
-            2 * stats.norm.sf(deviates.of(kept * np.abs(fits["effect"]))), shared.shapes.weight
-        )
-        padj = np.ones(len(pvalue))
-        padj[done] = stats.false_discovery_control(pvalue[done])
-        if problem.column.is_patchy and fitted.any():
-            # The axis was drawn through these genes' patches, so that they follow it shows nothing.
-            status[padj < DEFAULTS.alpha] = Status.PATCHY_AXIS
-            done = status == Status.OK
-            problem.note("The axis is mere patchiness, so no gene is said to have a trend along it.")
-        by_gene = {
-            "pvalue": pvalue,
-            "padj": padj,
-            "statistic": np.abs(kept * z).max(axis=1),
-            "log2_range": fits["range"] / np.log(2),
-            "peak": fits["peak"],
-        }
-        # The bands widen by as much as the gene's strongest statistic was shrunk.
-        widening = 1 / np.take_along_axis(kept, np.abs(z).argmax(axis=1, keepdims=True), axis=1)
-        by_position = {"curve": fits["curve"], "curve_se": fits["curve_se"] * widening}
-        fitting = "allowing for its fit to these counts" if fitted.any() else "taking it as given"
-        estimates = xr.Dataset(
-            {name: ("gene", np.where(done, values, np.nan)) for name, values in by_gene.items()},
-            {"gene": problem.data.genes.to_numpy(dtype=object)},
-            {"null": f"{_NULL}, {fitting}.", "unit": problem.column.unit},
-        )
-        for name, values in by_position.items():
-            log2 = np.where(done[:, None], values / np.log(2), np.nan)
-            estimates[name] = ("gene", "position"), log2.astype(np.float32)
-        estimates["shape"] = categorical("gene", np.where(done, fits["shape"], -1), SHAPES)
-        estimates["status"] = categorical("gene", status, STATUS_NAMES)
-        estimates["positions"] = "position", shared.bins.centre[_stored_bins(shared.bins)]
-        estimates["along"] = "location", problem.column.values
-        return {"estimates": estimates}
+        fits = joined(result)
+        totals = _totals(problem, fits)
+        estimates = table.estimates(fits, totals, problem.note)
+        groups = {"estimates": estimates.assign(along=("location", problem.column.values))}
+        if (ladder := problem.shared.geometry.ladder) is not None:
+            exposure = np.zeros(problem.shared.cells.shape)
+            weights = spatial.precision_weights(problem.shared.geometry.sizes)
+            np.add.at(exposure, (problem.shared.sections, problem.column.bins.code), weights)
+            # Each part's size factors have a mean of 1, and in one table they would share a scale.
+            information = problem.information * spatial.precision_weights(problem.data.depth.mean())
+            groups["sums"] = totals.merge(part_sums(fits, ladder, information, exposure))
+        return groups
+
+    def transfer(self, views: Mapping[str, Any], fit: Fit, runtime: Runtime) -> Mapping[str, xr.Dataset]:
+        """Test this table's own counts in the fit's bins, and keep the group `sums` for `combine`."""
+        if fit.learnt("column") is None:
+            raise InputError("This fit was saved without its bins. Run sm.tl.trends again.")
+        problem = self.prepare(views, runtime, is_part=True)
+        engine: Inference = fit.inference or resolve(fit.settings["inference"], Inference)
+        return self.summarize(problem, engine.run(self, problem, runtime))
+
+    def combine(self, parts: Iterable[Fit], sample: Fit | None) -> xr.Dataset:
+        """Test the genes in all parts together, as in one table. Of the sample only the bins count."""
+        total = added(part["sums"] for part in parts)
+        with single_threaded_libraries():
+            return table.estimates(joint_tests(total), total, tell)
 
 
 def _geometry(
-    points: np.ndarray, sections: np.ndarray, column: Column, shapes: Shapes, sizes: np.ndarray
-) -> spatial.Geometry:
-    """Residuals are those of a linear spline, and their spectrum is taken within bands."""
+    points: np.ndarray, sections: np.ndarray, column: Column, shapes: Shapes, sizes: np.ndarray, is_part: bool
+) -> tuple[spatial.Geometry, np.ndarray]:
+    """Residuals are those of a linear spline, and their spectrum is taken within bands.
+
+    Also returns each shape's information.
+    """
     bins = column.bins
     knots = np.linspace(bins.place[0], bins.place[-1], min(DEFAULTS.n_knots, len(bins.place)))
     spline = np.column_stack([np.interp(bins.place, knots, unit) for unit in np.eye(len(knots))[1:]])
     regression = Design.of(bins.code, pd.DataFrame({0: pd.Categorical(sections)}), sizes).by_group(spline)
     weights = spatial.precision_weights(sizes)
+    information = []
 
     def influence(shape: np.ndarray) -> np.ndarray:
         values = shape[bins.code]
         values -= (np.bincount(sections, weights * values) / np.bincount(sections, weights))[sections]
-        return weights * values / max(weights @ values**2, 1e-12)
+        information.append(max(weights @ values**2, 1e-12))
+        return weights * values / information[-1]
 
     bands = (bins.place * DEFAULTS.n_bands).astype(np.int32)[bins.code]
     influences = map(influence, shapes.values.T)
-    return spatial.geometry(points, sections, bands, column.ties, regression, sizes, influences)
-
-
-def _fit(counts: sp.csc_array, pooled: Pooled, shared: Shared) -> Fits:
-    """Test a few genes, and draw their curves."""
-    geometry = shared.geometry
-    full = solve(pooled, geometry.regression, test=False)
-    sums = Sums.of(pooled.counts, full.dispersion, geometry.regression, shared.cells)
-    effect, variance = shape_tests(sums, shared.shapes.values)
-    coverage = describe(counts, shared.sections, shared.sections, geometry.sizes).coverage
-    errors = spatial.spatial_errors(
-        counts,
-        full,
-        effect,
-        variance,
-        geometry,
-        coverage,
-        fitted=shared.partition is not None,
-        intervals=False,
+    geometry = spatial.geometry(
+        points, sections, bands, column.ties, regression, sizes, influences, with_ladder=is_part
     )
-    inflation = errors.nugget + errors.field / variance
-    logs, log_errors = curves(sums, shared.bins, shared.shapes, inflation)
-
-    seen = np.diff(counts.indptr)
-    status = np.where(np.isnan(full.variance), Status.NOT_CONVERGED, Status.OK)
-    status[seen < DEFAULTS.min_locations] = Status.TOO_SPARSE
-    status[seen == 0] = Status.NO_COUNTS
-    stored = _stored_bins(shared.bins)
-    fits = errors._asdict() | describe_curves(logs, log_errors, shared.bins)
-    fits |= {"effect": effect, "variance": variance, "inflation": inflation, "status": status}
-    fits |= {"curve": logs[:, stored], "curve_se": log_errors[:, stored]}
-    if shared.partition is not None:
-        fits |= autocorrelation(counts, geometry.sizes, shared.graph, shared.sections, shared.partition)
-    return fits
+    return geometry, np.array(information)
 
 
-def _kept_after_fitting(fits: Fits, z: np.ndarray, done: np.ndarray, problem: Problem) -> np.ndarray:
-    """Tested genes × shapes: the share of each statistic that the fitting of the column does not explain."""
-    shared = problem.shared
-    assert shared.partition is not None
-    found = support(fits, shared.partition, problem.genes.counts, shared.geometry.sizes, problem.column.ties)
-    if found.is_lacking:
-        problem.note(
-            "Neighbouring locations are no more alike than distant ones, so the column seems to have been "
-            "fitted to noise, and no gene is said to follow it."
-        )
-    by_shape = z[done].T, (fits["effect"] ** 2 / fits["variance"])[done].T, fits["inflation"][done].T
-    shapes = [
-        Evidence(*own, fits["smooth_share"][done], problem.genes.fitted[done])
-        for own in zip(*by_shape, strict=True)
-    ]
-    smoothness = moran(shared.bins.place[shared.bins.code], shared.graph, shared.sections).statistic[0]
-    kept = kept_along_axis(shapes, float(np.nan_to_num(smoothness)), len(shared.sections))
-    return np.minimum(kept, found.kept[done, None])
-
-
-def _without_direction(fits: Fits, done: np.ndarray, problem: Problem) -> np.ndarray:
-    """Mark the genes that need a depth from outside the table, by how their curves follow the sizes."""
-    shared = problem.shared
-    logs = np.log(shared.geometry.sizes)
+def _totals(problem: Problem, fits: Fits) -> xr.Dataset:
+    """What the table of trends needs beside the genes' tests, in a form that parts can add up."""
+    data, column, shared, genes = problem[:4]
+    bins = column.bins
+    sizes = shared.geometry.sizes
+    logs = np.log(sizes)
     logs -= (summing(shared.sections, mean=True) @ logs)[shared.sections]
-    stored = _stored_bins(shared.bins)
-    depth = (summing(shared.bins.code, mean=True) @ logs)[stored]
-    band = (shared.bins.place[stored] * DEFAULTS.n_bands).astype(int)
-    bands = summing(np.unique(band, return_inverse=True)[1], mean=True)
-    by_band = bands @ depth
-    by_band -= by_band.mean()
-    deepening = np.ptp(by_band, keepdims=True)
-    slopes = (bands @ fits["curve"].T).T @ by_band / max(by_band @ by_band, 1e-12)
-    marked = undecided(np.outer(slopes, deepening), done[:, None], deepening)[:, 0]
-    if marked.any():
-        problem.note(why_undecided(f"{marked.sum()} genes were not tested for a trend"))
-    return marked
-
-
-def _stored_bins(bins: Bins) -> np.ndarray:
-    return np.unique(np.rint(np.linspace(0, len(bins.place) - 1, _POSITIONS)).astype(int))
-
-
-def _joined(parts: list[Fits]) -> Fits:
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    by_bin = {"n_locations": None, "value": column.values, "log_depth": logs}
+    n_examined = len(genes.fitted)
+    morans = Morans(np.zeros(n_examined), np.zeros(n_examined), 0, 0)
+    if shared.partition is not None:
+        morans = both_morans(fits, shared.partition, genes.counts, sizes, column.ties)
+    smoothness = moran(bins.place[bins.code], shared.graph, shared.sections)
+    n_edges = shared.graph.data.sum(dtype=float)
+    variables: dict[str, Any] = {
+        **{name: ("bin", np.bincount(bins.code, own, len(bins.place))) for name, own in by_bin.items()},
+        "place": ("bin", bins.place),
+        "n_levels": problem.n_levels,
+        "is_patchy": column.is_patchy,
+        "lacks_depth": data.lacks_depth,
+        # Each of the table's genes' place among the examined ones, and why it cannot be tested.
+        "own": ("gene", np.arange(n_examined)[genes.own]),
+        "excluded": ("gene", data.with_exclusions(np.full(len(data.genes), Status.OK), within_sections=True)),
+        "fitted": ("examined", genes.fitted),
+        "observed_i": ("examined", morans.n_edges * morans.observed),
+        "implied_i": ("examined", morans.n_edges * morans.implied),
+        "joint_variance": float(morans.n_edges * morans.joint_variance),
+        "compared_edges": float(morans.n_edges),
+        # The parts of the column's own Moran's I.
+        "place_products": n_edges * np.nan_to_num(smoothness.covariance[0]),
+        "place_squares": len(sizes) * smoothness.variance[0],
+        "n_edges": n_edges,
+    }
+    return xr.Dataset(variables, {"gene": data.genes.to_numpy(dtype=object)}, {"unit": column.unit})

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import xlogy
 
-from ..defaults import DEFAULTS
 from ..regression import Regression
+from .defaults import DEFAULTS
 
 
 class Shapes(NamedTuple):
@@ -56,7 +56,7 @@ class Sums(NamedTuple):
             return np.where(cells >= 0, by_cell[:, cells], 0)
 
         shrink = np.ones(pooled.shape)
-        for _ in range(3):  # Each section's rate and the weights depend on each other, and settle at once.
+        for _ in range(DEFAULTS.rate_rounds):
             rate = summed(pooled * shrink).sum(axis=2) / summed(exposure * shrink).sum(axis=2)
             rate = np.maximum(rate, 0)[:, section[regression.row_cell]]
             shrink = 1 / (1 + dispersion[:, None] * rate * regression.size)
@@ -65,13 +65,10 @@ class Sums(NamedTuple):
         return cls(*(np.maximum(summed(part), 0) for part in parts))
 
 
-def shape_tests(sums: Sums, shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Genes × shapes: each shape's coefficient, and its variance if locations were independent.
-
-    The coefficient is scaled so that its ratio to its standard error is normal even for rare genes, whose
-    scores are skewed: it is the likelihood root of a Poisson count that is as skewed.
-    """
-    score, information, third = np.zeros((3, len(sums.observed), shapes.shape[1]))
+def shape_scores(sums: Sums, shapes: np.ndarray) -> np.ndarray:
+    """Genes × 3 × shapes: each shape's score, with its variance and third cumulant. Sections add up."""
+    scores = np.zeros((3, len(sums.observed), shapes.shape[1]))
+    score, information, third = scores
     for observed, expected, cumulant in zip(*(part.swapaxes(0, 1) for part in sums), strict=True):
         total = expected.sum(axis=1, keepdims=True)
         mean = expected @ shapes / np.maximum(total, 1e-100)
@@ -80,6 +77,16 @@ def shape_tests(sums: Sums, shapes: np.ndarray) -> tuple[np.ndarray, np.ndarray]
         information += expected @ shapes**2 - total * mean**2
         third += cumulant @ shapes**3 - 3 * mean * (cumulant @ shapes**2) + 3 * mean**2 * (cumulant @ shapes)
         third -= mean**3 * cumulant.sum(axis=1, keepdims=True)
+    return scores.swapaxes(0, 1)
+
+
+def shape_tests(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Genes × shapes: each shape's coefficient, and its variance if locations were independent.
+
+    The coefficient is scaled so that its ratio to its standard error is normal even for rare genes, whose
+    scores are skewed: it is the likelihood root of a Poisson count that is as skewed.
+    """
+    score, information, third = scores.swapaxes(0, 1)
     is_informed = information > 1e-6
     information = np.where(is_informed, information, 1e-6)
     z = is_informed * score / np.sqrt(information)

@@ -1,0 +1,125 @@
+"""The sufficient statistics of a part of a cohort, and the tests of all parts together.
+
+They are the sums that one table of all the sections would have had, but that each part fits its own
+dispersions. Only a few numbers for each gene and piece of tissue are kept apart.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+import xarray as xr
+
+from ....core.errors import InputError
+from ....core.runtime import each
+from ..genes import Fits
+from ..spatial import N_OCTAVES, Ladder
+from .curves import Binned
+from .defaults import DEFAULTS
+from .genes import GeneSums, Tests, gene_tests, joined
+from .scores import Shapes
+
+#: The sums of each gene, with their further dimensions.
+_BY_GENE = {
+    "observed": ("bin",),
+    "third": ("bin",),
+    "expected": ("bin",),
+    "by_piece": ("piece",),
+    "scores": ("cumulant", "shape"),
+    "spectrum": ("moment", "octave"),
+    "n_seen": (),
+    "n_converged": (),
+    "n_covered": (),
+}
+#: What does not add up. The first two are the same in all parts.
+_LARGEST = "place", "own", "fitted", "is_patchy", "n_levels", "radius"
+_SMALLEST = "excluded", "lacks_depth", "leaf_size"
+#: Genes are tested in blocks of about this many numbers.
+_BLOCK = 2**21
+_BLOCK_GENES = 512
+
+
+def exported(sums: GeneSums, ladder: Ladder) -> Fits:
+    """Some genes' sums as a part keeps them. A gene whose fit failed in this part adds nothing."""
+    observed, third, expected, by_piece = sums.binned
+    spectrum = np.zeros((*sums.spectrum.shape[:2], N_OCTAVES))
+    spectrum[:, :, ladder.octaves] = sums.spectrum
+    by_bin = {"observed": observed, "third": third, "expected": expected.sum(axis=1)}
+    kept = {name: values.astype(np.float32) for name, values in by_bin.items()}
+    kept |= {"by_piece": by_piece.astype(np.float32), "scores": sums.scores.copy(), "spectrum": spectrum}
+    kept |= {"n_converged": sums.n_converged.copy(), "n_covered": sums.n_covered.copy()}
+    for values in kept.values():
+        values[sums.n_converged == 0] = 0
+    return kept | {"n_seen": sums.n_seen.astype(np.int64)}
+
+
+def part_sums(fits: Fits, ladder: Ladder, information: np.ndarray, exposure: np.ndarray) -> xr.Dataset:
+    """Lay out the `exported` genes and the geometry.
+
+    `information` is each shape's weight in this part, and `exposure` that of each piece × bin.
+    """
+    by_gene = {name: (("examined", *dims), fits[name]) for name, dims in _BY_GENE.items()}
+    geometry = {
+        "responses": (("scale", "octave"), ladder.responses),
+        "n_patches": ("octave", ladder.n_patches),
+        # The parts' effects are averaged by their information, and are independent.
+        "variances": (("scale", "shape"), ladder.variances * information**2),
+        "information": ("shape", information),
+        "leaf_size": ladder.leaf_size,
+        "radius": ladder.radius,
+        "exposure": (("piece", "bin"), exposure),
+    }
+    return xr.Dataset({**by_gene, **geometry})
+
+
+def added(parts: Iterable[xr.Dataset]) -> xr.Dataset:
+    """The sums of all the parts, which are read once."""
+    total = None
+    pieces = []
+    for part in parts:
+        pieces.append(part[["by_piece", "exposure"]].drop_vars("gene", errors="ignore"))
+        part = part.drop_dims("piece")
+        total = part if total is None else _add(total, part)
+    if total is None:
+        raise InputError("No section has a value of the column, so there is no trend to test.")
+    return total.merge(xr.concat(pieces, "piece"))
+
+
+def joint_tests(total: xr.Dataset) -> Fits:
+    """Test every gene by the sums that `added` gave."""
+    sums = {str(name): values.to_numpy() for name, values in total.items()}
+    variances = sums["variances"] / np.maximum(sums["information"], 1e-12) ** 2
+    extent = int(sums["leaf_size"]), float(sums["radius"])
+    ladder = Ladder(sums["responses"], sums["n_patches"], variances, *extent)
+    n = sums["n_locations"]
+    centre = sums["value"] / np.where(n > 0, n, np.nan)
+    place = sums["place"]
+    tests = Tests(centre, place, Shapes.of(place), ladder.candidates(), n.sum(), sums["fitted"].any())
+    step = int(np.clip(_BLOCK // sums["exposure"].size, 1, _BLOCK_GENES))
+
+    def block(first: int) -> Fits:
+        own = {name: sums[name][first : first + step].astype(float) for name in _BY_GENE}
+        expected = _raked(sums["exposure"], own["by_piece"], own["expected"])
+        binned = Binned(own["observed"], own["third"], expected, own["by_piece"])
+        numbers = own["n_seen"], own["n_converged"], own["n_covered"]
+        spectrum = own["spectrum"][:, :, ladder.octaves]
+        return gene_tests(GeneSums(binned, own["scores"], spectrum, *numbers), tests)
+
+    return joined(each(block, range(0, total.sizes["examined"], step)))
+
+
+def _add(total: xr.Dataset, part: xr.Dataset) -> xr.Dataset:
+    if part.sizes != total.sizes or not part.indexes["gene"].equals(total.indexes["gene"]):
+        raise InputError("Trends can be combined only from transfers of one fit to tables of the same genes.")
+    rules = dict.fromkeys(_LARGEST, np.maximum) | dict.fromkeys(_SMALLEST, np.minimum)
+    return total.copy(
+        data={name: rules.get(str(name), np.add)(total[name], part[name]).data for name in total}
+    )
+
+
+def _raked(exposure: np.ndarray, by_piece: np.ndarray, by_bin: np.ndarray) -> np.ndarray:
+    """Genes × pieces × bins: `exposure`, scaled by iterative proportional fitting to each gene's margins."""
+    bin_factor = np.ones(by_bin.shape)
+    for _ in range(DEFAULTS.baseline_rounds):
+        piece_factor = by_piece / np.maximum(bin_factor @ exposure.T, 1e-100)
+        bin_factor = by_bin / np.maximum(piece_factor @ exposure, 1e-100)
+    return piece_factor[:, :, None] * exposure * bin_factor[:, None]
