@@ -4,19 +4,22 @@ import io
 import json
 import os
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
+from tqdm.auto import tqdm
 from xopen import xopen
 
 from ..core.errors import InputError, listing
 from ..core.limits import require_memory
 
 PathLike = str | os.PathLike[str]
+T = TypeVar("T")
 
 MAX_JSON_BYTES = 16 * 2**30  # a whole slide of five million outlined nuclei
+SMALL_JSON_BYTES = 2**22  # an instrument's description of a run
 # What Python needs for a list, an object and a value: parsed JSON takes 5 to 60 times its text.
 _PARSED_BYTES = {b"[": 80, b"{": 200, b",": 32}
 _REDUCED_OBJECT_BYTES = 400
@@ -48,6 +51,11 @@ def one_line(error: Exception) -> str:
         [f"no {error}" if isinstance(error, KeyError) else str(error), *getattr(error, "__notes__", ())]
     )
     return " ".join(text.split())[:400] or type(error).__name__
+
+
+def with_progress(parts: Iterable[T], path: Path, unit: str) -> Iterable[T]:
+    """Count the parts of a file on a terminal, if reading it takes long."""
+    return tqdm(parts, f"Reading {path.name}", unit=f" {unit}", delay=2, leave=False, disable=None)
 
 
 def is_zarr(path: Path) -> bool:

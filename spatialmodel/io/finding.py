@@ -10,6 +10,7 @@ from ..core.errors import InputError, listing
 from ..core.registry import components, resolve
 from .files import PathLike, is_zarr, reading
 from .reader import Reader
+from .samples import archives_in
 
 # As in patient/outs/binned_outputs, or experiment/region_0.
 _DEEPEST = 2
@@ -67,7 +68,7 @@ def find(path: PathLike, reader: Any, settings: Mapping[str, Any]) -> dict[str, 
     if reader is not None and place.is_file():
         return {"": Found(configured[0], place)}
     names = listing((each.name for each in configured), most=30)
-    archives = [file.name for file in place.glob("*") if file.name.endswith((".tar", ".tar.gz", ".zip"))]
+    archives = archives_in(place)
     hint = f"Unpack {listing(archives, 2)} first" if archives else "For a table of counts, give its own path"
     raise InputError(f"{path} is not a zarr store, and holds no sample for the readers {names}. {hint}.")
 

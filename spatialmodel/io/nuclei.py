@@ -7,11 +7,12 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from spatialmodel.core.errors import InputError, listing
-from spatialmodel.io.files import PathLike, is_json, read_json, reading
-from spatialmodel.io.nuclei_json import nuclei_in_json, without_outlines
-from spatialmodel.io.text.delimited import TextTable, read_table
-from spatialmodel.io.text.labels import one_spelling
+from ..core.errors import InputError, listing
+from .files import PathLike, is_json, read_json, reading
+from .nuclei_json import nuclei_in_json, without_outlines
+from .text.delimited import TextTable, read_table
+from .text.labels import one_spelling
+from .text.numbers import TOTAL
 
 UNCLASSIFIED = "unclassified"
 Unit = Literal["µm", "pixel"] | None
@@ -102,7 +103,7 @@ def _nuclei_in_table(
     kind = table.find("object type")
     # A spreadsheet's last row may hold totals, and QuPath lists the regions that a user drew among the cells.
     rows = np.ones(len(table.frame), bool)
-    rows[-1:] = not table.frame.tail(1).isin(["Total", "TOTAL", "total", "Sum"]).any(axis=None)
+    rows[-1:] = not any(map(TOTAL.fullmatch, table.frame.tail(1).to_numpy().ravel()))
     if kind is not None:
         rows &= ~table.frame[kind].str.lower().isin(["annotation", "image", "tile", "tma core"]).to_numpy()
     points = table.numbers(*columns)[rows]

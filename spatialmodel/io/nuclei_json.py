@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from spatialmodel.core.errors import InputError
-from spatialmodel.io.files import PathLike
+from ..core.errors import InputError
+from .files import PathLike
 
 # In pixels: 50 µm at the finest scanners' resolution. A wider outline is a region.
 _WIDEST_NUCLEUS = 200

@@ -10,11 +10,11 @@ import pandas as pd
 
 from ..core.errors import InputError, listing
 from .files import PathLike, is_json, read_json, reading
+from .nuclei import UNCLASSIFIED
 from .nuclei_json import class_of, is_annotation
 from .text.delimited import TextTable, open_lines
 from .text.labels import one_spelling, read_labels
 
-UNCLASSIFIED = "unclassified"
 #: Our own entry beside a GeoJSON file's features. QuPath does not write one.
 IMAGE_KEY = "spatialmodel_image"
 _IDS = ("barcode", "barcodes", "cell_id", "cell id")

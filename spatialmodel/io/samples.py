@@ -7,6 +7,8 @@ from pathlib import Path
 
 from ..core.errors import InputError, listing
 
+#: How the name of a text table ends.
+TABLE = r"\.(csv|tsv|txt)"
 _ACCESSION = re.compile(r"GSM\d+")
 
 
@@ -16,6 +18,11 @@ def samples_at(path: Path, endings: Sequence[str]) -> dict[str, Path]:
     for _, prefix, file in sorted(_matches([path], endings) if path.is_file() else _inside(path, endings)):
         found.setdefault(prefix, file)
     return dict(sorted(found.items()))
+
+
+def archives_in(folder: Path) -> list[str]:
+    """The names of the archives in which a missing file may lie."""
+    return [file.name for *_, file in _inside(folder, [r"\.(tar|tgz|zip)"])]
 
 
 @dataclass(frozen=True)
@@ -50,7 +57,7 @@ class Sample:
         """The same, or an error that gives the file's usual `name`."""
         if (file := self.find(*endings)) is None:
             whose = f" for {self.prefix!r}" if self.prefix else ""
-            archives = [file.name for *_, file in _inside(self.folder, [r"\.(tar|tgz|zip)"])]
+            archives = archives_in(self.folder)
             hint = f" If it is in {listing(archives, 2)}, unpack that first." if archives else ""
             raise InputError(f"{self.folder} has no {name}{whose}.{hint}")
         return file

@@ -13,6 +13,7 @@ import spatialmodel as sm
 from ..core.errors import InputError, listing
 from ..io.names import element_names
 from ..io.text.delimited import TextTable
+from ..io.text.labels import spelt_alike
 from ..io.text.numbers import MISSING, is_number, parse_numbers
 from ..io.text.sheets import read_sheet
 from ..models.donors.samples import is_quantity
@@ -137,7 +138,7 @@ def _values(table: TextTable, column: str) -> Any:
     known = cells[~cells.str.lower().isin(_UNKNOWN)]
     if _are_numbers(table, known):
         return _numbers(table, known.reindex(cells.index, fill_value=""))
-    if alike := _spelt_alike(cells):
+    if alike := spelt_alike(cells):
         LOGGER.warning(f"{table.path.name} has the {column} {listing(alike)}, which count as different.")
     return _labels(table, column)
 
@@ -183,18 +184,11 @@ def _require_filled(table: TextTable, column: str) -> None:
 
 
 def _require_one_spelling(table: TextTable, column: str) -> None:
-    if alike := _spelt_alike(table.frame[column]):
+    if alike := spelt_alike(table.frame[column]):
         raise InputError(
             f"{table.path} has the {column} {listing(alike)}. "
             "Spell them alike, or more differently if they are not the same."
         )
-
-
-def _spelt_alike(cells: pd.Series) -> list[str]:
-    """The labels that differ only in case, or in an ending such as that of 1.0."""
-    values = cells[cells != ""].drop_duplicates()
-    plain = values.str.normalize("NFKC").str.casefold().str.replace(r"\.+0*$", "", regex=True)
-    return values[plain.duplicated(keep=False)].tolist()
 
 
 def _names(table: TextTable, paths: list[str]) -> list[str]:

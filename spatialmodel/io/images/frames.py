@@ -1,6 +1,5 @@
 """Where an image's pixels lie on a section. Either the files say so, or the user is asked."""
 
-import csv
 import logging
 import re
 from collections.abc import Mapping
@@ -14,7 +13,7 @@ from ...data.elements import Picture, apply_affine
 from ...data.tissue import Tissue
 from ...spatial.units import instrument_of, microns_per_unit
 from ..files import PathLike
-from ..text.delimited import open_lines
+from ..text.delimited import find_delimiter, open_lines, split_cells
 from ..text.numbers import is_number, parse_numbers
 from .reading import microns_per_pixel
 
@@ -79,13 +78,9 @@ def parse_alignment(path: PathLike) -> np.ndarray | None:
     """The 3 × 3 matrix in a file, or None if it holds anything else. Lines of text may stand around it."""
     with open_lines(path, "an alignment") as lines:
         text = list(lines)
-    found = (_matrix_in(text, delimiter) for delimiter in ";\t|, ")
-    return next((matrix for matrix in found if matrix is not None), None)
-
-
-def _matrix_in(lines: list[str], delimiter: str) -> np.ndarray | None:
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    filled = [[cell.strip() for cell in row if cell.strip()] for row in reader]
+    if not (delimiter := find_delimiter(text)):
+        return None
+    filled = [list(filter(None, cells)) for _, cells in split_cells(text, delimiter)]
     rows = [row for row in filled if len(row) > 2 and all(map(is_number, row))]
     if len(rows) == 4 and rows[0] in _NUMBERING:
         rows = rows[1:]

@@ -16,7 +16,7 @@ from ...data.axes import SLIDE_AXES, find_axes
 from ...spatial.units import cosmx_pixel
 from ..files import PathLike
 from ..reader import Reader
-from ..samples import Sample, samples_at
+from ..samples import TABLE, Sample, samples_at
 from ..text.counts import read_count_text
 from ..text.delimited import TextTable, read_table
 from ..text.locations import read_locations
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 
-_COUNTS = [r"exprMat(_file)?\.(csv|tsv|txt)"]
+_COUNTS = [rf"exprMat(_file)?{TABLE}"]
 _PIXELS = (0.1, 0.2)  # µm: the sizes of all instruments lie between
 
 logger = logging.getLogger("spatialmodel")
@@ -49,7 +49,7 @@ class CosMx(Reader):
 
     def read(self, path: Path) -> AnnData:
         sample = Sample.of(path, _COUNTS)
-        cells = self.locations or sample.require("metadata_file.csv", r"metadata(_file)?\.(csv|tsv|txt)")
+        cells = self.locations or sample.require("metadata_file.csv", rf"metadata(_file)?{TABLE}")
         places = read_locations(cells)
         text = read_count_text(path, places)
         numbers = text.others.find("cell_ID")
@@ -75,7 +75,7 @@ class CosMx(Reader):
 
 def _pixel(table: AnnData, sample: Sample) -> float | None:
     """The micrometres in a pixel, which differ between the first instruments."""
-    file = sample.find(r"fov_positions(_file)?\.(csv|tsv|txt)")
+    file = sample.find(rf"fov_positions(_file)?{TABLE}")
     if file is not None and (pixel := _from_fields(read_table(file), table)):
         return pixel
     if scale := cosmx_pixel(table.obs, np.asarray(table.obsm["spatial"])):

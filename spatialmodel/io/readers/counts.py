@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, ClassVar
 from ..files import PathLike
 from ..matrices import is_matrix, read_matrix
 from ..reader import Reader
-from ..samples import Sample, samples_at
+from ..samples import TABLE, Sample, samples_at
 from ..text.counts import read_counts
 from ..text.locations import read_locations
 from .store import is_h5ad
@@ -18,9 +18,8 @@ from .store import is_h5ad
 if TYPE_CHECKING:
     from anndata import AnnData
 
-_TABLE = r"\.(csv|tsv|txt)"
-_COUNTS = [rf"(raw_)?(counts?(_matrix)?|expression(_matrix)?|stdata){_TABLE}"]
-_LOCATIONS = rf"(spot_|cell_)?(coordinates|coords|positions|locations|selection){_TABLE}"
+_COUNTS = [rf"(raw_)?(counts?(_matrix)?|expression(_matrix)?|stdata){TABLE}"]
+_LOCATIONS = rf"(spot_|cell_)?(coordinates|coords|positions|locations|selection){TABLE}"
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ import numpy as np
 from ..files import PathLike
 from ..images.frames import INSTRUMENT_KEY, read_alignment
 from ..reader import Reader
-from ..samples import Sample, samples_at
+from ..samples import TABLE, Sample, samples_at
 from ..text.counts import read_counts
 from ..text.locations import read_locations
 
@@ -22,9 +22,9 @@ if TYPE_CHECKING:
 
 
 _MOSAIC = r"micron_to_mosaic_pixel_transform{}\.csv"
-_COUNTS = [r"cell_by_gene\.(csv|tsv|txt)"]
+_COUNTS = [rf"cell_by_gene{TABLE}"]
 # Vizgen's public data sets have a suffix, as in cell_by_gene_S1R1.csv.
-_SUFFIXED = re.compile(r"(.*?)[-_.]?cell_by_gene([-_][\w-]+)\.(csv|tsv|txt)(\.gz)?")
+_SUFFIXED = re.compile(rf"(.*?)[-_.]?cell_by_gene([-_][\w-]+){TABLE}(\.gz)?")
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Merscope(Reader):
     def read(self, path: Path) -> AnnData:
         sample, suffix = _sample(path)
         cells = self.locations or sample.require(
-            f"cell_metadata{suffix}.csv", rf"cell_metadata{suffix}\.(csv|tsv|txt)"
+            f"cell_metadata{suffix}.csv", rf"cell_metadata{suffix}{TABLE}"
         )
         places = read_locations(cells)
         table = read_counts(path, places, partly=True)

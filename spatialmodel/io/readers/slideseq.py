@@ -16,7 +16,7 @@ from ...core.errors import InputError
 from ...data.axes import find_axes
 from ..matrices import read_market
 from ..reader import Reader
-from ..samples import Sample, samples_at
+from ..samples import TABLE, Sample, samples_at
 from ..text.counts import read_counts
 from ..text.delimited import TextTable, open_lines, open_rows
 from ..text.locations import Locations, read_locations
@@ -26,17 +26,16 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 
-_TEXT = r"\.(txt|tsv|csv)"
 _COUNTS = [
-    rf"matched[_.]?digital_expression{_TEXT}",
+    rf"matched[_.]?digital_expression{TABLE}",
     r"matched[_.]?digital_expression_matrix\.mtx",
-    rf"digital_expression{_TEXT}",
+    rf"digital_expression{TABLE}",
     r"digital_expression_matrix\.mtx",
     r"MappedDGEForR\.csv",
 ]
 # The counts of every barcode that was sequenced, before they were matched to beads.
 _UNMATCHED = re.compile(r"all_?illumina", re.IGNORECASE)
-_BEADS = (rf"(matched_?)?bead_?locations?(ForR)?{_TEXT}", rf"barcode_matching{_TEXT}", rf"barcode_xy{_TEXT}")
+_BEADS = (rf"(matched_?)?bead_?locations?(ForR)?{TABLE}", rf"barcode_matching{TABLE}", rf"barcode_xy{TABLE}")
 _PIXEL = 0.65  # µm, of the microscope that locates the beads
 _BEAD = 10.0  # µm
 _ENOUGH_BEADS = 1_000
@@ -105,7 +104,7 @@ def _read_beads(sample: Sample) -> Locations:
     if texts := [column for column, values in columns.items() if not is_number(values.iloc[0])]:
         # A bead's own barcode follows those that were read for it, which each have a row.
         frame = frame.assign(barcode=columns[texts[-1]]).drop_duplicates("barcode")
-    elif (names := place.find(rf"matched_bead_barcodes{_TEXT}")) is not None:
+    elif (names := place.find(rf"matched_bead_barcodes{TABLE}")) is not None:
         with open_lines(names, "a list of barcodes") as lines:
             barcodes = "".join(lines).split()
         if len(barcodes) != len(frame):

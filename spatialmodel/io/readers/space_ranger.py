@@ -13,11 +13,11 @@ import pandas as pd
 
 from ...core.errors import InputError
 from ...spatial.units import visium_pixel
-from ..files import read_json, reading
+from ..files import SMALL_JSON_BYTES, read_json, reading
 from ..images.reading import read_image
 from ..matrices import MATRIX_NAMES, matrices_at, read_matrix
 from ..reader import Reader
-from ..samples import Sample
+from ..samples import TABLE, Sample
 from ..text.delimited import read_table
 from ..text.locations import read_locations
 from .xenium import is_xenium
@@ -30,12 +30,11 @@ _POSITIONS = (
     r"(aggr_)?tissue_positions\.csv",
     r"(aggr_)?tissue_positions_list\.csv",
     r"tissue_positions\.parquet",
-    r"tissue_positions?(_list)?\.(csv|tsv|txt)",
-    r"(spatial_)?(coordinates|coords|positions|locations)\.(csv|tsv|txt)",
+    rf"tissue_positions?(_list)?{TABLE}",
+    rf"(spatial_)?(coordinates|coords|positions|locations){TABLE}",
 )
 _BIN = re.compile(r"(?:square_|(?<![^\W_]))(\d{3})um(?![^\W_])")
 _USUAL_BIN = 8.0
-_SMALL_JSON = 2**22
 
 
 @dataclass(frozen=True)
@@ -116,7 +115,7 @@ def read_library(*places: Sample) -> dict[str, Any]:
     if path is None:
         return {"images": {}, "scalefactors": {}}
     with reading(path, "scale factors"):
-        stated = read_json(path, max_bytes=_SMALL_JSON)
+        stated = read_json(path, max_bytes=SMALL_JSON_BYTES)
         scales = {name: float(value) for name, value in stated.items() if value is not None}
     return {"images": images, "scalefactors": scales}
 

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-from tqdm.auto import tqdm
 
 from ...core.errors import InputError
+from ..files import with_progress
 from ..reader import Reader
 from ..samples import samples_at
 from ..tables import new_table
@@ -113,7 +113,7 @@ class StereoSeq(Reader):
         chunks = gef_rows(path, stored, _CHUNK_ROWS) if _is_gef(path) else gem_rows(path, _CHUNK_ROWS)
         sums = Sums(pd.Index([], dtype=np.int64))
         unit = None
-        for chunk in _with_progress(chunks, path):
+        for chunk in with_progress(chunks, path, "blocks"):
             positions = chunk[["x", "y"]].to_numpy(np.float64)
             # A file that is binned already counts either spots or its own bins.
             unit = unit or (stored if np.ptp(positions % stored, axis=0).any() else 1)
@@ -133,7 +133,7 @@ def _in_cells(chunks: Iterable[pd.DataFrame], path: Path) -> AnnData:
     """Each cell's counts, at the mean position of its rows. Cell 0 is what lies between the cells."""
     sums = Sums(pd.Index([], dtype=object))
     totals = np.zeros((0, 3))
-    for chunk in _with_progress(chunks, path):
+    for chunk in with_progress(chunks, path, "blocks"):
         if len(inside := chunk[~chunk["cell"].isin(["0", "0.0", "", "NA"])]):
             cells = sums.add(inside["cell"].array, inside)
             totals = np.pad(totals, ((0, len(sums.places) - len(totals)), (0, 0)))
@@ -145,10 +145,6 @@ def _in_cells(chunks: Iterable[pd.DataFrame], path: Path) -> AnnData:
     table = sums.table(order, sums.places[order])
     table.obsm["spatial"] = totals[order, :2] / totals[order, 2:]
     return table
-
-
-def _with_progress(chunks: Iterable[pd.DataFrame], path: Path) -> Iterable[pd.DataFrame]:
-    return tqdm(chunks, f"Reading {path.name}", unit=" blocks", delay=2, leave=False, disable=None)
 
 
 def _is_gef(path: Path) -> bool:

@@ -10,7 +10,6 @@ import pandas as pd
 
 from ...core.errors import InputError, listing
 from ...data.axes import plain_name
-from ..files import read_head
 from ..text.delimited import open_rows, open_text
 from ..text.numbers import parse_numbers
 
@@ -22,17 +21,18 @@ _COLUMNS = {
     "y": ("y",),
     "count": ("midcount", "midcounts", "umicount", "umicounts"),
 }
-_HEADER = re.compile(rb"^(?=.*gene)(?=.*\bx\b).*(MID|UMI)[ _.]?Count", re.IGNORECASE | re.MULTILINE)
+_HEADER = re.compile(r"^(?=.*gene)(?=.*\bx\b).*(MID|UMI)[ _.]?Count", re.IGNORECASE | re.MULTILINE)
 _CELLS = ("cellid", "cell", "label")
 
 
-def _head(path: Path) -> bytes:
-    return read_head(path).replace(b"\0", b"").replace(b"\r", b"\n")  # UTF-16 has a zero beside each letter.
+def _head(path: Path) -> str:
+    with open_text(path, "a GEM file") as text:
+        return text.read(4096)
 
 
 def gem_comments(path: Path) -> dict[str, str]:
     """The lines like #BinSize=1 above the table, by their names in lower case and without punctuation."""
-    lines = re.findall(r"#([\w -]+)=([\w.-]+)", _head(path).decode("ascii", "ignore"))
+    lines = re.findall(r"#([\w -]+)=([\w.-]+)", _head(path), re.ASCII)
     return {plain_name(name): value for name, value in lines}
 
 

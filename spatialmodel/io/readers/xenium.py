@@ -13,7 +13,7 @@ import numpy as np
 from ...core.errors import InputError, listing
 from ...data.elements import Picture
 from ...data.tissue import Tissue
-from ..files import PathLike, read_json, reading
+from ..files import SMALL_JSON_BYTES, PathLike, read_json, reading
 from ..images.frames import (
     INSTRUMENT_KEY,
     XENIUM_PIXEL,
@@ -39,7 +39,6 @@ _CELLS = (r"cells\.parquet", r"cells\.csv")
 # 10x calls an image unaligned although its matrix lies beside it.
 _HE_IMAGE = (r"h_?e(_image)?\.ome\.tiff?", r"h_?e_unaligned_image\.ome\.tiff?")
 _SMALL_FILE = 2**12
-_SMALL_JSON = 2**22
 
 
 @dataclass(frozen=True)
@@ -100,7 +99,7 @@ def _pixel_size(sample: Sample) -> float:
     if (run := sample.find(r"experiment\.xenium")) is None:
         return XENIUM_PIXEL
     with reading(run, "a Xenium run's description"):
-        return float(read_json(run, max_bytes=_SMALL_JSON).get("pixel_size", XENIUM_PIXEL))
+        return float(read_json(run, max_bytes=SMALL_JSON_BYTES).get("pixel_size", XENIUM_PIXEL))
 
 
 def _find_image(sample: Sample) -> Path | None:

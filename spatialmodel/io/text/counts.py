@@ -14,20 +14,19 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-from tqdm.auto import tqdm
 
 from ...core.errors import InputError
 from ...data.axes import ARRAY_AXES, AXES, find_axes, is_array_position, on_hexagons
+from ..files import with_progress
 from ..ids import PART_NAME, Key, best_join, coordinates_in, holds_ids, is_id_name, keys_of, whole_numbers
 from ..tables import new_table
 from .delimited import Rows, TextTable, open_rows
 from .locations import Locations, record_unit, typed
-from .numbers import MISSING, is_number, parse_numbers
+from .numbers import MISSING, TOTAL, is_number, parse_numbers
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
-_TOTAL = re.compile(r"(grand )?totals?|sum", re.IGNORECASE)
 # What programs write beside the counts. No gene has such a name.
 _ANNOTATION = re.compile(
     r"(cell|nucleus)?.?(area|volume|type|label)|in.tissue|array.(row|col)|(seurat.)?clusters?|leiden"
@@ -133,10 +132,7 @@ def read_count_text(path: Path, places: Locations | None = None) -> CountText:
             or _is_text([cells[at] for _, cells in probe])
         ]
         text, values = _sparse_rows(replace(rows, body=chain(probe, rows.body)), aside, path)
-    if "x" in header and header[0] == "X":  # R's name for the row names that it saved earlier
-        header = ["", *header[1:]]
-        axes = {name for pair in find_axes(header, _AXES) for name in pair}
-    if _TOTAL.fullmatch(text.iloc[-1, 0]) and _is_total(values.T):
+    if TOTAL.fullmatch(text.iloc[-1, 0]) and _is_total(values.T):
         text = text[:-1]
         values = values[:-1]
     genes = [
@@ -151,7 +147,7 @@ def read_count_text(path: Path, places: Locations | None = None) -> CountText:
         values = sp.hstack([values, sp.csr_matrix(np.column_stack(extra))], format="csr")
         values = values[:, positions.argsort()]
     columns = pd.Index(header, dtype=object)[np.sort(positions)]
-    if len(columns) and _TOTAL.fullmatch(columns[-1]) and _is_total(values):
+    if len(columns) and TOTAL.fullmatch(columns[-1]) and _is_total(values):
         columns = columns[:-1]
         values = values[:, :-1]
     others = text.drop(columns=genes).rename(columns=dict(enumerate(header)))
@@ -213,9 +209,7 @@ def _sparse_rows(rows: Rows, aside: list[int], path: Path) -> tuple[pd.DataFrame
     ends = [0]
     titles = np.delete(np.array(rows.header, object), aside)
     positions = list(range(len(titles)))
-    for line, cells in tqdm(
-        rows.body, f"Reading {path.name}", unit=" rows", delay=2, leave=False, disable=None
-    ):
+    for line, cells in with_progress(rows.body, path, "rows"):
         text[line] = [cells.pop(column).strip() for column in reversed(aside)]
         columns = list(compress(positions, map("0".__ne__, cells)))
 

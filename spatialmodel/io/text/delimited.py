@@ -2,7 +2,6 @@
 
 import csv
 import io
-import math
 import statistics
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,7 +21,9 @@ from ..files import PathLike, open_bytes, read_head, reading
 from .numbers import is_number, parse_numbers
 
 MAX_LINE_CHARACTERS = 2**27
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+MARKS = ",;\t|"
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252"]
+_SAMPLE_BYTES = 2**22
 _SAMPLE_LINES = 100
 _SAMPLE_CHARACTERS = 200_000
 _CHUNK_CELLS = 2**21
@@ -115,21 +116,23 @@ def open_rows(path: PathLike) -> Iterator[Rows]:
     found = Path(path)
     with open_lines(path, "a table") as lines:
         sample = _sample(lines)
-        delimiter = _delimiter(sample, found)
-        header_line, header, margin = _header(list(_split(sample, delimiter)), found)
+        if not "".join(sample).strip():
+            raise InputError(f"{path} is empty.")
+        if not (delimiter := find_delimiter(sample)):
+            raise InputError(f"Cannot tell what separates the columns of {path}. Save it as CSV.")
+        header_line, header, margin = _header(split_cells(sample, delimiter), found)
         body = (row for row in _split(chain(sample, lines), delimiter, found) if row[0] > header_line)
         yield Rows(header, delimiter, _checked(body, header, margin, found), header_line, margin)
 
 
 def _encoding(path: Path) -> str:
-    from charset_normalizer import from_bytes
+    from chardet import detect
 
-    head = read_head(path, 2**22).rstrip(bytes(range(0x80, 0x100)))  # The cut may split a character.
-    # Gene names look like noise to a judge of prose, so take the first encoding that decodes them.
-    matches = from_bytes(head, cp_isolation=_ENCODINGS, threshold=math.inf)
-    if not matches:
+    head = read_head(path, _SAMPLE_BYTES)
+    found = detect(head, max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS, no_match_encoding=None)
+    if (encoding := found["encoding"]) is None:
         raise InputError(f"{path} is not text. Save it as CSV in UTF-8.")
-    return min((match.encoding for match in matches), key=_ENCODINGS.index)
+    return encoding.replace("ascii", "utf-8")  # Only the head was seen.
 
 
 def _lines(text: IO[str], path: Path) -> Iterator[str]:
@@ -139,28 +142,30 @@ def _lines(text: IO[str], path: Path) -> Iterator[str]:
         yield unicodedata.normalize("NFC", line.removeprefix("\ufeff"))
 
 
-def _sample(lines: Iterator[str]) -> list[str]:
+def _sample(lines: Iterable[str]) -> list[str]:
     sample = []
     filled = size = 0
     for line in lines:
         sample.append(line)
-        filled += bool(line.strip(",;\t| \n"))
+        filled += bool(line.strip(f"{MARKS} \n"))
         size += len(line)
         if filled >= _SAMPLE_LINES or (filled >= 6 and size > _SAMPLE_CHARACTERS):
             break
     return sample
 
 
-def _delimiter(sample: list[str], path: Path) -> str:
+def find_delimiter(lines: Iterable[str], candidates: str = f"{MARKS} ") -> str:
+    """Which of `candidates` separates the cells, or "" if none does or that cannot be told."""
     from clevercsv import Detector
 
-    text = "".join(line for line in sample if line.strip())
-    if not text:
-        raise InputError(f"{path} is empty.")
-    dialect = Detector().detect(text, delimiters=list(",;\t| "))
-    if dialect is None or not dialect.delimiter:
-        raise InputError(f"Cannot tell what separates the columns of {path}. Save it as CSV.")
-    return str(dialect.delimiter)
+    text = "".join(line for line in _sample(lines) if line.strip())
+    dialect = Detector().detect(text, delimiters=list(candidates))
+    return (dialect and dialect.delimiter) or ""
+
+
+def split_cells(lines: Iterable[str], delimiter: str) -> list[Row]:
+    """The rows that are not blank, without the spaces around their cells."""
+    return [(line, [field.strip() for field in fields]) for line, fields in _split(lines, delimiter)]
 
 
 def _split(lines: Iterable[str], delimiter: str, path: Path | None = None) -> Iterator[Row]:
@@ -177,9 +182,8 @@ def _width(fields: list[str]) -> int:
     return max(i for i, field in enumerate(fields) if field.strip()) + 1
 
 
-def _header(sample: list[Row], path: Path) -> tuple[int, list[str], int]:
+def _header(rows: list[Row], path: Path) -> tuple[int, list[str], int]:
     """Return the header's line, its names, and the number of empty columns left of the table."""
-    rows = [(line, [field.strip() for field in fields]) for line, fields in sample]
     filled = [sum(map(bool, fields)) for _, fields in rows]
     # Titles fill fewer cells than the rows do. R leaves one cell out of the header.
     needed = max(2, statistics.median_high(filled or [0]) - 1)
@@ -197,7 +201,9 @@ def _header(sample: list[Row], path: Path) -> tuple[int, list[str], int]:
         ids_come_last = len(rows[at][1]) == len(body[0]) and not is_number(body[0][-1] or "0")
         names = [*names, ""] if ids_come_last and is_number(body[0][0]) else ["", *names]
     margin = min(next(i for i, field in enumerate(row) if field) for row in [names, *body])
-    return line, names[margin:], margin
+    names = names[margin:]
+    # R calls a column of row names X when it reads a table and saves it again.
+    return line, ["", *names[1:]] if names[0] == "X" and "x" in names else names, margin
 
 
 def _checked(body: Iterator[Row], header: list[str], margin: int, path: Path) -> Iterator[Row]:

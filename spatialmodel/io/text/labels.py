@@ -16,7 +16,7 @@ from .sheets import read_sheet
 
 
 def one_spelling(labels: Iterable[str | None]) -> pd.Categorical:
-    """Join labels that differ only in case, spaces or a full stop, under the commonest."""
+    """Join labels that are spelt alike, under the commonest."""
     values = pd.Categorical(labels)  # type: ignore[arg-type]
     by_use = values.value_counts().sort_values(ascending=False, kind="stable").index
     usual: dict[str, str] = {}
@@ -31,8 +31,16 @@ def one_spelling(labels: Iterable[str | None]) -> pd.Categorical:
     return pd.Categorical(values.map(spelling, na_action="ignore"))
 
 
+def spelt_alike(cells: pd.Series) -> list[str]:
+    """The labels that `one_spelling` would join."""
+    labels = cells[cells != ""].drop_duplicates()
+    return labels[labels.map(_plain).duplicated(keep=False)].tolist()
+
+
 def _plain(label: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
+    """A label without what makes no difference: case, spaces, a full stop, and the ending of 1.0."""
+    words = unicodedata.normalize("NFKC", label).casefold().split()
+    return re.sub(r"^(\d+)\.0+$", r"\1", " ".join(words).rstrip("."))
 
 
 def read_labels(path: Path, heading: str | tuple[str, ...], what: str) -> TextTable:

@@ -186,9 +186,6 @@ def read_locations(path: PathLike) -> Locations:
         table = _read_parquet(path)
     else:
         table = read_table(path, default_header=POSITIONS_HEADER, dtype="string[pyarrow]")
-    # R calls a column of row names X when it reads a table and saves it again.
-    if list(table.frame.columns[:1]) == ["X"] and "x" in table.frame:
-        table.frame.columns = pd.Index(["", *table.frame.columns[1:]])
     if not (axes := find_axes(table.frame.columns)):
         raise InputError(f"{table.path} needs columns called x and y. It has {listing(table.frame.columns)}.")
     table.find(*axes[0][:1])  # Refuses a name that several columns have.

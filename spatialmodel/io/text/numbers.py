@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from ...core.errors import InputError
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none"})
+#: What a spreadsheet's row or column of sums is called.
+TOTAL = re.compile(r"(grand )?totals?|sum", re.IGNORECASE)
 _FULL_WIDTH = {chr(ord(sign) + 0xFEE0): sign for sign in "+-.,0123456789"}  # as East Asian keyboards type
 _SPELLINGS = str.maketrans({"\u2212": "-", "\u00a0": " ", "\u202f": " ", "\u2019": "'"} | _FULL_WIDTH)
 _NUMBER = {

@@ -3,18 +3,19 @@
 They may have no numbers to find the header by, or one column.
 """
 
-import csv
+import re
 import unicodedata
 import warnings
 import zipfile
 from collections.abc import Collection
+from itertools import dropwhile
 from pathlib import Path
 
 import pandas as pd
 
 from ...core.errors import InputError, listing
 from ..files import reading
-from .delimited import TextTable, open_lines
+from .delimited import MARKS, Row, TextTable, find_delimiter, open_lines, split_cells
 
 #: How R, pandas and spreadsheets leave a cell empty. "None" is not among them: it may be a treatment.
 _BLANK = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!")
@@ -25,16 +26,15 @@ def read_sheet(
 ) -> TextTable:
     """Read a table that has the column `heading`, or one of several. `what` names its kind in messages.
 
-    The header is the first line with that cell, which also shows what separates the cells.
+    The header is the first line with that cell.
     """
     headings = {heading} if isinstance(heading, str) else set(heading)
     with reading(path, what) as found:
-        lines = _worksheet(found, headings) if _is_workbook(found) else _text(found, what)
-        start, delimiter = _find_header(lines, headings, path)
-        header = _cells(lines[start], delimiter)
-        reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True)
-        numbered = [(start + 1 + reader.line_num, [cell.strip() for cell in row]) for row in reader]
-    rows = {number: cells for number, cells in numbered if any(cells)}
+        delimiter, (top, *body) = (
+            _worksheet(found, headings) if _is_workbook(found) else _text(found, headings, what)
+        )
+    header = top[1]
+    rows = dict(body)
     if not rows:
         raise InputError(f"{path} has a header and no rows.")
     if _has_row_names(list(rows.values()), header):
@@ -53,51 +53,49 @@ def read_sheet(
     return TextTable(path, frame.mask(frame.isin(blanks), ""), delimiter)
 
 
-def _text(path: Path, what: str) -> list[str]:
-    with open_lines(path, what) as lines:
-        return list(lines)
+def _text(path: Path, headings: set[str], what: str) -> tuple[str, list[Row]]:
+    """The delimiter, and the rows from the header on."""
+    with open_lines(path, what) as stream:
+        lines = list(stream)
+    # Spaces come last, since typed cells and titles are full of them.
+    for candidates in (MARKS, " "):
+        delimiter = find_delimiter(lines, candidates) or "\t"
+        if rows := _from_header(split_cells(lines, delimiter), headings):
+            return delimiter, rows
+    wanted = " or ".join(sorted(headings))
+    raise InputError(f"{path} has no column called {wanted}. It begins with {''.join(lines[:1])[:80]!r}.")
 
 
 def _is_workbook(path: Path) -> bool:
     return zipfile.is_zipfile(path) and zipfile.Path(path, "xl/workbook.xml").exists()
 
 
-def _worksheet(path: Path, headings: set[str]) -> list[str]:
-    """The rows of the worksheet that has one of `headings`, as lines of text."""
+def _worksheet(path: Path, headings: set[str]) -> tuple[str, list[Row]]:
+    """The same for the worksheet that has one of `headings`."""
     # openpyxl warns of each feature that it skips, such as a drop-down list.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         sheets = pd.read_excel(path, None, header=None, dtype=str, na_filter=False, engine="openpyxl")
-    fitting = {
-        name: cells
-        for name, cells in sheets.items()
-        if headings & {str(cell).strip().lower() for cell in cells.to_numpy().ravel()}
-    }
+    fitting = {name: rows for name, cells in sheets.items() if (rows := _from_header(_rows(cells), headings))}
     if len(fitting) != 1:
         wanted = " or ".join(sorted(headings))
         raise InputError(
             f"{path} needs one worksheet with a column called {wanted}, and has {len(fitting)} among "
             f"{listing(fitting or sheets)}."
         )
-    (cells,) = fitting.values()
-    text = cells.replace(r"\s", " ", regex=True).to_csv(sep="\t", header=False, index=False)
-    return unicodedata.normalize("NFC", text).splitlines()
+    return "\t", next(iter(fitting.values()))
 
 
-def _find_header(lines: list[str], headings: set[str], path: Path) -> tuple[int, str]:
-    """The header's position and its delimiter. Spaces come last, since a title may mention the heading."""
-    for delimiters in ("\t,;|", " "):
-        for position, line in enumerate(lines):
-            fitting = [mark for mark in delimiters if headings & set(map(str.lower, _cells(line, mark)))]
-            if fitting:
-                return position, fitting[0]
-    wanted = " or ".join(sorted(headings))
-    raise InputError(f"{path} has no column called {wanted}. It begins with {''.join(lines[:1])[:80]!r}.")
+def _rows(worksheet: pd.DataFrame) -> list[Row]:
+    tidy = worksheet.fillna("").map(
+        lambda cell: unicodedata.normalize("NFC", re.sub(r"\s", " ", cell)).strip()
+    )
+    return [(line, cells) for line, cells in enumerate(tidy.to_numpy().tolist(), 1) if any(cells)]
+
+
+def _from_header(rows: list[Row], headings: set[str]) -> list[Row]:
+    return list(dropwhile(lambda row: headings.isdisjoint(map(str.lower, row[1])), rows))
 
 
 def _has_row_names(rows: list[list[str]], header: list[str]) -> bool:
     """R numbers the rows, and gives that column no heading."""
     return all(len(cells) == len(header) + 1 and cells[0].isdecimal() and cells[-1] for cells in rows)
-
-
-def _cells(line: str, delimiter: str) -> list[str]:
-    return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
