@@ -28,7 +28,8 @@ def within_the_limit() -> Iterator[None]:
     # Each of these would reserve room for every core, or a gigabyte, and use almost none of it.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-    with suppress(AttributeError):  # Only glibc has arenas.
+    # glibc would reserve 64 MiB for each thread, and reads MALLOC_ARENA_MAX only as a process starts.
+    with suppress(AttributeError):  # Other C libraries have no such reserve.
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
     try:
         yield

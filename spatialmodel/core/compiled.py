@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.extending import is_jitted
 
 
 def compiled(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
@@ -18,14 +18,15 @@ def compiled(function: Callable[..., Any] | None = None, /, **options: Any) -> A
         return partial(compiled, **options)
     options = {"nogil": True, "error_model": "numpy", **options}
     dispatcher = numba.njit(**options)(function)
-    with suppress(RuntimeError):  # No cache folder is writable, as in a read-only container.
-        dispatcher._cache = _CacheIfRoom(function)
+    if is_jitted(dispatcher):  # NUMBA_DISABLE_JIT leaves the function as it is.
+        with suppress(RuntimeError):  # No cache folder is writable, as in a read-only container.
+            dispatcher.enable_caching()
+        dispatcher.compile = partial(_despite_a_full_disk, dispatcher.compile)
     return dispatcher
 
 
-class _CacheIfRoom(FunctionCache):
-    """numba's cache, except that a full disk costs only another compilation next time."""
-
-    def save_overload(self, sig: Any, data: Any) -> None:
-        with suppress(OSError):
-            super().save_overload(sig, data)
+def _despite_a_full_disk(compile_for: Callable[[Any], Any], signature: Any) -> Any:
+    """numba keeps what it compiled before it saves that, so a second call finds it and saves nothing."""
+    with suppress(OSError):
+        return compile_for(signature)
+    return compile_for(signature)

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,7 +13,7 @@ from ..data.tissue import Tissue
 from ..results import slots
 from .errors import InputError
 from .interfaces import Inference, Model
-from .staging import staged
+from .staging import duplicate, staged
 
 _MARK = "spatialmodel_fit"
 
@@ -84,7 +83,7 @@ class Fit:
             tree.to_zarr(temporary, mode="w", consolidated=False, zarr_format=3, write_empty_chunks=True)
             for entry in path.glob("*"):
                 if entry.name != "zarr.json" and not (entry / "zarr.json").exists():  # The user's own.
-                    (shutil.copytree if entry.is_dir() else shutil.copy2)(entry, temporary / entry.name)
+                    duplicate(entry, temporary / entry.name)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Fit":

@@ -7,12 +7,13 @@ import shutil
 import stat
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
 from .errors import InputError
 
+ZARR_METADATA = ("zarr.json", ".zgroup", ".zattrs", ".zmetadata", "zmetadata")
 _AT_FDCWD = -100
 _SWAP = 2  # RENAME_EXCHANGE on Linux, RENAME_SWAP on macOS
 _WORK_FOLDERS: ContextVar[tuple[Path, ...]] = ContextVar("work_folders", default=())
@@ -103,3 +104,22 @@ def _exchange(one: Path, other: Path) -> bool:
     if hasattr(system, "renameat2"):
         return bool(system.renameat2(_AT_FDCWD, names[0], _AT_FDCWD, names[1], _SWAP) == 0)
     return hasattr(system, "renamex_np") and bool(system.renamex_np(*names, _SWAP) == 0)
+
+
+def duplicate(source: Path, copy: Path) -> None:
+    """Repeat a file, link or folder elsewhere, through hard links where that is safe."""
+    if source.is_symlink():
+        copy.symlink_to(source.readlink())
+    elif source.is_dir():
+        shutil.copytree(source, copy, symlinks=True, copy_function=_link_or_copy)
+    else:
+        _link_or_copy(source, copy)
+
+
+def _link_or_copy(source: str | Path, copy: str | Path) -> None:
+    # zarr may rewrite its metadata in place, which a link would pass on to the earlier store.
+    if Path(source).name not in ZARR_METADATA:
+        with suppress(OSError):  # Some file systems have no hard links.
+            os.link(source, copy)
+            return
+    shutil.copy2(source, copy)

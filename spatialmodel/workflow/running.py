@@ -8,7 +8,8 @@ import click
 import spatialmodel as sm
 
 from ..core.errors import InputError
-from ..io.stores.folder import duplicate, output_folder, written_earlier
+from ..core.staging import duplicate
+from ..io.stores.folder import output_folder, written_earlier
 from ..report.run_record import RunRecord
 from ..results import slots
 from ..results.notes import collected

@@ -8,7 +8,7 @@ import spatialmodel as sm
 
 HOLDER = """
 import sys
-from spatialmodel.io.folder import output_folder
+from spatialmodel.io.stores.folder import output_folder
 with output_folder(sys.argv[1]) as folder:
     (folder / "domains.csv").write_text("first")
     print(flush=True)

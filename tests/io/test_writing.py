@@ -291,7 +291,7 @@ FULL_DISK = """
 import resource, signal, sys
 import anndata, numpy
 from spatialmodel import InputError
-from spatialmodel.io.writing import write
+from spatialmodel.io.stores.writing import write
 
 signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
 for limit in (1_000, 100_000, 800_000):

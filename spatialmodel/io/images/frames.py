@@ -78,7 +78,8 @@ def parse_alignment(path: PathLike) -> np.ndarray | None:
     """The 3 × 3 matrix in a file, or None if it holds anything else. Lines of text may stand around it."""
     with open_lines(path, "an alignment") as lines:
         text = list(lines)
-    if not (delimiter := find_delimiter(text)):
+        delimiter = find_delimiter(text)
+    if not delimiter:
         return None
     filled = [list(filter(None, cells)) for _, cells in split_cells(text, delimiter)]
     rows = [row for row in filled if len(row) > 2 and all(map(is_number, row))]

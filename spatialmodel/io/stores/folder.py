@@ -13,12 +13,11 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from ...core.errors import InputError, listing
-from ...core.staging import staged
+from ...core.staging import ZARR_METADATA, duplicate, staged
 from ..files import PathLike, is_zarr, read_json
 from .opening import SPATIAL_KINDS
 
 MANIFEST = ".spatialmodel.json"
-ZARR_METADATA = ("zarr.json", ".zgroup", ".zattrs", ".zmetadata", "zmetadata")
 _SYSTEM_FILES = (".DS_Store", "Thumbs.db", "lost+found")
 # What NFS, Lustre and FUSE mounts answer. The last is the kernel's own ENOTSUPP, from Cray's DVS.
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.ENOTSUP, errno.EINVAL, 524)
@@ -215,22 +214,3 @@ def _sort_out(target: Path, folder: Path) -> tuple[set[str], set[str]]:
     if clashes := theirs & (written | _entries(folder)):
         raise InputError(f"{listing(clashes)} in {target} was not written by spatialmodel. Move it.")
     return written, theirs
-
-
-def duplicate(source: Path, copy: Path) -> None:
-    """Repeat a file, link or folder elsewhere, through hard links where that is safe."""
-    if source.is_symlink():
-        copy.symlink_to(source.readlink())
-    elif source.is_dir():
-        shutil.copytree(source, copy, symlinks=True, copy_function=_link_or_copy)
-    else:
-        _link_or_copy(source, copy)
-
-
-def _link_or_copy(source: PathLike, copy: PathLike) -> None:
-    # zarr may rewrite its metadata in place, which a link would pass on to the earlier store.
-    if Path(source).name not in ZARR_METADATA:
-        with suppress(OSError):  # Some file systems have no hard links.
-            os.link(source, copy)
-            return
-    shutil.copy2(source, copy)

@@ -12,12 +12,12 @@ import zarr
 from anndata import AnnData
 from anndata.io import write_elem
 
+from ...core.staging import duplicate
 from ...data.counts import Counts
 from ..gene_union import locate
 from ..merging import raw_of, with_columns
 from . import opening
 from .chunks import record_chunks
-from .folder import duplicate
 from .writing import write
 
 _CHUNK_VALUES = 2**18

@@ -1,6 +1,5 @@
 """Replace a SpatialData store as a whole, so that its elements and its index of them change together."""
 
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,15 +7,13 @@ from typing import Any, Literal
 
 import zarr
 from anndata import AnnData
-from anndata.io import write_elem
 
 from ...core.errors import InputError
-from ...core.staging import staged
+from ...core.staging import ZARR_METADATA, duplicate, staged
 from ..files import one_line, reading
 from ..names import shallow_copy
 from . import opening
 from .chunks import record_chunks
-from .folder import ZARR_METADATA, duplicate
 from .origin import came_from
 
 _KINDS = (*opening.SPATIAL_KINDS, "tables")
@@ -30,7 +27,7 @@ def write_mode(data: Any, target: Path) -> Literal["create", "update", "replace"
         if opening.is_spatialdata(target):
             if getattr(data, "path", None) and Path(data.path).resolve() == target:
                 return "update"
-            if _attributes(target).get("spatialdata_attrs", {}).get("written_by") == "spatialmodel":
+            if _root(target).attrs.get("spatialdata_attrs", {}).get("written_by") == "spatialmodel":
                 return "replace"
             if not isinstance(data, AnnData) and _has_same_tables(data, target):
                 return "update"
@@ -46,51 +43,26 @@ def not_ours(target: Path) -> InputError:
 
 def replace_store(sdata: Any, target: Path, *, update: bool) -> None:
     """Write `sdata` as the store at `target`. An update keeps the stored elements that `sdata` lacks."""
-    formats = _zarr_2_formats() if update and not (target / "zarr.json").exists() else None
+    formats = _formats_of(target) if update else None
     with staged(target) as new, refusals(target):
-        _write(sdata, new, formats)
+        sdata.write(new, consolidate_metadata=False, update_sdata_path=False, sdata_formats=formats)
         for group in [*opening.stored_tables(new, "r+").values(), *opening.stored_rasters(new, "r+")]:
             record_chunks(new, group)
-        attributes = _attributes(new)
+        attributes = _root(new).attrs.asdict()
         if update:
-            earlier = _attributes(target)
+            earlier = _root(target).attrs.asdict()
             attributes = earlier | attributes
             attributes["spatialdata_attrs"] = earlier.get(
                 "spatialdata_attrs", attributes["spatialdata_attrs"]
             )
         else:
             attributes["spatialdata_attrs"]["written_by"] = "spatialmodel"
-        zarr.open_group(new, mode="r+", use_consolidated=False).attrs.put(attributes)
+        _root(new, "r+").attrs.put(attributes)
         if target.exists():
             _carry_over(target, new, elements=update)
         zarr.consolidate_metadata(new)
         if lost := set(sdata.tables) - set(opening.read_zarr(new, backed=True).tables):
             raise ValueError(f"the tables {sorted(lost)} could not be read back")
-
-
-def _write(sdata: Any, path: Path, formats: list[Any] | None) -> None:
-    """Write the store, but encode the tables' many small arrays in memory, which takes half the time."""
-    from spatialdata import SpatialData
-
-    tables = {}
-    for name, table in sdata.tables.items():
-        tables[name] = shallow_copy(table)
-        tables[name].obsm = {}
-        tables[name].varm = {}
-        tables[name].uns = {key: value for key, value in table.uns.items() if key == "spatialdata_attrs"}
-    elements = {kind: dict(getattr(sdata, kind)) for kind in opening.SPATIAL_KINDS}
-    bare = SpatialData(**elements, tables=tables, attrs=sdata.attrs)
-    bare.write(path, consolidate_metadata=False, update_sdata_path=False, sdata_formats=formats)
-    for name, group in opening.stored_tables(path).items():
-        for slot in ("obsm", "varm", "uns"):
-            files: dict[str, Any] = {}
-            in_memory = zarr.open_group(files, mode="w", zarr_format=group.metadata.zarr_format)
-            write_elem(in_memory, slot, dict(getattr(sdata.tables[name], slot)))
-            shutil.rmtree(path / group.path / slot)
-            for key in filter(lambda key: key.startswith(f"{slot}/"), files):
-                file = path / group.path / key
-                file.parent.mkdir(parents=True, exist_ok=True)
-                file.write_bytes(files[key].to_bytes())
 
 
 @contextmanager
@@ -128,8 +100,8 @@ def reopen_elements(sdata: Any, target: Path) -> None:
             getattr(sdata, kind)[name] = stored[name]
 
 
-def _attributes(store: Path) -> dict[str, Any]:
-    return zarr.open_group(store, mode="r", use_consolidated=False).attrs.asdict()
+def _root(store: Path, mode: Literal["r", "r+"] = "r") -> Any:
+    return zarr.open_group(store, mode=mode, use_consolidated=False)
 
 
 def _has_same_tables(sdata: Any, target: Path) -> bool:
@@ -143,11 +115,11 @@ def _has_same_tables(sdata: Any, target: Path) -> bool:
     )
 
 
-def _zarr_2_formats() -> list[Any]:
+def _formats_of(store: Path) -> list[Any] | None:
     """A zarr 3 element inside a zarr 2 store would vanish without an error."""
     from spatialdata._io.format import SpatialDataContainerFormatV01
 
-    return [SpatialDataContainerFormatV01()]
+    return [SpatialDataContainerFormatV01()] if _root(store).metadata.zarr_format == 2 else None
 
 
 def _carry_over(earlier: Path, new: Path, *, elements: bool) -> None:

@@ -1,5 +1,6 @@
 """Write tables and stores. Each write is built aside and swapped in, so a failure loses nothing."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,8 @@ from . import opening
 from .h5ad_writing import write_h5ad
 from .origin import came_from
 from .store_writing import not_ours, refusals, reopen_counts, reopen_elements, replace_store, write_mode
+
+_FORMULA = re.compile(r"\0\s*[=+@-]")  # Each cell follows a null character.
 
 
 def write(data: Any, path: PathLike, *, table_key: str | None = None) -> None:
@@ -101,15 +104,22 @@ def write_csv(frame: pd.DataFrame, path: PathLike) -> None:
     "'=1+1"
     """
     safe = frame.rename(columns=_as_text)
-    for position, dtype in enumerate(frame.dtypes):
-        if not pd.api.types.is_numeric_dtype(dtype):
-            safe.isetitem(position, frame.iloc[:, position].map(_as_text, na_action="ignore").array)
+    for position, (_, cells) in enumerate(frame.items()):
+        if _may_hold_formulas(cells):
+            safe.isetitem(position, cells.map(_as_text, na_action="ignore").array)
     with staged(path) as temporary:
         safe.to_csv(temporary, index=False)
 
 
+def _may_hold_formulas(cells: pd.Series) -> bool:
+    """One search of a whole column of text spares a look at each of its cells."""
+    if pd.api.types.infer_dtype(cells) != "string":
+        return not pd.api.types.is_numeric_dtype(cells)
+    return _FORMULA.search("\0" + cells.str.cat(sep="\0")) is not None
+
+
 def _as_text(cell: object) -> object:
-    if isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@")) and not is_number(cell):
+    if isinstance(cell, str) and _FORMULA.match(f"\0{cell}") and not is_number(cell):
         return f"'{cell}"
     return cell
 

@@ -13,7 +13,8 @@ import click
 import spatialmodel as sm
 
 from ...core.errors import listing
-from ...io.stores.folder import duplicate, unfinished
+from ...core.staging import duplicate
+from ...io.stores.folder import unfinished
 from ...results.notes import LOGGER, collected
 from ..outputs import write_report, write_settings
 from ..settings import Settings
