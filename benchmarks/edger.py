@@ -18,7 +18,7 @@ import pandas as pd
 
 import spatialmodel as sm
 
-REFERENCE = Path(__file__).parents[1] / "tests" / "downstream" / "edger.csv"
+REFERENCE = Path(__file__).parents[1] / "tests" / "models" / "donors" / "edger.csv"
 PATIENTS = ["her2_A1", "her2_B1", "her2_C1", "her2_E1", "her2_F1", "her2_H1"]
 N_GENES = 3_000
 N_CHANGED = 300

@@ -109,10 +109,14 @@ class Model(Component):
         """Apply `fit` to another section, whose views were extracted with what `fit` learnt."""
         raise InputError(f"A {type(self).__name__} fit cannot be applied to another section.")
 
+    def for_part(self) -> Model | None:
+        """The model that each part of a large cohort gets in place of this one, such as one that sums."""
+        return None
+
     def combine(self, parts: Iterable[Fit], sample: Fit | None) -> xr.Dataset:
         """Return a large cohort's estimates that are not by location. By default they are the sample's.
 
-        Each of `parts` covers some whole sections: a `transfer` of `sample` if the model has one, and
-        otherwise a fit of their own. They come one at a time, with nothing by location.
+        Each of `parts` covers some whole sections: a fit of `for_part`, or else a `transfer` of `sample`,
+        or else a fit of their own. They come one at a time, with nothing by location.
         """
         return (sample or next(iter(parts))).estimates

@@ -2,7 +2,6 @@ import base64
 import io
 import shutil
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from PIL import Image
@@ -10,34 +9,11 @@ from selenium import webdriver
 from selenium.webdriver import Keys
 from selenium.webdriver.support.ui import Select, WebDriverWait
 
-import spatialmodel as sm
-
-
-@pytest.fixture(scope="session")
-def analysed():
-    """A small slide with an image, nuclei and all three results. Tests must not change it."""
-    section = sm.datasets.tissue(400, 80, n_domains=3, n_modules=1, fold_change=4, mean_count=3)
-    names = section.var_names.tolist()
-    names[:3] = ["<script>alert(1)</script>", r"$\frac$", "</script><img src=x onerror=alert(1)>"]
-    section.var_names = names
-    sdata = sm.datasets.slide(section, microns_per_pixel=4)
-    sm.pp.composition(sdata, "true_nuclei")
-    sm.tl.domains(sdata, [1, 2, 3], inference=sm.inference.Gibbs(chains=2, warmup=30, draws=60))
-    sm.tl.markers(sdata, labels="given")
-    sm.tl.modules(sdata, 3)
-    return sdata
-
 
 @pytest.fixture
 def table(analysed):
     """A copy of the analysed table."""
     return analysed["table"].copy()
-
-
-@pytest.fixture(autouse=True)
-def _close_figures():
-    yield
-    plt.close("all")
 
 
 class Reader:
@@ -145,13 +121,3 @@ def reader(tmp_path_factory):
         allowed = {"behavior": "allow", "downloadPath": str(downloads)}
         chrome.execute_cdp_cmd("Browser.setDownloadBehavior", allowed)
         yield Reader(chrome, downloads)
-
-
-@pytest.fixture(scope="session")
-def cohort():
-    """Six donors' sections with domains, and tests between the donors. Tests must not change it."""
-    data = sm.datasets.cohort(6, 100, 40)
-    sm.tl.domains(data, 4, inference=sm.inference.Gibbs(chains=2, warmup=10, draws=20))
-    sm.tl.abundance(data, "condition", "donor")
-    sm.tl.pseudobulk(data, "condition", "donor")
-    return data

@@ -12,7 +12,7 @@ import pytest
 import spatialmodel as sm
 from spatialmodel.core import registry
 
-API_PAGE = Path(__file__).parents[2] / "docs" / "api.md"
+API_PAGE = Path(__file__).parents[1] / "docs" / "api.md"
 
 
 def public_objects(namespace):

@@ -23,6 +23,12 @@ DICHROMACIES = [
 ]
 
 
+@pytest.fixture
+def table(analysed):
+    """A copy of the analysed table."""
+    return analysed["table"].copy()
+
+
 def rendered(ax, points):
     """The colours on the canvas at these data coordinates."""
     ax.figure.canvas.draw()

@@ -12,7 +12,7 @@ import spatialmodel as sm
 
 N_GENES = 150
 TWO_SIDES = ["control"] * 4 + ["patient"] * 4
-EDGER = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "edger.py"))
+EDGER = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks" / "edger.py"))
 
 
 def cohort(condition, shift=0.0, sizes=(300, 300), change=0.0, **columns):
