@@ -9,6 +9,10 @@ class InputError(ValueError):
     """The data or the settings cannot be used. The message names the cause."""
 
 
+class NoData(InputError):
+    """A model has nothing to work on. A part of a cohort then gets missing results."""
+
+
 def listing(items: Iterable[object], most: int = 8) -> str:
     """Quote the first few items for a message."""
     head = [repr(str(item)) for item in islice(items, most + 1)]

@@ -16,7 +16,7 @@ from ..results.kinds import kind_named
 from ..results.notes import as_record
 from ..results.slots import fit_id, kind_in, missing_value, require_key
 from .component import describe
-from .errors import InputError
+from .errors import InputError, NoData
 from .fit import Fit
 from .interfaces import DataProfile, Inference, Model, View
 from .registry import resolve
@@ -125,7 +125,7 @@ def _extract(
         if (usable := profile.usable(tissue)) is not None:
             rows &= usable
     if not rows.any():
-        raise InputError("No location has data to fit: all are empty, unlabelled or outside the tissue.")
+        raise NoData("No location has data to fit: all are empty, unlabelled or outside the tissue.")
     if not rows.all():
         runtime.note(
             f"{np.count_nonzero(~rows):,} of {len(rows):,} locations are empty, unlabelled or outside "
