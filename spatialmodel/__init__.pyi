@@ -34,5 +34,6 @@ from .models.domains import LabelPrior as LabelPrior
 from .models.modules import Kernel as Kernel
 from .models.modules import LoadingPrior as LoadingPrior
 from .results.kinds import ResultKind as ResultKind
+from .workflow.api import run as run
 
 __version__: str

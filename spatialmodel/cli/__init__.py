@@ -9,6 +9,7 @@ from typing import NoReturn
 import click
 
 from ..core.errors import InputError
+from ..results.notes import LOG
 from .commands import commands
 from .console import safe_console
 
@@ -24,11 +25,19 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         _run(arguments)
 
 
+class _Printer(logging.Handler):
+    """Progress goes to standard output, and notes to standard error."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        is_note = record.levelno > logging.INFO
+        click.echo(f"Note: {record.getMessage()}" if is_note else record.getMessage(), err=is_note)
+
+
 def _run(arguments: Sequence[str] | None) -> NoReturn:
-    logger = logging.getLogger("spatialmodel")
-    handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("Note: %(message)s"))
-    logger.addHandler(handler)
+    handler = _Printer()
+    level = LOG.level
+    LOG.addHandler(handler)
+    LOG.setLevel(logging.INFO)
     try:
         commands.main(arguments, prog_name="spatialmodel", standalone_mode=False)
     except click.ClickException as error:
@@ -40,7 +49,8 @@ def _run(arguments: Sequence[str] | None) -> NoReturn:
     except click.Abort:
         _fail("Interrupted. Nothing was written.", INTERRUPTED)
     finally:
-        logger.removeHandler(handler)
+        LOG.removeHandler(handler)
+        LOG.setLevel(level)
     sys.exit(0)
 
 

@@ -58,15 +58,20 @@ def _analyse(
     settings: Path | None,
     jobs: int | None,
     scheduler: str | None,
+    input__path: tuple[Path, ...],
     names: Path | None = None,
+    seed: int | None = None,
+    presets: tuple[str, ...] = (),
     **given: Any,
 ) -> None:
-    chosen = Settings.gather(settings, steps, **given)
+    chosen = Settings.gather(input__path, settings, steps, seed, presets, options.as_tables(given))
     with within_the_limit():
         _import_libraries()
-        from ..workflow.running import run
+        from ..workflow.running import carry_out
 
-        run(chosen, out, jobs, scheduler, names)
+        verdict = carry_out(chosen, out.expanduser(), jobs, scheduler, names)
+    if verdict is not None:
+        click.echo(verdict)
     _point_to(out)
 
 

@@ -10,7 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 import spatialmodel as sm
 
 from ..io.stores.folder import output_folder
-from ..workflow.analysis import Analysis
+from ..workflow.analysis import Analysis, steps_of
 from ..workflow.outputs import write_outputs
 from ..workflow.settings import Settings
 
@@ -24,8 +24,8 @@ def run_demo(out: Path) -> None:
         sm.write(sm.datasets.slide(sm.datasets.tissue(900)), folder / "input.zarr")
         slide = sm.read(folder / "input.zarr")
         analysis = Analysis(slide, settings)
-        analysis.run(settings.steps)
-        write_outputs(analysis, [], folder, out)
+        analysis.run(steps_of(settings))
+        click.echo(write_outputs(analysis, [], folder, out))
         scores = _scores(slide)
     for name, score in scores.items():
         click.echo(f"{name:<9}{score}")

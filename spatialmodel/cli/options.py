@@ -1,6 +1,6 @@
 """The options that commands share, in groups. Each is stored under its place in the settings file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,17 @@ def together(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
         return command
 
     return apply
+
+
+def as_tables(given: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """The options that were given, by their table and name in a settings file."""
+    tables: dict[str, dict[str, Any]] = {}
+    for place, value in given.items():
+        if value not in (None, ()):
+            table, name = place.split("__")
+            is_single = isinstance(value, tuple) and len(value) == 1
+            tables.setdefault(table, {})[name] = value[0] if is_single else value
+    return tables
 
 
 def _setting(flag: str, place: str, metavar: str, help: str, **options: Any) -> Callable[[Any], Any]:

@@ -72,6 +72,8 @@ class Model(Component):
 
     #: Whether a large cohort is first sampled and fitted, so that all its parts share what was learnt.
     learns_from_sample: ClassVar[bool] = True
+    #: The settings that name a column of labels which the user fixed. The sample then holds some of each.
+    marks: ClassVar[Sequence[str]] = ()
 
     @property
     def builds_on(self) -> Sequence[str]:

@@ -74,7 +74,7 @@ def write_geojson(
     tissue = tissue_of(data, key, table_key, section_key)
     labels = labels_of(tissue, key)
     panels = panels_of(tissue, image=image != INSTRUMENT and image)
-    paths = _paths(path, [panel.title for panel in panels])
+    paths = _paths(path, [panel.title for panel in panels], tissue)
     frames = [_frame(tissue, panel, image) for panel in panels]
     for panel, (name, frame), target in zip(panels, frames, paths, strict=True):
         with staged(target) as temporary:
@@ -144,7 +144,7 @@ def _write_labels(tissue: Tissue, key: str, path: PathLike, header: tuple[str, s
     labels = labels_of(tissue, key)
     ids = original_ids(tissue, header[0])
     runs = _runs(ids, tissue.named_sections)
-    paths = _paths(path, [sections[0] for sections in runs])
+    paths = _paths(path, [sections[0] for sections in runs], tissue)
     for sections, target in zip(runs, paths, strict=True):
         rows = np.flatnonzero(tissue.named_sections.isin(sections) & (labels.codes >= 0))
         names = pd.Categorical.from_codes(labels.codes[rows], pd.Index(labels.names))
@@ -184,9 +184,9 @@ def _runs(ids: pd.Index, sections: pd.Categorical) -> list[list[str]]:
     return runs
 
 
-def _paths(path: PathLike, titles: Sequence[str]) -> list[Path]:
+def _paths(path: PathLike, titles: Sequence[str], tissue: Tissue) -> list[Path]:
     path = Path(path).expanduser()
-    if len(titles) == 1:
+    if len(titles) == 1 and not tissue.is_part:
         return [path]
     endings = [re.sub(r"[^\w.-]+", "_", title) for title in titles]
     # Some file systems ignore case.

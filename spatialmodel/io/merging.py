@@ -33,14 +33,19 @@ class _Genes(NamedTuple):
     columns: dict[str, np.ndarray]
 
 
-def merge(inputs: dict[str, tuple[Tissue, dict[str, Scene]]]) -> tuple[AnnData, dict[str, Scene]]:
+def merge(
+    inputs: dict[str, tuple[Tissue, dict[str, Scene]]], *, are_named: bool = False
+) -> tuple[AnnData, dict[str, Scene]]:
     """Stack the tables on every gene and every column of `obs` that any has.
 
     `obs["library_id"]` names each row's section, and `varm["measured"]` the genes that each section measured.
+    A section is named after its input, unless the sections `are_named` already.
     """
     tissues = {name: tissue for name, (tissue, _) in inputs.items()}
     labels = [
-        name if len(own) == 1 else f"{name}-{inner}" for name, (_, own) in inputs.items() for inner in own
+        inner if are_named else name if len(own) == 1 else f"{name}-{inner}"
+        for name, (_, own) in inputs.items()
+        for inner in own
     ]
     sections = element_names(labels)
     scenes = dict(zip(sections, (scene for _, own in inputs.values() for scene in own.values()), strict=True))

@@ -127,14 +127,14 @@ def read(
     given = {
         "locations": locations,
         "image": image,
-        "image_scale": _scales("image_scale", image_scale, len(paths)),
+        "image_scale": scales_of("image_scale", image_scale, len(paths)),
         "alignment": alignment,
         "nuclei": nuclei,
-        "nuclei_scale": _scales("nuclei_scale", nuclei_scale, len(paths)),
+        "nuclei_scale": scales_of("nuclei_scale", nuclei_scale, len(paths)),
     }
-    columns = [_one_each(name, value, len(paths)) for name, value in given.items()]
+    columns = [one_each(name, value, len(paths)) for name, value in given.items()]
     inputs = [Input(*row) for row in zip(paths, *columns, strict=True)]
-    labels = _names(paths) if names is None else _checked_names(names, len(paths))
+    labels = input_names(paths, names)
     # Every path is looked at before the first is read, which may take long.
     samples = []
     for label, source in zip(labels, inputs, strict=True):
@@ -159,7 +159,7 @@ def read(
         return assemble(tissue.table, scenes)
 
 
-def _scales(name: str, value: Any, n_inputs: int) -> list[float | None]:
+def scales_of(name: str, value: Any, n_inputs: int) -> list[float | None]:
     scales = [value] * n_inputs if np.ndim(value) == 0 else list(value)
     for scale in scales:
         if scale is not None and not (isinstance(scale, Real) and 0 < float(scale) < np.inf):
@@ -167,15 +167,19 @@ def _scales(name: str, value: Any, n_inputs: int) -> list[float | None]:
     return [None if scale is None else float(scale) for scale in scales]
 
 
-def _one_each(name: str, value: Any, n_inputs: int) -> list[Any]:
+def one_each(name: str, value: Any, n_inputs: int) -> list[Any]:
     values = [] if value is None else [value] if isinstance(value, str | os.PathLike) else list(value)
     if values and len(values) != n_inputs:
         raise InputError(f"Give {name} once for each of the {n_inputs} inputs, not {len(values)} times.")
     return values or [None] * n_inputs
 
 
+def input_names(paths: list[PathLike], names: Sequence[str] | None) -> list[str]:
+    return _names(paths) if names is None else _checked_names(names, len(paths))
+
+
 def _checked_names(names: Sequence[str], n_inputs: int) -> list[str]:
-    labels = [str(name) for name in _one_each("names", names, n_inputs) if name not in (None, "")]
+    labels = [str(name) for name in one_each("names", names, n_inputs) if name not in (None, "")]
     if len(set(labels)) < n_inputs:
         raise InputError(f"Each input needs a name of its own, and the names are {listing(labels)}.")
     return labels

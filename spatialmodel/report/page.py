@@ -131,7 +131,7 @@ class Page:
         if modules is not None:
             named += genes.get_indexer(modules.leading).tolist()
             further += genes.get_indexer(modules.further).tolist()
-        n_sections = len(loaders or results.tissue.named_sections.categories)
+        n_sections = max(len(loaders or ()), len(results.tissue.named_sections.categories))
         n_locations = float("inf") if loaders else len(results.tissue)
         plan = Plan.of(results, named, further, budget, n_sections, n_locations, table_key)
         sources = [] if loaders else sheets_of(results.tissue, plan)

@@ -30,7 +30,9 @@ def drawn(loaders: Mapping[str, Loader], plan: Plan, client: Any) -> list[Summar
 def _draw(job: tuple[str, Loader], plan: Plan) -> list[Summary]:
     name, load = job
     tissue = replace(tissue_of(load(), plan.domain_key, plan.table_key, None), layer=plan.layer)
-    summaries = [sheet.summary(with_assets=True)._replace(section=name) for sheet in sheets_of(tissue, plan)]
+    summaries = [sheet.summary(with_assets=True) for sheet in sheets_of(tissue, plan)]
+    if tissue.is_part:  # It knows its sections' names.
+        return summaries
     for summary in summaries:
         summary.description["title"] = ", ".join(filter(None, [name, summary.description["title"]]))
-    return summaries
+    return [summary._replace(section=name) for summary in summaries]

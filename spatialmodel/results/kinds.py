@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from ..core.component import Component
@@ -39,6 +40,8 @@ class ResultKind(Component):
     #: The function of `sm.get` that gives its table in an output folder, and what that file's name ends in.
     getter: ClassVar[str | None] = None
     file_ending: ClassVar[str | None] = None
+    #: Whether its estimates by location are worth a table there, and are not just a record of what it tested.
+    has_location_table: ClassVar[bool] = True
     #: Labels by location that are only numbers, such as those of zones, and run on from section to section.
     numbered: ClassVar[Collection[str]] = ()
 
@@ -63,6 +66,21 @@ class ResultKind(Component):
     def renamed(self, tissue: Tissue, key: str, names: Mapping[str, str]) -> xr.Dataset | None:
         """The estimates with the result's own labels renamed and merged. None if it has no labels."""
         return None
+
+    def matched(self, tissue: Tissue, key: str, names: Mapping[str, str], order: Sequence[str]) -> xr.Dataset:
+        """The estimates with the labels of another fit, as in `order`. Those without a name go missing."""
+        estimates = slots.stored(tissue.table, key).estimates
+        names = {label: names.get(label, "") for label in estimates["value"].attrs["categories"]}
+        labels = slots.as_categorical(estimates["value"]).map(names, na_action="ignore")
+        value = slots.categorical("location", pd.Index(order).get_indexer(labels), order)
+        return (self.renamed(tissue, key, names) or estimates).assign(value=value)
+
+    def with_marks(self, tissue: Tissue, key: str, marks: pd.Categorical) -> xr.Dataset:
+        """The estimates with the user's own label wherever there is one."""
+        estimates = slots.stored(tissue.table, key).estimates
+        value = estimates["value"]
+        codes = marks.set_categories(value.attrs["categories"]).codes
+        return estimates.assign(value=value.copy(data=np.where(codes >= 0, codes, value)))
 
     def input_renamed(self, tissue: Tissue, key: str, column: str, names: Mapping[str, str]) -> None:
         """Carry a renaming of an input into what the result keeps outside the table, such as images."""

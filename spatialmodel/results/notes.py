@@ -27,11 +27,13 @@ class Note(str):
 
 def tell(message: str, severity: Severity | None = None) -> None:
     """Say something to the user, in plain words. A `Note` that is passed on keeps its severity."""
-    if severity in ("progress", "waiting"):
-        LOG.log(logging.INFO if severity == "progress" else logging.WARNING, message)
-        return
     notes, quiet = _COLLECTOR.get() or ([], False)
-    if message not in notes:
+    if severity == "waiting":
+        LOG.warning(message)
+    elif severity == "progress":
+        if not quiet:
+            LOG.info(message)
+    elif message not in notes:
         notes.append(Note(message, severity))
         if not quiet:
             LOG.warning(message)

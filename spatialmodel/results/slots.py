@@ -190,14 +190,21 @@ def write(
 
 def rewrite(tissue: Tissue, key: str, estimates: xr.Dataset) -> None:
     """Replace the estimates that `stored` gave by edited ones. Their settings and inputs stay."""
-    table = tissue.table
-    axes = {"location": tissue.locations, "gene": tissue.genes}
-    ids = {dim: own.to_numpy(dtype=object) for dim, own in axes.items() if dim in estimates.dims}
-    inputs = stored_inputs(table, key)
-    write(tissue, key, estimates.assign_coords(ids), settings_of(table, key))
+    inputs = stored_inputs(tissue.table, key)
+    write(tissue, key, with_own_ids(estimates, tissue), settings_of(tissue.table, key))
     if inputs is not None:
-        table.obsm[slot_name(key, _INPUTS)] = inputs.frame
-        amend(table, key, inputs={"places": inputs.places, "n_used": inputs.n_used})
+        write_inputs(tissue.table, key, inputs)
+
+
+def with_own_ids(estimates: xr.Dataset, tissue: Tissue) -> xr.Dataset:
+    """Give estimates in the table's order the unique ids that `write` needs."""
+    axes = {"location": tissue.locations, "gene": tissue.genes}
+    return estimates.assign_coords({dim: axes[dim].to_numpy(object) for dim in axes if dim in estimates.dims})
+
+
+def write_inputs(table: Any, key: str, inputs: Inputs) -> None:
+    table.obsm[slot_name(key, _INPUTS)] = inputs.frame
+    amend(table, key, inputs={"places": inputs.places, "n_used": inputs.n_used})
 
 
 def amend(table: Any, key: str, **fields: Any) -> None:

@@ -27,6 +27,8 @@ def check(settings: Settings) -> None:
     _check_texts("table", tables["table"], _OF_THE_TABLE)
     _check_texts("cohort", tables["cohort"], _OF_THE_COHORT)
     _check_texts("names", tables["names"], tables["names"])
+    _check_texts("names", settings.new_names, settings.new_names)
+    _check_texts("named_fit", tables["named_fit"], ["id"])
     _check_arguments("input", tables["input"], read)
     _check_arguments("composition", tables["composition"], sm.pp.composition)
     given = [name for name in tables if tables[name] and name not in SHARED_TABLES]

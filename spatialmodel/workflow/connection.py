@@ -9,10 +9,10 @@ from ..core.errors import InputError
 
 
 @contextmanager
-def connect(scheduler: str | None) -> Iterator[Any]:
-    """Yield a client, or None if no scheduler is named."""
-    if scheduler is None:
-        yield None
+def connect(scheduler: Any) -> Iterator[Any]:
+    """Yield a client for a scheduler's address. A client or None is yielded as it is."""
+    if not isinstance(scheduler, str):
+        yield scheduler
         return
     try:
         from distributed import Client, KilledWorker

@@ -1,10 +1,41 @@
-"""The file of domain names that the report saves."""
+"""The names that users give to domains. They belong to the fit that they were given to."""
 
 from collections.abc import Mapping
 from pathlib import Path
 
+import spatialmodel as sm
+
 from ..core.errors import InputError
 from ..io.text.labels import one_spelling, read_labels
+from ..results import slots
+from ..results.notes import tell
+from .settings import Settings
+
+
+def name_domains(tissue: sm.Tissue, key: str, settings: Settings) -> None:
+    """Apply the saved names if they are meant for this fit, and then the new ones. Record both."""
+    tables = settings.tables
+    own = slots.settings_of(tissue.table, key).get("fit_id")
+    if tables["names"] and own is not None and tables["named_fit"].get("id", own) != own:
+        if not settings.new_names:
+            return
+        drop_unused_names(settings)
+    for names in filter(None, [tables["names"], settings.new_names]):
+        sm.tl.rename_domains(tissue, names, key=key)
+    tables["names"] = in_turn(tables["names"], settings.new_names)
+    tables["named_fit"] = {"id": own} if own and tables["names"] else {}
+    settings.new_names = {}
+    settings.names_were_used = True
+
+
+def drop_unused_names(settings: Settings) -> None:
+    """Once the steps are done, forget the saved names that no fit was meant by."""
+    if settings.tables["names"] and not settings.names_were_used:
+        tell(
+            "The saved names were given to other domains than this run found, so they were left out.", "doubt"
+        )
+        settings.tables["names"] = {}
+        settings.tables["named_fit"] = {}
 
 
 def read_names(path: Path) -> dict[str, str]:

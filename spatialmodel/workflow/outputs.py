@@ -1,10 +1,11 @@
 """The files of an output folder. Those of one result all begin with its key, in the singular."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+import shutil
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import click
+import numpy as np
 import pandas as pd
 
 import spatialmodel as sm
@@ -13,71 +14,110 @@ from ..core.errors import InputError
 from ..io import export
 from ..io.stores.folder import written_earlier
 from ..io.stores.writing import write_csv
+from ..report.findings import Verdict
 from ..results import slots
+from ..results.kinds import ResultKind, kind_at
+from ..results.notes import tell
+from ..results.staleness import why_stale
 from ..spatial.units import instrument_of
 from .analysis import Analysis
 from .settings import Settings
 
-#: For each kind of result: how its file's name ends, and the function of `sm.get` that fills it.
-_TABLES = {
-    "domains": ("_summary", "domains"),
-    "markers": (None, "markers"),
-    "pseudobulk": (None, "markers"),
-    "abundance": (None, "abundance"),
-    "modules": ("_genes", "module_genes"),
-}
+#: For each key of domains and each of its labels: the number of locations, and the sums of `_AVERAGED`.
+Tallies = dict[str, dict[str, dict[str, float]]]
+#: The columns of the domains' summary that are means of an estimate by location.
+_AVERAGED = {"confidence": "confidence", "zone_share": "zone"}
 
 
-def write_outputs(analysis: Analysis, notes: Sequence[str], folder: Path, out: Path) -> None:
+def write_outputs(analysis: Analysis, notes: Sequence[str], folder: Path, out: Path) -> Verdict | None:
     """Fill `folder`, which will become `out`, with the tables, fits, store, settings and report."""
-    click.echo("Writing")
+    tell("Writing", "progress")
     write_by_location(analysis.tissue, folder)
     write_summaries(analysis.tissue, folder)
     write_fits(analysis.transferable, folder)
     sm.write(analysis.data, folder / "result.zarr")
     write_settings(analysis.settings, folder, out)
-    if slots.stored_keys(analysis.tissue.table):
-        write_report(analysis.tissue, analysis.settings, notes, folder)
+    if not slots.stored_keys(analysis.tissue.table):
+        return None
+    return write_report(analysis.tissue, analysis.settings, notes, folder)
 
 
-def write_by_location(tissue: sm.Tissue, folder: Path, section: str | None = None) -> None:
-    """Write the results with a row for each location. `section` names a table that is part of a cohort."""
-    table = tissue.table
-    ending = "" if section is None else f"_{section}"
-    for key in slots.stored_keys(table):
-        kind = slots.kind_of(table, key)
-        if kind == "domains":
-            name = f"{_singular(key)}s"
-            columns = {key: "domain", f"{key}_confidence": "confidence", f"{key}_zone": "zone"}
-            frame = table.obs.filter(items=list(columns)).rename(columns=columns)
-            export.write_geojson(tissue, folder / f"{name}{ending}.geojson", key=key)
-            export.write_loupe(tissue, folder / f"{name}_loupe{ending}.csv", key=key)
-            if any(instrument_of(tissue, own) == "Xenium" for own in tissue.named_sections.categories):
-                export.write_xenium_explorer(tissue, folder / f"{name}_xenium{ending}.csv", key=key)
-        elif kind not in _TABLES:
-            name = f"{key}_locations"
-            frame = _along(table, key, "location")
-        else:
+def update_store(tissue: sm.Tissue, path: Path) -> None:
+    """Write the table alone, unless a result may have changed other elements."""
+    kinds = (kind_at(tissue.table, key) for key in slots.stored_keys(tissue.table))
+    if any(type(kind).remove is not ResultKind.remove for kind in kinds):
+        sm.write(tissue.data, path)
+    else:
+        name = next(name for name, table in tissue.data.tables.items() if table is tissue.table)
+        sm.io.write_table(tissue.data, name, path)
+
+
+def write_by_location(tissue: sm.Tissue, folder: Path) -> None:
+    """Write the results with a row for each location."""
+    for key, kind in _current(tissue):
+        if not kind.has_location_table:
             continue
+        name = f"{key}_locations"
+        frame = _along(tissue.table, key, "location")
+        if kind.name == "domains":
+            name = f"{_singular(key)}s"
+            frame = frame.filter([key, "confidence", "zone"]).rename(columns={key: "domain"})
+            export.write_geojson(tissue, folder / f"{name}.geojson", key=key)
+            export.write_loupe(tissue, folder / f"{name}_loupe.csv", key=key)
+            if any(instrument_of(tissue, own) == "Xenium" for own in tissue.named_sections.categories):
+                export.write_xenium_explorer(tissue, folder / f"{name}_xenium.csv", key=key)
         if len(frame.columns):
             frame = frame.reset_index(names="location")
-            if section is not None or len(tissue.named_sections.categories) > 1:
-                frame["section"] = tissue.named_sections if section is None else table.obs["library_id"].array
+            if tissue.has_several_sections:
+                frame["section"] = tissue.named_sections
             write_csv(frame, folder / f"{name}.csv")
 
 
-def write_summaries(tissue: sm.Tissue, folder: Path) -> None:
-    """Write each result's table: that of its function in `sm.get`, or else its estimates by gene."""
-    table = tissue.table
-    for key in slots.stored_keys(table):
-        kind = slots.kind_of(table, key)
-        ending, name = _TABLES.get(kind, (None, kind))
-        if name in sm.get.__all__:
-            getter: Callable[..., pd.DataFrame] = getattr(sm.get, name)
-            stem = key if ending is None else _singular(key) + ending
-            write_csv(getter(tissue, key=key), folder / f"{stem}.csv")
-        elif len((frame := _along(table, key, "gene")).columns):
+def join_by_location(folders: Sequence[Path], folder: Path) -> None:
+    """Gather what `write_by_location` wrote for each part. A table goes on under one header."""
+    for file in (file for own in folders for file in own.iterdir()):
+        is_begun = (folder / file.name).exists()
+        with file.open("rb") as rows, (folder / file.name).open("ab") as table:
+            if is_begun:
+                rows.readline()
+            shutil.copyfileobj(rows, table)
+
+
+def tallies(tissue: sm.Tissue) -> Tallies:
+    found = {}
+    for key, kind in _current(tissue):
+        if kind.name == "domains":
+            frame = _along(tissue.table, key, "location")
+            own = {column: frame.get(name, np.nan) for column, name in _AVERAGED.items()}
+            values = pd.DataFrame({"n_locations": 1, **own}, frame.index, dtype=float)
+            found[key] = values.groupby(frame[key], observed=True).sum(min_count=1).to_dict("index")
+    return found
+
+
+def write_summaries(tissue: sm.Tissue, folder: Path, parts: Sequence[Tallies] = ()) -> None:
+    """Write each result's table: that of its function in `sm.get`, or else its estimates by gene.
+
+    If `tissue` is a cohort's sample, the `parts` count all of its locations.
+    """
+    for key, kind in _current(tissue):
+        if kind.getter is not None:
+            table = getattr(sm.get, kind.getter)(tissue, key=key)
+            if counted := [pd.DataFrame(part[key]).T for part in parts if key in part]:
+                sums = pd.concat(counted).groupby(level=0).sum(min_count=1).reindex(table["domain"])
+                table["n_locations"] = sums["n_locations"].fillna(0).to_numpy(int)
+                table[list(_AVERAGED)] = sums[list(_AVERAGED)].div(sums["n_locations"], axis=0).to_numpy()
+            stem = key if kind.file_ending is None else _singular(key) + kind.file_ending
+            write_csv(table, folder / f"{stem}.csv")
+        elif len((frame := _along(tissue.table, key, "gene")).columns):
             write_csv(frame.reset_index(names="gene"), folder / f"{key}_genes.csv")
+
+
+def _current(tissue: sm.Tissue) -> Iterator[tuple[str, ResultKind]]:
+    """A file cannot say that it is stale, so such a result gets none. The labels of domains still hold."""
+    for key in slots.stored_keys(tissue.table):
+        kind = kind_at(tissue.table, key)
+        if kind.name == "domains" or why_stale(tissue, key) is None:
+            yield key, kind
 
 
 def write_fits(fits: Mapping[str, sm.Fit], folder: Path) -> None:
@@ -89,12 +129,13 @@ def write_settings(settings: Settings, folder: Path, out: Path) -> None:
     (folder / "settings.toml").write_text(settings.toml_in(out), encoding="utf-8")
 
 
-def write_report(data: Any, settings: Settings, notes: Sequence[str], folder: Path, **options: Any) -> None:
-    """Write the report, and say its verdict."""
+def write_report(
+    data: Any, settings: Settings, notes: Sequence[str], folder: Path, **options: Any
+) -> Verdict:
     # A report is passed around, so it names the files but not the folders that they were in.
     shown = settings.with_paths(lambda given: Path(given).name)
     inputs = shown.tables["cohort"].get("samples") or shown.tables["input"]["path"]
-    verdict = sm.report.write(
+    return sm.report.write(
         data,
         folder / "report.html",
         title=inputs if isinstance(inputs, str) else ", ".join(inputs),
@@ -102,7 +143,6 @@ def write_report(data: Any, settings: Settings, notes: Sequence[str], folder: Pa
         settings=shown.toml(),
         **options,
     )
-    click.echo(verdict)
 
 
 def require_no_loss(out: Path, keys: Collection[str]) -> None:

@@ -3,7 +3,7 @@
 import os
 import tomllib
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
@@ -12,16 +12,16 @@ from typing import Any
 
 import tomli_w
 
-from ..core.errors import InputError, listing, require_integer
+from ..core.errors import InputError, listing, require_choice, require_integer
 
 #: What `run` does unless a file says otherwise, and what it adds when conditions are compared.
 USUAL_STEPS = ("nuclei", "appearance", "domains", "markers", "modules")
 COMPARISONS = ("abundance", "compare_levels", "compare_contacts", "pseudobulk")
 #: The tables that are not steps of their own.
-SHARED_TABLES = ("input", "table", "cohort", "composition", "names")
+SHARED_TABLES = ("input", "table", "cohort", "composition", "names", "named_fit")
 PRESETS = {
-    "iimpact": {"domains__preset": "iimpact", "composition__assign": "overlap"},
-    "stmodule": {"modules__preset": "stmodule"},
+    "iimpact": {"domains": {"preset": "iimpact"}, "composition": {"assign": "overlap"}},
+    "stmodule": {"modules": {"preset": "stmodule"}},
 }
 #: The arguments of `sm.read` that name a file of one section.
 SECTION_FILES = ("path", "locations", "image", "nuclei", "alignment")
@@ -43,36 +43,37 @@ class Settings:
     steps: list[str] = field(default_factory=lambda: list(USUAL_STEPS))
     seed: int = 0
     tables: defaultdict[str, dict[str, Any]] = field(default_factory=lambda: defaultdict(dict))
+    #: Names for the domains that come after those of the table `names`, and join them once applied.
+    new_names: dict[str, str] = field(default_factory=dict)
+    names_were_used: bool = False
 
     @classmethod
     def gather(
         cls,
+        inputs: Sequence[Path],
         file: Path | None,
-        steps: list[str] | None,
-        seed: int | None = None,
-        presets: tuple[str, ...] = (),
-        **options: Any,
+        steps: Sequence[str] | None,
+        seed: int | None,
+        presets: Sequence[str],
+        tables: Mapping[str, Mapping[str, Any]],
     ) -> "Settings":
-        """Lay the command line's options, named `table__setting`, over a file's settings."""
-        inputs = options["input__path"]
+        """Lay a command's or a call's own settings over those of a file."""
         if file is None and len(inputs) == 1 and inputs[0].suffix.lower() == ".toml":
-            (file,) = options.pop("input__path")
-        settings = cls() if file is None else cls.load(file)
+            file, inputs = inputs[0], []
+        settings = cls() if file is None else cls.load(file.expanduser())
+        as_saved = deepcopy((settings.seed, settings.tables["domains"]))
         settings.seed = settings.seed if seed is None else seed
+        require_integer("seed", settings.seed, 0)
         for preset in presets:
-            options |= PRESETS[preset]
-        for place, value in options.items():
-            if value not in (None, ()):
-                table, name = place.split("__")
-                is_single = isinstance(value, tuple) and len(value) == 1
-                settings.tables[table][name] = value[0] if is_single else value
-        if steps is not None:
-            settings.steps = steps
-        elif "condition" in settings.tables["cohort"] and (file is None or options.get("cohort__condition")):
-            settings.steps = [*settings.steps, *COMPARISONS]
-        if options.get("upsample__key"):
-            settings.steps = [*settings.steps, "upsample"]
-        settings.steps = _in_order(settings.steps)
+            require_choice("preset", preset, PRESETS)
+        for given in tables, *(PRESETS[preset] for preset in presets):
+            for name, table in given.items():
+                settings.tables[name] |= table
+        if inputs:
+            settings.tables["input"]["path"] = inputs[0] if len(inputs) == 1 else list(inputs)
+        if settings.tables["names"] and as_saved != (settings.seed, settings.tables["domains"]):
+            settings.tables["named_fit"].setdefault("id", "another")  # Earlier releases recorded none.
+        settings.steps = _in_order([*settings.steps, *_further_steps(tables)] if steps is None else steps)
         settings._require_inputs()
         return settings.with_paths(lambda path: str(Path(path).expanduser().absolute()))
 
@@ -90,12 +91,7 @@ class Settings:
             if not isinstance(table, dict):
                 raise InputError(f"{file} has {name!r}, which is not seed, steps or a table.")
         last_seen = content.pop(_LAST_SEEN, {})
-        if steps is None:
-            comparisons = COMPARISONS if "condition" in content.get("cohort", ()) else ()
-            own = [name for name in content if name not in (*SHARED_TABLES, *_ORDER)]
-            steps = [*USUAL_STEPS, *comparisons, *own]
-        if not isinstance(steps, list) or not all(isinstance(step, str) for step in steps):
-            raise InputError(f"steps must be a list of names, such as {listing(USUAL_STEPS)}.")
+        steps = _in_order([*USUAL_STEPS, *_further_steps(content)] if steps is None else steps)
 
         def found(path: str) -> str:
             beside = file.absolute().parent / Path(path).expanduser()
@@ -111,9 +107,19 @@ class Settings:
         given = self.tables[table]
         return {**given, "composition": None} if given.get("composition") == "none" else given
 
-    def paths(self) -> list[str]:
-        """Every file that the settings name."""
-        return [path for table, name in self._with_files() for path in _each(self.tables[table][name])]
+    def paths(self, tables: Collection[str] | None = None) -> list[str]:
+        """Every file that the settings name, or that some of their tables do."""
+        places = [place for place in self._with_files() if tables is None or place[0] in tables]
+        return [path for table, name in places for path in _each(self.tables[table][name])]
+
+    def leave_out(self, sections: Collection[str]) -> None:
+        """Forget the files that belong to these sections, which lie in other parts of a cohort."""
+        if sections and (files := self.tables["regions"].get("path")) is not None:
+            if not isinstance(files, dict):
+                raise InputError(
+                    f"Give each section its own file, as {{section: path}}: {listing(sections)}."
+                )
+            self.tables["regions"]["path"] = {name: files[name] for name in files if name not in sections}
 
     def with_paths(self, change: Callable[[Any], str]) -> "Settings":
         tables = deepcopy(self.tables)
@@ -184,7 +190,15 @@ def _changed(paths: Any, change: Callable[[Any], str]) -> Any:
     return list(map(change, paths)) if isinstance(paths, list | tuple) else change(paths)
 
 
-def _in_order(steps: list[str]) -> list[str]:
+def _further_steps(tables: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    """What some tables ask for beside the usual steps."""
+    comparisons = COMPARISONS if "condition" in tables.get("cohort", ()) else ()
+    return [*comparisons, *(name for name in tables if name not in (*SHARED_TABLES, *_ORDER))]
+
+
+def _in_order(steps: Sequence[str]) -> list[str]:
     """Each step once, as listed, except that the usual ones keep the order in which they build on another."""
+    if not isinstance(steps, list | tuple) or not all(isinstance(step, str) for step in steps):
+        raise InputError(f"steps must be a list of names, such as {listing(USUAL_STEPS)}.")
     usual = (step for step in _ORDER if step in steps)
     return [next(usual) if step in _ORDER else step for step in dict.fromkeys(steps)]

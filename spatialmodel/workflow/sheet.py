@@ -12,13 +12,14 @@ import spatialmodel as sm
 
 from ..core.errors import InputError, listing
 from ..io.names import element_names
+from ..io.reading import input_names, one_each, scales_of
 from ..io.text.delimited import TextTable
 from ..io.text.labels import spelt_alike
 from ..io.text.numbers import MISSING, is_number, parse_numbers
 from ..io.text.sheets import read_sheet
 from ..models.donors.samples import is_quantity
 from ..results.notes import tell
-from .settings import SECTION_FILES
+from .settings import SECTION_FILES, Settings
 
 _SCALES = ("image_scale", "nuclei_scale")
 #: The first of these columns that tells all rows apart names the sections.
@@ -37,6 +38,8 @@ class Sheet:
     facts: pd.DataFrame
     #: The sheet's own spelling of the columns for `condition`, `donor` and `batch_key`.
     roles: dict[str, str]
+    #: Whether there is one input that is taken as it is, under its sections' own names.
+    is_one_table: bool = False
 
     @classmethod
     def load(cls, cohort: Mapping[str, str]) -> "Sheet":
@@ -76,11 +79,30 @@ class Sheet:
         roles = {role: saved.get(column, column) for role, column in roles.items()}
         return cls(inputs.set_axis(names), pd.DataFrame(facts, names), roles)
 
+    @classmethod
+    def of_inputs(cls, given: Mapping[str, Any]) -> "Sheet":
+        """The sheet that the `[input]` settings amount to."""
+        paths = given["path"] if isinstance(given["path"], list) else [given["path"]]
+        files = {name: one_each(name, given.get(name), len(paths)) for name in SECTION_FILES}
+        scales = {
+            name: one_each(name, scales_of(name, given.get(name), len(paths)), len(paths)) for name in _SCALES
+        }
+        names = input_names(paths, given.get("names"))
+        inputs = pd.DataFrame(files | scales, element_names(names), dtype=object)
+        return cls(inputs, inputs[[]], {}, is_one_table=len(paths) == 1 and "names" not in given)
+
     def __len__(self) -> int:
         return len(self.inputs)
 
-    def only(self, name: str) -> "Sheet":
-        return replace(self, inputs=self.inputs.loc[[name]], facts=self.facts.loc[[name]])
+    @property
+    def names(self) -> list[str]:
+        return self.inputs.index.tolist()
+
+    def only(self, *names: str) -> "Sheet":
+        return replace(self, inputs=self.inputs.loc[list(names)], facts=self.facts.loc[list(names)])
+
+    def without_images(self) -> "Sheet":
+        return replace(self, inputs=self.inputs.filter(["path", "locations"]))
 
     def files(self) -> list[str]:
         """Every file and folder that the sheet names."""
@@ -89,12 +111,22 @@ class Sheet:
     def supplied(self) -> frozenset[str]:
         return frozenset(name for name in ("image", "nuclei") if any(self.inputs.get(name, ())))
 
-    def read(self, **shared: Any) -> Any:
-        """Read the inputs as one SpatialData. `shared` are arguments of `sm.read` for all of them."""
+    def shared_arguments(self, settings: Settings) -> dict[str, Any]:
+        """The arguments of `sm.read` that hold for every input."""
+        given = settings.tables["input"]
+        shared = {name: value for name, value in given.items() if name not in (*SECTION_FILES, "names")}
+        shared = {name: value for name, value in shared.items() if not isinstance(value, list | tuple)}
+        return shared | {"table_key": settings.tables["table"].get("table_key")}
+
+    def read(self, settings: Settings, *, backed: bool | None = None) -> Any:
+        """Read the inputs as one SpatialData, with the sheet's facts in `obs`."""
+        shared = self.shared_arguments(settings) | ({} if backed is None else {"backed": backed})
         arguments = {name: values.tolist() for name, values in self.inputs.items()}
         for name in set(_SCALES) & set(arguments):
             arguments[name] = [scale or shared.get(name) for scale in arguments[name]]
-        data = sm.read(**{**shared, **arguments}, names=self.inputs.index.tolist())
+        data = sm.read(**{**shared, **arguments}, names=None if self.is_one_table else self.names)
+        if self.facts.columns.empty:
+            return data
         obs = sm.Tissue.of(data).table.obs
         sections = obs["library_id"].astype("category").cat
         rows = np.array([self._row_of(section) for section in sections.categories])[sections.codes]

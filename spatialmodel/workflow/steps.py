@@ -9,8 +9,9 @@ from typing import Any
 import spatialmodel as sm
 
 from ..core.errors import require_choice
+from ..core.fitting import fit_into
 from ..core.registry import components, resolve
-from ..results import slots
+from .settings import Settings
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,16 @@ class Step:
     @property
     def prepares(self) -> bool:
         """Whether the step adds to a section's inputs, and fits nothing."""
-        return self.name in sm.pp.__all__
+        return self.name in sm.pp.__all__ and self.model is None
+
+    @property
+    def learns_from_sample(self) -> bool:
+        return self.model is None or self.model.learns_from_sample
+
+    def marks(self, settings: Settings) -> list[str]:
+        """The columns in which the user has labelled some locations for this step."""
+        given = settings.tables[self.name]
+        return [given[name] for name in (self.model.marks if self.model else ()) if name in given]
 
     @property
     def needs_genes(self) -> bool:
@@ -71,6 +81,12 @@ def can_transfer(model: type[sm.Model] | None) -> bool:
     return model is not None and model.transfer is not sm.Model.transfer
 
 
+def combines(fit: sm.Fit) -> bool:
+    """Whether a cohort's estimates are made from those of its parts, and are not just the sample's."""
+    model: sm.Model = resolve(fit.settings["model"], sm.Model)
+    return type(model).combine is not sm.Model.combine
+
+
 def fit_model(
     name: str,
     /,
@@ -86,10 +102,7 @@ def fit_model(
     """What the functions of `sm.tl` do, for a model that has none."""
     model: sm.Model = resolve({"name": name, **settings}, sm.Model)
     key = key_added or _default_key(type(model))
-    slots.require_key(key, sm.Tissue.of(data).table)
-    fit = sm.fit(data, model, inference, n_jobs=n_jobs, client=client, rng=rng)
-    fit.annotate(data, key)
-    return fit
+    return fit_into(sm.Tissue.of(data), key, model, inference, n_jobs=n_jobs, client=client, rng=rng)
 
 
 def _default_key(model: type[sm.Model]) -> str:

@@ -16,7 +16,8 @@ import spatialmodel as sm
 from spatialmodel.cli import main
 from spatialmodel.io.stores import opening
 from spatialmodel.results.notes import collected
-from spatialmodel.workflow.atlas import course, stages, tasks
+from spatialmodel.workflow.analysis import Workers
+from spatialmodel.workflow.cohort import parts, schedule, tasks
 from spatialmodel.workflow.connection import connect
 
 # A killed worker leaves its sockets to the garbage collector.
@@ -182,16 +183,17 @@ def test_workers_take_whole_sections_and_one_may_die(client, tmp_path, monkeypat
     (tmp_path / "samples.csv").write_text("path\n0.h5ad\n1.h5ad\n")
     caller = os.getpid()
 
-    class Fatal(stages.Atlas):
-        def label(self, *arguments):
-            super().label(*arguments)
-            (tmp_path / ("here" if os.getpid() == caller else "there")).touch()
-            if os.getpid() != caller and not (tmp_path / "killed").exists():
-                (tmp_path / "killed").touch()
-                os._exit(1)
+    analyse = schedule.analyse
 
-    monkeypatch.setattr(course, "SAMPLING", stages.Sampling(least=600, least_of_each=300))
-    monkeypatch.setattr(course, "Atlas", Fatal)
+    def fatal(*arguments):
+        analyse(*arguments)
+        (tmp_path / ("here" if os.getpid() == caller else "there")).touch()
+        if os.getpid() != caller and not (tmp_path / "killed").exists():
+            (tmp_path / "killed").touch()
+            os._exit(1)
+
+    monkeypatch.setattr(parts, "SAMPLING", parts.Sampling(least=600, least_of_each=300))
+    monkeypatch.setattr(schedule, "analyse", fatal)
     given = ["domains", "--samples", str(tmp_path / "samples.csv"), "--domains", "3", "--out"]
     for out, extra in {"cluster": ["--scheduler", client.scheduler.address], "local": []}.items():
         assert not (tmp_path / "here").exists()
@@ -211,6 +213,6 @@ def test_a_section_that_the_workers_cannot_see_is_read_by_the_caller(client, tmp
     # A relative path means another place on the workers, as on a machine with a disk of its own.
     inputs = {"seen": tmp_path / "input", "unseen": Path("input")}
     work = [tasks.Task(name, tmp_path / name, build, [path]) for name, path in inputs.items()]
-    tasks.finish(work, "Reading", tasks.Workers(1, client), tmp_path / "token")
+    tasks.finish(work, "Reading", Workers(1, client), tmp_path / "token")
     assert [int(Path(name, "pid").read_text()) == os.getpid() for name in inputs] == [False, True]
     assert "do not see the files" in caplog.text

@@ -2,6 +2,10 @@
 
 import os
 import shutil
+import signal
+import subprocess
+import sys
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -10,9 +14,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import spatialmodel as sm
 from spatialmodel.spatial.tiles import sample_tiles
-from spatialmodel.workflow.atlas import course, stages
-
-TABLES = ["domains.csv", "markers.csv", "module_genes.csv", "abundance.csv", "pseudobulk.csv"]
+from spatialmodel.workflow.cohort import parts, schedule
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +46,7 @@ def arguments(sheet):
 @pytest.fixture(scope="module")
 def by_section():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(course, "SAMPLING", stages.Sampling(least=1_000, least_of_each=500))
+        patch.setattr(parts, "SAMPLING", parts.Sampling(least=1_000, least_of_each=500))
         yield
 
 
@@ -52,7 +54,7 @@ def by_section():
 def whole(command, arguments, tmp_path_factory):
     out = tmp_path_factory.mktemp("whole")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(course, "SAMPLING", stages.Sampling())
+        patch.setattr(parts, "SAMPLING", parts.Sampling())
         assert command(*arguments, "--out", out) == 0
     return out
 
@@ -87,7 +89,7 @@ def test_both_routes_write_the_same_files_counts_and_places(whole, atlas):
     assert {entry.name for entry in atlas.iterdir()} == {entry.name for entry in whole.iterdir()}
     one, other = (sm.read(out / "result.zarr") for out in (whole, atlas))
     assert set(one.shapes) == set(other.shapes)
-    assert set(one["table"].obs) - {"domain_leaf"} == set(other["table"].obs)
+    assert set(one["table"].obs) == set(other["table"].obs)
     assert one["table"].obs_names.tolist() == other["table"].obs_names.tolist()
     assert (one["table"].X != other["table"].X).nnz == 0
     pd.testing.assert_frame_equal(one["table"].varm["measured"], other["table"].varm["measured"])
@@ -108,32 +110,47 @@ def test_sums_of_sections_give_the_tests_of_the_whole_table(atlas):
     pd.testing.assert_frame_equal(stored, sm.get.markers(data, key="pseudobulk")[list(stored)])
 
 
-def test_a_run_that_was_cut_off_goes_on_and_notices_a_changed_input(
+KILLED_AT_THE_THIRD_PART = """
+import os, signal, sys
+from spatialmodel.cli import main
+from spatialmodel.workflow.cohort import parts, schedule
+
+analyse = schedule.analyse
+
+def fatal(work, part, *others):
+    analyse(work, part, *others)
+    if part.title == "section3":
+        os.kill(os.getpid(), signal.SIGKILL)
+
+parts.SAMPLING = parts.Sampling(least=1_000, least_of_each=500)
+schedule.analyse = fatal
+main(sys.argv[1:])
+"""
+
+
+def test_a_killed_run_goes_on_to_the_same_bytes_and_notices_a_changed_input(
     command, arguments, atlas, sheet, tmp_path, monkeypatch, capsys
 ):
-    label, calls = stages.Atlas.label, []
-
-    def fail_at_the_third(*given):
-        calls.append(given[1])
-        if len(calls) == 3:
-            raise KeyboardInterrupt
-        label(*given)
-
-    monkeypatch.setattr(stages.Atlas, "label", fail_at_the_third)
-    assert command(*arguments, "--out", tmp_path / "out") == 130
+    arguments = [*map(str, arguments), "--out", str(tmp_path / "out")]
+    killed = subprocess.run([sys.executable, "-c", KILLED_AT_THE_THIRD_PART, *arguments], check=False)
+    assert killed.returncode == -signal.SIGKILL
     assert not (tmp_path / "out").exists()
     work = shutil.copytree(tmp_path / ".out.unfinished", tmp_path / "kept")
-    assert command(*arguments, "--out", tmp_path / "out") == 0
-    assert calls == ["section1", "section2", "section3", "section3", "section4"]
+    assert command(*arguments) == 0
+    assert "Analysing the sections (2 of 4 finished" in capsys.readouterr().out
     assert {entry.name for entry in tmp_path.iterdir()} == {"out", "kept"}
-    for name in TABLES:
-        assert (tmp_path / "out" / name).read_bytes() == (atlas / name).read_bytes()
+    own, usual = (
+        {file.relative_to(out): file.read_bytes() for file in out.rglob("*") if file.is_file()}
+        for out in (tmp_path / "out", atlas)
+    )
+    assert own.keys() == usual.keys()
+    # The settings give the way from the output folder to the inputs.
+    assert [str(name) for name in own if own[name] != usual[name]] in ([], ["settings.toml"])
 
     work.rename(tmp_path / ".out.unfinished")
     os.utime(sheet.with_name("section2.h5ad"))
-    monkeypatch.setattr(stages.Atlas, "learn", lambda *_: sm.Tissue.of(None))
-    capsys.readouterr()
-    assert command(*arguments, "--out", tmp_path / "out") == 2
+    monkeypatch.setattr(schedule, "learn", mock.Mock(side_effect=KeyboardInterrupt))
+    assert command(*arguments) == 130
     assert "Preparing the sections (3 of 4 finished" in capsys.readouterr().out
 
 
@@ -183,7 +200,7 @@ def test_tiles_keep_neighbours_and_reach_every_part(seed):
 
 @pytest.mark.parametrize("least", [10**6, 100], ids=["whole", "by section"])
 def test_a_section_may_lack_the_image_and_nuclei_that_others_have(command, tmp_path, monkeypatch, least):
-    monkeypatch.setattr(course, "SAMPLING", stages.Sampling(least=least, least_of_each=200))
+    monkeypatch.setattr(parts, "SAMPLING", parts.Sampling(least=least, least_of_each=200))
     monkeypatch.setattr(sm.report, "write", lambda *_, **__: None)
     section = sm.datasets.tissue(200, 40, n_domains=2, n_modules=0, fold_change=5)
     sm.write(sm.datasets.slide(section.copy(), microns_per_pixel=4), tmp_path / "imaged.zarr")

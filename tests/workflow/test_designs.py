@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 import spatialmodel as sm
 from spatialmodel.workflow.analysis import require_replicates
-from spatialmodel.workflow.atlas import course, stages
+from spatialmodel.workflow.cohort import parts
 
 SETTINGS = """
 steps = ["domains", "abundance", "pseudobulk"]
@@ -33,7 +33,7 @@ SHEET = {
 
 @pytest.mark.parametrize("least", [10**6, 100], ids=["whole", "by section"])
 def test_a_sheet_of_doses_batches_and_two_references(command, tmp_path, monkeypatch, least):
-    monkeypatch.setattr(course, "SAMPLING", stages.Sampling(least=least, least_of_each=100))
+    monkeypatch.setattr(parts, "SAMPLING", parts.Sampling(least=least, least_of_each=100))
     is_whole = least > 900
     if not is_whole:
         monkeypatch.setattr(sm.report, "write", lambda *_, **__: None)

@@ -6,7 +6,7 @@ import pytest
 import spatialmodel as sm
 from spatialmodel.io.stores.h5ad_writing import DeferringFile, write_h5ad
 from spatialmodel.io.stores.opening import quiet_libraries
-from spatialmodel.workflow.atlas import course, stages
+from spatialmodel.workflow.cohort import parts
 
 
 def test_an_atlas_whose_h5ad_file_outgrows_its_room_gives_one_line(command, tmp_path, monkeypatch, capsys):
@@ -14,7 +14,7 @@ def test_an_atlas_whose_h5ad_file_outgrows_its_room_gives_one_line(command, tmp_
     for seed in range(2):
         sm.write(sm.datasets.tissue(400, 40, rng=seed), tmp_path / f"{seed}.h5ad")
     (tmp_path / "samples.csv").write_text("path\n0.h5ad\n1.h5ad\n")
-    monkeypatch.setattr(course, "SAMPLING", stages.Sampling(least=600, least_of_each=300))
+    monkeypatch.setattr(parts, "SAMPLING", parts.Sampling(least=600, least_of_each=300))
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     # Room for every file of a section's store, but not for its sample.
     resource.setrlimit(resource.RLIMIT_FSIZE, (70_000, limits[1]))

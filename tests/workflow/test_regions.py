@@ -5,11 +5,11 @@ import json
 import shapely
 
 import spatialmodel as sm
-from spatialmodel.workflow.atlas import course, stages
+from spatialmodel.workflow.cohort import parts
 
 
 def test_a_large_cohort_gets_each_sections_regions(command, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(course, "SAMPLING", stages.Sampling(least=100, least_of_each=50))
+    monkeypatch.setattr(parts, "SAMPLING", parts.Sampling(least=100, least_of_each=50))
     monkeypatch.setattr(sm.report, "write", lambda *_, **__: None)
     for number in range(3):
         sm.write(sm.datasets.tissue(100, 8, layout="square", rng=number), tmp_path / f"s{number}.h5ad")

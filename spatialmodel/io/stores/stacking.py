@@ -14,6 +14,7 @@ from anndata.io import write_elem
 
 from ...core.staging import duplicate
 from ...data.counts import Counts
+from ...data.tissue import PART_KEY
 from ..gene_union import locate
 from ..merging import raw_of, with_columns
 from . import opening
@@ -48,7 +49,7 @@ def conform(table: AnnData, template: AnnData) -> AnnData:
         None if template.X is None else _moved(table.X, positions, template.n_vars),
         with_columns(table.obs, template.obs.dtypes),
         template.var.copy(),
-        {**template.uns, "spatialdata_attrs": table.uns["spatialdata_attrs"]},
+        {**template.uns, **{key: table.uns[key] for key in ("spatialdata_attrs", PART_KEY)}},
         obsm=obsm,
         varm=dict(template.varm),
         layers=layers,
@@ -72,54 +73,71 @@ def _moved(matrix: Any, positions: np.ndarray, n_columns: int) -> Any:
     return sp.csr_matrix(sp.vstack([block @ move for _, block in Counts.of(matrix).blocks()]))
 
 
-def write_stacked(template: AnnData, tables: Iterable[AnnData], elements: Iterable[Path], path: Path) -> None:
+def write_stacked(
+    template: AnnData, name: str, tables: Iterable[AnnData], elements: Iterable[Path], path: Path
+) -> None:
     """Write a SpatialData store whose table has the rows of all `tables`, in order.
 
     Parameters
     ----------
     template
         A row of each region. It gives the table's layout, and all that is not by location.
+    name
+        The table's name.
     tables
         The sections, each with every slot of `template`.
     elements
-        Stores whose images, shapes and points go in as they are.
+        The folders of other stores' elements, which go in as they are. The first of each name counts.
     path
         The new store.
     """
     from spatialdata import SpatialData
 
     template = template.copy()
-    annotated = template.uns["spatialdata_attrs"]
-    annotated["region"] = list(annotated["region"])  # An h5ad file turns a list into an array.
+    if annotated := template.uns.get("spatialdata_attrs"):
+        annotated["region"] = template.obs[annotated["region_key"]].unique().tolist()
     template.X = None if template.X is None else sp.csr_matrix(template.X)
-    for name in filter(None, list(template.layers)):  # Newer versions of anndata list X under None.
-        template.layers[name] = sp.csr_matrix(template.layers[name])
+    for layer in filter(None, list(template.layers)):  # Newer versions of anndata list X under None.
+        template.layers[layer] = sp.csr_matrix(template.layers[layer])
     if template.raw is not None:
         template.raw = AnnData(sp.csr_matrix(template.raw.X), var=template.raw.var)
     with opening.quiet_libraries():
-        write(SpatialData(tables={"table": template}), path)
-        for store in elements:
-            _link_elements(store, path)
-        group: Any = zarr.open_group(path / "tables" / "table", mode="r+", use_consolidated=False)
-        stacks = {name: _Stack(group, name) for name in _by_location(template)}
+        write(SpatialData(tables={name: template}), path)
+        _link(elements, path)
+        group: Any = zarr.open_group(path / "tables" / name, mode="r+", use_consolidated=False)
+        stacks = {place: _Stack(group, place) for place in _by_location(template)}
         for table in tables:
             parts = _by_location(table)
-            for name, stack in stacks.items():
-                stack.append(parts[name])
+            for place, stack in stacks.items():
+                stack.append(parts[place])
             del table, parts  # The next section is read before the loop lets go of this one.
         for stack in stacks.values():
             stack.finish()
+        if annotated:  # The template may lack some.
+            group.attrs["region"] = stacks[f"obs/{annotated['region_key']}"].categories.tolist()
+            write_elem(group["uns/spatialdata_attrs"], "region", group.attrs["region"])
         zarr.consolidate_metadata(path)
-        record_chunks(path, opening.stored_tables(path, "r+")["table"])
+        record_chunks(path, opening.stored_tables(path, "r+")[name])
         zarr.consolidate_metadata(path)
 
 
-def _link_elements(store: Path, path: Path) -> None:
-    for kind in opening.SPATIAL_KINDS:
-        for entry in (store / kind).glob("*"):
-            if not (path / kind / entry.name).exists():
-                (path / kind).mkdir(exist_ok=True)
-                duplicate(entry, path / kind / entry.name)
+def link_elements(stores: Mapping[str, Path], path: Path) -> None:
+    """Give the store at `path` each named element of another store."""
+    if stores:
+        _link([own for name, store in stores.items() for own in elements_in(store) if own.name == name], path)
+        zarr.consolidate_metadata(path)
+
+
+def elements_in(store: Path, kinds: Iterable[str] = opening.SPATIAL_KINDS) -> list[Path]:
+    """The folders of a store's elements. One that does not exist has none."""
+    return [entry for kind in kinds for entry in sorted((store / kind).glob("*")) if entry.is_dir()]
+
+
+def _link(elements: Iterable[Path], path: Path) -> None:
+    for entry in (entry for element in elements for entry in (element.with_name("zarr.json"), element)):
+        if not (copy := path / entry.parent.name / entry.name).exists():
+            copy.parent.mkdir(exist_ok=True)
+            duplicate(entry, copy)
 
 
 def _by_location(table: AnnData) -> dict[str, Any]:

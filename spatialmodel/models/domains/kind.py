@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from ...core.runtime import Runtime
@@ -41,6 +42,26 @@ class Domains(ResultKind):
         if self.has(edited, "zones") and not edited["zone"].equals(estimates["zone"]):
             edited["zone_id"] = _zone_numbers(tissue, edited["zone"].to_numpy())
         return edited
+
+    def matched(self, tissue: Tissue, key: str, names: Mapping[str, str], order: Sequence[str]) -> xr.Dataset:
+        estimates = super().matched(tissue, key, names, order)
+        if "domain" not in estimates.dims:
+            return estimates
+        fill = {name: slots.missing_value(item) for name, item in estimates.items()} | {"probability": 0}
+        return estimates.reindex(domain=np.array(order, object), fill_value=fill)
+
+    def with_marks(self, tissue: Tissue, key: str, marks: pd.Categorical) -> xr.Dataset:
+        estimates = super().with_marks(tissue, key, marks)
+        is_free = xr.Variable("location", ~marks.isin(estimates["value"].attrs["categories"]))
+        if self.has(estimates, "probability"):
+            is_own = np.asarray(marks, object)[:, None] == estimates["domain"].to_numpy()
+            certain = xr.Variable(("location", "domain"), is_own.astype(estimates["probability"].dtype))
+            estimates["probability"] = estimates["probability"].where(is_free, certain)
+            estimates["confidence"] = estimates["confidence"].where(is_free, 1)
+        if self.has(estimates, "zones"):
+            estimates["zone"] = estimates["zone"] & is_free
+            estimates["zone_id"] = _zone_numbers(tissue, estimates["zone"].to_numpy())
+        return estimates
 
 
 def _zone_numbers(tissue: Tissue, in_zone: np.ndarray) -> xr.Variable:

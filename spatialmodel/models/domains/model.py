@@ -46,6 +46,7 @@ class MRFMixture(Model):
 
     name: ClassVar[str] = "mrf_mixture"
     result_kind: ClassVar[str] = "domains"
+    marks: ClassVar[Sequence[str]] = ("known",)
     default_key: ClassVar[str] = "domain"
 
     n_domains: int | str | Sequence[int] = "auto"

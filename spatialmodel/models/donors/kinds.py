@@ -17,6 +17,7 @@ class Abundance(ResultKind):
     required = ("effect", "padj", "by_donor")
     survives_subsetting = False
     getter = "abundance"
+    has_location_table = False
 
     def named_after(self, result: Stored, edit: Relabelling) -> Sequence[str]:
         coords = {

@@ -15,6 +15,7 @@ class Markers(ResultKind):
     name = "markers"
     required = ("statistic", "padj", "status")
     getter = "markers"
+    has_location_table = False
 
     def named_after(self, result: Stored, edit: Relabelling) -> Sequence[str]:
         is_tested = edit.column == result.settings["model"].get("groupby")

@@ -10,3 +10,4 @@ class Modules(ResultKind):
     required = ("value", "loading", "pip", "spatial_share")
     getter = "module_genes"
     file_ending = "_genes"
+    has_location_table = False

@@ -7,22 +7,14 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import click
+from typing import Any
 
 from ...core.runtime import Runtime
 from ...core.staging import staged
-from ...results.notes import collected, tell
+from ...results.notes import as_record, collected, from_record, tell
+from ..analysis import Workers
 
 _NOTES = "notes.json"
-
-
-class Workers(NamedTuple):
-    """What a task may share its work with."""
-
-    n_jobs: int | None
-    client: Any
 
 
 @dataclass(frozen=True)
@@ -41,11 +33,11 @@ class Task:
         with staged(self.target) as folder, collected(quiet=True) as notes:
             folder.mkdir()
             self.build(folder, workers)
-            (folder / _NOTES).write_text(json.dumps(notes))
+            (folder / _NOTES).write_text(json.dumps(as_record(notes)))
         gc.collect()  # A table refers to itself, and would otherwise outlive its turn.
 
     def notes(self) -> list[str]:
-        return json.loads((self.target / _NOTES).read_text())
+        return from_record(json.loads((self.target / _NOTES).read_text()))
 
 
 def finish(tasks: Sequence[Task], label: str, workers: Workers, token: Path) -> None:
@@ -55,17 +47,17 @@ def finish(tasks: Sequence[Task], label: str, workers: Workers, token: Path) -> 
     """
     waiting = [task for task in tasks if not task.target.exists()]
     done = len(tasks) - len(waiting)
-    click.echo(label + (f" ({done} of {len(tasks)} finished in an earlier run)" if done else ""))
+    tell(label + (f" ({done} of {len(tasks)} finished in an earlier run)" if done else ""), "progress")
     if workers.client is not None and waiting:
         views = [(task, fingerprint([token, *task.inputs])) for task in waiting]
         seen = Runtime.create(client=workers.client).map(_run_if_seen, views, token, label=label)
         waiting = [task for task, was_seen in zip(waiting, seen, strict=True) if not was_seen]
         if waiting:
             tell(f"{label}: some workers do not see the files, so this process reads for them.")
-    for task in waiting:
-        if len(tasks) > 1:
-            click.echo(f"  {task.title} ({tasks.index(task) + 1} of {len(tasks)})")
-        task.run(workers)
+    with Runtime.create().progress(label, len(waiting)) as bar:
+        for task in waiting:
+            task.run(workers)
+            bar.update()
 
 
 def _run_if_seen(view: tuple[Task, str], token: Path) -> bool:

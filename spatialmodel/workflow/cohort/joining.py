@@ -1,0 +1,144 @@
+"""The last stage: the parts' results are combined, and go into the cohort's tables and one store."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import anndata
+import scipy.sparse as sp
+import xarray as xr
+from anndata import AnnData
+
+import spatialmodel as sm
+
+from ...core.errors import InputError, listing
+from ...core.registry import resolve
+from ...data.tissue import PART_KEY
+from ...io.stores.opening import SPATIAL_KINDS, quiet_libraries
+from ...io.stores.stacking import elements_in, write_stacked
+from ...results import slots
+from ...results.kinds import kind_at
+from ...results.notes import as_record, collected, tell
+from .. import outputs
+from ..analysis import Analysis, Workers
+from ..steps import Step, combines
+from . import tables
+from .work import Part, Work, facts_in, write_facts
+
+_EVERY_KIND = (*SPATIAL_KINDS, "tables")
+
+
+def join(work: Work, folder: Path, workers: Workers) -> None:
+    """The summary is the sample with the whole cohort's results, and the template has a few of its rows."""
+    summary = tables.load(work.learnt / "sample.h5ad")
+    analysis = work.analysis(summary, work.settings, workers)
+    tiles = [tables.load(part.analysed / "tiles.h5ad") for part in work.parts]
+    # A part deletes the results that a step has outdated, also where the sample was spared the step.
+    for outdated in set(slots.stored_keys(summary)).difference(*map(slots.stored_keys, tiles)):
+        slots.remove(summary, outdated)
+    keys = [key for step in work.steps_taken() if (key := _combine(step, work, analysis, tiles))]
+    write_facts(folder, keys=list(dict.fromkeys(keys)))
+    tables.save(summary, folder / "summary.h5ad")
+    template = tables.first_rows(summary)
+    del template.uns[PART_KEY]
+    tables.save(template, folder / "template.h5ad")
+
+    out = folder / "outputs"
+    out.mkdir()
+    outputs.write_summaries(analysis.tissue, out, [part.outcome["tallies"] for part in work.parts])
+    del summary, analysis, tiles
+    outputs.join_by_location([part.analysed / "outputs" for part in work.parts], out)
+    stores = [part.analysed / "elements.zarr" for part in work.parts]
+    stores += [part.prepared / "input.zarr" for part in work.parts]
+    elements = [element for store in stores for element in elements_in(store)]
+    elements += [own for place in work.prepared for own in elements_in(place / "rest.zarr", _EVERY_KIND)]
+    name = work.parts[0].facts["table"]
+    write_stacked(template, name, _tables(work, template, folder), elements, out / "result.zarr")
+
+
+def finished(work: Work, part: Part, joined: Path, *, backed: bool) -> Any:
+    """A part with its own results by location, and the cohort's others."""
+    data = work.read(part, backed=backed)
+    results = tables.load(part.analysed / "results.h5ad")
+    template = tables.load(joined / "template.h5ad")
+    for key in set(facts_in(joined)["keys"]) - set(part.outcome["keys"].values()):
+        tables.write_blank(results, key, template)
+    table = data["table"]
+    table.obs = results.obs
+    table.obsm = results.obsm
+    table.obsp = {name: sp.csr_matrix((table.n_obs,) * 2) for name in template.obsp} | dict(results.obsp)
+    table.var = template.var
+    table.varm = template.varm
+    table.uns = {**template.uns, **{key: table.uns[key] for key in tables.OF_A_PART if key in table.uns}}
+    if (own := part.analysed / "elements.zarr").exists():
+        for _, name, element in sm.read(own).gen_elements():
+            data[name] = element
+    return data
+
+
+def _combine(step: Step, work: Work, analysis: Analysis, tiles: list[AnnData]) -> str | None:
+    """Give the summary a step's result for the whole cohort, and return its key."""
+    _tell_failures(step, work, analysis)
+    has_it = [step.name in part.outcome["keys"] for part in work.parts]
+    if not any(has_it):
+        return None
+    done = [part for part, has in zip(work.parts, has_it, strict=True) if has]
+    key = str(done[0].outcome["keys"][step.name])
+    first = tiles[has_it.index(True)]
+    for table, has in zip(tiles, has_it, strict=True):
+        if not has:
+            tables.write_blank(table, key, first)
+    with quiet_libraries():
+        stacked = anndata.concat([table[:, :0] for table in tiles], index_unique="-")
+    stacked.uns[key] = first.uns[key]
+    own, settings = slots.stored(stacked, key)
+
+    summary = analysis.tissue
+    if (sample := work.sample_fit(step)) is not None:
+        shared, settings = slots.stored(summary.table, key)
+    if sample is None or combines(sample):
+        model: sm.Model = resolve(settings["model"], sm.Model)
+        parts = (sm.Fit.load(part.analysed / f"{step.name}.zarr") for part in done)
+        with sm.Runtime.create(n_jobs=analysis.workers.n_jobs).running(), collected(quiet=True) as notes:
+            shared = model.combine(parts, sample)
+        settings |= as_record(notes)
+        for note in notes:
+            tell(note)
+    else:
+        shared = slots.with_own_ids(shared, summary)
+    by_location = {name: item for name, item in own.items() if "location" in item.dims}
+    estimates = xr.Dataset(by_location).assign_coords(location=summary.locations.to_numpy(object))
+    shared = shared.drop_dims("location", errors="ignore")
+    slots.write(summary, key, shared.merge(estimates, join="left", compat="override"), settings)
+    if (inputs := slots.stored_inputs(stacked, key)) is not None:
+        counts = [read.n_used for table in tiles if (read := slots.stored_inputs(table, key))]
+        n_used = None if inputs.n_used is None else sum(filter(None, counts))
+        frame = inputs.frame.set_axis(summary.table.obs_names)
+        slots.write_inputs(summary.table, key, slots.Inputs(frame, inputs.places, n_used))
+    return key
+
+
+def _tell_failures(step: Step, work: Work, analysis: Analysis) -> None:
+    errors = {part.title: error for part in work.parts if (error := part.outcome["errors"].get(step.name))}
+    if len(errors) == len(work.parts):
+        analysis.leave_out(step, InputError(next(iter(errors.values()))))
+        return
+    for error in dict.fromkeys(errors.values()):
+        titles = listing(title for title in errors if errors[title] == error)
+        tell(f"The step {step.name!r} leaves out {titles}. {error}")
+
+
+def _tables(work: Work, template: AnnData, joined: Path) -> Iterator[AnnData]:
+    """Each part's finished table. What a part numbers for itself, such as zones, is numbered on."""
+    keys = facts_in(joined)["keys"]
+    n_earlier = {slots.slot_name(key, name): 0 for key in keys for name in kind_at(template, key).numbered}
+    for part in work.parts:
+        table = finished(work, part, joined, backed=False)["table"]
+        for column in table.obs.columns.intersection(list(n_earlier)):
+            labels = table.obs[column].cat.remove_unused_categories()
+            first = n_earlier[column] + 1
+            n_earlier[column] += len(labels.cat.categories)
+            numbers = [str(number) for number in range(first, n_earlier[column] + 1)]
+            table.obs[column] = labels.cat.rename_categories(numbers)
+        yield table
+        del table

@@ -1,0 +1,173 @@
+"""Every step, and every way to give a cohort, has the same outputs part by part as whole."""
+
+import json
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+import shapely
+import xarray as xr
+from sklearn.cluster import KMeans
+from sklearn.metrics import adjusted_rand_score
+
+import spatialmodel as sm
+from spatialmodel.core import registry
+from spatialmodel.workflow.cohort import parts, schedule
+
+SMALL = parts.Sampling(least=800, least_of_each=200)
+QUICK = {"n_domains": 4, "inference": "icm"}
+
+
+@dataclass(frozen=True)
+class Clusters(sm.Model):
+    """Labels only, with no transfer, and numbered differently in every table."""
+
+    name: ClassVar[str] = "clusters"
+    result_kind: ClassVar[str] = "domains"
+    default_inference: ClassVar[str] = "direct"
+
+    def profiles(self):
+        return {"molecular": sm.profiles.Embedding("X_true")}
+
+    def prepare(self, views, runtime):
+        return views["molecular"]
+
+    def compute(self, problem, runtime):
+        return KMeans(4, random_state=len(problem)).fit_predict(problem)
+
+    def summarize(self, problem, result):
+        labels = xr.Variable("location", result.astype(np.int32), {"categories": list("abcd")})
+        return {"estimates": xr.Dataset({"value": labels})}
+
+
+@pytest.fixture(scope="module")
+def truth():
+    data = sm.datasets.cohort(4, 400, 40)
+    codes = data.obs["true_domain"].cat.codes.to_numpy()
+    data.obsm["X_true"] = np.eye(4)[codes] + np.random.default_rng(0).normal(0, 0.05, (len(data), 4))
+    data.obs["marks"] = data.obs["true_domain"].where(np.arange(len(data)) % 10 == 0)
+    data.obs["core"] = data.obs.pop("library_id")
+    data.obsp["similar"] = sp.csr_matrix(sp.eye(len(data), k=500))
+    return data
+
+
+@pytest.fixture(scope="module")
+def routes(truth, tmp_path_factory):
+    """One file that holds four sections, in mixed order."""
+    folder = tmp_path_factory.mktemp("parts")
+    sm.write(truth[np.random.default_rng(0).permutation(len(truth))].copy(), folder / "cores.h5ad")
+    steps = {
+        "domains": {**QUICK, "known": "marks"},
+        "markers": {},
+        "distance": {"to": "domain 1"},
+        "trends": {"along": "distance"},
+        "signature": {"genes": truth.var_names[truth.var["true_domain"] == "domain 2"].tolist()},
+        "clusters": {},
+    }
+    runs = {}
+    for name, sampling in {"whole": parts.Sampling(), "parts": SMALL}.items():
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(parts, "SAMPLING", sampling)
+            patch.setattr(registry, "_by_hand", registry.Registry())
+            sm.register(Clusters)
+            given = {"steps": list(steps), "table": {"section_key": "core"}, **steps}
+            runs[name] = sm.run(folder / "cores.h5ad", out=folder / name, **given)
+    return runs
+
+
+def tables(routes, name):
+    return (pd.read_csv(run.folder / name) for run in routes.values())
+
+
+def test_the_files_columns_and_slots_are_the_same(routes):
+    whole, by_part = routes.values()
+    assert "tiles of every section" in str(by_part.verdict)
+    assert "tiles of every section" not in str(whole.verdict)
+    names = {file.name for file in whole.folder.iterdir()}
+    assert names == {file.name for file in by_part.folder.iterdir()}
+    assert {"trends.csv", "distance_locations.csv", "clusters.csv", "domains_section4.geojson"} <= names
+    for name in (name for name in names if name.endswith(".csv")):
+        one, other = tables(routes, name)
+        assert (list(one), len(one)) == (list(other), len(other)), name
+    one, other = (sm.read(run.folder / "result.zarr")["table"] for run in routes.values())
+    for slot in "obs", "obsm", "var", "varm", "uns":
+        assert set(getattr(one, slot)) == set(getattr(other, slot)), slot
+    assert (one.X != other[one.obs_names].X).nnz == 0
+    for getter in sm.get.markers, sm.get.trends, sm.get.distance:
+        assert not getter(other).attrs["stale"]
+    assert "similar" not in other.obsp
+    assert "links different sections" in str(by_part.verdict)
+
+
+def test_the_results_by_location_agree(routes, truth):
+    one, other = (
+        sm.read(run.folder / "result.zarr")["table"][truth.obs_names].obs for run in routes.values()
+    )
+    is_marked = truth.obs["marks"].notna()
+    assert other["domain"][is_marked].tolist() == truth.obs["marks"][is_marked].tolist()
+    assert (one["domain"].astype(str) == other["domain"].astype(str)).mean() > 0.95
+    assert adjusted_rand_score(truth.obs["true_domain"], other["clusters"]) == 1
+    for column in "distance", "signature":
+        assert one[column].corr(other[column]) > 0.95
+    _, summary = tables(routes, "domain_summary.csv")
+    groups = other.groupby("domain", observed=True)["domain_confidence"]
+    assert summary["n_locations"].tolist() == groups.size().tolist()
+    np.testing.assert_allclose(summary["confidence"], groups.mean(), rtol=1e-4)
+
+
+def test_the_tests_agree(routes):
+    one, other = (table.set_index(["gene", "group"]).sort_index() for table in tables(routes, "markers.csv"))
+    assert one["status"].equals(other["status"])
+    assert ((other["upper"] - other["lower"]) / (one["upper"] - one["lower"])).median() == pytest.approx(
+        1, 0.1
+    )
+    assert ((one["padj"] < 0.05) == (other["padj"] < 0.05)).mean() > 0.9
+    one, other = (table.set_index("gene").sort_index() for table in tables(routes, "trends.csv"))
+    assert one["status"].equals(other["status"])
+    assert one["statistic"].corr(other["statistic"]) > 0.95
+
+
+@pytest.fixture
+def inputs(truth, tmp_path, monkeypatch):
+    """Four files whose ids repeat, in the working directory."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(parts, "SAMPLING", SMALL)
+    for name, rows in truth.obs.groupby("core", observed=True).indices.items():
+        section = truth[rows].copy()
+        section.obs_names = [f"cell{number}" for number in range(len(rows))]
+        sm.write(section, f"{name}.h5ad")
+    return sorted(tmp_path.glob("*.h5ad"))
+
+
+def test_small_inputs_share_a_part_and_keep_the_ids_of_a_whole_table(inputs, monkeypatch):
+    monkeypatch.setattr(sm.report, "write", lambda *_, **__: None)
+    titles = []
+    analyse = schedule.analyse
+    monkeypatch.setattr(schedule, "analyse", lambda *given: titles.append(given[1].title) or analyse(*given))
+    out = sm.run(inputs[:3], out="out", steps=["domains"], domains=QUICK).folder
+    assert titles == ["section1 to section2", "section3"]
+    whole, by_part = sm.read(inputs[:3]), sm.read(out / "result.zarr")
+    assert by_part["table"].obs_names.tolist() == whole["table"].obs_names.tolist()
+    assert set(by_part.shapes) == set(whole.shapes)
+    assert adjusted_rand_score(whole["table"].obs["true_domain"], by_part["table"].obs["domain"]) > 0.85
+
+
+def test_regions_that_changed_since_a_run_was_cut_off_are_read_again(inputs, tmp_path, monkeypatch):
+    def draw(name):
+        outline = shapely.box(0, 0, 900, 900).__geo_interface__
+        (tmp_path / "drawn.json").write_text(json.dumps({"geometry": outline, "properties": {"name": name}}))
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    given = {"out": "out", "steps": ["regions"], "regions": {"path": {"section3": "drawn.json"}}}
+    draw("tumour")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(schedule, "join", interrupt)
+        sm.run(*inputs[:3], **given)
+    draw("stroma")
+    obs = sm.read(sm.run(*inputs[:3], **given).folder / "result.zarr")["table"].obs
+    assert set(obs["annotation"].dropna()) == {"stroma", "unannotated"}
