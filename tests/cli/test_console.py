@@ -22,7 +22,7 @@ def run(command, monkeypatch, tmp_path):
 
     def printing_to(stream):
         with monkeypatch.context() as patch:
-            patch.setattr(pipeline, "run", work)
+            patch.setattr(pipeline, "carry_out", work)
             patch.setattr(sys, "stdout", stream)
             assert command("run", "section.h5ad", "--out", tmp_path / "out") == 0
         assert (tmp_path / "out/report.html").exists()

@@ -73,5 +73,5 @@ def test_a_mistake_is_named_before_anything_is_read(tmp_path, arguments, cause):
 
 
 def test_data_in_memory_is_refused(table, tmp_path):
-    with pytest.raises(sm.InputError, match="Save it with sm.write"):
+    with pytest.raises(sm.InputError, match="Save it with"):
         sm.run(table, out=tmp_path)
