@@ -1,10 +1,11 @@
 """Tests between donors: their power and error rates on real cohorts, and on simulated ones.
 
-python benchmarks/cohorts.py [diabetes] [power] [patients] [shares] [genes]
+python benchmarks/cohorts.py [diabetes] [power] [patients] [others] [carriers] [shares] [genes]
 """
 
 import logging
 import sys
+from itertools import product
 
 import anndata
 import edger
@@ -51,7 +52,11 @@ def error_rates(tests):
 
 def power():
     """Pseudobulk beside edgeR and limma-trend, on simulated sums and on real ones with planted changes."""
-    calls = edger.compared([*edger.simulated(), *edger.patients(SECTIONS)])
+    show_power([*edger.simulated(), *edger.patients(SECTIONS)])
+
+
+def show_power(cases):
+    calls = edger.compared(cases)
     means = calls.groupby(["kind", "a_side"], sort=False).mean()
     for method in "own", "edger", "limma":
         means[f"{method}_false"] /= means[f"{method}_false"] + means[f"{method}_true"]
@@ -60,8 +65,49 @@ def power():
 
 def patients():
     """Pseudobulk on every division of HER2+ patients into two equal groups, where nothing should be found."""
-    calls = edger.compared(list(edger.divisions(SECTIONS))).filter(like="false").groupby("a_side")
-    print(f"\nPatients divided at random\n{calls.agg([len, np.count_nonzero, 'max']).to_string()}")
+    show_false_calls(list(edger.divisions(SECTIONS)))
+
+
+def show_false_calls(cases):
+    calls = edger.compared(cases).filter(like="false").groupby(["kind", "a_side"], sort=False)
+    print(f"\nDivided at random\n{calls.agg([len, np.count_nonzero, 'max']).to_string()}")
+
+
+def others():
+    """Both checks, on studies that no constant was chosen on."""
+    show_power(list(edger.other_studies(SECTIONS)))
+    show_false_calls(list(edger.other_studies(SECTIONS, planted=False)))
+
+
+def carriers(seeds=range(2)):
+    """The modules' status "one donor" in three studies. The last section of each is the second donor's."""
+    rows = []
+    studies = [edger.LIVERS, edger.BULBS, ["starmap_mpfc_BZ5", "starmap_mpfc_BZ14"]]
+    for names, depth, seed in product(studies, [1, 0.2], seeds):
+        data = anndata.concat({name: section(name) for name in names}, label="section", index_unique="-")
+        data.obs["donor"] = np.where(data.obs["section"] == names[-1], "second", "first")
+        planted = plant_modules(data, depth, np.random.default_rng(seed))
+        sm.tl.modules(data, section_key="section", donor="donor", rng=seed)
+        for module, status in sm.get.modules(data).set_index("module")["status"].items():
+            leading = data.varm["modules_loading"][module].nlargest(15).index
+            owners = [owner for owner, own in planted.items() if own.isin(leading).mean() >= 0.5]
+            owner = owners[0] if owners else "not planted"
+            rows.append({"depth": depth, "planted in": owner, "one donor": status == "one donor"})
+    print(pd.DataFrame(rows).groupby(["depth", "planted in"]).agg(["sum", "size"]).to_string())
+
+
+def plant_modules(data, depth, rng):
+    """Thin three sets of genes fourfold outside a band each, and all of the second donor's to `depth`."""
+    counts = sp.csr_array(data.X).toarray().astype(int)
+    is_second = (data.obs["donor"] == "second").to_numpy()
+    x, y = pd.DataFrame(data.obsm["spatial"]).groupby(data.obs["section"].array.codes).rank(pct=True).values.T
+    bands = {"both": x < 0.3, "first": (y < 0.3) & ~is_second, "second": (x > 0.7) & is_second}
+    sets = rng.choice(np.argsort(-counts.sum(axis=0))[20:140], (len(bands), 12), replace=False)
+    kept = np.outer(np.where(is_second, depth, 1.0), np.ones(data.n_vars))
+    for band, columns in zip(bands.values(), sets, strict=True):
+        kept[np.ix_(~band, columns)] /= 4
+    data.X = sp.csr_matrix(rng.binomial(counts, kept), dtype=np.float32)
+    return {owner: data.var_names[columns] for owner, columns in zip(bands, sets, strict=True)}
 
 
 def shares(n_runs=100):
@@ -110,6 +156,6 @@ def genes(n_genes=1_000):
 
 if __name__ == "__main__":
     logging.getLogger("spatialmodel").setLevel(logging.ERROR)
-    checks = {"diabetes": diabetes, "power": power, "patients": patients, "shares": shares, "genes": genes}
+    checks = {check.__name__: check for check in (diabetes, power, patients, others, carriers, shares, genes)}
     for name in sys.argv[1:] or checks:
         checks[name]()

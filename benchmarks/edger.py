@@ -20,6 +20,8 @@ import spatialmodel as sm
 
 REFERENCE = Path(__file__).parents[1] / "tests" / "downstream" / "edger.csv"
 PATIENTS = ["her2_A1", "her2_B1", "her2_C1", "her2_E1", "her2_F1", "her2_H1"]
+LIVERS = ["st_liver_CN65_D1", "st_liver_CN65_D2", "st_liver_CN73_C1"]
+BULBS = ["st_mob_rep11", "st_mob_rep12"]
 N_GENES = 3_000
 N_CHANGED = 300
 N_SPOTS = 200
@@ -64,7 +66,7 @@ def simulated(seeds=range(5)) -> Iterator[Case]:
 
 def patients(sections: Path, seeds=range(10)) -> Iterator[Case]:
     """Eightfold changes between patients, and twofold ones between the halves of each patient's section."""
-    halves = patient_sums(sections, _is_left)
+    halves = section_sums(sections, PATIENTS, _is_left)
     halves = halves[..., halves.sum(axis=(0, 1)) >= 200]
     for a_side, seed in product([2, 3, 6], seeds):
         rng = np.random.default_rng([a_side, seed])
@@ -77,7 +79,7 @@ def patients(sections: Path, seeds=range(10)) -> Iterator[Case]:
 
 def divisions(sections: Path) -> Iterator[Case]:
     """Every division of the patients into equal groups, in the cancer and in the rest. Nothing is planted."""
-    sums = patient_sums(sections, _is_cancer)
+    sums = section_sums(sections, PATIENTS, _is_cancer)
     for a_side in 2, 3:
         groups = combinations(range(len(PATIENTS)), a_side)
         sides = [pair for pair in combinations(groups, 2) if set(pair[0]).isdisjoint(pair[1])]
@@ -85,15 +87,46 @@ def divisions(sections: Path) -> Iterator[Case]:
             yield Case("unchanged", number, sums[np.ravel(pair, "F"), region], n_changed=0)
 
 
-def patient_sums(sections: Path, divide: Callable[[anndata.AnnData], np.ndarray]) -> np.ndarray:
-    """Patients × (the spots that `divide` marks, the others) × the genes that all patients have."""
+def other_studies(sections: Path, seeds=range(10), planted: bool = True) -> Iterator[Case]:
+    """Replicates on which no constant was chosen. Each is one sum, or the two halves of a section."""
+    references = sections.parent / "references"
+    studies = {
+        "cerebellum": (_library_sums(references / "ref_cerebellum.h5ad"), 8),
+        "cortex": (_library_sums(references / "ref_cortex_zeisel.h5ad"), 8),
+        "liver": (section_sums(sections, LIVERS, _is_left), 2),
+        "bulb": (section_sums(sections, BULBS, _is_left), 2),
+    }
+    for (study, (sums, fold)), a_side, seed in product(studies.items(), [2, 3, 6], seeds):
+        paired = sums.shape[1] == 2
+        n_replicates = a_side if paired else 2 * a_side
+        if n_replicates <= len(sums):
+            rng = np.random.default_rng([a_side, seed])
+            genes = rng.permutation(np.flatnonzero(sums.sum(axis=(0, 1)) >= 200))[:N_GENES]
+            counts = np.vstack([rng.permutation(own) for own in rng.permutation(sums)[:n_replicates]])
+            if planted:
+                yield Case(study, seed, _thinned(counts[:, genes], fold, rng), paired)
+            else:
+                yield Case(f"{study} unchanged", seed, counts[:, genes], paired, n_changed=0)
+
+
+def _library_sums(path: Path) -> np.ndarray:
+    """The twelve deepest libraries × 1 × genes. A cell's name begins with that of its library."""
+    data = anndata.read_h5ad(path)
+    sums = data.to_df().groupby(data.obs_names.str.split("_").str[0]).sum().to_numpy(np.int64)
+    return sums[np.argsort(-sums.sum(axis=1))[:12], None]
+
+
+def section_sums(
+    sections: Path, names: list[str], divide: Callable[[anndata.AnnData], np.ndarray]
+) -> np.ndarray:
+    """Sections × (the spots that `divide` marks, the others) × the genes that all sections have."""
     sums = []
-    for name in PATIENTS:
+    for name in names:
         data = anndata.read_h5ad(sections / f"{name}.h5ad")
         marked = divide(data)
         sums.append(pd.DataFrame(np.array([marked, ~marked], float) @ data.X, columns=data.var_names))
     shared = pd.concat(sums, join="inner").sort_index(axis=1)
-    return shared.to_numpy(np.int64).reshape(len(PATIENTS), 2, -1)
+    return shared.to_numpy(np.int64).reshape(len(names), 2, -1)
 
 
 def _is_left(data: anndata.AnnData) -> np.ndarray:
@@ -152,4 +185,6 @@ def edger_calls(cases: list[Case]) -> pd.DataFrame:
 if __name__ == "__main__":
     from common import SECTIONS
 
-    edger_calls([*simulated(), *patients(SECTIONS), *divisions(SECTIONS)]).to_csv(REFERENCE, index=False)
+    planted = [*simulated(), *patients(SECTIONS), *other_studies(SECTIONS)]
+    unchanged = [*divisions(SECTIONS), *other_studies(SECTIONS, planted=False)]
+    edger_calls(planted + unchanged).to_csv(REFERENCE, index=False)

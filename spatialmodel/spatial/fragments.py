@@ -13,6 +13,9 @@ from .layout import Layout
 # A fragment with fewer locations, or a smaller share of the largest, is a crumb of the nearest piece.
 _FEWEST = 20
 _LEAST_SHARE = 0.005
+# An edge this many times longer than those around it holds no pieces together.
+_LONGEST_BOND = 1.5
+_SMOOTHING_ROUNDS = 3
 
 
 class Fragments(NamedTuple):
@@ -44,9 +47,23 @@ def tissue_pieces(layout: Layout) -> np.ndarray:
     used = 0
     for rows in filter(len, layout.members):
         graph = layout.graph[rows][:, rows] if len(rows) < len(codes) else layout.graph
-        codes[rows] = used + fragments(layout.coordinates[rows], graph).piece
+        points = layout.coordinates[rows]
+        codes[rows] = used + fragments(points, _bonds(points, graph)).piece
         used = codes[rows].max() + 1
     return codes
+
+
+def _bonds(points: np.ndarray, graph: sp.csr_array) -> sp.csr_array:
+    """The graph without its overlong edges. Cells at a narrow gap find some of their neighbours across it."""
+    source, target = graph.nonzero()
+    lengths = np.sqrt(sum((axis[source] - axis[target]) ** 2 for axis in points.T))
+    degree = np.bincount(source, minlength=len(points)).clip(1)
+    usual = np.bincount(source, lengths, len(points)) / degree
+    for _ in range(_SMOOTHING_ROUNDS):
+        usual = graph @ usual / degree
+    # The sparser end decides, so that loose stroma stays joined to a dense tumour.
+    holds = lengths <= _LONGEST_BOND * np.maximum(usual[source], usual[target])
+    return sp.csr_array((holds[holds], (source[holds], target[holds])), graph.shape)
 
 
 def nearest(targets: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -66,6 +66,11 @@ def test_changes_planted_in_patients_are_found_as_edger_finds_them(shared):
     assert false.drop(("halves", 2)).max() < 0.1
 
 
+def test_changes_planted_in_other_studies_are_found_as_edger_finds_them(shared):
+    false = require_edgers_power(EDGER["other_studies"](shared / "data" / "sections", range(2)))
+    assert false[["cerebellum", "liver"]].max() < 0.1
+
+
 def test_patients_divided_at_random_seldom_give_a_call(shared):
     cases = list(EDGER["divisions"](shared / "data" / "sections"))[::12]
     assert (EDGER["compared"](cases)["own_false"] > 0).sum() <= 1
@@ -116,6 +121,24 @@ def test_whole_ages_stay_a_slope_and_a_donor_without_one_is_left_out():
     data.obs["age"] = [">89" if np.isnan(age) else str(age) for age in data.obs["age"]]
     with pytest.raises(sm.InputError, match=r"'age'.*'>89' of the donor '0'"):
         levels(data, covariates=["age"])
+
+
+@pytest.mark.parametrize(
+    ("column", "unit", "dtype"),
+    [("age", "", object), ("age", " years", "category"), ("weight", "", "category")],
+)
+def test_numbers_stored_as_text_are_the_same_covariate(column, unit, dtype):
+    numbers = np.array([np.nan, 45, 47, 52, 48, 60, 66, 71])
+    text = pd.Series(["n/a", *(f"{number:.0f}{unit}" for number in numbers[1:])], dtype=dtype)
+    tables = [genes(cohort(TWO_SIDES, **{column: own}), covariates=[column]) for own in (numbers, text)]
+    pd.testing.assert_frame_equal(*tables)
+
+
+@pytest.mark.parametrize(("column", "labels"), [("prep", "abcdabce"), ("age", "abcaabcb")])
+def test_a_few_numbers_stored_as_text_stay_a_factor(column, labels):
+    text = [str(3 ** "abcde".index(label)) for label in labels]
+    tables = [genes(cohort(TWO_SIDES, **{column: own}), covariates=[column]) for own in (text, list(labels))]
+    np.testing.assert_allclose(tables[0]["pvalue"], tables[1]["pvalue"], rtol=1e-4)
 
 
 def test_batches_that_share_no_condition_are_the_replicates():
@@ -186,6 +209,22 @@ def test_true_pairs_stay_pairs_beside_controls_who_share_their_numbers():
     require_only_the_change(genes(data, reference="before").query("reference == 'after vs before'"))
     levels(data)
     assert sm.get.donor_values(data, key="levels")["donor"].nunique() == 6
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "n_people"),
+    [
+        ([34, 47, 55, 62, 71], [43, 50, 67, 69, 79], 5),
+        ([34, 47, 55, 62, 71], [80, 66, 79, 75, 72], 10),
+        ([34, 47, 55, 62, 71], [27, 46, 57, 69, 80], 10),
+        ([8] * 5, [20] * 5, 10),
+    ],
+    ids=["a relapse", "older patients", "some grow younger", "young and old mice"],
+)
+def test_donors_who_age_together_stay_pairs(first, second, n_people):
+    data = cohort(np.repeat(["first", "second"], 5), donor=[*range(5)] * 2, age=first + second)
+    levels(data)
+    assert sm.get.donor_values(data, key="levels")["donor"].nunique() == n_people
 
 
 def test_one_name_for_two_people_of_one_condition_is_refused():

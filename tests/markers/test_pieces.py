@@ -7,6 +7,8 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import spatialmodel as sm
+from spatialmodel.spatial.fragments import tissue_pieces
+from spatialmodel.spatial.layout import Layout
 
 
 def at(points):
@@ -65,6 +67,25 @@ def test_differences_between_cores_are_no_markers_of_a_part_of_one(cores):
     assert (found["padj"].drop(["0", "1"]) < 0.05).sum() <= 2
     sm.tl.markers(data, "core", n_jobs=1)
     assert (sm.get.markers(data)["status"] == "ok").all()
+
+
+def test_cores_only_two_spacings_apart_give_no_trends():
+    rng = np.random.default_rng(0)
+    data = at(np.vstack([rng.uniform(0, 18, (324, 2)) + 20 * corner for corner in grid(2, 2)]))
+    rate = 2 * rng.lognormal(0, 0.5, (4, 100)).repeat(324, axis=0)
+    x = data.obsm["spatial"][:, 0]
+    rate[:, 0] *= np.exp(x / 15)
+    data = anndata.AnnData(rng.poisson(rate).astype(np.float32), data.obs.assign(x=x), obsm=data.obsm)
+    sm.tl.trends(data, "x", n_jobs=1)
+    padj = sm.get.trends(data).set_index("gene")["padj"]
+    assert padj["0"] < 1e-4
+    assert (padj.drop("0") < 0.05).sum() <= 2
+
+
+def test_dense_nests_in_loose_tissue_are_one_piece():
+    rng = np.random.default_rng(0)
+    nests = [rng.uniform(0, 5, (250, 2)) + 5 + 12 * corner for corner in grid(3, 3)]
+    assert not tissue_pieces(Layout.of(np.vstack([rng.uniform(0, 40, (1_600, 2)), *nests]))).any()
 
 
 def test_a_distance_goes_round_a_fold():

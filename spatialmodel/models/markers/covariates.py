@@ -18,6 +18,10 @@ _GROUPING = re.compile(
 )
 _AGE = re.compile(r"(?<![a-z])age(?![a-z])")
 _MOST_NUMBERED_LABELS = 10
+#: With more distinct values than this for each donor, a factor leaves next to nothing to test on.
+_MOST_LEVELS_A_DONOR = 0.75
+#: How sheets spell a missing value, in lower case.
+UNKNOWN = ["", "na", "n/a", "nan", "unknown", "?"]
 
 
 def words(column: str) -> str:
@@ -59,12 +63,29 @@ def sample_covariates(
             raise InputError(f"The covariate {column!r} varies within a donor and condition.")
         values = pd.Categorical.from_codes(by_sample.first().fillna(-1).astype(int), labels.categories)
         is_numeric = pd.api.types.is_any_real_numeric_dtype(tissue.obs(column))
-        if not is_numeric:
-            require_no_stray_text(column, values, donors)
-        numbers = as_numbers(values)
-        is_quantity = is_numeric and not _are_labels(column, numbers, donors)
+        numbers = as_numbers(values) if is_numeric else _spelt_quantity(column, values, donors)
+        is_quantity = numbers is not None and not _are_labels(column, numbers, donors)
         covariates[column] = numbers if is_quantity else values
     return covariates
+
+
+def _spelt_quantity(column: str, values: pd.Categorical, donors: pd.Series) -> np.ndarray | None:
+    """The numbers that a column of labels spells, if they are too many for a factor."""
+    is_unknown = values.categories.str.strip().str.lower().isin(UNKNOWN)
+    known = _without_unit(values.remove_categories(values.categories[is_unknown]))
+    require_no_stray_text(column, known, donors)
+    numbers = as_numbers(known)
+    n_donors = donors[known.notna()].nunique()
+    most = min(n_donors / 2, _MOST_NUMBERED_LABELS) if is_age(column) else _MOST_LEVELS_A_DONOR * n_donors
+    are_numbers = np.array_equal(np.isnan(numbers), known.isna())
+    return numbers if are_numbers and len(known.categories) > most else None
+
+
+def _without_unit(labels: pd.Categorical) -> pd.Categorical:
+    """Drop what follows the number, if it is the same in every label, as in "45 years"."""
+    parts = labels.categories.str.extract(r"^([\d.]+)(\D+)$")
+    has_unit = parts[1].notna().all() and parts[1].nunique() == 1
+    return labels.rename_categories(parts[0].tolist()) if has_unit else labels
 
 
 def require_no_stray_text(column: str, values: pd.Categorical, donors: pd.Series) -> None:
@@ -96,5 +117,7 @@ def _are_labels(column: str, numbers: np.ndarray, donors: pd.Series) -> bool:
         return False
     is_named_so = bool(_GROUPING.search(words(column)))
     are_few = len(distinct) <= min(len(by_donor) / 2, _MOST_NUMBERED_LABELS)
-    are_counted = distinct[0] in (0, 1) and np.ptp(distinct) < len(distinct) <= 0.75 * len(by_donor)
+    are_counted = distinct[0] in (0, 1) and np.ptp(distinct) < len(distinct) <= _MOST_LEVELS_A_DONOR * len(
+        by_donor
+    )
     return bool(is_named_so or are_few or are_counted)

@@ -1,15 +1,17 @@
 """Tells one donor who was seen twice from two who share a number, by what `obs` says of them."""
 
 import re
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from ...core.errors import InputError, listing
 from ...core.tissue import Tissue
 from ...core.tissue_genes import unique_names
-from .covariates import is_age, words
+from .covariates import UNKNOWN, is_age, words
 
 _FIXED_TRAIT = re.compile(
     r"(?<![a-z])(sex|gender|(fe)?male|genotype|strain|species|ethnicity|race|ancestry|dob|birth\w*)(?![a-z])"
@@ -19,6 +21,8 @@ _OF_SAMPLE = re.compile(r"(?<![a-z])(tumou?r|lesion|clone|somatic|block|slide|se
 _SEXES = [{"f", "m"}, {"w", "m"}, {"female", "male"}]
 #: A second biopsy, or a matched control, is seldom further off than this.
 _MOST_AGEING = 5
+#: Beyond that, the donors' ages must correlate between conditions with a p-value below this.
+_CHANCE = 0.05
 
 
 class Individuals(NamedTuple):
@@ -89,7 +93,7 @@ def _comparable(column: str, values: pd.Series) -> np.ndarray:
     if is_age(column):
         return text.str.extract(r"(\d+\.?\d*)")[0].to_numpy(float, na_value=np.nan)
     text = text.replace({"female": "f", "male": "m"})
-    is_unknown = values.isna() | text.isin(["", "na", "n/a", "nan", "unknown", "?"])
+    is_unknown = values.isna() | text.isin(UNKNOWN)
     return np.where(is_unknown, np.nan, pd.factorize(text)[0])
 
 
@@ -97,7 +101,30 @@ def _differences(traits: pd.DataFrame) -> dict[str, np.ndarray]:
     """For each trait, the donors that have two values of it which one person cannot have."""
     gaps = traits.groupby("donor").max() - traits.groupby("donor").min()
     is_beyond = gaps > [_MOST_AGEING if is_age(column) else 0 for column in gaps]
-    return {column: gaps.index[own].to_numpy() for column, own in is_beyond.items() if own.any()}
+    return {
+        column: gaps.index[own].to_numpy()
+        for column, own in is_beyond.items()
+        if own.any() and not (is_age(column) and _is_follow_up(traits[column]))
+    }
+
+
+def _is_follow_up(ages: pd.Series) -> bool:
+    """Whether the ages, by condition and donor, are those of people who were seen again years later."""
+    visits = ages.groupby(["donor", "condition"])
+    if (visits.max() - visits.min() > _MOST_AGEING).any():
+        return False
+    table = visits.mean().unstack()
+    return all(_age_together(table[list(pair)].dropna().to_numpy()) for pair in combinations(table, 2))
+
+
+def _age_together(ages: np.ndarray) -> bool:
+    """Given donors × two conditions: all are older in the same one, and the older ones stay older."""
+    gaps = ages[:, 1] - ages[:, 0]
+    if (np.abs(gaps) <= _MOST_AGEING).all():
+        return True
+    if gaps.min() < 0 < gaps.max() or not np.ptp(ages, axis=0).all():
+        return False
+    return bool(stats.pearsonr(*ages.T, alternative="greater").pvalue < _CHANCE)
 
 
 def _described(differing: dict[str, np.ndarray], donors: pd.Categorical) -> str:
