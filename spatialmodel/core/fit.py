@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,11 +9,11 @@ from typing import Any
 
 import xarray as xr
 
-from . import slots
+from ..data.tissue import Tissue
+from ..results import slots
 from .errors import InputError
 from .interfaces import Inference, Model
-from .staging import staged
-from .tissue import Tissue
+from .staging import duplicate, staged
 
 _MARK = "spatialmodel_fit"
 
@@ -45,6 +44,11 @@ class Fit:
         """The model's results, by location, gene and its own dimensions."""
         return self["estimates"]
 
+    @property
+    def inputs(self) -> xr.Dataset | None:
+        """The columns that the model read, by which a stored result notices that it is stale."""
+        return self["inputs"] if "inputs" in self.tree.children else None
+
     def learnt(self, profile: str) -> xr.Dataset | None:
         """What one of the model's profiles learnt, if anything."""
         return self[f"learnt/{profile}"] if f"/learnt/{profile}" in self.tree.groups else None
@@ -68,7 +72,7 @@ class Fit:
         A fit's `graph` group, if it has one, goes to `obsp["{key}_connectivities"]`.
         """
         tissue = Tissue.of(data, table_key=table_key)
-        slots.write(tissue, key, self.estimates, self.settings)
+        slots.write(tissue, key, self.estimates, self.settings, self.inputs)
         if "graph" in self.tree.children:
             slots.write_graph(tissue, key, self["graph"])
         self.settings["key"] = key
@@ -84,7 +88,7 @@ class Fit:
             tree.to_zarr(temporary, mode="w", consolidated=False, zarr_format=3, write_empty_chunks=True)
             for entry in path.glob("*"):
                 if entry.name != "zarr.json" and not (entry / "zarr.json").exists():  # The user's own.
-                    (shutil.copytree if entry.is_dir() else shutil.copy2)(entry, temporary / entry.name)
+                    duplicate(entry, temporary / entry.name)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Fit":

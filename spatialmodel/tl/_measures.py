@@ -10,11 +10,12 @@ from ..core import fitting
 from ..core.errors import InputError, listing
 from ..core.fit import Fit
 from ..core.runtime import Seed
-from ..core.slots import require_key
-from ..core.tissue import Tissue
-from ..display.labels import tissue_of
-from ..models.markers.groups import MAX_LEVELS, as_list, read_labels
+from ..data.labels import MAX_LEVELS, as_list, read_labels
+from ..data.tissue import Tissue
 from ..models.measures import BorderDistance, Signature, TissueAxis
+from ..models.measures.axis import reverse
+from ..results.inheritance import inherited
+from ..results.slots import require_key
 
 
 def distance(
@@ -33,6 +34,9 @@ def distance(
 
     The border runs midway between neighbours on either side. The tissue's own edge, a hole, and a patch
     without labels are no border. The way is straight over cracks and small holes, and goes round wider gaps.
+
+    `transfer` measures from the other table's own labels, and takes only the unit from this fit. A table
+    that lacks the labels or their border gets missing values and a note.
 
     Parameters
     ----------
@@ -69,11 +73,8 @@ def distance(
     [-15.0, -5.0, 5.0, 15.0]
     """
     model = BorderDistance([str(name) for name in as_list(to)], groupby, min_island, graph_key)
-    tissue = tissue_of(data, groupby, table_key, section_key)
-    require_key(key_added, tissue.table)
-    fit = fitting.fit(tissue, model, n_jobs=n_jobs)
-    fit.annotate(tissue, key_added)
-    return fit
+    tissue = Tissue.of(data, table_key=table_key, section_key=section_key)
+    return fitting.fit_into(tissue, key_added, model, n_jobs=n_jobs)
 
 
 def axis(
@@ -95,6 +96,10 @@ def axis(
 
     The axis is the first diffusion component of the expression, after averaging over neighbours. The
     amount of averaging is that at which a curve along the axis explains the most variation.
+
+    `transfer` places another table on this axis, with its components, pooling and direction. A value is then
+    the rank that the location would have had in this table. With `centre_sections`, each new section loses
+    its own mean. The status stays this fit's, and the explained shares are the other table's.
 
     Parameters
     ----------
@@ -135,13 +140,12 @@ def axis(
     ['domain 1', 'domain 2', 'domain 3']
     """
     model = TissueAxis(pooling, use_rep, centre_sections, graph_key)
-    tissue = _with_counts(data, table_key, layer, section_key)
+    tissue = inherited(Tissue.of(data, table_key=table_key, layer=layer, section_key=section_key), ())
     require_key(key_added, tissue.table)
     first = None if start is None else _marked(tissue, start)
     fit = fitting.fit(tissue, model, n_jobs=n_jobs, rng=rng)
-    value = fit.estimates["value"]
-    if first is not None and value[first].mean() > 0.5:
-        fit.tree["estimates/value"] = 1 - value
+    if first is not None and fit.estimates["value"][first].mean() > 0.5:
+        reverse(fit)
     fit.annotate(tissue, key_added)
     return fit
 
@@ -164,6 +168,9 @@ def signature(
 
     Both are averaged over neighbours, as far as cross-validation allows. The ratio does not follow depth.
     It is 1 at the table's average level, and 2 at twice that.
+
+    `transfer` scores another table with this fit's gene weights, controls, pooling and dispersion, so 1 is
+    still this table's average. Genes that the other table did not measure are left out of both counts.
 
     Parameters
     ----------
@@ -192,16 +199,8 @@ def signature(
     'domain 3'
     """
     model = Signature(_gene_sets(genes, sets, key_added), pooling, graph_key)
-    tissue = _with_counts(data, table_key, layer, section_key)
-    require_key(key_added, tissue.table)
-    fit = fitting.fit(tissue, model, n_jobs=n_jobs, rng=rng)
-    fit.annotate(tissue, key_added)
-    return fit
-
-
-def _with_counts(data: Any, table_key: str | None, layer: str | None, section_key: str | None) -> Tissue:
-    section_key = tissue_of(data, "domain", table_key, section_key).section_key
-    return Tissue.of(data, table_key=table_key, layer=layer, section_key=section_key)
+    tissue = inherited(Tissue.of(data, table_key=table_key, layer=layer, section_key=section_key), ())
+    return fitting.fit_into(tissue, key_added, model, n_jobs=n_jobs, rng=rng)
 
 
 def _marked(tissue: Tissue, start: tuple[str, str]) -> np.ndarray:
@@ -219,7 +218,7 @@ def _marked(tissue: Tissue, start: tuple[str, str]) -> np.ndarray:
 
 
 def _gene_sets(genes: Any, sets: str | Sequence[str] | None, key: str) -> dict[str, list[str]]:
-    from ..io.gmt import read_gmt
+    from ..io.text.gmt import read_gmt
 
     if isinstance(genes, str | os.PathLike):
         genes = read_gmt(genes)

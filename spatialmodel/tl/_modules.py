@@ -9,18 +9,19 @@ from ..core import fitting
 from ..core.errors import InputError, require_choice
 from ..core.fit import Fit
 from ..core.interfaces import Inference
+from ..core.presets import resolve_preset
 from ..core.registry import resolve
 from ..core.runtime import Seed
-from ..core.slots import require_key
-from ..core.tissue import Tissue
-from ..models.modules import Kernel, LoadingPrior, SpatialFactorization
+from ..data.tissue import Tissue
+from ..models.modules import Kernel, LoadingPrior, ModuleDefaults, SpatialFactorization
+from ..models.modules.defaults import PRESETS
 from ..models.modules.prediction import predict
 
 
 def modules(
     data: Any,
     n_modules: int | Literal["auto"] = "auto",
-    preset: str | None = None,
+    preset: ModuleDefaults | str | None = None,
     genes: Iterable[str] | None = None,
     kernel: Kernel | str = "squared_exponential",
     prior: LoadingPrior | str | None = None,
@@ -52,9 +53,10 @@ def modules(
     n_modules
         `"auto"` finds the number. A number is an upper limit: unsupported modules are left out.
     preset
-        `"stmodule"` for the published preprocessing and model.
+        `"stmodule"` for the published preprocessing and model, or a `ModuleDefaults` with other constants.
     genes
-        The genes to use. By default they are the `n_variable` most spatially variable.
+        The genes to use. By default they are the `n_variable` most spatially variable, and with
+        `"stmodule"` the highly variable genes of Seurat's vst.
     kernel
         `"squared_exponential"`, `"matern"`, `"periodic"`, or any `Kernel`.
     prior
@@ -112,10 +114,7 @@ def modules(
         donor=donor,
     )
     tissue = Tissue.of(data, table_key=table_key, layer=layer, section_key=section_key)
-    require_key(key_added, tissue.table)
-    fit = fitting.fit(tissue, model, inference, n_jobs=n_jobs, client=client, rng=rng)
-    fit.annotate(tissue, key_added)
-    return fit
+    return fitting.fit_into(tissue, key_added, model, inference, n_jobs=n_jobs, client=client, rng=rng)
 
 
 def predict_modules(fit: Fit, coordinates: ArrayLike, section: str | None = None) -> xr.Dataset:
@@ -161,4 +160,5 @@ def predict_modules(fit: Fit, coordinates: ArrayLike, section: str | None = None
     kernel = (
         fit.model.kernel if isinstance(fit.model, SpatialFactorization) else fit.settings["model"]["kernel"]
     )
-    return predict(factors, names.index(section), points, resolve(kernel, Kernel))
+    defaults = resolve_preset(fit.settings["model"].get("preset"), PRESETS)
+    return predict(factors, names.index(section), points, resolve(kernel, Kernel), defaults)

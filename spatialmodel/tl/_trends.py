@@ -2,8 +2,7 @@ from typing import Any
 
 from ..core import fitting
 from ..core.fit import Fit
-from ..core.slots import require_key
-from ..core.tissue import Tissue
+from ..data.tissue import Tissue
 from ..models.markers import TrendGLM
 
 
@@ -26,6 +25,10 @@ def trends(
     Raw counts are negative binomial, with a baseline for each section and separate piece of tissue. A
     straight line and bumps of several widths each get a score test with the spatial errors of `markers`, and
     Simes' rule joins them. The curve is a kernel smooth, whose width each gene chooses by cross-validation.
+
+    `transfer` tests another table's own counts along its own column of that name, and takes only the bins
+    and the settings from this fit. Values beyond this table's range join the first or the last bin. Where
+    the column has fewer than three levels, genes get the status `confounded`.
 
     Parameters
     ----------
@@ -58,8 +61,5 @@ def trends(
     ['gene', 'pvalue', 'padj']
     """
     tissue = Tissue.of(data, table_key=table_key, layer=layer, section_key=section_key)
-    require_key(key_added, tissue.table)
     model = TrendGLM(along, size_factors, fitted, graph_key)
-    fit = fitting.fit(tissue, model, n_jobs=n_jobs, client=client)
-    fit.annotate(tissue, key_added)
-    return fit
+    return fitting.fit_into(tissue, key_added, model, n_jobs=n_jobs, client=client)

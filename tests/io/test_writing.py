@@ -20,7 +20,7 @@ from spatialdata._io.format import SpatialDataContainerFormatV01
 
 import spatialmodel as sm
 from spatialmodel.core import staging
-from spatialmodel.io.stores import quiet_libraries
+from spatialmodel.io.stores.opening import quiet_libraries
 
 FAILURES = [OSError(errno.ENOSPC, "No space left on device"), KeyboardInterrupt()]
 STEPS = [
@@ -291,7 +291,7 @@ FULL_DISK = """
 import resource, signal, sys
 import anndata, numpy
 from spatialmodel import InputError
-from spatialmodel.io.writing import write
+from spatialmodel.io.stores.writing import write
 
 signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
 for limit in (1_000, 100_000, 800_000):

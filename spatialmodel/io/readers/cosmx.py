@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,23 +11,22 @@ import numpy as np
 import pandas as pd
 
 from ...core.errors import InputError
-from ...core.tissue_axes import SLIDE_AXES, find_axes
+from ...data.axes import SLIDE_AXES, find_axes
+from ...results.notes import tell
 from ...spatial.units import cosmx_pixel
-from ..count_text import read_count_text
 from ..files import PathLike
-from ..locations import read_locations
 from ..reader import Reader
-from ..samples import Sample, samples_at
-from ..text import TextTable, read_table
+from ..samples import TABLE, Sample, samples_at
+from ..text.counts import read_count_text
+from ..text.delimited import TextTable, read_table
+from ..text.locations import read_locations
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
 
-_COUNTS = [r"exprMat(_file)?\.(csv|tsv|txt)"]
+_COUNTS = [rf"exprMat(_file)?{TABLE}"]
 _PIXELS = (0.1, 0.2)  # µm: the sizes of all instruments lie between
-
-logger = logging.getLogger("spatialmodel")
 
 
 @dataclass(frozen=True)
@@ -49,7 +47,7 @@ class CosMx(Reader):
 
     def read(self, path: Path) -> AnnData:
         sample = Sample.of(path, _COUNTS)
-        cells = self.locations or sample.require("metadata_file.csv", r"metadata(_file)?\.(csv|tsv|txt)")
+        cells = self.locations or sample.require("metadata_file.csv", rf"metadata(_file)?{TABLE}")
         places = read_locations(cells)
         text = read_count_text(path, places)
         numbers = text.others.find("cell_ID")
@@ -75,12 +73,12 @@ class CosMx(Reader):
 
 def _pixel(table: AnnData, sample: Sample) -> float | None:
     """The micrometres in a pixel, which differ between the first instruments."""
-    file = sample.find(r"fov_positions(_file)?\.(csv|tsv|txt)")
+    file = sample.find(rf"fov_positions(_file)?{TABLE}")
     if file is not None and (pixel := _from_fields(read_table(file), table)):
         return pixel
     if scale := cosmx_pixel(table.obs, np.asarray(table.obsm["spatial"])):
         return scale.microns
-    logger.warning(
+    tell(
         "The CosMx files do not give the size of a pixel, so lengths are in pixels. For micrometres, set "
         "uns['microns_per_unit'] to the size in your run's ReadMe: 0.12028, or 0.168 or 0.18 for a prototype."
     )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,10 +10,11 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from ...core.errors import InputError, listing
-from ...core.tissue import Tissue
-from ...core.tissue_elements import Picture
-from ..files import PathLike, read_json, reading
-from ..frames import (
+from ...data.elements import Picture
+from ...data.tissue import Tissue
+from ...results.notes import tell
+from ..files import SMALL_JSON_BYTES, PathLike, read_json, reading
+from ..images.frames import (
     INSTRUMENT_KEY,
     XENIUM_PIXEL,
     is_instruments_image,
@@ -24,11 +24,11 @@ from ..frames import (
     read_alignment,
     scaling,
 )
-from ..images import read_image
-from ..locations import read_locations
+from ..images.reading import read_image
 from ..matrices import MATRIX_NAMES, matrices_at, read_matrix
 from ..reader import Reader
 from ..samples import Sample
+from ..text.locations import read_locations
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -39,7 +39,6 @@ _CELLS = (r"cells\.parquet", r"cells\.csv")
 # 10x calls an image unaligned although its matrix lies beside it.
 _HE_IMAGE = (r"h_?e(_image)?\.ome\.tiff?", r"h_?e_unaligned_image\.ome\.tiff?")
 _SMALL_FILE = 2**12
-_SMALL_JSON = 2**22
 
 
 @dataclass(frozen=True)
@@ -90,9 +89,7 @@ class Xenium(Reader):
             return Picture("image", read_image(image), table.uns[INSTRUMENT_KEY] @ read_alignment(alignment))
         if self.image is not None:
             return placed_by_size(Tissue.of(table), image, read_image(image))
-        logging.getLogger("spatialmodel").warning(
-            "%s was left out, since nothing says where it lies. Give alignment (--alignment).", image
-        )
+        tell(f"{image} was left out, since nothing says where it lies. Give alignment (--alignment).")
         return None
 
 
@@ -100,7 +97,7 @@ def _pixel_size(sample: Sample) -> float:
     if (run := sample.find(r"experiment\.xenium")) is None:
         return XENIUM_PIXEL
     with reading(run, "a Xenium run's description"):
-        return float(read_json(run, max_bytes=_SMALL_JSON).get("pixel_size", XENIUM_PIXEL))
+        return float(read_json(run, max_bytes=SMALL_JSON_BYTES).get("pixel_size", XENIUM_PIXEL))
 
 
 def _find_image(sample: Sample) -> Path | None:

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ...core.slots import as_categorical, categorical
-from ...core.tissue_genes import unique_names
+from ...data.genes import unique_names
+from ...results.slots import as_categorical, categorical
 from .tree import with_present_names
 from .zones import CONFIDENT
 
@@ -38,6 +38,8 @@ def regrouped(estimates: xr.Dataset, new_names: Mapping[str, str]) -> xr.Dataset
     estimates = as_labelled(estimates)
     labels = renamed(as_categorical(estimates["value"]), new_names)
     estimates = estimates.assign(value=categorical("location", labels.codes, labels.categories))
+    if "domain" not in estimates.dims:
+        return estimates
     names = np.array([new_names.get(name, name) for name in estimates["domain"].to_numpy()], object)
     return with_present_names(_regrouped_domains(estimates, names, _fitted_labels(estimates)))
 

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ...core.counts import Counts
 from ...core.errors import InputError
 from ...core.interfaces import DataProfile, View
 from ...core.limits import MAX_DOMAINS
 from ...core.runtime import Runtime
-from ...core.tissue import Tissue
+from ...data.counts import Counts
+from ...data.tissue import Tissue
 from ...profiles.image import Image
 from ...spatial.units import length_factors
 
@@ -45,7 +45,7 @@ class GivenLabels(DataProfile):
     def extract(self, tissue: Tissue, runtime: Runtime, learnt: xr.Dataset | None = None) -> View[Any]:
         if learnt is not None:
             return View(None, learnt)
-        given = pd.Categorical(tissue.obs(self.column)).remove_unused_categories()
+        given = tissue.labels(self.column).remove_unused_categories()
         # A gap turns whole numbers into floats.
         names = [
             str(int(name) if isinstance(name, float) and name.is_integer() else name).strip()

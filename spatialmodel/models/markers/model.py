@@ -1,7 +1,7 @@
-"""Tests every gene in every group by a negative-binomial regression."""
+"""Tests every gene for differential expression in every group, by a negative-binomial regression."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
@@ -12,10 +12,11 @@ import scipy.sparse as sp
 import xarray as xr
 
 from ...core.errors import listing, require_choice
+from ...core.fit import Fit
 from ...core.interfaces import DataProfile, Model, View
 from ...core.limits import require_memory
 from ...core.runtime import Runtime, each
-from ...core.tissue import Tissue
+from ...data.tissue import Tissue
 from ...inference.reference import Solver
 from ...profiles.geospatial import Geospatial
 from ...spatial.fragments import tissue_pieces
@@ -28,9 +29,10 @@ from .genes import Comparison, Fits, Shared, fit_block
 from .groups import Contrast, Grouping, Groups
 from .origin import CutAway, Examined, LabelOrigin
 from .regression import Regression
+from .sections import combine_sections
 from .size_factors import Sized, SizedCounts
 from .statistics import independent_tests, kept_after_fitting, spatial_tests
-from .support import Partition, support
+from .support import Partition, both_morans
 from .table import Status, tested
 
 _NULLS = {
@@ -76,6 +78,7 @@ class NegativeBinomialGLM(Model):
     result_kind: ClassVar[str] = "markers"
     default_inference: ClassVar[Any] = "maximum_likelihood"
     default_key: ClassVar[str] = "markers"
+    learns_from_sample: ClassVar[bool] = False
 
     groupby: str = "domain"
     errors: str = "spatial"
@@ -91,6 +94,10 @@ class NegativeBinomialGLM(Model):
     def __post_init__(self) -> None:
         require_choice("errors", self.errors, ("spatial", "independent"))
         require_choice("labels", self.labels, ("auto", "fitted", "given"))
+
+    @property
+    def builds_on(self) -> Sequence[str]:
+        return [self.groupby]
 
     def profiles(self) -> Mapping[str, DataProfile]:
         return {
@@ -182,6 +189,9 @@ class NegativeBinomialGLM(Model):
         estimates["n_outside"] = "contrast", [comparison.n_outside for comparison in comparisons]
         return {"estimates": estimates}
 
+    def combine(self, parts: Iterable[Fit], sample: Fit | None) -> xr.Dataset:
+        return combine_sections(part.estimates for part in parts)
+
 
 def _tests(fits: Fits, problem: Problem) -> tuple[str, Fits]:
     """The key of the null hypothesis in `_NULLS`, and the tests of it."""
@@ -191,7 +201,7 @@ def _tests(fits: Fits, problem: Problem) -> tuple[str, Fits]:
         return "independent", independent_tests(fits)
     if shared.partition is None:
         return "given", spatial_tests(fits, 1.0)
-    found = support(fits, shared.partition, counts, shared.sizes, problem.grouping.ties)
+    found = both_morans(fits, shared.partition, counts, shared.sizes, problem.grouping.ties).support()
     if found.is_lacking:
         problem.note(
             "Neighbouring locations are no more alike than distant ones, so the groups seem to have been "

@@ -1,4 +1,4 @@
-"""Raw counts with a size factor for each location."""
+"""Raw counts with a size factor, or relative library size, for each location."""
 
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
@@ -8,13 +8,14 @@ import pandas as pd
 import scipy.sparse as sp
 import xarray as xr
 
-from ...core.counts import Counts
 from ...core.errors import InputError, listing
 from ...core.interfaces import DataProfile, View
-from ...core.library_sizes import PANEL_GENES, numbers, recorded_total, uncut
 from ...core.runtime import Runtime
-from ...core.tissue import Tissue
-from ...core.tissue_genes import WHOLE_TRANSCRIPTOME
+from ...data.counts import Counts
+from ...data.genes import WHOLE_TRANSCRIPTOME
+from ...data.library_sizes import PANEL_GENES, numbers, recorded_total, uncut
+from ...data.reads import record_read
+from ...data.tissue import Tissue
 from .table import Status
 
 METHODS = ("total", "upper_quartile", "median_ratio")
@@ -26,7 +27,7 @@ class Sized(NamedTuple):
     counts: Counts
     genes: pd.Index
     sizes: np.ndarray
-    #: The size factors before they were scaled.
+    #: The size factors before they were scaled: by default, the library sizes.
     depth: np.ndarray
     #: Each location's section; sections × columns, what each measured; and which columns are genes.
     sections: np.ndarray
@@ -92,7 +93,9 @@ class SizedCounts(DataProfile):
                     f"The size factors in obs[{column!r}] must be positive and finite. "
                     f"They are not at {listing(tissue.locations[bad])}."
                 )
-            if column != self.size_factors:
+            if column == self.size_factors:
+                record_read("obs", column)
+            else:
                 runtime.note(f"The table was cut to some genes, so each location's depth is obs[{column!r}].")
         elif self.size_factors == "total":
             sizes = all_genes.margins.location_totals

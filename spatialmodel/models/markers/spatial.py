@@ -6,23 +6,72 @@ No patch crosses a group's border, so the groups' own differences stay out of it
 predicts a spectrum and a p-value for every contrast; the p-values are averaged by posterior probability.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.interpolate import PchipInterpolator
 from scipy.special import ndtri_exp
 
 from ...core.runtime import each
 from .defaults import DEFAULTS
+from .design import crossed
 from .patches import Patches
 from .regression import Regression
 from .solver import Solution
 from .spectrum import band_sums, log_tails
 
-#: The p-value is worked out at this many standard errors too, which is near the end of the 95% interval.
-_NEAR_CRITICAL = 2.1
+_COVARIANCE = DEFAULTS.covariance
+#: Tables that are to be combined share these length scales, and number their bands by octave of size.
+_LADDER = _COVARIANCE.finest * 2.0 ** np.arange(12)
+N_OCTAVES = 32
+
+
+class Candidates(NamedTuple):
+    """By candidate, as multiples of the nugget: spectrum, each contrast's variance, the field's variance."""
+
+    spectra: np.ndarray
+    variances: np.ndarray
+    amplitude: np.ndarray
+    log_prior: np.ndarray
+
+    @classmethod
+    def of(cls, spectra: np.ndarray, variances: np.ndarray) -> "Candidates":
+        """Take the spectrum and the variances of a unit field of each length scale."""
+        peaks, log_prior = _candidates()
+        amplitudes = peaks / np.maximum(np.max(spectra, axis=1), 1e-3)
+        return cls(1 + amplitudes @ spectra, amplitudes @ variances, amplitudes.sum(axis=1), log_prior)
+
+
+class Ladder(NamedTuple):
+    """What unit fields of fixed length scales give, from which several tables' `Candidates` follow."""
+
+    #: Scales × octaves: the sum of the patches' responses. And each octave's number of patches.
+    responses: np.ndarray
+    n_patches: np.ndarray
+    #: Scales × contrasts.
+    variances: np.ndarray
+    #: The smallest patch and the largest section, which set the candidates' scales.
+    leaf_size: int
+    radius: float
+
+    @property
+    def octaves(self) -> np.ndarray:
+        """Those that are bands of the spectrum."""
+        return np.flatnonzero(self.n_patches) if self.n_patches.any() else np.zeros(1, int)
+
+    @property
+    def spectra(self) -> np.ndarray:
+        return (self.responses / np.maximum(self.n_patches, 1))[:, self.octaves]
+
+    def candidates(self) -> Candidates:
+        """Interpolate to the scales that one table of all the sections would have had."""
+        scales = np.log(_length_scales(self.leaf_size, self.radius).clip(_LADDER[0], _LADDER[-1]))
+        # Both follow power laws. A high root straightens those nearly as a logarithm does, and bears zeros.
+        roots = (PchipInterpolator(np.log(_LADDER), own ** (1 / 8)) for own in (self.spectra, self.variances))
+        return Candidates.of(*(root(scales) ** 8 for root in roots))
 
 
 class Geometry(NamedTuple):
@@ -39,11 +88,9 @@ class Geometry(NamedTuple):
     #: Each patch's number of locations and band.
     n_locations: np.ndarray
     band: np.ndarray
-    #: By candidate, as multiples of the nugget: spectrum, each contrast's variance, the field's variance.
-    spectra: np.ndarray
-    variances: np.ndarray
-    amplitude: np.ndarray
-    log_prior: np.ndarray
+    candidates: Candidates
+    #: Only for a table that is to be combined with others.
+    ladder: Ladder | None
 
 
 class SpatialErrors(NamedTuple):
@@ -94,40 +141,41 @@ def geometry(
     regression: Regression,
     sizes: np.ndarray,
     influences: Iterable[np.ndarray],
+    *,
+    with_ladder: bool = False,
 ) -> Geometry:
     """Work out what each candidate predicts. `points` are in pitches; `ties`, in [0, 1), break symmetries."""
-    n_groups = groups.max() + 1
-    roots, root = np.unique(sections.astype(np.int64) * n_groups + groups, return_inverse=True)
-    section = roots // n_groups
+    root, section = crossed(sections, groups)
     leaf_size = np.maximum(1, np.bincount(sections) // DEFAULTS.max_patches)
     weights = precision_weights(sizes)
-    patches = Patches.of(points, root, weights * (1 + 0.1 * ties), leaf_size[section])
+    patches = Patches.of(points, root, weights * (1 + _COVARIANCE.tie_break * ties), leaf_size[section])
     n_locations = patches.totals(np.ones(len(points)))
     totals = np.column_stack([patches.totals(weights), *map(patches.totals, influences)])
 
-    finest = 0.7 * np.sqrt(leaf_size.min())
-    # Much longer scales hardly show within a group, and are what tells large domains apart.
-    radius = _radius(points, sections)
-    scales = np.geomspace(finest, max(0.4 * radius, min(radius, 8), 4 * finest), DEFAULTS.n_scales)
     root_pairs = np.argwhere(np.triu(section[:, None] == section, 1))
     cut = np.flatnonzero(patches.child >= 0)
     band = np.zeros(len(n_locations), np.int64)
-    band[cut] = np.unique(np.floor(np.log2(n_locations[cut] + 0.5)), return_inverse=True)[1]
-    spectra = []
-    variances = []
-    for within, between in each(lambda scale: patches.kernel_sums(totals, scale, root_pairs), scales):
-        response = _response(cut, patches.child[cut], within[:, 0], totals[:, 0], n_locations)
-        spectra.append(
-            np.bincount(band[cut], response, 1) / np.maximum(np.bincount(band[cut], minlength=1), 1)
-        )
-        variances.append(np.maximum(within[: len(roots), 1:].sum(axis=0) + 2 * between[:, 1:].sum(axis=0), 0))
+    octave = np.log2(n_locations[cut] + 0.5).astype(int)
+    band[cut] = np.unique(octave, return_inverse=True)[1]
 
-    peaks, log_prior = _candidates()
-    amplitudes = peaks / np.maximum(np.max(spectra, axis=1), 1e-3)
+    def unit_field(scale: float) -> tuple[np.ndarray, np.ndarray]:
+        within, between = patches.kernel_sums(totals, scale, root_pairs)
+        response = _response(cut, patches.child[cut], within[:, 0], totals[:, 0], n_locations)
+        variance = within[: len(section), 1:].sum(axis=0) + 2 * between[:, 1:].sum(axis=0)
+        return np.bincount(octave, response, N_OCTAVES), np.maximum(variance, 0)
+
+    def at(scales: np.ndarray) -> Ladder:
+        responses, variances = map(np.array, zip(*each(unit_field, scales), strict=True))
+        return Ladder(responses, np.bincount(octave, minlength=N_OCTAVES), variances, smallest, radius)
+
+    smallest = int(leaf_size.min())
+    radius = _radius(points, sections)
+    own = at(_length_scales(smallest, radius))
+    ladder = at(_LADDER) if with_ladder else None
     leaf_rows = regression.rows_of(patches.leaf, len(n_locations))
-    predicted = 1 + amplitudes @ spectra, amplitudes @ variances, amplitudes.sum(axis=1), log_prior
+    candidates = Candidates.of(own.spectra, own.variances)
     return Geometry(
-        patches, root, regression, regression.cell, sizes, leaf_rows, n_locations, band, *predicted
+        patches, root, regression, regression.cell, sizes, leaf_rows, n_locations, band, candidates, ladder
     )
 
 
@@ -136,26 +184,12 @@ def precision_weights(sizes: np.ndarray) -> np.ndarray:
     return np.sqrt(sizes)
 
 
-def spatial_errors(
-    counts: sp.csc_array,
-    full: Solution,
-    effect: np.ndarray,
-    variance: np.ndarray,
-    shape: Geometry,
-    coverage: np.ndarray,
-    parts: Sequence[float],
-    *,
-    intervals: bool = True,
-) -> SpatialErrors:
-    """Take the fit of `shape.regression`, and the effects with their independent variances.
-
-    `coverage` is each gene's share of the locations that lie in sections where it is seen: only their fields
-    average out. The p-value is exact at these `parts` of the effect and, with `intervals`, near 0.05.
-    """
+def spectrum_sums(counts: sp.csc_array, full: Solution, shape: Geometry) -> np.ndarray:
+    """Genes × 3 × bands: the `band_sums` of the residuals of `full`, the fit of `shape.regression`."""
     rows = shape.leaf_rows
     patches = shape.patches
     regression = shape.regression
-    sums = np.zeros((3, counts.shape[1], shape.spectra.shape[1]))
+    sums = np.zeros((3, counts.shape[1], shape.candidates.spectra.shape[1]))
     band_sums(
         (counts.indptr, counts.indices, counts.data),
         (rows.indptr, rows.indices, rows.data),
@@ -164,30 +198,57 @@ def spatial_errors(
         (full.coefficients, full.dispersion),
         sums,
     )
-    squares, first, second = sums + 1e-150
+    return sums.swapaxes(0, 1)
+
+
+def spatial_errors(
+    sums: np.ndarray,
+    effect: np.ndarray,
+    variance: np.ndarray,
+    shape: Candidates,
+    coverage: np.ndarray,
+    *,
+    fitted: bool,
+    intervals: bool = True,
+) -> SpatialErrors:
+    """Take the genes' `spectrum_sums`, and the effects with their independent variances.
+
+    `coverage` is each gene's share of the locations that lie in sections where it is seen: only their fields
+    average out. The p-value is exact at the effect; for `fitted` labels at a part of it too; and, with
+    `intervals`, near 0.05.
+    """
+    squares, first, second = sums.swapaxes(0, 1) + 1e-150
     energy = squares / first
-    freedom = first**2 / second
+    df = first**2 / second  # Each band's degrees of freedom, by Satterthwaite's rule.
     precision = coverage * second.sum(axis=1) / first.sum(axis=1)
-    freedom /= 1 + freedom / DEFAULTS.max_band_freedom
-    total = freedom.sum(axis=1, keepdims=True)
+    df /= 1 + df / DEFAULTS.max_band_df
+    total = df.sum(axis=1, keepdims=True)
     # The nugget is integrated out under a prior that is flat in its logarithm.
-    nuggets = np.maximum((freedom * energy) @ (1 / shape.spectra.T) / np.maximum(total, 1e-9), 1e-12)
-    posterior = shape.log_prior - 0.5 * (freedom @ np.log(shape.spectra.T) + total * np.log(nuggets))
+    nuggets = np.maximum((df * energy) @ (1 / shape.spectra.T) / np.maximum(total, 1e-9), 1e-12)
+    posterior = shape.log_prior - 0.5 * (df @ np.log(shape.spectra.T) + total * np.log(nuggets))
     posterior = np.exp(posterior - posterior.max(axis=1, keepdims=True))
     posterior /= posterior.sum(axis=1, keepdims=True)
 
     field = (posterior * nuggets) @ shape.variances / precision[:, None]
     nugget = (posterior * nuggets).sum(axis=1, keepdims=True)
     nugget = np.maximum(nugget, 1 - field / variance)  # Never more certain than with independent errors.
+    parts = (_COVARIANCE.shrunk_effect, 1) if fitted else (1,)
     sizes = [part * np.abs(effect) for part in parts]
     if intervals:
-        sizes.append(_NEAR_CRITICAL * np.sqrt(nugget * variance + field))
+        sizes.append(_COVARIANCE.near_critical * np.sqrt(nugget * variance + field))
     trials = np.sort(np.stack(sizes, axis=-1))
     log_p = np.empty(trials.shape)
-    log_tails((posterior, nuggets, shape.variances), (precision, total.ravel()), trials, variance, log_p)
+    candidates = posterior, nuggets, shape.variances, _COVARIANCE.plausible
+    log_tails(candidates, (precision, total.ravel()), trials, variance, log_p)
     deviates = np.maximum.accumulate(np.maximum(-ndtri_exp(log_p), 0), axis=-1)
     smooth_share = posterior @ (shape.amplitude / (1 + shape.amplitude))
     return SpatialErrors(nugget, field, trials, deviates, smooth_share)
+
+
+def _length_scales(leaf_size: int, radius: float) -> np.ndarray:
+    finest = _COVARIANCE.finest * np.sqrt(leaf_size)
+    at_least = max(min(radius, _COVARIANCE.longest_if_small), _COVARIANCE.least_range * finest)
+    return np.geomspace(finest, max(_COVARIANCE.longest * radius, at_least), DEFAULTS.n_scales)
 
 
 def _radius(points: np.ndarray, sections: np.ndarray) -> float:
@@ -216,20 +277,20 @@ def _candidates() -> tuple[np.ndarray, np.ndarray]:
     """
     unit = np.eye(DEFAULTS.n_scales)
     index = np.arange(DEFAULTS.n_scales)
-    fine = np.geomspace(0.5, 8192, 22)
-    coarse = np.geomspace(0.5, 2048, 7)
+    fine = np.geomspace(*_COVARIANCE.peaks)
+    coarse = np.geomspace(*_COVARIANCE.paired_peaks)
     one = [peak * unit[a] for a in index for peak in fine]
     two = [
         short * unit[a] + ratio * short * unit[b]
         for b in index[1::2]
         for a in index[: b - 1 : 2]
         for short in coarse
-        for ratio in (1, 3, 9, 27, 81)
+        for ratio in _COVARIANCE.pair_ratios
     ]
     tails = [
         peak * np.where(index <= end, growth ** (index - end), 0)
         for end in index[1:]
-        for growth in (1.4, 2.0, 3.0)
+        for growth in _COVARIANCE.growths
         for peak in fine
     ]
     families = list(zip([[np.zeros(len(index))], one, two, tails], DEFAULTS.covariance_prior, strict=True))

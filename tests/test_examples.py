@@ -1,0 +1,55 @@
+"""Every public name is on the API page, and every public function has an example that gives what it shows."""
+
+import doctest
+import inspect
+import pkgutil
+import re
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pytest
+
+import spatialmodel as sm
+from spatialmodel.core import registry
+
+API_PAGE = Path(__file__).parents[1] / "docs" / "api.md"
+
+
+def public_objects(namespace):
+    """Each name in `__all__` with its object, through the public subpackages."""
+    for name in getattr(namespace, "__all__", []):
+        value = getattr(namespace, name)
+        if inspect.ismodule(value):
+            yield from public_objects(value)
+        else:
+            yield f"{namespace.__name__}.{name}", value
+
+
+PUBLIC = dict(public_objects(sm))
+# A function with two public names is tested once.
+NAMES = {value: name for name, value in PUBLIC.items() if inspect.isfunction(value)}
+FUNCTIONS = {name: function for function, name in NAMES.items()}
+
+
+def test_every_public_name_is_on_the_api_page():
+    directives = re.findall(r"^(?:\.\. auto|```\{py:)(\w+)(?:::|\}) (\S+)", API_PAGE.read_text("utf-8"), re.M)
+    listed = []
+    for kind, name in directives:
+        value = pkgutil.resolve_name(name)
+        listed += dict(public_objects(value)).values() if kind == "module" else [value]
+    assert {"spatialmodel.tl.domains", "spatialmodel.models.domains.Normal"} <= set(PUBLIC)
+    assert [name for name, value in PUBLIC.items() if value not in listed] == []
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_example(name, tmp_path, monkeypatch, request):
+    if FUNCTIONS[name].__module__ == "spatialmodel.datasets._published":
+        monkeypatch.setenv("SPATIALMODEL_DATA", str(request.getfixturevalue("shared") / "data" / "originals"))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(registry, "_by_hand", registry.Registry())
+    example = doctest.DocTestParser().get_doctest(FUNCTIONS[name].__doc__, {"sm": sm}, name, None, None)
+    runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
+    outcome = runner.run(example)
+    plt.close("all")
+    assert outcome.attempted, "Every public function needs an example."
+    assert not outcome.failed
