@@ -126,15 +126,20 @@ def _extract(
             rows &= usable
     if not rows.any():
         raise NoData("No location has data to fit: all are empty, unlabelled or outside the tissue.")
+    note_left_out(int(rows.sum()), len(rows), runtime)
     if not rows.all():
-        runtime.note(
-            f"{np.count_nonzero(~rows):,} of {len(rows):,} locations are empty, unlabelled or outside "
-            "the tissue. They were left out, and their results are missing."
-        )
         tissue = tissue.subset(rows)
     return rows, {
         name: profile.extract(tissue, runtime, learnt.get(name)) for name, profile in profiles.items()
     }
+
+
+def note_left_out(n_used: int, n_locations: int, runtime: Runtime) -> None:
+    if n_used < n_locations:
+        runtime.note(
+            f"{n_locations - n_used:,} of {n_locations:,} locations are empty, unlabelled or outside "
+            "the tissue. They were left out, and their results are missing."
+        )
 
 
 def _context(tissue: Tissue, rng: Seed, runtime: Runtime) -> dict[str, Any]:

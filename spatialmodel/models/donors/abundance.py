@@ -7,16 +7,17 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 import xarray as xr
 from scipy import stats
 
 from ...core.errors import InputError, require_choice
-from ...core.interfaces import DataProfile, Model, View
+from ...core.interfaces import DataProfile
 from ...core.runtime import Runtime
 from ...data.labels import MAX_LEVELS, labelled, read_labels
 from ...data.tissue import Tissue
 from ...profiles.geospatial import Geospatial
-from ...profiles.image import Image
+from ...profiles.image import checked_counts, class_names
 from ...results.slots import categorical
 from ...spatial.patches import summing
 from ..markers.groups import reference_code
@@ -24,7 +25,8 @@ from ..markers.table import Status
 from .between_donors import compare_levels, compare_shares
 from .comparisons import Comparison, Question, compare, explain
 from .defaults import DEFAULTS
-from .samples import Samples, fewest_locations, read_samples
+from .parts import DonorModel
+from .samples import Design, DonorProfile, Samples, fewest_locations, read_weights
 
 Measure = Literal["shares", "contacts", "levels"]
 #: What stands in the place of a slope's reference.
@@ -53,7 +55,7 @@ class Measurements(NamedTuple):
 
 
 @dataclass(frozen=True)
-class DonorMeasurements(DataProfile):
+class DonorMeasurements(DonorProfile):
     """Each donor's counts of labels, counts of contacts or mean levels, as `Measurements`."""
 
     name: ClassVar[str] = "donor_measurements"
@@ -67,52 +69,68 @@ class DonorMeasurements(DataProfile):
     graph_key: str | None = None
     batch_key: str | None = None
 
+    @property
+    def design(self) -> Design:
+        return Design(self.condition, self.donor, self.within, self.covariates, self.weights, self.batch_key)
+
     def usable(self, tissue: Tissue) -> np.ndarray:
-        columns = [self.condition, self.donor, *filter(None, [self.within])]
-        known = np.all([labelled(tissue, column) for column in columns], axis=0)
+        known = np.all([labelled(tissue, column) for column in self.design.sample_columns], axis=0)
         if self.measure == "levels":
             return known & np.isfinite(_levels(tissue, self.groupby)).any(axis=1).to_numpy()
         return known if self._counts_classes(tissue) else known & labelled(tissue, self.groupby)
 
-    def extract(
-        self, tissue: Tissue, runtime: Runtime, learnt: xr.Dataset | None = None
-    ) -> View[Measurements]:
-        samples = read_samples(
-            tissue, self.condition, self.donor, self.within, self.covariates, self.weights, self.batch_key
-        )
-        by_sample = summing(samples.member).astype(np.float64)
+    def tested(self, tissue: Tissue) -> dict[str, str]:
+        columns = {} if self.measure == "levels" or self._counts_classes(tissue) else {"labels": self.groupby}
+        if self.within is not None and self.within != self.groupby:
+            columns["within_labels"] = self.within
+        return columns
+
+    def sums(self, tissue: Tissue, row: np.ndarray, runtime: Runtime) -> xr.Dataset:
+        by_row = summing(row).astype(np.float64)
+        dims = "row", "measured"
         if self.measure == "levels":
             levels = _levels(tissue, self.groupby)
             # A module has no level in a section that measured none of its genes.
             known = np.isfinite(levels.to_numpy())
-            weighted = by_sample * samples.weights
-            n_known = weighted @ known
-            is_enough = n_known >= DEFAULTS.samples.min_size
-            means = weighted @ np.where(known, levels, 0) / np.where(is_enough, n_known, np.nan)
-            sizes = samples.table["n_locations"].to_numpy()
-            return View(Measurements(samples, means, list(levels), sizes, None))
+            weighted = by_row * read_weights(tissue, self.weights)
+            sums = {
+                "totals": (dims, weighted @ np.where(known, levels, 0)),
+                "n_known": (dims, weighted @ known),
+            }
+            return xr.Dataset(sums, {"measured": levels.columns.to_numpy(object)})
         if self._counts_classes(tissue):
-            cells = Image(self.groupby).extract(tissue, runtime).value
-            counts = by_sample @ cells.counts
-            return View(Measurements(samples, counts, list(cells.classes), counts.sum(axis=1), None))
-
-        labels = read_labels(tissue, self.groupby, MAX_LEVELS)
-        seen = summing(labels.codes).T
+            cells = checked_counts(tissue.obsm(self.groupby), f"obsm[{self.groupby!r}]", tissue.locations)
+            classes = np.array(class_names(tissue.table, self.groupby), object)
+            return xr.Dataset({"cells": (dims, by_row @ cells)}, {"measured": classes})
         if self.measure == "contacts":
             graph = Geospatial(self.graph_key).extract(tissue, runtime).value.graph
-            # A stray location inside a domain is no border with another.
-            seen = graph @ (seen * ~samples.is_stray[samples.member, None])
-        counts = ((by_sample * samples.weights) @ seen).toarray()
-        if self.measure == "contacts":  # A domain's own locations are no part of its border.
-            counts[np.arange(len(counts)), samples.table["group"].cat.codes] = 0
-        return View(Measurements(samples, counts, list(labels.categories), counts.sum(axis=1), labels))
+            pairs = (by_row * read_weights(tissue, self.weights) @ graph @ by_row.T).tocoo()
+            ends = np.column_stack([pairs.row, pairs.col])
+            return xr.Dataset({"ends": (("pair", "end"), ends), "n_pairs": ("pair", pairs.data)})
+        return xr.Dataset()
+
+    def from_sums(self, tissue: Tissue, samples: Samples, sums: xr.Dataset) -> Measurements:
+        if self.measure == "levels":
+            means = sums["totals"] / sums["n_known"].where(sums["n_known"] >= DEFAULTS.samples.min_size)
+            sizes = samples.table["n_locations"].to_numpy()
+            return Measurements(samples, means.to_numpy(), list(sums.indexes["measured"]), sizes, None)
+        if "cells" in sums:
+            if not (counts := sums["cells"].to_numpy()).any():
+                raise InputError(f"The composition {self.groupby!r} is empty: no location has a cell.")
+            return Measurements(samples, counts, list(sums.indexes["measured"]), counts.sum(axis=1), None)
+        labels = read_labels(tissue, self.groupby, MAX_LEVELS)
+        if self.measure == "contacts":
+            counts = _borders(samples, sums)
+        else:
+            counts = (summing(samples.member) * samples.weights @ summing(labels.codes).T).toarray()
+        return Measurements(samples, counts, list(labels.categories), counts.sum(axis=1), labels)
 
     def _counts_classes(self, tissue: Tissue) -> bool:
         return self.groupby in tissue.table.obsm and self.groupby not in tissue.table.obs
 
 
 @dataclass(frozen=True)
-class DonorRegression(Model):
+class DonorRegression(DonorModel):
     """A regression of one number for each donor on its condition. `tl.abundance` explains the settings.
 
     `measure` is `"shares"` for `tl.abundance`, `"contacts"` for `tl.compare_contacts`, where `within` must
@@ -254,6 +272,16 @@ class DonorRegression(Model):
 
     def _shown(self, values: np.ndarray) -> np.ndarray:
         return values if self.measure == "levels" else values / values.sum(axis=1, keepdims=True)
+
+
+def _borders(samples: Samples, sums: xr.Dataset) -> np.ndarray:
+    """Samples × groups: the pairs of neighbours between each sample and the other groups."""
+    own, other = sums["ends"].to_numpy().T
+    groups = samples.table["group"].cat.codes.to_numpy()
+    # A stray location inside a domain is no border with another.
+    is_border = (groups[own] != groups[other]) & ~samples.is_stray[other]
+    shape = len(groups), len(samples.labels.categories)
+    return sp.coo_array((sums["n_pairs"].to_numpy() * is_border, (own, groups[other])), shape).toarray()
 
 
 def _levels(tissue: Tissue, key: str) -> pd.DataFrame:

@@ -29,10 +29,10 @@ class Individuals(NamedTuple):
     notes: list[str]
 
 
-def trait_columns(obs: pd.DataFrame) -> list[str]:
-    """The columns that describe a person, and not a sample."""
+def trait_columns(obs: pd.DataFrame, is_part: bool = False) -> list[str]:
+    """The columns that describe a person, and not a sample. A part of a cohort may show one sex only."""
     columns = [column for column in obs if not _OF_SAMPLE.search(words(column))]
-    return [column for column in columns if is_age(column) or _is_fixed(column, obs[column])]
+    return [column for column in columns if is_age(column) or _is_fixed(column, obs[column], is_part)]
 
 
 def tell_apart(
@@ -129,8 +129,10 @@ def _described(differing: dict[str, np.ndarray], donors: pd.Categorical) -> str:
     return f"the donors called {listing(names)} each have two values of {listing(differing)}"
 
 
-def _is_fixed(column: str, values: pd.Series) -> bool:
+def _is_fixed(column: str, values: pd.Series, is_part: bool) -> bool:
     if _FIXED_TRAIT.search(words(column)):
         return True
-    is_labels = isinstance(values.dtype, pd.CategoricalDtype)
-    return is_labels and {str(name).lower() for name in values.cat.categories[:3]} in _SEXES
+    if not isinstance(values.dtype, pd.CategoricalDtype):
+        return False
+    names = {str(name).lower() for name in values.cat.categories[:3]}
+    return any(names <= sexes for sexes in _SEXES) if is_part else names in _SEXES

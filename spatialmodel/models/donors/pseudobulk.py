@@ -9,7 +9,7 @@ import pandas as pd
 import scipy.sparse as sp
 import xarray as xr
 
-from ...core.interfaces import DataProfile, Model, View
+from ...core.interfaces import DataProfile
 from ...core.limits import require_memory
 from ...core.runtime import Runtime
 from ...data.genes import infer_measured
@@ -22,8 +22,9 @@ from ..markers.groups import reference_code
 from ..markers.table import Status
 from .comparisons import Comparison, Question, compare, explain
 from .defaults import DEFAULTS
+from .parts import DonorModel
 from .quasi import quasi_tests, size_factors
-from .samples import Samples, read_samples
+from .samples import Design, DonorProfile, Samples
 
 _NULL = "Within the group, the gene's mean over donors is the same in the condition and in the reference."
 _NULL_SLOPE = "Within the group, the gene's mean over donors does not rise or fall with the condition."
@@ -46,7 +47,7 @@ class Pseudobulk(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Donors(DataProfile):
+class Donors(DonorProfile):
     """Each donor's summed counts, as a `Pseudobulk`. `tl.pseudobulk` explains the settings."""
 
     name: ClassVar[str] = "donors"
@@ -57,27 +58,37 @@ class Donors(DataProfile):
     weights: str | None = None
     batch_key: str | None = None
 
+    @property
+    def design(self) -> Design:
+        return Design(self.condition, self.donor, self.groupby, self.covariates, self.weights, self.batch_key)
+
     def usable(self, tissue: Tissue) -> np.ndarray:
         known = [labelled(tissue, column) for column in (self.groupby, self.condition, self.donor)]
         return np.all(known, axis=0) & (tissue.counts.margins.location_totals > 0)
 
-    def extract(self, tissue: Tissue, runtime: Runtime, learnt: xr.Dataset | None = None) -> View[Pseudobulk]:
-        samples = read_samples(
-            tissue, self.condition, self.donor, self.groupby, self.covariates, self.weights, self.batch_key
-        )
-        counts, detections = _sums(tissue, samples.member, len(samples.table))
+    def tested(self, tissue: Tissue) -> dict[str, str]:
+        return {"labels": self.groupby}
+
+    def sums(self, tissue: Tissue, row: np.ndarray, runtime: Runtime) -> xr.Dataset:
+        counts, detections = _sums(tissue, row, row.max() + 1)
         if self.weights is not None:  # Summed rows no longer show which locations had a count.
             detections[:] = np.nan
+        by_gene = {"counts": (("row", "gene"), counts), "detections": (("row", "gene"), detections)}
+        sums = xr.Dataset(by_gene, {"gene": tissue.genes.to_numpy(object)})
+        if (wide := uncut(tissue)) is not tissue:
+            sums["uncut"] = ("row", "raw_gene"), wide.counts.totals_by(row, len(counts))
+            sums["raw_gene"] = wide.genes.to_numpy(object)
+        return sums
+
+    def from_sums(self, tissue: Tissue, samples: Samples, sums: xr.Dataset) -> Pseudobulk:
+        counts, detections = sums["counts"].to_numpy(), sums["detections"].to_numpy()
         measured = _measured(tissue, samples, counts)
-        wide = uncut(tissue)
-        every_gene = None if wide is tissue else wide.counts.totals_by(samples.member, len(counts))
-        return View(
-            Pseudobulk(samples, counts, detections, measured, tissue.genes, tissue.is_gene, every_gene)
-        )
+        every_gene = sums["uncut"].to_numpy() if "uncut" in sums else None
+        return Pseudobulk(samples, counts, detections, measured, tissue.genes, tissue.is_gene, every_gene)
 
 
 @dataclass(frozen=True)
-class PseudobulkGLM(Model):
+class PseudobulkGLM(DonorModel):
     """A quasi-likelihood regression of each donor's summed counts. `tl.pseudobulk` explains the settings."""
 
     name: ClassVar[str] = "pseudobulk_glm"
