@@ -2,7 +2,7 @@
 
 python benchmarks/atlas.py                                # 20 sections of 500,000 cells; 25 GiB of disk
 python benchmarks/atlas.py --cells 100000 --sections 10   # a few minutes
-python benchmarks/atlas.py --only cluster                 # or: growth, killed, everyday
+python benchmarks/atlas.py --only cluster                 # or: growth, inputs, boundary, killed, everyday
 """
 
 import argparse
@@ -25,6 +25,15 @@ n_cells, seed, path = sys.argv[1:]
 data = sm.datasets.tissue(int(n_cells), 500, n_domains=7, layout="irregular", mean_count=0.25, rng=int(seed))
 sm.write(data, path)
 """
+JOIN = """
+import sys, spatialmodel as sm
+sm.write(sm.read(sys.argv[2:]), sys.argv[1])
+"""
+SHORTEN = """
+import sys, anndata, spatialmodel as sm
+for path in sys.argv[2:]:
+    sm.write(anndata.read_h5ad(path)[: int(sys.argv[1])].copy(), path.replace(".h5ad", ".short.h5ad"))
+"""
 SCORE = """
 import json, sys, numpy as np, spatialmodel as sm
 from sklearn.metrics import adjusted_rand_score
@@ -44,7 +53,7 @@ EVERYDAY = """
 import json, sys, time
 import spatialmodel as sm
 from spatialmodel.cli import main
-from spatialmodel.cli.analysis import Analysis
+from spatialmodel.workflow.analysis import Analysis
 inside = {"seconds": 0, "cpu_seconds": 0}
 call = Analysis.call
 def timed(self, step, **given):
@@ -119,6 +128,47 @@ def growth(cohort: Cohort, n_sections: int) -> list[dict]:
     return rows
 
 
+def inputs(cohort: Cohort, n_sections: int) -> list[dict]:
+    """Two sections and all, as several INPUTs and in one file, with a distance and its trends as well."""
+    settings = cohort.folder / "trends.toml"
+    settings.write_text('[distance]\nto = "1"\n[trends]\nalong = "distance"\n')
+    rows = []
+    for n in (2, n_sections):
+        paths = [cohort.section(seed) for seed in range(n)]
+        if not (joined := cohort.folder / f"joined_{n}.h5ad").exists():
+            subprocess.run([sys.executable, "-c", JOIN, joined, *paths], check=True)
+        for way, given in {"several INPUTs": paths, "one file": [joined]}.items():
+            options = ["--settings", settings, "--domains", "7", "--out", cohort.folder / "inputs"]
+            rows.append({"sections": n, "given as": way, **measured([*COMMAND, *given, *options])[0]})
+    return rows
+
+
+def boundary(cohort: Cohort, n_sections: int) -> list[dict]:
+    """The largest cohort that is its own sample, and the same with 30 cells more, in few or many sections."""
+    rows = []
+    for n in (6, 30):
+        small = Cohort(cohort.folder.parent, 60_000 // n + 30 // n)
+        paths = [small.section(seed) for seed in range(n)]
+        subprocess.run([sys.executable, "-c", SHORTEN, str(60_000 // n), *paths], check=True)
+        costs, tables = [], []
+        for name, own in {"under": [path.with_suffix(".short.h5ad") for path in paths], "over": paths}.items():
+            costs.append(measured([*COMMAND, *own, "--domains", "7", "--out", small.folder / name])[0])
+            labels = pd.read_csv(small.folder / name / "markers.csv")
+            tables.append(labels.assign(width=labels["upper"] - labels["lower"]))
+        under, over = (table.groupby("gene")["width"].median() for table in tables)
+        rows.append(
+            {
+                "sections": n,
+                **{f"{name}_under": cost for name, cost in costs[0].items()},
+                **{f"{name}_ratio": costs[1][name] / cost for name, cost in costs[0].items()},
+                "error_ratio": (over / under).median(),
+                "same_columns": list(tables[0]) == list(tables[1]),
+                "same_statuses": set(tables[0]["status"]) == set(tables[1]["status"]),
+            }
+        )
+    return rows
+
+
 def cluster(cohort: Cohort, n_sections: int) -> list[dict]:
     """Two worker processes. The scheduler runs in this process, and counts against the workers' share."""
     from distributed import Client
@@ -139,9 +189,9 @@ def killed(cohort: Cohort, n_sections: int) -> list[dict]:
     """Kill the run when half of the sections are analysed, and give the same command again."""
     command = cohort.command(n_sections, "killed")
     with psutil.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        next(line for line in process.stdout if line.startswith("Analysing"))
-        for _ in range(n_sections // 2 + 1):
-            process.stdout.readline()
+        work = cohort.folder / ".killed.unfinished"
+        while len(list(work.glob("cohort-*/inputs-*/results.h5ad"))) < n_sections // 2:
+            time.sleep(0.2)
         process.kill()
     return [{**measured(command)[0], "same": cohort.same_as_alone(n_sections, "killed")}]
 
@@ -159,7 +209,7 @@ def everyday(cohort: Cohort, n_sections: int) -> list[dict]:
     return rows[1:]
 
 
-SUITES = {suite.__name__: suite for suite in (growth, cluster, killed, everyday)}
+SUITES = {suite.__name__: suite for suite in (growth, inputs, boundary, cluster, killed, everyday)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)

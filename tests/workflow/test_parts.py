@@ -30,10 +30,10 @@ class Clusters(sm.Model):
     default_inference: ClassVar[str] = "direct"
 
     def profiles(self):
-        return {"molecular": sm.profiles.Embedding("X_true")}
+        return {"molecular": sm.profiles.Molecular(use_rep="X_true")}
 
     def prepare(self, views, runtime):
-        return views["molecular"]
+        return views["molecular"].values
 
     def compute(self, problem, runtime):
         return KMeans(4, random_state=len(problem)).fit_predict(problem)
