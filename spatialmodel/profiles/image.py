@@ -52,7 +52,7 @@ class Image(DataProfile):
                 f"The composition is named by an obsm key or an obs column, not a {type(self.key).__name__}."
             )
         found = _counted(tissue, self.key) if self.key in tissue.table.obsm else _cell_types(tissue, self.key)
-        if not found.counts.any():
+        if not found.counts.any() and not (learnt is not None and tissue.is_part):
             raise InputError(f"The composition {self.key!r} is empty: no location has a nucleus or a type.")
         if learnt is not None:
             found = _aligned(found, tuple(map(str, learnt["nucleus_class"].to_numpy())), runtime)

@@ -16,7 +16,7 @@ from ..io.stores.folder import written_earlier
 from ..io.stores.writing import write_csv
 from ..report.findings import Verdict
 from ..results import slots
-from ..results.kinds import ResultKind, kind_at
+from ..results.kinds import ResultKind, kind_at, kind_named
 from ..results.notes import tell
 from ..results.staleness import why_stale
 from ..spatial.units import instrument_of
@@ -55,7 +55,7 @@ def update_store(tissue: sm.Tissue, path: Path) -> None:
 def write_by_location(tissue: sm.Tissue, folder: Path) -> None:
     """Write the results with a row for each location."""
     for key, kind in _current(tissue):
-        if not kind.has_location_table:
+        if not kind_named(slots.kind_of(tissue.table, key)).has_location_table:  # A part may lack its tests.
             continue
         name = f"{key}_locations"
         frame = _along(tissue.table, key, "location")
