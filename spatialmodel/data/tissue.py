@@ -135,10 +135,16 @@ class Tissue:
             )
         return self.own_rows(self.table.obs[column])
 
+    @property
+    def obsm_keys(self) -> list[str]:
+        """The entries of `obsm` that hold data, which a result's record of its inputs does not."""
+        records = {f"{key}_inputs" for key in self.table.uns}
+        return [key for key in self.table.obsm if key not in records]
+
     def obsm(self, key: str) -> Any:
         """One entry of `obsm`: an array, a sparse matrix or a DataFrame."""
-        if key not in self.table.obsm:
-            raise InputError(f"obsm has no entry {key!r}. It has {listing(self.table.obsm, most=20)}.")
+        if key not in self.obsm_keys:
+            raise InputError(f"obsm has no entry {key!r}. It has {listing(self.obsm_keys, most=20)}.")
         record_read("obsm", key)
         return self.own_rows(self.table.obsm[key])
 

@@ -22,8 +22,9 @@ class Labels(NamedTuple):
 def labels_of(tissue: Tissue, column: str) -> Labels:
     """Read an `obs` column. A fit's labels keep their colours when the table is subset."""
     values = pd.Categorical(tissue.obs(column))
-    if column in slots.stored_keys(tissue.table):
-        values = slots.as_categorical(slots.stored(tissue.table, column).estimates["value"])
+    if slots.owners(tissue.table).get(("obs", column)) == column:
+        stored = slots.stored(tissue.table, column).estimates["value"]
+        values = slots.as_categorical(stored) if "categories" in stored.attrs else values
     names = [str(name) for name in values.categories]
     return Labels(values.codes.astype(np.int32), names, label_colours(tissue.table, column, names))
 

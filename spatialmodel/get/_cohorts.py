@@ -7,9 +7,13 @@ import pandas as pd
 
 from ..data.tissue import Tissue
 from ..results import slots
-from ._results import result_of
+from ._results import result_of, says_if_stale
+
+#: What the values of each measure are, for an axis.
+UNITS = {"shares": "share", "contacts": "share of the border", "levels": "mean level"}
 
 
+@says_if_stale
 def abundance(data: Any, *, key: str = "abundance", table_key: str | None = None) -> pd.DataFrame:
     """List the tests of `tl.abundance`, or by their `key` those of `tl.compare_levels` or `compare_contacts`.
 
@@ -46,9 +50,10 @@ def abundance(data: Any, *, key: str = "abundance", table_key: str | None = None
     table = pd.DataFrame({name: estimates[name].to_numpy() for name in columns if name in estimates})
     table["status"] = np.asarray(slots.as_categorical(estimates["status"]))
     effect = "difference" if settings["model"]["measure"] == "levels" else "log2_fold_change"
-    return _finished(table.rename(columns={"effect": effect}), slots.Stored(estimates, settings))
+    return _finished(table.rename(columns={"effect": effect}), settings["model"])
 
 
+@says_if_stale
 def donor_values(data: Any, *, key: str = "abundance", table_key: str | None = None) -> pd.DataFrame:
     """List what the tests of `abundance` compared: one value for each donor, condition and group.
 
@@ -75,12 +80,11 @@ def donor_values(data: Any, *, key: str = "abundance", table_key: str | None = N
         table["condition"] = pd.Categorical(table["condition"], estimates.attrs["conditions"])
     if settings["model"]["measure"] == "contacts":
         table = table[table["within"] != table["group"]].reset_index(drop=True)
-    return _finished(table, slots.Stored(estimates, settings))
+    return _finished(table, settings["model"])
 
 
-def _finished(table: pd.DataFrame, result: slots.Stored) -> pd.DataFrame:
-    model = result.settings["model"]
+def _finished(table: pd.DataFrame, model: dict[str, Any]) -> pd.DataFrame:
     if model["within"] is None:
         table = table.drop(columns="within")
-    table.attrs.update(stale=result.estimates.attrs["stale"], measure=model["measure"])
+    table.attrs["measure"] = model["measure"]
     return table

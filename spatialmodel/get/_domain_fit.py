@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -5,30 +6,21 @@ import pandas as pd
 import xarray as xr
 from scipy.special import xlogy
 
-from ..core.errors import InputError
 from ..data.tissue import Tissue
 from ..models.domains import Defaults
 from ..models.domains.edits import as_labelled
 from ..models.domains.tree import with_present_names
 from ..results import slots
+from ..results.kinds import kind_at
 from ._domains import composition
 from ._markers import gene_lists
-from ._results import says_if_stale
-
-
-def stored_domains(
-    data: Any, key: str, table_key: str | None, needed: str = "trace", otherwise: str = "are not domains"
-) -> slots.Stored:
-    """Read stored domains that have the estimate `needed`."""
-    stored = slots.stored(Tissue.of(data, table_key=table_key).table, key)
-    for name, fault in (("trace", "are not domains"), (needed, otherwise)):
-        if name not in stored.estimates:
-            raise InputError(f"The results {key!r} {fault}.")
-    return stored
+from ._results import result_of, result_with, says_if_stale
 
 
 def _long(estimates: xr.Dataset, prefix: str, names: list[str]) -> pd.DataFrame:
-    return estimates[[prefix + name for name in names]].to_dataframe().set_axis(names, axis=1).reset_index()
+    """The estimates called `prefix` and each name, as columns. Those that the model left out are missing."""
+    table = estimates[[name for name in estimates if name in [prefix + own for own in names]]].to_dataframe()
+    return table.rename(columns=lambda name: name.removeprefix(prefix)).reindex(columns=names).reset_index()
 
 
 @says_if_stale
@@ -51,6 +43,9 @@ def domains(data: Any, *, key: str = "domain", table_key: str | None = None) -> 
         (a slice of a smooth change), "unstable" (reproducibility under 0.5) and "uncertain"
         (mostly in zones).
 
+    What a model does not give is missing. So is the status of a domain that is large enough, if the model
+    gives neither statuses, zones nor reproducibility.
+
     Examples
     --------
     >>> data = sm.datasets.tissue(400, 60, n_domains=3, n_modules=0)
@@ -59,23 +54,27 @@ def domains(data: Any, *, key: str = "domain", table_key: str | None = None) -> 
     ['ok', 'ok', 'ok']
     """
     tissue = Tissue.of(data, table_key=table_key)
-    stored = stored_domains(tissue, key, None, "value", "have lost their column of obs")
+    stored = result_of(tissue, key, "domains")
     estimates = as_labelled(stored.estimates)
-    rows = pd.DataFrame({name: estimates[name].to_numpy() for name in ("confidence", "zone")})
-    groups = rows.groupby(slots.as_categorical(estimates["value"]), observed=False)
-    table = groups.agg(
-        n_locations=("zone", "size"), confidence=("confidence", "mean"), zone_share=("zone", "mean")
-    )
+    has = partial(kind_at(tissue.table, key).has, estimates)
+    columns = {
+        "confidence": estimates["confidence"].to_numpy() if has("confidence") else np.nan,
+        "zone_share": estimates["zone"].to_numpy() if has("zones") else np.nan,
+    }
+    labels = slots.as_categorical(estimates["value"])
+    groups = pd.DataFrame(columns, pd.RangeIndex(len(labels))).groupby(labels, observed=False)
+    table = groups.mean()
+    table.insert(0, "n_locations", groups.size())
     table.index = table.index.astype(str).rename("domain")
-    table["reproducibility"] = _by_domain(estimates, "reproducibility", table.index, np.nan)
+    table["reproducibility"] = estimates["reproducibility"].to_series() if has("reproducibility") else np.nan
     table[["markers", "candidates"]] = gene_lists(tissue, key).reindex(table.index, fill_value="")
     table["name"] = _suggested_names(tissue, stored, key, table)
 
-    cause = _by_domain(estimates, "status", table.index, "ok")
+    cause = estimates["status"].to_series() if has("status") else pd.Series(dtype=object)
+    cause = cause.reindex(table.index, fill_value="ok").to_numpy()
     # Format 1 has one stability for all domains.
-    reproducibility = (
-        table["reproducibility"] if "status" in estimates else estimates.attrs.get("stability", 1)
-    )
+    is_judged = has("status") or has("reproducibility")
+    reproducibility = table["reproducibility"] if is_judged else estimates.attrs.get("stability", 1)
     faults = {
         "absent": table["n_locations"] == 0,
         "too small": table["n_locations"] < 5,
@@ -83,14 +82,11 @@ def domains(data: Any, *, key: str = "domain", table_key: str | None = None) -> 
         "unstable": np.broadcast_to(reproducibility < Defaults.least_reproducibility, len(table)),
         "uncertain": table["zone_share"] > 0.5,
     }
-    table["status"] = np.select(list(faults.values()), [name or cause for name in faults], "ok")
+    status = pd.Series(
+        np.select(list(faults.values()), [name or cause for name in faults], "ok"), table.index
+    )
+    table["status"] = status if is_judged or has("zones") else status.mask(status == "ok")
     return table.reset_index()
-
-
-def _by_domain(estimates: xr.Dataset, name: str, domains: pd.Index, missing: Any) -> np.ndarray:
-    if name not in estimates:
-        return np.full(len(domains), missing)
-    return estimates[name].to_series().reindex(domains, fill_value=missing).to_numpy()
 
 
 def _suggested_names(tissue: Tissue, stored: slots.Stored, key: str, table: pd.DataFrame) -> pd.Series:
@@ -126,7 +122,7 @@ def domain_tree(data: Any, *, key: str = "domain", table_key: str | None = None)
     >>> sm.get.domain_tree(data).iloc[0, 1:4].tolist()
     ['1', '2', '1+2']
     """
-    estimates = stored_domains(data, key, table_key, "tree_left", "have no tree of domains").estimates
+    estimates = result_with(Tissue.of(data, table_key=table_key), key, "tree").estimates
     table = _long(with_present_names(estimates), "tree_", ["left", "right", "parent", "height"])
     return table.rename(columns={"tree_n_domains": "n_domains"}).sort_values("n_domains", ignore_index=True)
 
@@ -147,7 +143,8 @@ def domain_candidates(data: Any, *, key: str = "domain", table_key: str | None =
     >>> int(sm.get.domain_candidates(data)["n_domains"][0])
     3
     """
-    estimates = stored_domains(data, key, table_key, "candidate_score", "had a given n_domains").estimates
+    advice = "Only a fit that chose its number of domains has them, as with n_domains='auto'."
+    estimates = result_with(Tissue.of(data, table_key=table_key), key, "candidates", advice).estimates
     table = _long(estimates, "candidate_", ["score", "icl", "stability"]).rename(
         columns={"candidate": "n_domains"}
     )
@@ -167,4 +164,5 @@ def domain_diagnostics(data: Any, *, key: str = "domain", table_key: str | None 
     >>> list(sm.get.domain_diagnostics(data))
     ['parameter', 'r_hat', 'ess']
     """
-    return _long(stored_domains(data, key, table_key).estimates, "", ["r_hat", "ess"])
+    estimates = result_with(Tissue.of(data, table_key=table_key), key, "diagnostics").estimates
+    return _long(estimates, "", ["r_hat", "ess"])

@@ -12,6 +12,7 @@ from ..core.runtime import Runtime
 from ..models.composition import Shares, estimate_shares, probability_richer
 from ..profiles.image import Image
 from ..results import slots
+from ..results.kinds import kind_at
 from ..spatial import shapes
 from ..spatial.units import length_factors
 from ._labels import Labelled
@@ -204,7 +205,7 @@ def _stored_composition(found: Labelled) -> xr.Dataset | None:
     if found.key not in slots.stored_keys(table) or int(table.uns[found.key]["format_version"]) > 1:
         return None
     estimates = slots.stored(table, found.key).estimates
-    if not {"composition_mean", "sizes"} <= set(estimates.variables):
+    if not kind_at(table, found.key).has(estimates, "composition"):
         return None
     if estimates["sizes"].sum("section").to_series().to_dict() != found.labels.value_counts().to_dict():
         return None

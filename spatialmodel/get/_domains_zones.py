@@ -10,10 +10,7 @@ from ..data.tissue import Tissue
 from ..models.domains.edits import as_labelled
 from ..profiles.geospatial import Geospatial
 from ..results import slots
-from ._domain_fit import stored_domains
-from ._results import says_if_stale
-
-_LOST = "have lost their columns of obs"
+from ._results import result_with, says_if_stale
 
 
 @says_if_stale
@@ -32,7 +29,7 @@ def zones(data: Any, *, key: str = "domain", table_key: str | None = None) -> pd
     >>> list(sm.get.zones(data))
     ['zone', 'n_locations', 'domains']
     """
-    estimates = as_labelled(stored_domains(data, key, table_key, "zone_id", _LOST).estimates)
+    estimates = as_labelled(result_with(Tissue.of(data, table_key=table_key), key, "zones").estimates)
     probability = pd.DataFrame(estimates["probability"].to_pandas())
     groups = probability.groupby(slots.as_categorical(estimates["zone_id"]), observed=True)
     shares = groups.mean()
@@ -63,7 +60,7 @@ def zone_richness(data: Any, *, key: str = "domain", table_key: str | None = Non
     """
     from scipy.stats import mannwhitneyu
 
-    estimates, settings = stored_domains(data, key, table_key, "zone", _LOST)
+    estimates, settings = result_with(Tissue.of(data, table_key=table_key), key, "zones")
     tissue = Tissue.of(
         data, table_key=table_key, layer=settings["layer"], section_key=settings["section_key"]
     )

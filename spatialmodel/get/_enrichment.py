@@ -9,9 +9,8 @@ from scipy import stats
 
 from ..core.errors import InputError, listing, require_integer
 from ..data.tissue import Tissue
-from ..results.slots import stored
-from ._markers import marker_tests
-from ._results import says_if_stale
+from ..results.kinds import kind_at
+from ._results import result_of, says_if_stale
 
 _COLUMNS = [
     "group",
@@ -107,16 +106,13 @@ def enrichment(
 
 def _hits(tissue: Tissue, key: str, alpha: float) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Genes × groups: which were tested, and which were found."""
-    estimates = stored(tissue.table, key).estimates
-    if "padj" in estimates:
-        estimates = marker_tests(tissue, key, None).estimates
-        evidence = estimates["padj"]
-        hits = (estimates["padj"] < alpha) & (estimates["log2_fold_change"] > 0)
-    elif "pip" in estimates:
+    estimates = result_of(tissue, key, "markers", "pseudobulk", "modules").estimates
+    if kind_at(tissue.table, key).name == "modules":
         evidence = estimates["pip"]
         hits = (estimates["pip"] > 0.5) & (estimates["loading"] > 0)
     else:
-        raise InputError(f"The results called {key!r} are neither markers nor modules.")
+        evidence = estimates["padj"]
+        hits = (estimates["padj"] < alpha) & (estimates["log2_fold_change"] > 0)
     return evidence.notnull().to_pandas(), hits.to_pandas()
 
 

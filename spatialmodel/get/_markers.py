@@ -10,7 +10,7 @@ from ..data.tissue import Tissue
 from ..results.kinds import keys_of_kind
 from ..results.slots import Stored, as_categorical, stored
 from ..results.staleness import why_stale
-from ._results import result_of
+from ._results import result_of, says_if_stale
 
 _COLUMNS = (
     *("gene", "group", "log2_fold_change", "se", "pvalue", "padj", "dispersion", "status"),
@@ -20,6 +20,7 @@ _COLUMNS = (
 _ALPHA = 0.05
 
 
+@says_if_stale
 def markers(
     data: Any, group: str | Sequence[str] | None = None, *, key: str = "markers", table_key: str | None = None
 ) -> pd.DataFrame:
@@ -69,6 +70,7 @@ def markers(
     return frame
 
 
+@says_if_stale
 def leading_genes(
     data: Any, n_genes: int = 5, *, key: str = "markers", table_key: str | None = None
 ) -> pd.DataFrame:
@@ -110,7 +112,7 @@ def gene_lists(tissue: Tissue, groupby: str, n_genes: int = 5) -> pd.DataFrame:
     lists = pd.DataFrame({"markers": [], "candidates": []}, dtype=object)
     for key in reversed(keys_of_kind(tissue.table, "markers")):
         estimates, settings = stored(tissue.table, key)
-        is_relevant = settings["model"]["groupby"] == groupby and (estimates["reference"] == "rest").all()
+        is_relevant = settings["model"].get("groupby") == groupby and (estimates["reference"] == "rest").all()
         if is_relevant and why_stale(tissue, key) is None:
             leading = leading_genes(tissue, n_genes, key=key)
             text = leading.groupby(["group", "evidence"])["gene"].agg(", ".join).unstack(fill_value="")
@@ -134,7 +136,8 @@ def rank_genes_groups(data: Any, *, key: str = "markers", table_key: str | None 
     Returns
     -------
     A dictionary to store as `adata.uns["rank_genes_groups"]`, for `scanpy.pl.rank_genes_groups*`.
-    A gene without a test comes last, with a score of 0 and a p-value of 1.
+    A gene without a test comes last, with a score of 0 and a p-value of 1. `["params"]["stale"]` is what
+    `attrs["stale"]` is for a table.
 
     Examples
     --------
@@ -152,6 +155,7 @@ def rank_genes_groups(data: Any, *, key: str = "markers", table_key: str | None 
         "method": settings["model"]["name"],
         "use_raw": False,
         "corr_method": "benjamini-hochberg",
+        "stale": estimates.attrs["stale"],
     }
     layout = {
         "params": parameters,

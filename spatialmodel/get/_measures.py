@@ -8,9 +8,11 @@ import pandas as pd
 from ..data.labels import MAX_LEVELS, labelled, read_labels
 from ..data.tissue import Tissue
 from ..results import slots
+from ..results.kinds import kind_at
 from ._results import result_of, says_if_stale
 
 
+@says_if_stale
 def axis(
     data: Any, groupby: str | None = None, *, key: str = "axis", table_key: str | None = None
 ) -> pd.DataFrame:
@@ -41,6 +43,7 @@ def axis(
     return _ordered(tissue, result_of(tissue, key, "axis"), groupby)
 
 
+@says_if_stale
 def distance(
     data: Any, groupby: str | None = None, *, key: str = "distance", table_key: str | None = None
 ) -> pd.DataFrame:
@@ -96,7 +99,8 @@ def signatures(
     tissue = Tissue.of(data, table_key=table_key)
     estimates = result_of(tissue, key, "signature").estimates
     about = estimates[["n_genes", "n_listed", "pooling"]].to_dataframe()
-    about["status"] = estimates["status"].to_numpy() if "status" in estimates else "ok"
+    is_judged = kind_at(tissue.table, key).has(estimates, "status")
+    about["status"] = estimates["status"].to_numpy() if is_judged else "ok"
     levels, spread = (estimates[name].to_numpy().reshape(len(tissue), -1) for name in ("value", "sd"))
     groups = _groups(tissue, groupby)
     tables = []

@@ -9,8 +9,9 @@ from ..core.errors import InputError, listing, require_choice, require_integer
 from ..core.fit import Fit
 from ..data.gene_matching import match_genes
 from ..data.tissue import Tissue
-from ..results.slots import stored
-from ._results import says_if_stale
+from ..models.modules.kind import Modules
+from ..results.slots import kind_in
+from ._results import result_of, says_if_stale
 
 
 @says_if_stale
@@ -32,15 +33,15 @@ def modules(data: Any, *, key: str = "modules", table_key: str | None = None) ->
     >>> sm.get.modules(data)["status"].tolist()
     ['ok']
     """
-    estimates = _estimates(data, key, table_key, "loading", "pip")
+    estimates = _estimates(data, key, table_key)
     genes = module_genes(data, key=key, table_key=table_key)
     table = estimates[["variance_explained", "length_scale", "spatial_share", "pvalue"]].to_dataframe()
     members = [genes.loc[genes["module"] == name, "gene"] for name in table.index]
     table["n_genes"] = [len(names) for names in members]
     table["top_genes"] = [", ".join(names[:5]) for names in members]
     # Results in format 1 have neither of these.
-    table["reproducibility"] = estimates.get("reproducibility", np.nan)
-    table["status"] = estimates.get("status", "not assessed")
+    for name, missing in ("reproducibility", np.nan), ("status", "not assessed"):
+        table[name] = estimates[name] if Modules().has(estimates, name) else missing
     return table.reset_index()
 
 
@@ -77,8 +78,8 @@ def module_genes(
     5
     """
     require_choice("direction", direction, (None, "positive", "negative"))
-    estimates = _estimates(data, key, table_key, "loading", "pip")
-    names, loading, pip = (estimates[name].to_numpy() for name in ("module", "loading", "pip"))
+    estimates = _estimates(data, key, table_key)
+    names, loading, pip = (estimates[name].to_numpy() for name in ("module"))
     wanted = pip > 0.5
     if module is not None:
         require_choice("module", module, names)
@@ -123,7 +124,7 @@ def module_maps(
     (144, 1)
     """
     require_choice("transform", transform, (None, "scaled", "signed_log"))
-    maps = pd.DataFrame(_estimates(data, key, table_key, "value")["value"].to_pandas(), copy=True)
+    maps = pd.DataFrame(_estimates(data, key, table_key)["value"].to_pandas(), copy=True)
     if transform == "scaled":
         return (maps - maps.mean()) / maps.std(ddof=0)
     return maps if transform is None else np.sign(maps) * np.log1p(maps.abs())
@@ -145,7 +146,7 @@ def spatial_genes(data: Any, *, key: str = "modules", table_key: str | None = No
     >>> sm.get.spatial_genes(data)["module"][0]
     'module_1'
     """
-    estimates = _estimates(data, key, table_key, "loading", "pip")
+    estimates = _estimates(data, key, table_key)
     loading = estimates["loading"].to_numpy()
     pip = estimates["pip"].to_numpy()
     score = np.sqrt((pip * loading**2) @ estimates["spatial_share"].fillna(0).to_numpy())
@@ -196,7 +197,6 @@ def module_domains(
     return pd.DataFrame(rows, columns=["module", "domain", "mean", "auroc", "n_locations"])
 
 
-@says_if_stale
 def module_overlap(
     first: Any,
     second: Any,
@@ -243,12 +243,13 @@ def module_overlap(
             rows.append((left, right, len(both), pvalue, ", ".join(genes[both])))
     table = pd.DataFrame(rows, columns=["first", "second", "overlap", "pvalue", "genes"])
     table.insert(4, "padj", false_discovery_control(table["pvalue"].to_numpy(dtype=float)))
+    table.attrs["stale"] = any(estimates.attrs.get("stale", False) for estimates in (one, other))
     return table
 
 
 def _fitted_genes(data: Any, key: str, table_key: str | None) -> xr.Dataset:
     """The loadings and inclusion probabilities of the genes that were used, with their ids and symbols."""
-    estimates = _estimates(data, key, table_key, "loading", "pip")[["loading", "pip"]]
+    estimates = _estimates(data, key, table_key)[["loading", "pip"]]
     labels = (
         data.learnt("expression")
         if isinstance(data, Fit)
@@ -267,11 +268,9 @@ def _positive_ends(estimates: xr.Dataset, n_genes: int) -> dict[str, np.ndarray]
     }
 
 
-def _estimates(data: Any, key: str, table_key: str | None, *needed: str) -> xr.Dataset:
-    table = None if isinstance(data, Fit) else Tissue.of(data, table_key=table_key).table
-    estimates = data.estimates if table is None else stored(table, key).estimates
-    if "spatial_share" not in estimates or any(name not in estimates for name in needed):
-        raise InputError(
-            f"The results called {key!r} hold no modules, or part was deleted. Run sm.tl.modules."
-        )
-    return estimates
+def _estimates(data: Any, key: str, table_key: str | None) -> xr.Dataset:
+    if not isinstance(data, Fit):
+        return result_of(Tissue.of(data, table_key=table_key), key, "modules").estimates
+    if (kind := kind_in(data.settings)) != Modules.name:
+        raise InputError(f"This fit holds no modules, but {kind}. Run sm.tl.modules.")
+    return data.estimates

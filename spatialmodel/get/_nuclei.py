@@ -13,6 +13,7 @@ from ..display.panels import point_panels
 from ..histology.meaning import beyond_depth, correlations
 from ..histology.slide import Slide, Window
 from ..profiles.image import Image
+from ._results import says_if_stale
 
 # The genes with the most counts, and the locations, that are enough to find what follows a class.
 _MOST_GENES = 2_000
@@ -24,6 +25,7 @@ _LEAST_CORRELATION = 0.1
 _EXAMPLE_PIXELS = 48
 
 
+@says_if_stale
 def nuclei_classes(
     data: Any,
     key: str = "composition",
@@ -74,7 +76,8 @@ def nuclei_classes(
     numbers = composition.counts.sum(axis=1)
     counts = tissue.counts.only(tissue.shared_genes)
     depth = counts.margins.location_totals
-    maps = pd.DataFrame(tissue.table.obsm.get(modules_key, np.empty((len(tissue), 0))))
+    has_maps = modules_key in tissue.table.obsm
+    maps = pd.DataFrame(tissue.obsm(modules_key) if has_maps else np.empty((len(tissue), 0)))
     rows = np.flatnonzero(
         tissue.in_tissue & (numbers > 0) & (depth > 0) & maps.notna().all(axis=1).to_numpy()
     )

@@ -18,6 +18,7 @@ from ._results import result_of, says_if_stale
 _COLUMNS = "gene", "pvalue", "padj", "log2_range", "shape", "peak", "statistic", "status", "gene_ids"
 
 
+@says_if_stale
 def trends(data: Any, *, key: str = "trends", table_key: str | None = None) -> pd.DataFrame:
     """List the tests of `tl.trends`, with the clearest trends first.
 
@@ -54,6 +55,7 @@ def trends(data: Any, *, key: str = "trends", table_key: str | None = None) -> p
     return table
 
 
+@says_if_stale
 def trend_curves(
     data: Any, genes: str | Sequence[str] | None = None, *, key: str = "trends", table_key: str | None = None
 ) -> pd.DataFrame:

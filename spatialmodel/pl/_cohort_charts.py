@@ -14,18 +14,20 @@ from ..core.runtime import Runtime
 from ..data.labels import as_list
 from ..data.tissue import Tissue
 from ..display.colours import MISSING, palette
+from ..get._cohorts import UNITS
+from ..get._results import result_of
 from ..models.donors.covariates import as_numbers
 from ..models.donors.pseudobulk import Donors
-from ..results import slots
 from ._axes import Drawn, axes_for, plain, returned, tidy
+from ._results import shows_if_stale
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_UNITS = {"shares": "share", "contacts": "share of the border", "levels": "mean level"}
 _MOST_PANELS = 12
 
 
+@shows_if_stale
 def abundance(
     data: Any,
     groups: str | Sequence[str] | None = None,
@@ -74,11 +76,12 @@ def abundance(
         tidy(
             own,
             xlabel=tests["condition"].iloc[0] if _is_slope(values) else "",
-            ylabel=_UNITS[tests.attrs["measure"]],
+            ylabel=UNITS[tests.attrs["measure"]],
         )
     return returned(axes)
 
 
+@shows_if_stale
 def pseudobulk(
     data: Any,
     genes: str | Sequence[str],
@@ -97,9 +100,7 @@ def pseudobulk(
     >>> fit = sm.tl.pseudobulk(data, "condition", "donor", "true_domain")
     >>> ax = sm.pl.pseudobulk(data, "gene0", "domain 1")
     """
-    settings = slots.stored(Tissue.of(data, table_key=table_key).table, key).settings
-    if slots.kind_in(settings) != "pseudobulk":
-        raise InputError(f"The results called {key!r} are not those of sm.tl.pseudobulk.")
+    settings = result_of(Tissue.of(data, table_key=table_key), key, "pseudobulk").settings
     padj = get.markers(data, group, key=key, table_key=table_key).groupby("gene")["padj"].min()
     tissue = Tissue.of(
         data, table_key=table_key, layer=settings["layer"], section_key=settings["section_key"]

@@ -4,13 +4,17 @@ from typing import Any
 
 import numpy as np
 
+from .. import get
 from ..data.tissue import Tissue
 from ..display.colours import palette
-from ..results.slots import stored
+from ..get._results import result_of, result_with
+from ..models.domains.kind import n_fitted
+from ..results.kinds import kind_at
 from ._axes import Drawn, add_legend, axes_for, returned, tidy
-from ._results import estimates_with
+from ._results import shows_if_stale
 
 
+@shows_if_stale
 def candidates(data: Any, *, key: str = "domain", table_key: str | None = None, ax: Any = None) -> Drawn:
     """Show the score, ICL and stability of each number of domains tried, in three panels.
 
@@ -22,8 +26,9 @@ def candidates(data: Any, *, key: str = "domain", table_key: str | None = None, 
     """
     from matplotlib.ticker import MaxNLocator
 
-    table = Tissue.of(data, table_key=table_key).table
-    estimates = estimates_with(table, key, "candidate_score", "Fit the domains with n_domains='auto'.")
+    tissue = Tissue.of(data, table_key=table_key)
+    tried = get.domain_candidates(tissue, key=key).sort_values("n_domains")
+    chosen = tried[tried["n_domains"] == n_fitted(result_of(tissue, key, "domains").estimates)]
     titles = {
         "score": "score (higher is better)",
         "icl": "ICL (lower is better)",
@@ -32,11 +37,15 @@ def candidates(data: Any, *, key: str = "domain", table_key: str | None = None, 
     axes = axes_for(ax, len(titles), (3.2, 2.6))
     colour, ring = palette(4)[::3]
     for own, (name, title) in zip(axes, titles.items(), strict=True):
-        values = estimates[f"candidate_{name}"]
-        chosen = values[values["candidate"] == estimates.attrs["n_domains"]]
-        own.plot(values["candidate"], values, "o-", color=colour, markersize=4)
+        own.plot(tried["n_domains"], tried[name], "o-", color=colour, markersize=4)
         own.plot(
-            chosen["candidate"], chosen, "o", color=ring, markersize=11, fillstyle="none", markeredgewidth=2
+            chosen["n_domains"],
+            chosen[name],
+            "o",
+            color=ring,
+            markersize=11,
+            fillstyle="none",
+            markeredgewidth=2,
         )
         own.xaxis.set_major_locator(MaxNLocator(integer=True))
         tidy(own, title=title, xlabel="number of domains")
@@ -44,6 +53,7 @@ def candidates(data: Any, *, key: str = "domain", table_key: str | None = None, 
     return returned(axes)
 
 
+@shows_if_stale
 def trace(data: Any, *, key: str = "domain", table_key: str | None = None, ax: Any = None) -> Drawn:
     """Show convergence: each chain's log density for domains, or the ELBO for modules (`key="modules"`).
 
@@ -53,15 +63,14 @@ def trace(data: Any, *, key: str = "domain", table_key: str | None = None, ax: A
     >>> fit = sm.tl.domains(data, 2)
     >>> ax = sm.pl.trace(data)
     """
-    table = Tissue.of(data, table_key=table_key).table
-    estimates = stored(table, key).estimates
-    if "elbo" in estimates:
-        lines = estimates["elbo"].to_numpy()[None]
+    tissue = Tissue.of(data, table_key=table_key)
+    estimates = result_with(tissue, key, "trace").estimates
+    kind = kind_at(tissue.table, key)
+    (name,) = kind.optional["trace"]
+    lines = np.atleast_2d(estimates[name].to_numpy())
+    labels = {"xlabel": "sweep after warm-up", "ylabel": "log density"}
+    if kind.name == "modules":
         labels = {"xlabel": "iteration", "ylabel": "ELBO"}
-    else:
-        estimates = estimates_with(table, key, "trace", "Only a fit of domains or modules has one.")
-        lines = estimates["trace"].to_numpy()
-        labels = {"xlabel": "sweep after warm-up", "ylabel": "log density"}
     (own,) = axes_for(ax, 1, (5.5, 3))
     colours = palette(len(lines))
     for line, colour in zip(lines, colours, strict=True):

@@ -10,9 +10,10 @@ from ..core.errors import require_integer
 from ..data.tissue import Tissue
 from ..display.colours import LOWERED, RAISED
 from ._axes import Drawn, axes_for, name_rows, returned, tidy
-from ._results import chosen_modules
+from ._results import chosen_modules, shows_if_stale
 
 
+@shows_if_stale
 def loadings(
     data: Any,
     modules: str | Sequence[str] | None = None,
@@ -53,6 +54,7 @@ def loadings(
     return returned(axes)
 
 
+@shows_if_stale
 def markers(
     data: Any,
     group: str | Sequence[str] | None = None,

@@ -10,8 +10,10 @@ from ..data.tissue import Tissue
 from ..display.colours import MISSING, SEQUENTIAL
 from ..display.labels import labels_of
 from ._axes import Drawn, add_legend, axes_for, name_rows, plain, returned, tidy
+from ._results import shows_if_stale
 
 
+@shows_if_stale
 def composition(
     data: Any,
     *,
@@ -47,6 +49,7 @@ def composition(
     return own
 
 
+@shows_if_stale
 def domain_contacts(
     data: Any,
     *,
@@ -73,6 +76,7 @@ def domain_contacts(
     return own
 
 
+@shows_if_stale
 def domain_shapes(
     data: Any,
     *,

@@ -15,12 +15,14 @@ from ..display.colours import CONFIDENCE, CONFIDENCE_RANGE, DIVERGING, EXPRESSIO
 from ..display.expression import UNIT, depths, gene_limits, scaled_log, usual_depth
 from ..display.labels import labels_of, zone_labels
 from ..display.panels import panels_of
+from ..get._results import result_with
 from ..results.inheritance import tissue_of
 from ._axes import Drawn
 from ._draw import Layer, MapOptions, draw, label_layer, value_layer
-from ._results import chosen_modules, estimates_with
+from ._results import chosen_modules, shows_if_stale
 
 
+@shows_if_stale
 def spatial(
     data: Any, color: str | Sequence[str], *, cmap: Any = SEQUENTIAL, **options: Unpack[MapOptions]
 ) -> Drawn:
@@ -72,6 +74,7 @@ def spatial(
     return _map(data, None, options, lambda tissue: [layer(tissue, column) for column in _names(color)])
 
 
+@shows_if_stale
 def domains(data: Any, *, key: str = "domain", **options: Unpack[MapOptions]) -> Drawn:
     """Map the domains stored under `key`. The options are those of `spatial`.
 
@@ -84,6 +87,7 @@ def domains(data: Any, *, key: str = "domain", **options: Unpack[MapOptions]) ->
     return _map(data, key, options, lambda tissue: [label_layer(key, labels_of(tissue, key))])
 
 
+@shows_if_stale
 def confidence(
     data: Any, *, key: str = "domain", cmap: Any = CONFIDENCE, **options: Unpack[MapOptions]
 ) -> Drawn:
@@ -97,12 +101,13 @@ def confidence(
     """
 
     def layers(tissue: Tissue) -> list[Layer]:
-        values = estimates_with(tissue.table, key, "confidence")["confidence"].to_numpy()
+        values = result_with(tissue, key, "confidence").estimates["confidence"].to_numpy()
         return [value_layer("confidence", values, cmap, CONFIDENCE_RANGE)]
 
     return _map(data, key, options, layers)
 
 
+@shows_if_stale
 def zones(data: Any, *, key: str = "domain", **options: Unpack[MapOptions]) -> Drawn:
     """Map the interactive zones in black, among the domains. The options are those of `spatial`.
 
@@ -114,12 +119,13 @@ def zones(data: Any, *, key: str = "domain", **options: Unpack[MapOptions]) -> D
     """
 
     def layers(tissue: Tissue) -> list[Layer]:
-        zone = estimates_with(tissue.table, key, "zone")["zone"]
+        zone = result_with(tissue, key, "zones").estimates["zone"]
         return [label_layer("interactive zones", zone_labels(labels_of(tissue, key), zone))]
 
     return _map(data, key, options, layers)
 
 
+@shows_if_stale
 def modules(
     data: Any,
     modules: str | Sequence[str] | None = None,

@@ -6,18 +6,20 @@ from typing import Any, Unpack
 import numpy as np
 
 from .. import get
-from ..core.errors import InputError, listing, require_choice
+from ..core.errors import InputError, listing
 from ..data.labels import as_list
 from ..data.tissue import Tissue
 from ..display.colours import DIVERGING, MISSING, SEQUENTIAL, symmetric_limit
 from ..get._results import result_of
-from ..results import slots
+from ..results.kinds import kind_at
 from ._axes import Drawn, axes_for, name_rows, tidy
 from ._draw import Layer, MapOptions, value_layer
 from ._label_charts import colours_of
 from ._maps import _map
+from ._results import shows_if_stale
 
 
+@shows_if_stale
 def axis(data: Any, *, key: str = "axis", cmap: Any = SEQUENTIAL, **options: Unpack[MapOptions]) -> Drawn:
     """Map the axis of `tl.axis`. The options are those of `spatial`.
 
@@ -36,6 +38,7 @@ def axis(data: Any, *, key: str = "axis", cmap: Any = SEQUENTIAL, **options: Unp
     return _map(data, key, options, layers)
 
 
+@shows_if_stale
 def distance(data: Any, *, key: str = "distance", cmap: Any = "RdBu", **options: Unpack[MapOptions]) -> Drawn:
     """Map the distance of `tl.distance`, red inside and blue outside. The options are those of `spatial`.
 
@@ -55,6 +58,7 @@ def distance(data: Any, *, key: str = "distance", cmap: Any = "RdBu", **options:
     return _map(data, key, options, layers)
 
 
+@shows_if_stale
 def signature(
     data: Any,
     sets: str | Sequence[str] | None = None,
@@ -102,6 +106,7 @@ def signature(
     return _map(data, key, options, layers)
 
 
+@shows_if_stale
 def order(
     data: Any, groupby: str | None = None, *, key: str = "axis", table_key: str | None = None, ax: Any = None
 ) -> Drawn:
@@ -116,8 +121,8 @@ def order(
     >>> ax = sm.pl.order(data, key="distance")
     """
     tissue = Tissue.of(data, table_key=table_key)
-    kind = slots.kind_in(slots.stored(tissue.table, key).settings)
-    require_choice(f"The kind of {key!r}", kind, ("axis", "distance"))
+    result_of(tissue, key, "axis", "distance")
+    kind = kind_at(tissue.table, key).name
     table = (get.axis if kind == "axis" else get.distance)(tissue, groupby, key=key)
     column = table.attrs["groupby"]
     colours = [MISSING] if column is None else colours_of(tissue, column, table["group"])

@@ -1,21 +1,41 @@
-"""Reads what a plot needs from stored results, or says what is lacking."""
+"""What plots of stored results share: the mark of a stale one, and the choice of modules."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
-import xarray as xr
 
 from ..core.errors import InputError, listing
-from ..results.slots import stored
+from ..display.colours import RAISED
+from ..get._results import minding_staleness
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
-def estimates_with(table: Any, key: str, variable: str, advice: str = "Run sm.tl.domains.") -> xr.Dataset:
-    """Read stored estimates that must include `variable`."""
-    estimates = stored(table, key).estimates
-    if variable not in estimates:
-        raise InputError(f"The results called {key!r} have no {variable!r} to draw. {advice}")
-    return estimates
+def shows_if_stale(plot: Callable[P, T]) -> Callable[P, T]:
+    """Have a plot say on its axes which of the results that it draws on are stale."""
+    return minding_staleness(plot, stamp)
+
+
+def stamp(drawn: Any, keys: list[str]) -> None:
+    """Mark every panel, since the user may have given axes among those of current results."""
+    if not keys:
+        return
+    for ax in np.ravel(drawn):
+        ax.text(
+            0.5,
+            0.97,
+            f"Out of date: {', '.join(keys)}",
+            transform=ax.transAxes,
+            ha="center",
+            va="top",
+            color=RAISED,
+            weight="bold",
+            bbox={"facecolor": "white", "edgecolor": RAISED, "alpha": 0.85},
+            zorder=10,
+            in_layout=False,
+        )
 
 
 def chosen_modules(available: Sequence[str], wanted: str | Sequence[str] | None) -> list[str]:

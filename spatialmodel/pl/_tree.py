@@ -3,13 +3,17 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from .. import get
-from ..get._domain_fit import stored_domains
+from ..data.tissue import Tissue
+from ..get._results import result_of
+from ..models.domains.kind import n_fitted
 from ._axes import axes_for, name_rows, plain, tidy
+from ._results import shows_if_stale
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
+@shows_if_stale
 def domain_tree(
     data: Any, *, key: str = "domain", table_key: str | None = None, ax: Axes | None = None
 ) -> Axes:
@@ -22,7 +26,7 @@ def domain_tree(
     >>> ax = sm.pl.domain_tree(data)
     """
     tree = get.domain_tree(data, key=key, table_key=table_key).set_index("parent")
-    fitted_cut = stored_domains(data, key, table_key).estimates.attrs["n_domains"]
+    fitted_cut = n_fitted(result_of(Tissue.of(data, table_key=table_key), key, "domains").estimates)
     (ax,) = axes_for(ax, 1, (5, 1.2 + 0.22 * len(tree)))
     leaves: list[str] = []
 

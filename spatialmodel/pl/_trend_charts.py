@@ -14,11 +14,13 @@ from ..get._trends import chosen_genes, ranking, stored_trends
 from ..models.markers.table import CRITICAL
 from ..models.markers.trends.curves import SHAPES
 from ._axes import Drawn, add_legend, axes_for, name_rows, returned, tidy
+from ._results import shows_if_stale
 
 #: A heat map with more rows leaves their names out.
 _NAMED_ROWS = 60
 
 
+@shows_if_stale
 def trends(
     data: Any,
     genes: str | Sequence[str] | None = None,
@@ -63,6 +65,7 @@ def trends(
     return returned(axes)
 
 
+@shows_if_stale
 def trend_heatmap(
     data: Any,
     genes: str | Sequence[str] | None = None,
@@ -117,6 +120,7 @@ def trend_heatmap(
     return own
 
 
+@shows_if_stale
 def along(
     data: Any,
     along: str,

@@ -13,9 +13,12 @@ from ..display.labels import labels_of
 from ..display.panels import Panel
 from ..histology.upsampling.learning import INTERPOLATED
 from ..io.names import element_names
-from ..results.slots import stored, stored_keys
+from ..results.kinds import kind_at
+from ..results.slots import settings_of, stored, stored_keys
+from ..results.staleness import current
 from ._axes import Drawn, add_legend, axes_for, plain, returned
 from ._draw import set_stage, value_layer
+from ._results import stamp
 
 
 def upsampled(
@@ -70,9 +73,15 @@ def upsampled(
         shown = [] if position else pictures
         set_stage([own], Panel("", "", np.arange(2), bounds, np.eye(3), shown), bounds)
     extent = (0, bounds[1, 0], bounds[1, 1], 0)
-    remarks = _remarks(sdata, result)
+    holders = (
+        Tissue.of(sdata, table_key=name) for name, own in sdata.tables.items() if result in stored_keys(own)
+    )
+    tissue = next(holders, None)
+    if tissue is not None and current(tissue, result).estimates.attrs["stale"]:
+        stamp(axes[bool(pictures) :], [result])
+    remarks = _remarks(tissue, result)
     if as_labels:
-        colours = _colours(sdata, result, names)
+        colours = _colours(tissue, result, names)
         lookup = np.vstack([np.zeros((1, 4), np.uint8), as_bytes(colours)])
         axes[-1].imshow(lookup[sdata.labels[f"{result}_labels{end}"].to_numpy()], extent=extent)
         smooth = [INTERPOLATED in remarks.get(name, "") for name in names]
@@ -116,24 +125,24 @@ def _pictures(sdata: Any, raster: str) -> list[elements.Picture]:
     return []
 
 
-def _remarks(sdata: Any, result: str) -> dict[str, str]:
-    for table in sdata.tables.values():
-        if result in stored_keys(table):
-            scores = stored(table, result).estimates
-            held_out = scores["r_held_out"].to_series()
-            if "status" not in scores:
-                return {name: f"\npredicted; r = {r:.2f} where learnt" for name, r in held_out.items()}
-            status = scores["status"].to_series()
-            return {name: f"\n{status[name]}, held-out r = {r:.2f}" for name, r in held_out.items()}
-    return {}
+def _remarks(tissue: Tissue | None, result: str) -> dict[str, str]:
+    if tissue is None:
+        return {}
+    scores = stored(tissue.table, result).estimates
+    held_out = scores["r_held_out"].to_series()
+    if kind_at(tissue.table, result).name != "upsampling":
+        return {name: f"\npredicted; r = {r:.2f} where learnt" for name, r in held_out.items()}
+    status = scores["status"].to_series()
+    return {name: f"\n{status[name]}, held-out r = {r:.2f}" for name, r in held_out.items()}
 
 
-def _colours(sdata: Any, result: str, names: list[str]) -> list[str]:
+def _colours(tissue: Tissue | None, result: str, names: list[str]) -> list[str]:
     """The colours that the same labels have at the spots."""
-    for table in sdata.tables.values():
-        column = stored(table, result).settings["model"]["of"] if result in stored_keys(table) else ""
-        if column in table.obs:
-            labels = labels_of(Tissue.of(table), column)
-            if set(names) <= set(labels.names):
-                return [labels.colours[list(labels.names).index(name)] for name in names]
+    if (
+        tissue is not None
+        and (column := settings_of(tissue.table, result)["model"]["of"]) in tissue.table.obs
+    ):
+        labels = labels_of(tissue, column)
+        if set(names) <= set(labels.names):
+            return [labels.colours[labels.names.index(name)] for name in names]
     return list(palette(len(names)))

@@ -106,7 +106,7 @@ def _cell_types(tissue: Tissue, column: str) -> Composition:
         values = tissue.obs(column)
     except InputError as error:
         raise InputError(
-            f"The composition {column!r} is not in obsm, which has {listing(tissue.table.obsm)}, and {error}"
+            f"The composition {column!r} is not in obsm, which has {listing(tissue.obsm_keys)}, and {error}"
         ) from None
     if values.dtype.kind == "f" and (values.dropna() % 1).any():
         raise InputError(f"obs[{column!r}] holds measurements, not cell types.")

@@ -10,6 +10,7 @@ import pandas as pd
 from .. import get
 from ..data.genes import unique_names
 from ..display.colours import palette
+from ..get._cohorts import UNITS
 from .charts import Series, chart
 from .results import Results
 from .sheets import Summary
@@ -17,7 +18,6 @@ from .tables import Column, Style, Table
 
 #: The most groups of one comparison that get a chart.
 MOST_CHARTS = 6
-_UNITS = {"shares": "share", "contacts": "share of the border", "levels": "mean level"}
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class Comparison:
         for _, test in best.head(MOST_CHARTS).iterrows():
             caption = f"{joint.join(test[parts[::-1]])}: adjusted p {test['padj']:.2g}"
             own = values[(values[parts] == test[parts]).all(axis=1)]
-            unit = _UNITS[model["measure"]]
+            unit = UNITS[model["measure"]]
             charts[caption] = (
                 _slope_chart(own, model["condition"], unit) if is_slope else _donor_chart(own, unit)
             )

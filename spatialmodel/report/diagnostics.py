@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
 from .. import get
 from ..display.colours import palette
+from ..models.domains.kind import n_fitted
 from .charts import Series, chart
 from .results import Results
 from .tables import Table
@@ -25,31 +25,31 @@ class Diagnostics:
     def of(cls, results: Results) -> "Diagnostics":
         charts: dict[str, dict[str, Any]] = {}
         tables = {}
-        if (key := results.first("domains")) is not None:
-            estimates = results.stored[key].estimates
-            charts |= _domain_charts(estimates)
-            if "candidate_score" in estimates:
+        if (key := results.first("domains")) is not None and key not in results.stale:
+            charts |= _domain_charts(results, key)
+            if results.has(key, "candidates"):
                 tried = get.domain_candidates(results.tissue, key=key)
                 tables["Score and ICL of each number of domains"] = Table.plain("candidates", tried)
-            if "r_hat" in estimates:
+            if results.has(key, "diagnostics"):
                 chains = get.domain_diagnostics(results.tissue, key=key)
                 tables["R-hat and effective sample size"] = Table.plain("chains", chains)
-        if (key := results.first("modules")) is not None and "elbo" in results.stored[key].estimates:
+        if (key := results.first("modules")) is not None and results.has(key, "trace"):
             elbo = results.stored[key].estimates["elbo"].to_numpy()
             line = Series(1 + np.arange(len(elbo)), elbo, palette(1)[0])
             charts["The modules' trace should level off."] = chart([line], "iteration", "ELBO")
         return cls(charts, tables)
 
 
-def _domain_charts(estimates: xr.Dataset) -> Iterator[tuple[str, dict[str, Any]]]:
-    if "candidate_score" in estimates:
+def _domain_charts(results: Results, key: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    estimates = results.stored[key].estimates
+    if results.has(key, "candidates"):
         tried = estimates["candidate"].to_numpy()
         score = estimates["candidate_score"].to_numpy()
-        chosen = tried == estimates.attrs["n_domains"]
+        chosen = tried == n_fitted(estimates)
         colour, ring = palette(4)[::3]
         marks = [Series(tried, score, colour), Series(tried[chosen], score[chosen], ring, "rings")]
         yield "The ringed number of domains was chosen.", chart(marks, "number of domains", "score")
-    if "trace" in estimates and estimates["trace"].size:
+    if results.has(key, "trace") and estimates["trace"].size:
         traces = np.atleast_2d(estimates["trace"].to_numpy())
         lines = [
             Series(1 + np.arange(len(trace)), trace, colour)

@@ -41,7 +41,7 @@ class Domains:
         )
         described = results.domains.drop(columns=["n_locations", "confidence"])
         frame = counted[sizes > 0].merge(described, how="left", on="domain")
-        frame = frame.fillna(dict.fromkeys(frame.select_dtypes(exclude="number"), ""))
+        frame = frame.fillna(dict.fromkeys(["markers", "candidates", "name", "status"], ""))
         colours = dict(zip(results.labels.names, results.labels.colours, strict=True))
         entries = [
             row | {"colour": colours[row["domain"]], "genes": _leading_genes(tests, row["domain"])}
@@ -88,6 +88,8 @@ def _composition(results: Results, key: str) -> Table | None:
     try:
         shares = get.composition(results.tissue, key=key)
     except InputError:  # The table has no nuclei or cell types.
+        return None
+    if shares.attrs["stale"] and key not in results.stale:
         return None
     columns = [
         Column("domain", "Domain", "domain"),

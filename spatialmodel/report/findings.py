@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 import pandas as pd
-import xarray as xr
 
+from ..models.domains import MRFMixture
+from ..models.domains.kind import n_fitted
 from ..models.modules.model import NO_MODULE
 from ..results.notes import is_doubt
 from .cohort import subject
@@ -116,17 +117,10 @@ def judged(results: Results, notes: Iterable[str]) -> Verdict:
     findings: list[Finding] = []
     if (key := results.first("domains")) is not None and results.domains.empty:
         findings.append(Finding("doubt", "No location was given a domain."))
+    elif key in results.stale:
+        findings.append(Finding("result", f"{_counted(results)}, out of date."))
     elif key is not None:
-        findings.append(Finding("result", _why_this_many(results, key)))
-        if "scale" in (learnt := results.stored[key].estimates.attrs) and len(results.domains) > 1:
-            text = (
-                f"They describe the tissue at a scale of about {scale_of(learnt)}; finer structure is "
-                "smoothed."
-            )
-            findings.append(Finding("result", text))
-        findings += _by_status("domain", results.domains)
-        findings += _domain_doubts(results.stored[key].estimates)
-        findings += _follow_samples(results, key)
+        findings += _domain_findings(results, key)
     if (key := results.first("modules")) is not None:
         findings += _module_findings(results, key)
     for key in results.keys("abundance"):
@@ -141,15 +135,42 @@ def judged(results: Results, notes: Iterable[str]) -> Verdict:
     return Verdict(tuple(sorted(findings, key=lambda finding: order.index(finding.level))))
 
 
+def _domain_findings(results: Results, key: str) -> Iterator[Finding]:
+    estimates, settings = results.stored[key]
+    yield Finding("result", _why_this_many(results, key))
+    if results.is_by(key, MRFMixture) and "scale" in estimates.attrs and len(results.domains) > 1:
+        scale = scale_of(estimates.attrs)
+        yield Finding(
+            "result", f"They describe the tissue at a scale of about {scale}; finer structure is smoothed."
+        )
+    yield from _by_status("domain", results.domains)
+    if estimates.attrs.get("chain_agreement", 1) < LEAST_AGREEMENT:
+        where = " The map of confidence shows where." if results.has(key, "confidence") else ""
+        yield Finding("doubt", f"Repeated runs of the fit label many locations differently.{where}")
+    if results.has(key, "zones") and (share := float(estimates["zone"].mean())) > MOST_ZONE_SHARE:
+        text = f"{share:.0%} of the locations lie where domains mix. The data may not support this many."
+        yield Finding("doubt", text)
+    yield from _follow_samples(results, key)
+    if not results.is_by(key, MRFMixture) and not results.has(key, "status"):
+        text = f"The model “{settings['model']['name']}” does not check its domains for technical causes."
+        yield Finding("note", text)
+
+
+def _counted(results: Results) -> str:
+    return "The tissue is one domain" if len(results.domains) == 1 else f"{len(results.domains)} domains"
+
+
 def _why_this_many(results: Results, key: str) -> str:
     estimates, settings = results.stored[key]
     n = len(results.domains)
-    count = "The tissue is one domain" if n == 1 else f"{n} domains"
+    count = _counted(results)
     if settings.get("transferred"):
         return f"{count}, learnt on other tissue and applied to this."
-    if n != estimates.attrs["n_domains"]:
+    if not results.is_by(key, MRFMixture):
+        return f"{count}, from the model “{settings['model']['name']}”."
+    if n != n_fitted(estimates):
         return f"{count}, after the fitted ones were divided or merged."
-    if "candidate_score" not in estimates:
+    if not results.has(key, "candidates"):
         return f"{count}, as asked for. The data did not choose this number."
     scores = estimates["candidate_score"].to_series().sort_values(ascending=False, kind="stable")
     fewest = scores.index.min()
@@ -166,8 +187,6 @@ def _why_this_many(results: Results, key: str) -> str:
 
 
 def _by_status(kind: Literal["domain", "module"], table: pd.DataFrame) -> Iterator[Finding]:
-    if "status" not in table:
-        return
     for status, names in table[table["status"] != "ok"].groupby("status", sort=False, observed=True)[kind]:
         yield Finding("doubt", f"{meaning(str(status))}.", kind, tuple(names))
 
@@ -177,15 +196,6 @@ def meaning(status: str) -> str:
     if status.startswith("technical: "):
         return f"probably technical. Most of the leading genes are of the class “{status.partition(': ')[2]}”"
     return _STATUSES.get(status, status)
-
-
-def _domain_doubts(estimates: xr.Dataset) -> Iterator[Finding]:
-    if estimates.attrs.get("chain_agreement", 1) < LEAST_AGREEMENT:
-        text = "Repeated runs of the fit label many locations differently. The map of confidence shows where."
-        yield Finding("doubt", text)
-    if (share := float(estimates["zone"].mean())) > MOST_ZONE_SHARE:
-        text = f"{share:.0%} of the locations lie where domains mix. The data may not support this many."
-        yield Finding("doubt", text)
 
 
 def _follow_samples(results: Results, key: str) -> Iterator[Finding]:
@@ -209,7 +219,7 @@ def _module_findings(results: Results, key: str) -> Iterator[Finding]:
     else:
         yield Finding("result", NO_MODULE)
     yield from _by_status("module", results.modules)
-    if not results.stored[key].estimates.get("converged", True):
+    if results.has(key, "convergence") and not results.stored[key].estimates["converged"]:
         yield Finding("doubt", "The modules were still changing when their fit stopped.")
 
 

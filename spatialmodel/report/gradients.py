@@ -53,6 +53,8 @@ class Measure:
         else:
             frame = get.signatures(results.tissue, groupby, key=key)
             lead = "The level of each gene set, where 1 is what genes of like abundance predict."
+        if frame.attrs.get("stale"):
+            lead += " The domains in the table are out of date."
         is_domain = groupby is not None and groupby == results.first("domains")
         shares: dict[str, Any] = {"raised": "percent", "lowered": "percent"}
         return cls(key, lead, Table.plain(key, frame, group="domain" if is_domain else "text", **shares))

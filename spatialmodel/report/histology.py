@@ -37,8 +37,8 @@ def _classes(results: Results) -> dict[str, dict[str, Any]]:
     classes: dict[str, dict[str, Any]] = {}
     if "n_nuclei" in tissue.table.obs and "composition" in tissue.table.uns:
         with suppress(InputError):
-            described = get.nuclei_classes(tissue, modules_key=results.first("modules") or "modules")
-            for row in described.to_dict("records"):
+            described = get.nuclei_classes(tissue, modules_key=results.first("modules") or "")
+            for row in [] if described.attrs["stale"] else described.to_dict("records"):
                 lists = {name: list(filter(None, row[name].split(", "))) for name in ("genes", "modules")}
                 classes[row["class"]] = row | lists
     with suppress(InputError):

@@ -1,7 +1,7 @@
 """What the map can show besides genes: where each layer's values lie in a table, and their colours."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -66,21 +66,28 @@ class Layer:
 
 def layers_of(results: Results) -> list[Layer]:
     """The layers of every result."""
-    layers: list[Layer] = []
-    for key in results.stored:
-        if key == results.first("domains"):
-            layers += _domain_layers(results, key)
-        elif results.kind(key) == "modules":
-            layers += _module_layers(results, key)
-        elif results.kind(key) == "domains":
-            layers += _layers_by_dimensions(results, key, ["value", "confidence"])
-        elif results.kind(key) in MEASURES:
-            layers += _layers_by_dimensions(results, key, ["value"])
-        elif results.kind(key) == "upsampling":
-            layers += _upsampled_layers(results, key)
-        elif results.kind(key) is None:
-            layers += _layers_by_dimensions(results, key, list(map(str, results.stored[key].estimates)))
+    layers = [
+        replace(layer, title=f"{layer.title} (out of date)") if key in results.stale else layer
+        for key in results.stored
+        for layer in _own_layers(results, key)
+    ]
     return [*layers, *_users_labels(results)]
+
+
+def _own_layers(results: Results, key: str) -> Iterator[Layer]:
+    kind = results.kind(key)
+    if key == results.first("domains"):
+        yield from _domain_layers(results, key)
+    elif kind == "modules":
+        yield from _module_layers(results, key)
+    elif kind == "upsampling":
+        yield from _upsampled_layers(results, key)
+    elif kind == "domains" or kind in MEASURES:
+        yield from _layers_by_dimensions(
+            results, key, ["value"] + ["confidence"] * results.has(key, "confidence")
+        )
+    elif kind is None:
+        yield from _layers_by_dimensions(results, key, list(map(str, results.stored[key].estimates)))
 
 
 def module_layer_id(key: str, module: str) -> str:
@@ -100,24 +107,26 @@ def _domain_layers(results: Results, key: str) -> Iterator[Layer]:
         caption="Each location colours the area nearest to it.",
         **common,
     )
-    yield Layer(
-        "confidence",
-        "Confidence",
-        slot=f"{key}_confidence",
-        limits=CONFIDENCE_RANGE,
-        colours=ramp(CONFIDENCE),
-        caption="The probability that a location belongs to its domain.",
-        **common,
-    )
-    yield Layer(
-        "zones",
-        "Interactive zones",
-        slot=f"{key}_zone",
-        names=["clear", "zone"],
-        colours=[_CLEAR, ZONE],
-        caption="Where domains mix. The numbers are those in the list of zones.",
-        **common,
-    )
+    if results.has(key, "confidence"):
+        yield Layer(
+            "confidence",
+            "Confidence",
+            slot=f"{key}_confidence",
+            limits=CONFIDENCE_RANGE,
+            colours=ramp(CONFIDENCE),
+            caption="The probability that a location belongs to its domain.",
+            **common,
+        )
+    if results.has(key, "zones"):
+        yield Layer(
+            "zones",
+            "Interactive zones",
+            slot=f"{key}_zone",
+            names=["clear", "zone"],
+            colours=[_CLEAR, ZONE],
+            caption="Where domains mix. The numbers are those in the list of zones.",
+            **common,
+        )
     if results.tree is not None:
         leaves = list(results.stored[key].estimates["leaf"].attrs["categories"])
         caption = "A cut of the tree of domains. Its slider is under the list of domains."
@@ -198,7 +207,7 @@ def _by_type(table: Any, layer: Layer) -> Layer:
     else:
         names = pd.Categorical(values).categories.astype(str).tolist()
         changes = {"names": names, "colours": label_colours(table, layer.slot, names)}
-    return Layer(**vars(layer) | changes)
+    return replace(layer, **changes)
 
 
 def _column(table: Any, slot: str, column: int | None) -> pd.Series:

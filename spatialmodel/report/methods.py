@@ -2,9 +2,12 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
+from .. import models
 from ..data.labels import as_list
+from ..results import slots
 from .cohort import subject
 from .results import Results, scale_of
 from .sheets import Summary
@@ -27,13 +30,16 @@ def methods(results: Results, sheets: Sequence[Summary]) -> list[str]:
     """A paragraph for the data, and one for each result."""
     n_sections = len({sheet.section for sheet in sheets})
     paragraphs = [_data(results, sheets, n_sections), _image(results, sheets)]
-    for kind, describe in _DESCRIPTIONS.items():
-        paragraphs += [describe(results, key, n_sections) for key in results.keys(kind)]
+    for kind, (model, describe) in _DESCRIPTIONS.items():
+        for key in results.keys(kind):
+            is_known = model is None or results.is_by(key, model)
+            sentences = describe(results, key, n_sections) if is_known else _other(results, key, n_sections)
+            paragraphs.append(chain(sentences, ["They are out of date."] * (key in results.stale)))
     return [text for sentences in paragraphs if (text := " ".join(sentences))]
 
 
 def _data(results: Results, sheets: Sequence[Summary], n_sections: int) -> Iterator[str]:
-    settings = [result.settings for result in results.stored.values()]
+    settings = [slots.settings_of(results.tissue.table, key) for key in {**results.stored, **results.stale}]
     versions = " and ".join(dict.fromkeys(own["package_version"] for own in settings))
     layouts = " or ".join(sorted({_LAYOUTS[sheet.lattice] for sheet in sheets}))
     where = f" in {n_sections} sections" if n_sections > 1 else ""
@@ -79,7 +85,7 @@ def _domains(results: Results, key: str, n_sections: int) -> Iterator[str]:
             named = f" (“{model['batch_key']}”)" if model.get("batch_key") else ""
             yield f"Expression was corrected between {n_batches} batches{named}."
     yield from _domain_inputs(results, model, learnt)
-    if "candidate_score" in estimates:
+    if results.has(key, "candidates"):
         tried = estimates["candidate"].to_numpy()
         yield (
             f"The number of domains, {learnt['n_domains']}, was chosen among {tried.min()} to {tried.max()} "
@@ -217,20 +223,23 @@ def _other(results: Results, key: str, n_sections: int) -> Iterator[str]:
     settings = results.stored[key].settings
     engine = f", run by {_named(settings['inference'])}" if settings.get("inference") else ""
     yield f"The result “{key}” comes from the model {_named(settings['model'])}{engine}."
+    if settings.get("transferred"):
+        yield "It was fitted to other tissue, and applied to this."
 
 
+#: Each kind's built-in model, and its paragraph. Another model of that kind is only named.
 _DESCRIPTIONS = {
-    "domains": _domains,
-    "markers": _markers,
-    "pseudobulk": _pseudobulk,
-    "modules": _modules,
-    "abundance": _abundance,
-    "axis": _axis,
-    "distance": _distance,
-    "signature": _signature,
-    "trends": _trends,
-    "upsampling": _upsampling,
-    None: _other,
+    "domains": (models.MRFMixture, _domains),
+    "markers": (models.NegativeBinomialGLM, _markers),
+    "pseudobulk": (models.PseudobulkGLM, _pseudobulk),
+    "modules": (models.SpatialFactorization, _modules),
+    "abundance": (models.DonorRegression, _abundance),
+    "axis": (models.TissueAxis, _axis),
+    "distance": (models.BorderDistance, _distance),
+    "signature": (models.Signature, _signature),
+    "trends": (models.TrendGLM, _trends),
+    "upsampling": (None, _upsampling),
+    None: (None, _other),
 }
 
 

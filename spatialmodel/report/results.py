@@ -11,6 +11,7 @@ import xarray as xr
 from .. import get
 from ..core.errors import InputError
 from ..core.fit import Fit
+from ..core.interfaces import Model
 from ..data.tissue import Tissue
 from ..display.labels import Labels, labels_of
 from ..models.domains.tree import with_present_names
@@ -46,7 +47,7 @@ class Results:
 
     tissue: Tissue
     stored: dict[str, Stored]
-    #: What has changed under each stale result. Of those, only domains are shown.
+    #: What has changed under each stale result. Of those, only domains are shown, and marked.
     stale: dict[str, str]
 
     @classmethod
@@ -60,13 +61,21 @@ class Results:
         stale = {key: cause for key in keys if (cause := why_stale(tissue, key))}
         shown = (key for key in keys if key not in stale or kind_at(tissue.table, key).name == "domains")
         stored = {key: slots.stored(tissue.table, key) for key in shown}
-        layers = (result.settings.get("layer") for result in stored.values())
+        layers = (slots.settings_of(tissue.table, key).get("layer") for key in [*stored, *stale])
         layer = next((name for name in layers if name is not None and name in tissue.table.layers), None)
         return cls(tissue if layer == tissue.layer else replace(tissue, layer=layer), stored, stale)
 
     def kind(self, key: str) -> str | None:
         """The kind of a result, or None if the report has no part for it."""
         return name if (name := kind_at(self.tissue.table, key).name) in _WITH_A_PART else None
+
+    def has(self, key: str, feature: str) -> bool:
+        """Whether a result has one of its kind's optional features."""
+        return kind_at(self.tissue.table, key).has(self.stored[key].estimates, feature)
+
+    def is_by(self, key: str, model: type[Model]) -> bool:
+        """Whether this very model made a result, so that what is known of its method holds."""
+        return bool(self.stored[key].settings["model"]["name"] == model.name)
 
     def keys(self, *kinds: str | None) -> list[str]:
         """The keys of the results of these kinds, kind by kind."""
@@ -97,9 +106,7 @@ class Results:
     @cached_property
     def tree(self) -> Tree | None:
         """The tree of the domains, if their fit made one."""
-        if (key := self.first("domains")) is None or not {"leaf", "tree_left"} <= set(
-            self.stored[key].estimates
-        ):
+        if (key := self.first("domains")) is None or not self.has(key, "tree"):
             return None
         estimates = with_present_names(self.stored[key].estimates)
         merges = get.domain_tree(self.tissue, key=key)

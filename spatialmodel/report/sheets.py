@@ -24,7 +24,7 @@ from .scan import Scan
 
 
 class Tally(NamedTuple):
-    """A sheet's domains: the number of locations in each, and the sum of their confidence."""
+    """A sheet's domains: the number of locations in each, and the sum of their confidence, if any."""
 
     sizes: np.ndarray
     confidence: np.ndarray
@@ -112,12 +112,19 @@ class Sheet:
     def _tally(self) -> Tally:
         if self.plan.domain_key is None:
             return Tally(np.zeros(0), np.zeros(0), 0, self.zones)
-        layers = [self.plan.by_id[name] for name in ("domains", "confidence", "zones")]
-        codes, confidence, zone = (layer.read(self.tissue.table, self.panel.rows) for layer in layers)
+        layers = self.plan.by_id
+        codes = layers["domains"].read(self.tissue.table, self.panel.rows)
         known = codes >= 0
-        count = partial(np.bincount, codes[known], minlength=len(layers[0].names))
-        zones = zone_positions(self.panel, self.tissue.obs(f"{self.plan.domain_key}_zone_id"), self.zones)
-        return Tally(count(), count(np.nan_to_num(confidence[known])), int((zone[known] > 0).sum()), zones)
+        count = partial(np.bincount, codes[known], minlength=len(layers["domains"].names))
+        tally = Tally(count(), count() * np.nan, 0, self.zones)
+        if "confidence" in layers:
+            confidence = layers["confidence"].read(self.tissue.table, self.panel.rows)
+            tally = tally._replace(confidence=count(np.nan_to_num(confidence[known])))
+        if "zones" in layers:
+            in_zone = layers["zones"].read(self.tissue.table, self.panel.rows)[known] > 0
+            zones = zone_positions(self.panel, self.tissue.obs(f"{self.plan.domain_key}_zone_id"), self.zones)
+            tally = tally._replace(n_in_zones=int(in_zone.sum()), zones=zones)
+        return tally
 
     def _reductions(self) -> Iterator[tuple[str, str]]:
         """The sheet's kinds of place, each with what it lost to the budget, in words."""
@@ -163,5 +170,9 @@ def sheets_of(tissue: Tissue, plan: Plan) -> list[Sheet]:
     panels = panels_of(tissue)
     sections = pd.Series([panel.section for panel in panels])
     shares = 1 / sections.map(sections.value_counts())
-    zones = get.zones(tissue, key=plan.domain_key) if plan.domain_key else pd.DataFrame()
+    zones = (
+        get.zones(tissue, key=plan.domain_key)
+        if plan.domain_key and "zones" in plan.by_id
+        else pd.DataFrame()
+    )
     return [Sheet(tissue, panel, plan, share, zones) for panel, share in zip(panels, shares, strict=True)]

@@ -1,6 +1,6 @@
 """What a result is: the estimates that it has, and how edits of the table act on it."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -45,6 +45,12 @@ class ResultKind(Component):
     def has(self, estimates: xr.Dataset, feature: str) -> bool:
         """Whether a result has one of the `optional` features."""
         return feature in self.optional and all(name in estimates for name in self.optional[feature])
+
+    def faults(self, estimates: xr.Dataset) -> Iterator[str]:
+        """The rules of this kind that a new fit's estimates break, for `sm.testing.check_model`."""
+        for name in self.required:
+            if name not in estimates:
+                yield f"A result of the kind {self.name!r} must have the estimate {name!r}."
 
     def named_after(self, result: slots.Stored, edit: Relabelling) -> Sequence[str]:
         """The coordinates whose values are labels of the edited column."""

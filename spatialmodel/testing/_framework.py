@@ -17,6 +17,7 @@ from ..core.runtime import Runtime
 from ..data.tissue import Tissue
 from ..io.stores.writing import write
 from ..results import slots
+from ..results.kinds import kind_named
 from ._rules import fingerprint, require, require_instance
 
 
@@ -59,6 +60,8 @@ def check_profile(profile: DataProfile, data: Any = None) -> None:
 def check_model(model: Model, data: Any = None, *, inference: Inference | str | None = None) -> None:
     """Check that a fit changes nothing, depends on the seed but not on threads, and can be stored and read.
 
+    If its `result_kind` is a registered `ResultKind`, it must have that kind's required estimates.
+
     Parameters
     ----------
     data
@@ -76,6 +79,8 @@ def check_model(model: Model, data: Any = None, *, inference: Inference | str | 
     fit = fitting.fit(tissue.data, model, inference, n_jobs=1)
     require(_table_print(tissue.table) == before, "A fit must not change the table.")
     require("estimates" in fit.tree.children and len(fit.estimates), "summarize must return some estimates.")
+    faults = list(kind_named(slots.kind_in(fit.settings)).faults(fit.estimates))
+    require(not faults, " ".join(faults))
     require(
         fit.estimates.equals(fitting.fit(tissue.data, model, inference, n_jobs=2).estimates),
         "The same seed must give the same estimates on any number of threads. Draw from the generator given.",

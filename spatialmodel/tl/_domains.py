@@ -25,6 +25,7 @@ from ..profiles.geospatial import Geospatial
 from ..results import slots
 from ..results.inheritance import inherited
 from ..results.inputs import snapshot
+from ..results.kinds import kind_at
 
 
 def domains(
@@ -187,6 +188,7 @@ def divide(tissue: Tissue, restrict_to: Any, run: Callable[[Tissue], Fit], key_a
     column, chosen = restrict_to
     table = tissue.table
     is_fitted = column in slots.stored_keys(table) and slots.kind_of(table, column) == "domains"
+    is_fitted = is_fitted and kind_at(table, column).has(slots.stored(table, column).estimates, "probability")
     tissue = inherited(tissue, [column])
     labels = read_labels(tissue, column, MAX_LEVELS)
     chosen = [

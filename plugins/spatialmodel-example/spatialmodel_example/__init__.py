@@ -2,6 +2,7 @@
 
 import spatialmodel as sm
 
+from .clusters import PooledKMeans
 from .emission import StudentT
 from .encoder import StainAmounts
 from .engine import UntilConverged
@@ -18,6 +19,7 @@ __all__ = [
     "Hotspots",
     "Loom",
     "OneSided",
+    "PooledKMeans",
     "RationalQuadratic",
     "SignatureScore",
     "StainAmounts",
@@ -34,6 +36,7 @@ def spatialmodel_components() -> list[type]:
         Hotspots,
         Loom,
         OneSided,
+        PooledKMeans,
         RationalQuadratic,
         SignatureScore,
         StainAmounts,

@@ -28,6 +28,7 @@ def test_the_entry_point_registers_every_part():
         "hotspots",
         "loom",
         "one_sided",
+        "pooled_kmeans",
         "student_t",
         "until_converged",
         "rational_quadratic",

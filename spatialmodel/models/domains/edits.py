@@ -37,11 +37,11 @@ def regrouped(estimates: xr.Dataset, new_names: Mapping[str, str]) -> xr.Dataset
     """Give domains new names. Those that then share a name become one."""
     estimates = as_labelled(estimates)
     labels = renamed(as_categorical(estimates["value"]), new_names)
-    estimates = estimates.assign(value=categorical("location", labels.codes, labels.categories))
+    edited = estimates.assign(value=categorical("location", labels.codes, labels.categories))
     if "domain" not in estimates.dims:
-        return estimates
+        return edited
     names = np.array([new_names.get(name, name) for name in estimates["domain"].to_numpy()], object)
-    return with_present_names(_regrouped_domains(estimates, names, _fitted_labels(estimates)))
+    return with_present_names(_regrouped_domains(edited, names, _fitted_labels(estimates)))
 
 
 def renamed(labels: pd.Categorical, new_names: Mapping[str, str]) -> pd.Categorical:
@@ -51,7 +51,9 @@ def renamed(labels: pd.Categorical, new_names: Mapping[str, str]) -> pd.Categori
 
 
 def _fitted_labels(estimates: xr.Dataset) -> np.ndarray:
-    """Each location's column of `probability`, or -1. It is the one that its confidence was taken from."""
+    """Each location's position in `domain`, or -1: the one that its confidence was taken from, if any."""
+    if not {"probability", "confidence"} <= set(estimates):
+        return as_categorical(estimates["value"]).set_categories(estimates["domain"].to_numpy()).codes
     confidence = estimates["confidence"].to_numpy()
     mismatch = np.abs(estimates["probability"].to_numpy() - confidence[:, None])
     return np.where(np.isfinite(confidence), mismatch.argmin(axis=1), -1)
@@ -65,11 +67,15 @@ def _regrouped_domains(estimates: xr.Dataset, names: np.ndarray, fitted: np.ndar
     # What is known of a whole domain, such as its status, is taken from its largest part.
     sizes = pd.Series(np.bincount(fitted[fitted >= 0], minlength=len(names)))
     merged = estimates.isel(domain=sizes.groupby(group).idxmax().to_numpy()).assign_coords(domain=distinct)
+    if "probability" not in estimates:
+        return merged
 
     probability = estimates["probability"].to_numpy()
     probability = (probability @ np.eye(len(distinct), dtype=probability.dtype)[group]).clip(max=1)
-    confidence = np.where(fitted >= 0, probability[np.arange(len(fitted)), group[fitted]], np.nan)
     merged["probability"] = ("location", "domain"), probability
+    if "confidence" not in estimates:
+        return merged
+    confidence = np.where(fitted >= 0, probability[np.arange(len(fitted)), group[fitted]], np.nan)
     merged["confidence"] = "location", confidence
 
     # A zone lies between a location's two likeliest domains, and dissolves when those become one.

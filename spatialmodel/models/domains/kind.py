@@ -1,6 +1,6 @@
 """The kind of result that domains are, whichever model found them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import xarray as xr
@@ -23,14 +23,41 @@ class Domains(ResultKind):
     optional = {  # noqa: RUF012
         "confidence": ("confidence",),
         "probability": ("probability", "confidence"),
-        "zones": ("zone", "zone_id", "probability"),
-        "tree": ("leaf", "tree_left"),
+        "zones": ("zone", "zone_id", "probability", "confidence"),
+        "status": ("status",),
+        "reproducibility": ("reproducibility",),
+        "tree": ("leaf", "tree_left", "tree_right", "tree_parent", "tree_height"),
         "candidates": ("candidate_score",),
-        "diagnostics": ("trace", "r_hat", "ess"),
+        "trace": ("trace",),
+        "diagnostics": ("r_hat", "ess"),
+        # Only results of format 1 keep their own.
+        "composition": ("composition_mean", "sizes"),
     }
     getter = "domains"
     file_ending = "_summary"
     numbered = ("zone_id",)
+
+    def faults(self, estimates: xr.Dataset) -> Iterator[str]:
+        yield from super().faults(estimates)
+        if "value" not in estimates:
+            return
+        labels = estimates["value"]
+        if labels.dims != ("location",) or labels.dtype.kind != "i" or "categories" not in labels.attrs:
+            yield "The domains' `value` must be signed integer codes by location, with attrs['categories']."
+            return
+        names = [str(name) for name in labels.attrs["categories"]]
+        codes = labels.to_numpy()
+        if codes.min() < -1 or codes.max() >= len(names):
+            yield "Each code in `value` must be a position among its categories, or -1."
+        elif "domain" in estimates.dims and estimates["domain"].to_numpy().tolist() != names:
+            yield "The coordinate `domain` must be the categories of `value`, as text."
+        elif self.has(estimates, "probability"):
+            rows = np.flatnonzero(codes >= 0)
+            probability = estimates["probability"]
+            if probability.dims != ("location", "domain"):
+                yield "`probability` must have the dimensions ('location', 'domain')."
+            elif not np.allclose(probability.to_numpy()[rows, codes[rows]], estimates["confidence"][rows]):
+                yield "`confidence` must be the `probability` of each location's own domain."
 
     def named_after(self, result: slots.Stored, edit: Relabelling) -> Sequence[str]:
         return ()
@@ -41,6 +68,11 @@ class Domains(ResultKind):
         if self.has(edited, "zones") and not edited["zone"].equals(estimates["zone"]):
             edited["zone_id"] = _zone_numbers(tissue, edited["zone"].to_numpy())
         return edited
+
+
+def n_fitted(estimates: xr.Dataset) -> int:
+    """How many domains there were before any was merged or divided, if the model recorded that."""
+    return int(estimates.attrs.get("n_domains", len(estimates["value"].attrs["categories"])))
 
 
 def _zone_numbers(tissue: Tissue, in_zone: np.ndarray) -> xr.Variable:

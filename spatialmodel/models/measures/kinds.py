@@ -18,6 +18,7 @@ class Axis(ResultKind):
 class SignatureLevels(ResultKind):
     name = "signature"
     required = ("value", "sd")
+    optional = {"status": ("status",)}  # noqa: RUF012
 
 
 class Distance(ResultKind):

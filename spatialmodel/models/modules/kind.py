@@ -8,5 +8,11 @@ class Modules(ResultKind):
 
     name = "modules"
     required = ("value", "loading", "pip", "spatial_share")
+    optional = {  # noqa: RUF012
+        "status": ("status",),
+        "reproducibility": ("reproducibility",),
+        "trace": ("elbo",),
+        "convergence": ("converged",),
+    }
     getter = "module_genes"
     file_ending = "_genes"

@@ -17,7 +17,7 @@ function builtIn() {
   }
   if (domains) {
     const caption = "Borders are no finer than the distance between locations.";
-    layers.push({ ...domains, id: "outlines", title: "Outlines", caption });
+    layers.push({ ...domains, id: "outlines", title: domains.title.replace("Domains", "Outlines"), caption });
   }
   return layers;
 }
