@@ -79,7 +79,7 @@ def module_genes(
     """
     require_choice("direction", direction, (None, "positive", "negative"))
     estimates = _estimates(data, key, table_key)
-    names, loading, pip = (estimates[name].to_numpy() for name in ("module"))
+    names, loading, pip = (estimates[name].to_numpy() for name in ("module", "loading", "pip"))
     wanted = pip > 0.5
     if module is not None:
         require_choice("module", module, names)

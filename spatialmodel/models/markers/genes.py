@@ -10,7 +10,7 @@ from ...inference.reference import Solver
 from .defaults import DEFAULTS
 from .regression import Regression
 from .solver import Pooled, Solution, pool_if_small, solve
-from .spatial import Geometry, spatial_errors
+from .spatial import Geometry, spatial_errors, spectrum_sums
 from .support import Partition, autocorrelation
 from .table import Status, tested
 
@@ -67,8 +67,11 @@ def fit_block(counts: sp.csc_array, shared: Shared, solver: Solver | None = None
     fits |= autocorrelation(counts, shared.sizes, shared.graph, shared.sections, shared.partition)
     if shared.geometry is not None:
         full = solve(pooled or counts, shared.full, test=False)
-        parts = (1,) if shared.partition is None else (0.5, 1)
-        errors = spatial_errors(counts, full, fits["effect"], fits["ratio"], shared.geometry, coverage, parts)
+        fitted = shared.partition is not None
+        sums = spectrum_sums(counts, full, shared.geometry)
+        errors = spatial_errors(
+            sums, fits["effect"], fits["ratio"], shared.geometry.candidates, coverage, fitted=fitted
+        )
         fits |= errors._asdict() | {"spread": spread}
     return fits
 
