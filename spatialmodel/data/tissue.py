@@ -1,7 +1,7 @@
 """One table of a SpatialData or an AnnData, as models see it: counts, coordinates, sections and images."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -140,6 +140,12 @@ class Tissue:
         """The entries of `obsm` that hold data, which a result's record of its inputs does not."""
         records = {f"{key}_inputs" for key in self.table.uns}
         return [key for key in self.table.obsm if key not in records]
+
+    @property
+    def appearances(self) -> list[str]:
+        """The entries of `obsm` that `pp.appearance` wrote. Its record in `uns` tells, whatever their key."""
+        records = {key: self.table.uns.get(key) for key in self.table.obsm}
+        return [key for key, record in records.items() if isinstance(record, Mapping) and "encoder" in record]
 
     def obsm(self, key: str) -> Any:
         """One entry of `obsm`: an array, a sparse matrix or a DataFrame."""

@@ -73,6 +73,9 @@ def merge(inputs: dict[str, tuple[Tissue, dict[str, Scene]]]) -> tuple[AnnData, 
     merged.varm[MEASURED_KEY] = pd.DataFrame(
         _measured(tissues, genes, raw_genes).T, genes.var.index, sections
     )
+    for tissue in tissues.values():
+        for key in set(tissue.appearances) & set(merged.obsm):
+            merged.uns[key] = {"encoder": tissue.table.uns[key]["encoder"]}
     if scales:
         is_common = len(scales) == len(sections) and len(set(scales.values())) == 1
         merged.uns["microns_per_unit"] = scales[sections[0]] if is_common else scales

@@ -244,6 +244,6 @@ def _notes(results: Results, given: Iterable[str]) -> list[str]:
     if isinstance(counting := results.tissue.table.uns.get("composition"), Mapping):
         notes += list(counting.get("notes", ()))
     notes += results.notes
-    if isinstance(appearance := results.tissue.table.uns.get("appearance"), Mapping):
-        notes += json.loads(appearance.get("notes", "[]"))
+    for key in results.tissue.appearances:
+        notes += json.loads(results.tissue.table.uns[key].get("notes", "[]"))
     return list(dict.fromkeys(notes))

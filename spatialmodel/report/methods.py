@@ -67,9 +67,8 @@ def _image(results: Results, sheets: Sequence[Summary]) -> Iterator[str]:
             yield f"Cell types ({classes}) were estimated from the counts by latent Dirichlet allocation."
         else:
             yield f"Nuclei of the classes {classes} were counted at each location."
-    appearance = table.uns.get("appearance")
-    if isinstance(appearance, Mapping) and "encoder" in appearance:
-        encoder = _named(json.loads(appearance["encoder"]))
+    for key in results.tissue.appearances:
+        encoder = _named(json.loads(table.uns[key]["encoder"]))
         yield f"The image around each location was described by the {encoder} encoder."
 
 

@@ -93,6 +93,16 @@ def test_sections_are_standardised_apart(slide):
     assert np.corrcoef(first.ravel(), second.ravel())[0, 1] > 0.85
 
 
+def test_joined_inputs_still_know_what_describes_their_images(slide, tmp_path):
+    table = with_image(*slide, 0.5)
+    sm.pp.appearance(table, key_added="stain")
+    del table.uns["spatial"]
+    paths = [tmp_path / "a.h5ad", tmp_path / "b.h5ad"]
+    for path in paths:
+        sm.write(table, path)
+    assert sm.Tissue.of(sm.read(paths)).appearances == ["stain"]
+
+
 def test_bad_input_is_refused(slide):
     table, pixels = slide
 

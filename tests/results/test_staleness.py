@@ -125,6 +125,26 @@ def test_later_steps_inherit_the_sections_and_the_layer(data):
         sm.tl.markers(data, layer="X")
 
 
+def test_a_key_s_name_changes_no_statistic():
+    data = sm.datasets.tissue(400, 80, n_domains=2, n_modules=0, fold_change=4, mean_count=3)
+    first = (data.obs["true_domain"] == "domain 1").to_numpy()
+    x = data.obsm["spatial"][:, 0]
+    patch = first & (x > np.median(x[first]))
+    proteins = np.random.default_rng(0).poisson(20 * (1 + 3 * np.outer(patch, np.arange(10) < 3)))
+
+    def probability(key):
+        data.obsm[key] = proteins
+        fit = sm.tl.domains(data, [2, 3], inference="icm", modalities=[key])
+        return fit.estimates["probability"].to_numpy()
+
+    as_proteins = probability("protein")
+    np.testing.assert_array_equal(probability("appearance"), as_proteins)
+    assert as_proteins.shape[1] == 3
+    # What pp.appearance wrote adds no domain, under any key.
+    data.uns["stain"] = {"encoder": '{"name": "texture"}'}
+    assert probability("stain").shape[1] == 2
+
+
 def test_a_fit_that_is_written_late_knows_what_it_read(data):
     fit = sm.fit(data, sm.models.NegativeBinomialGLM())
     sm.tl.merge_domains(data, ["1", "2"])

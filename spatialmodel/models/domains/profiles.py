@@ -73,6 +73,8 @@ class Technique(NamedTuple):
     #: What each section's lengths are multiplied by, and the unit that this gives.
     length_factors: np.ndarray
     unit: str
+    #: The entries of `obsm` that describe the image.
+    appearances: list[str]
     #: The counts, if they were read, and the column of each gene that all sections measured.
     counts: Counts | None = None
     genes: xr.DataArray | None = None
@@ -86,7 +88,7 @@ class Technical(DataProfile):
 
     def extract(self, tissue: Tissue, runtime: Runtime, learnt: xr.Dataset | None = None) -> View[Technique]:
         if not self.read_counts:
-            return View(Technique({}, None, tissue.fields, *length_factors(tissue)))
+            return View(Technique({}, None, tissue.fields, *length_factors(tissue), tissue.appearances))
         totals = tissue.counts.margins.location_totals
         covariates = {"depth": np.log(totals)}
         mitochondrial = np.flatnonzero((tissue.gene_classes == "mitochondrial") & tissue.is_gene)
@@ -98,4 +100,8 @@ class Technical(DataProfile):
         genes = tissue.gene_labels[columns].copy(data=columns)
         factors, unit = length_factors(tissue)
         depth = float(np.median(totals))
-        return View(Technique(covariates, depth, tissue.fields, factors, unit, tissue.counts, genes))
+        return View(
+            Technique(
+                covariates, depth, tissue.fields, factors, unit, tissue.appearances, tissue.counts, genes
+            )
+        )

@@ -34,6 +34,8 @@ class Mixture:
     #: A centred batch has its origin inside its commonest tissue, which scaling to length 1 would tear apart.
     has_batches: bool = False
     modality_weights: dict[str, float] = field(default_factory=dict)
+    #: The modalities of the image. Glass, folds and edges stand clear in them, so they add no domain.
+    appearances: tuple[str, ...] = ()
 
     def at(self, scale: Scale) -> "Mixture":
         return replace(self, scale=scale)

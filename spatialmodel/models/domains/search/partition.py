@@ -20,7 +20,7 @@ from .modes import best_mode, guide, settle
 from .scales import draw_scales, scale_prior
 from .scoring import Covariation
 from .separation import find_clear
-from .weights import APPEARANCE, Structured, weigh_composition, weigh_modalities
+from .weights import Structured, weigh_composition, weigh_modalities
 
 #: Until the number of domains is known, weights are judged with this many.
 _PILOT_DOMAINS = 6
@@ -131,7 +131,9 @@ def _without_looks(data: Observations, mixture: Mixture) -> Mixture:
     """The tissue's edge looks different, and has fewer nuclei. So looks move borders, but add no domain."""
     if not data.scores.shape[1]:
         return mixture
-    weights = {name: weight for name, weight in mixture.modality_weights.items() if name != APPEARANCE}
+    weights = {
+        name: weight for name, weight in mixture.modality_weights.items() if name not in mixture.appearances
+    }
     return replace(mixture, density=False, modality_weights=weights)
 
 

@@ -14,8 +14,6 @@ from .scoring import Covariation
 from .separation import find_clear
 
 _TRIALS = 4
-#: The image's modality. Glass, folds and edges stand clear in it, so it adds no domain of its own.
-APPEARANCE = "appearance"
 
 
 class Structured(NamedTuple):
@@ -71,7 +69,7 @@ def _modality_weight(name: str, data: Observations, mixture: Mixture, k: int, ru
     explained = np.array(runtime.map(_explained, tasks, data, expression, k, label=f"Weighing {name}"))
     harmless = 1 - explained <= (1 + defaults.modality_cost) * (1 - explained[0]) + 0.01
     weight = weights[np.logical_and.accumulate(harmless).sum() - 1]
-    if weight < weights[-1] and name != APPEARANCE:
+    if weight < weights[-1] and name not in mixture.appearances:
         # A clear domain of its own may take the place of one that merely sliced the expression.
         n_groups = min(3 * k + 6, len(data), 255)
         without, with_it = (find_clear(data, trial, n_groups, runtime) for trial in (trials[0], trials[-1]))
