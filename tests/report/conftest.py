@@ -9,6 +9,23 @@ from selenium import webdriver
 from selenium.webdriver import Keys
 from selenium.webdriver.support.ui import Select, WebDriverWait
 
+FLAGS = [
+    "--headless",
+    "--no-sandbox",  # It cannot start as root, nor in most containers.
+    "--disable-gpu",
+    "--disable-dev-shm-usage",
+    # A new helper process quits if the browser takes 15 s to answer it, as it can on a busy machine. The
+    # page that was loading then never finishes, and the driver waits for it before every command.
+    "--ipc-connection-timeout=300",
+    # The address bar's menus are pages too, with processes of their own.
+    "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup",
+    # Chromium calls home in spite of the first two.
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+
 
 @pytest.fixture
 def table(analysed):
@@ -112,10 +129,10 @@ def reader(tmp_path_factory):
     downloads = tmp_path_factory.mktemp("downloads")
     options = webdriver.ChromeOptions()
     options.binary_location = browser
-    # The sandbox cannot start as root, nor in most containers.
-    flags = ["headless", "no-sandbox", "disable-gpu", "disable-dev-shm-usage"]
-    for flag in [*flags, "disable-background-networking", "disable-component-update"]:
-        options.add_argument(f"--{flag}")
+    for flag in FLAGS:
+        options.add_argument(flag)
+    # Under Selenium's own 120 s, or the driver would still be waiting when the next test begins.
+    options.timeouts = {"pageLoad": 60_000}
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
     with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chrome:
         allowed = {"behavior": "allow", "downloadPath": str(downloads)}

@@ -127,7 +127,7 @@ def test_the_viewer_tells_a_locations_domain_and_nothing_more(reader, tmp_path):
     sm.report.write(fitted(), tmp_path / "report.html")
     view = reader.open(tmp_path / "report.html").view()
     assert reader.point_at((view["width"] / 2, view["height"] / 2)) == ["Domain: b"]
-    assert reader.texts("#layer option") == ["Domains", "Outlines"]
+    assert reader.texts("#layer option:not([hidden])") == ["Domains", "Outlines"]
 
 
 @pytest.mark.parametrize("categories", [[1, 2, 3], ("1", "2", "3"), np.array(["1", "2", "3"])])

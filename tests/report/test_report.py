@@ -198,8 +198,9 @@ def test_edited_domains_are_reported_as_they_now_are_and_earlier_markers_are_not
     sm.tl.rename_domains(table, {"1": "stroma", "2": "tumour", "3": "tumour"})
     later = report(table[::2].copy(), tmp_path)
     assert manifest(later)["layers"][0]["names"] == ["stroma", "tumour"] and "Domain 1" not in later
-    assert re.search(r"gene\d", words(page, "domains")) and "labels have changed" not in page
-    assert not re.search(r"gene\d", words(later, "domains")) and "labels have changed" in later
+    assert re.search(r"gene\d", words(page, "domains")) and "out of date" not in words(page, "verdict")
+    assert not re.search(r"gene\d", words(later, "domains")) and "tests-markers" not in later
+    assert "'markers' are out of date: obs['domain'] has changed" in words(later, "verdict")
 
 
 def test_a_model_that_the_report_does_not_know_gets_its_maps_and_tables(table, tmp_path):

@@ -26,11 +26,11 @@ UNCONCERNED = {"genes", "nuclei", "nuclei_examples"}
 @pytest.fixture(scope="module")
 def current():
     data = sm.datasets.cohort(6, 100, 40)
-    data.obs["piece"] = data.obs["library_id"]
+    data.obs["piece"] = data.obs.pop("library_id")
     data.obsm["composition"] = np.random.default_rng(0).poisson(3, (data.n_obs, 2))
     quick = sm.inference.Gibbs(chains=2, warmup=10, draws=20)
     sm.tl.domains(data, [3, 4], inference=quick, section_key="piece")
-    sm.tl.modules(data, 1)
+    sm.tl.modules(data, 1, section_key="piece")
     sm.tl.markers(data)
     sm.tl.abundance(data, "condition", "donor")
     sm.tl.pseudobulk(data, "condition", "donor")
@@ -45,8 +45,8 @@ def current():
 def stale(current):
     """Every result read the sections, and two of those have since swapped a location."""
     data = current.copy()
-    for column in "piece", "library_id":
-        data.obs.iloc[[0, 101], data.obs.columns.get_loc(column)] = data.obs[column].iloc[[101, 0]].to_numpy()
+    swapped = data.obs_names[[0, 101]]
+    data.obs.loc[swapped, "piece"] = data.obs.loc[swapped[::-1], "piece"].to_numpy()
     return data
 
 
