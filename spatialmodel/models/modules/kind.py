@@ -16,3 +16,4 @@ class Modules(ResultKind):
     }
     getter = "module_genes"
     file_ending = "_genes"
+    has_location_table = False
