@@ -13,10 +13,10 @@ PACKAGE = Path(sm.__file__).parent
 LAYERS = [
     {"core", "data", "results"},
     {"spatial"},
-    {"models", "inference", "profiles"},
     {"display"},
     {"io"},
     {"histology"},
+    {"models", "inference", "profiles"},
     {"pp", "tl", "get", "pl", "datasets"},
     {"report", "testing"},
     {"workflow"},

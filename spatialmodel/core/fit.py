@@ -11,6 +11,7 @@ import xarray as xr
 
 from ..data.tissue import Tissue
 from ..results import slots
+from ..results.kinds import kind_named
 from .errors import InputError
 from .interfaces import Inference, Model
 from .staging import duplicate, staged
@@ -70,11 +71,12 @@ class Fit:
 
         Integer codes with a `categories` attribute become categoricals, with -1 for missing.
         A fit's `graph` group, if it has one, goes to `obsp["{key}_connectivities"]`.
+        The result's `ResultKind` writes what lies outside the table, such as the rasters of upsampled maps.
         """
         tissue = Tissue.of(data, table_key=table_key)
-        slots.write(tissue, key, self.estimates, self.settings, self.inputs)
-        if "graph" in self.tree.children:
-            slots.write_graph(tissue, key, self["graph"])
+        kind = kind_named(slots.kind_in(self.settings))
+        key = kind.checked_key(tissue, key)
+        kind.write(tissue, key, self)
         self.settings["key"] = key
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -14,7 +14,7 @@ from ..results.inheritance import inherited
 from ..results.inputs import snapshot
 from ..results.kinds import kind_named
 from ..results.notes import as_record
-from ..results.slots import fit_id, kind_in, missing_value, require_key
+from ..results.slots import fit_id, kind_in, missing_value
 from .component import describe
 from .errors import InputError, NoData
 from .fit import Fit
@@ -90,16 +90,15 @@ def fit_into(
     tissue: Tissue, key: str, model: Model, inference: Inference | str | None = None, **runtime: Any
 ) -> Fit:
     """Fit a model and write its results under `key`, which is checked before the long work."""
-    require_key(key, tissue.table)
+    key = kind_named(model.result_kind or describe(model)["name"]).checked_key(tissue, key)
     result = fit(tissue, model, inference, **runtime)
     result.annotate(tissue, key)
     return result
 
 
-def transfer(tissue: Tissue, source: Fit, *, n_jobs: int | None, client: Any, rng: Seed) -> Fit:
-    """Apply a fit to another tissue."""
+def transfer(tissue: Tissue, source: Fit, model: Model, *, n_jobs: int | None, client: Any, rng: Seed) -> Fit:
+    """Apply a fit to another tissue, through what its model gave `for_transfer`."""
     runtime = Runtime.create(rng, n_jobs, client)
-    model: Model = source.model or resolve(source.settings["model"], Model)
     with runtime.running():
         profiles = model.profiles()
         learnt = {name: known for name in profiles if (known := model.learnt(source, name)) is not None}
@@ -109,9 +108,8 @@ def transfer(tissue: Tissue, source: Fit, *, n_jobs: int | None, client: Any, rn
             rows, views = _extract(tissue, profiles, runtime, learnt)
         groups = model.transfer({name: view.value for name, view in views.items()}, source, runtime)
     settings = {**source.settings, **_context(tissue, rng, runtime), "transferred": True}
-    return Fit(
-        _tree(groups, views, tissue, rows, reads, kind_in(settings)), settings, model, source.inference
-    )
+    settings["kind"] = model.result_kind or kind_in(settings)
+    return Fit(_tree(groups, views, tissue, rows, reads, settings["kind"]), settings, model, source.inference)
 
 
 def _extract(
@@ -124,7 +122,7 @@ def _extract(
     for profile in profiles.values():
         if (usable := profile.usable(tissue)) is not None:
             rows &= usable
-    if not rows.any():
+    if len(rows) and not rows.any():
         raise NoData("No location has data to fit: all are empty, unlabelled or outside the tissue.")
     if not rows.all():
         runtime.note(

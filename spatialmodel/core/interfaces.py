@@ -72,6 +72,8 @@ class Model(Component):
 
     #: Whether a large cohort is first sampled and fitted, so that all its parts share what was learnt.
     learns_from_sample: ClassVar[bool] = True
+    #: If not, it also reads a SpatialData that has no table, as a `Tissue` of no locations.
+    needs_table: ClassVar[bool] = True
 
     @property
     def builds_on(self) -> Sequence[str]:
@@ -100,6 +102,10 @@ class Model(Component):
         """Go from views to groups. A model that selects among whole fits overrides this."""
         problem = self.prepare(views, runtime)
         return self.summarize(problem, inference.run(self, problem, runtime))
+
+    def for_transfer(self, microns_per_pixel: float | None) -> Model:
+        """The model that reads another section, whose image has this scale if the user gave one."""
+        return self
 
     def learnt(self, fit: Fit, profile: str) -> xr.Dataset | None:
         """What a profile is given in a transfer of `fit`: by default, what it learnt itself."""

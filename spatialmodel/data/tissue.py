@@ -93,6 +93,13 @@ class Tissue:
             )
         return cls(data, table, layer, section_key)
 
+    @classmethod
+    def of_images(cls, sdata: Any) -> "Tissue":
+        """Wrap a SpatialData that has no table, as a tissue of no locations."""
+        from anndata import AnnData
+
+        return cls(sdata, AnnData())
+
     def __len__(self) -> int:
         return self.table.n_obs if self.rows is None else len(self.rows)
 

@@ -6,11 +6,14 @@ import pandas as pd
 
 from ..core.errors import InputError, listing
 from ..data.tissue import Tissue
+from ..models.upsampling import scores
 from ..results.kinds import keys_of_kind
 from ..results.staleness import current
 
 
-def upsampled(data: Any, key: str | None = None, *, table_key: str | None = None) -> pd.DataFrame:
+def upsampled(
+    data: Any, key: str | None = None, *, by_section: bool = False, table_key: str | None = None
+) -> pd.DataFrame:
     """Say how well the image predicts each map of `sm.tl.upsample`.
 
     Parameters
@@ -19,6 +22,9 @@ def upsampled(data: Any, key: str | None = None, *, table_key: str | None = None
         A SpatialData or its table.
     key
         What was upsampled, such as "modules". It is needed only if there are several.
+    by_section
+        Whether to give a row for each `section` and map. Sections that were learnt from together share their
+        scores, and those of a large cohort have their own.
     table_key
         As in `sm.fit`.
 
@@ -48,6 +54,7 @@ def upsampled(data: Any, key: str | None = None, *, table_key: str | None = None
     if len(found) != 1:
         raise InputError(f"Run sm.tl.upsample, or choose one of its results with key: {listing(known)}.")
     estimates = current(tissue, found[0]).estimates
-    scores = estimates.drop_dims("section").to_dataframe().reset_index().astype({"status": str})
-    scores.attrs["stale"] = estimates.attrs["stale"]
-    return scores
+    chosen = scores.by_section(estimates) if by_section else scores.overall(estimates)
+    table = chosen.to_dataframe(list(chosen["status"].dims)).reset_index().astype({"status": str})
+    table.attrs["stale"] = estimates.attrs["stale"]
+    return table

@@ -1,4 +1,4 @@
-"""From an H&E image to classified nuclei, to appearance, and to maps finer than the spots."""
+"""From an H&E image to classified nuclei, and to appearance."""
 
 from ..core.registry import hookimpl
 from .annotated import AnnotatedTile, count_matches, read_tiles
@@ -8,7 +8,6 @@ from .errors import ImageTooCoarse, Misaligned, UnknownScale
 from .morphology import Morphology
 from .texture import Texture
 from .tiling import find_nuclei
-from .upsampling.kind import UpsampledMaps
 
 __all__ = [
     "AnnotatedTile",
@@ -28,4 +27,4 @@ __all__ = [
 
 @hookimpl
 def spatialmodel_components() -> list[type]:
-    return [Morphology, Texture, UpsampledMaps]
+    return [Morphology, Texture]

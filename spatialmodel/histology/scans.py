@@ -65,7 +65,7 @@ def section_scans(
         pictures = [picture for picture in pictures if image in (None, picture.name)]
         # Sections that share a coordinate system are told apart by their images' names.
         named = [picture for picture in pictures if _names_section(picture.name, section)]
-        if pictures := (named if len(tissue.sections.categories) > 1 else []) or pictures:
+        if pictures := (named if tissue.has_several_sections else []) or pictures:
             finest = next((picture for picture in pictures if len(picture.pixels) in (3, 4)), pictures[0])
             levels = [picture.pixels for picture in pictures if picture.name == finest.name]
             scale = _scale(tissue, section, finest, microns_per_pixel, runtime, guess)

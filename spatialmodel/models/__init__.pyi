@@ -3,6 +3,8 @@ from . import donors as donors
 from . import markers as markers
 from . import measures as measures
 from . import modules as modules
+from . import topics as topics
+from . import upsampling as upsampling
 from .domains import EdgeWeightedPotts as EdgeWeightedPotts
 from .domains import MRFMixture as MRFMixture
 from .domains import Potts as Potts
@@ -14,3 +16,5 @@ from .measures import BorderDistance as BorderDistance
 from .measures import Signature as Signature
 from .measures import TissueAxis as TissueAxis
 from .modules import SpatialFactorization as SpatialFactorization
+from .topics import TopicModel as TopicModel
+from .upsampling import Upsampling as Upsampling

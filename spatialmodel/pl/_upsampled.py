@@ -11,8 +11,9 @@ from ..data.tissue import Tissue
 from ..display.colours import as_bytes, palette
 from ..display.labels import labels_of
 from ..display.panels import Panel
-from ..histology.upsampling.learning import INTERPOLATED
 from ..io.names import element_names
+from ..models.upsampling.learning import INTERPOLATED
+from ..models.upsampling.scores import by_section
 from ..results.slots import stored, stored_keys
 from ._axes import Drawn, add_legend, axes_for, plain, returned
 from ._draw import set_stage, value_layer
@@ -70,7 +71,7 @@ def upsampled(
         shown = [] if position else pictures
         set_stage([own], Panel("", "", np.arange(2), bounds, np.eye(3), shown), bounds)
     extent = (0, bounds[1, 0], bounds[1, 1], 0)
-    remarks = _remarks(sdata, result)
+    remarks = _remarks(sdata, result, result + end)
     if as_labels:
         colours = _colours(sdata, result, names)
         lookup = np.vstack([np.zeros((1, 4), np.uint8), as_bytes(colours)])
@@ -116,10 +117,12 @@ def _pictures(sdata: Any, raster: str) -> list[elements.Picture]:
     return []
 
 
-def _remarks(sdata: Any, result: str) -> dict[str, str]:
+def _remarks(sdata: Any, result: str, raster: str) -> dict[str, str]:
     for table in sdata.tables.values():
         if result in stored_keys(table):
-            scores = stored(table, result).estimates
+            estimates = stored(table, result).estimates
+            own = np.flatnonzero(estimates["raster"] == raster)
+            scores = by_section(estimates).isel(section=own[0]) if len(own) else estimates
             held_out = scores["r_held_out"].to_series()
             if "status" not in scores:
                 return {name: f"\npredicted; r = {r:.2f} where learnt" for name, r in held_out.items()}

@@ -1,6 +1,6 @@
 """Counts classified nuclei at each location."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import numpy as np
@@ -13,7 +13,7 @@ from ..histology.alignment import require_aligned
 from ..histology.counting import pair_up
 from ..histology.errors import Misaligned
 from ..profiles.image import require_few_classes
-from ..results.slots import column_names, require_key, stored_keys
+from ..results.compositions import require_composition_key, write_composition
 from ..spatial.graph import measure_spacing
 from ._sources import is_undivided, nuclei_of
 
@@ -109,28 +109,6 @@ def composition(
     tissue.table.obs["n_nuclei" if key_added == "composition" else f"{key_added}_n_nuclei"] = counts.sum(
         axis=1
     )
-
-
-def require_composition_key(key: str, table: Any) -> None:
-    """Refuse a key that cannot be saved, or under which something else is kept."""
-    require_key(key)
-    ours = isinstance(table.uns.get(key), Mapping) and "classes" in table.uns[key]
-    taken = key in table.uns or (key in table.obsm and key != "composition")
-    if key in stored_keys(table) or (taken and not ours):
-        raise InputError(f"The table already holds other data under {key!r}. Choose another key_added.")
-
-
-def write_composition(
-    table: Any, key: str, counts: np.ndarray, classes: Sequence[str], notes: Sequence[str]
-) -> None:
-    """Replace the composition under `key`, with what came with it."""
-    columns = column_names(classes)
-    if key in table.uns:
-        table.obsm.pop(f"{key}_proportions", None)
-        table.varm.pop(f"{key}_profiles", None)
-    table.obsm[key] = pd.DataFrame(counts, table.obs_names, columns)
-    record = {"classes": classes, "columns": columns, "notes": notes}
-    table.uns[key] = {name: np.array(values, dtype=object) for name, values in record.items() if values}
 
 
 def _depth(tissue: Tissue, rows: np.ndarray) -> np.ndarray | None:

@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..core.errors import InputError, listing, require_integer
+from ..core.errors import InputError, listing
+from ..core.fit import Fit
+from ..core.fitting import fit_into
 from ..core.runtime import Runtime, Seed
 from ..data.genes import unique_names
 from ..data.tissue import Tissue
-from ..models.topics import fit_topics
+from ..models.topics.model import TopicModel, nuclei_counts
 from ..profiles.image import checked_counts, class_names
+from ..results.compositions import require_composition_key, write_composition
 from ..results.slots import column_names
-from ._composition import require_composition_key, write_composition
-
-MAX_TYPES = 100
 
 
 def deconvolve(
@@ -29,7 +29,7 @@ def deconvolve(
     n_jobs: int | None = None,
     client: Any = None,
     rng: Seed = 0,
-) -> None:
+) -> Fit | None:
     """Multiply each location's number of nuclei by its cell types' proportions.
 
     The proportions come from latent Dirichlet allocation of the counts, unless they are given.
@@ -52,7 +52,9 @@ def deconvolve(
 
     Returns
     -------
-    Nothing. Writes `obsm["composition"]`, `obsm["composition_proportions"]` and `uns["composition"]`.
+    The topic model's `Fit`, with which `sm.tl.transfer` finds the same types in another section, or None if
+    the proportions were given.
+    Writes `obsm["composition"]`, `obsm["composition_proportions"]` and `uns["composition"]`.
     The topic model also writes `varm["composition_profiles"]`, with NaN for unused genes.
     The domain model recognises such a composition as coming from the counts.
 
@@ -60,38 +62,27 @@ def deconvolve(
     --------
     >>> table = sm.datasets.tissue(100, 40)
     >>> table.obs["n_nuclei"] = 10
-    >>> sm.pp.deconvolve(table, 3)
+    >>> fit = sm.pp.deconvolve(table, 3)
     >>> table.obsm["composition"].shape
     (100, 3)
     """
     tissue = Tissue.of(data, table_key=table_key, layer=layer)
-    runtime = Runtime.create(rng, n_jobs, client)
-    require_composition_key(key_added, tissue.table)
-    numbers = checked_counts(tissue.obs(n_nuclei).to_frame(), f"obs[{n_nuclei!r}]", tissue.locations)
-    if not numbers.any():
-        raise InputError(f"obs[{n_nuclei!r}] counts no nuclei at any location.")
-    profiles = None
     if proportions is None:
         if n_types is None:
             raise InputError("Give n_types, or another method's proportions.")
-        require_integer("n_types", n_types, 2, MAX_TYPES)
-        with runtime.running():
-            topics = fit_topics(tissue.counts, tissue.in_tissue, n_types, runtime)
-        shares = topics.proportions
-        classes = [f"type {k + 1}" for k in range(n_types)]
-        profiles = np.full((tissue.table.n_vars, n_types), np.nan)
-        profiles[topics.genes] = topics.profiles
-    else:
-        shares, classes = _given(tissue, proportions, runtime)
-        if n_types not in (None, len(classes)):
-            raise InputError(f"n_types is {n_types}, but the proportions have {len(classes)} types.")
+        model = TopicModel(n_types, n_nuclei)
+        return fit_into(tissue, key_added, model, n_jobs=n_jobs, client=client, rng=rng)
 
+    runtime = Runtime.create(rng, n_jobs, client)
     table = tissue.table
-    columns = column_names(classes)
+    require_composition_key(key_added, table)
+    numbers = nuclei_counts(tissue, n_nuclei)
+    shares, classes = _given(tissue, proportions, runtime)
+    if n_types not in (None, len(classes)):
+        raise InputError(f"n_types is {n_types}, but the proportions have {len(classes)} types.")
     write_composition(table, key_added, np.nan_to_num(shares) * numbers, classes, runtime.notes)
-    table.obsm[f"{key_added}_proportions"] = pd.DataFrame(shares, table.obs_names, columns)
-    if profiles is not None:
-        table.varm[f"{key_added}_profiles"] = pd.DataFrame(profiles, table.var_names, columns)
+    table.obsm[f"{key_added}_proportions"] = pd.DataFrame(shares, table.obs_names, column_names(classes))
+    return None
 
 
 def _given(tissue: Tissue, proportions: Any, runtime: Runtime) -> tuple[np.ndarray, list[str]]:

@@ -17,7 +17,8 @@ from ..display.colours import (
     ramp,
     symmetric_limit,
 )
-from ..histology.upsampling.learning import INTERPOLATED
+from ..models.upsampling.kinds import are_labels
+from ..models.upsampling.learning import INTERPOLATED
 from ..results import slots
 from .results import MEASURES, Results
 
@@ -142,7 +143,7 @@ def _upsampled_layers(results: Results, key: str) -> Iterator[Layer]:
     names = estimates["map"].to_numpy().tolist()
     is_plain = estimates["status"].to_numpy() == INTERPOLATED
     common: dict[str, Any] = {"group": key, "slot": key, "places": RASTER + key}
-    if settings["are_labels"]:
+    if are_labels(estimates, settings):
         colours = label_colours(results.tissue.table, source, names)
         caption = f"Interpolation only: {', '.join(np.array(names)[is_plain])}." if is_plain.any() else ""
         yield Layer(key, f"{source} below the spot", names=names, colours=colours, caption=caption, **common)

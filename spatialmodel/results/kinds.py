@@ -1,7 +1,7 @@
 """What a result is: the estimates that it has, and how edits of the table act on it."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import xarray as xr
@@ -11,6 +11,9 @@ from ..core.registry import components
 from ..data.tissue import Tissue
 from . import slots
 from .inputs import Relabelling
+
+if TYPE_CHECKING:
+    from ..core.fit import Fit
 
 
 class ResultKind(Component):
@@ -66,6 +69,17 @@ class ResultKind(Component):
 
     def input_renamed(self, tissue: Tissue, key: str, column: str, names: Mapping[str, str]) -> None:
         """Carry a renaming of an input into what the result keeps outside the table, such as images."""
+
+    def checked_key(self, tissue: Tissue, key: str) -> str:
+        """Where a result that is asked for under `key` goes. A key that cannot take it is refused."""
+        slots.require_key(key, tissue.table)
+        return key
+
+    def write(self, tissue: Tissue, key: str, fit: "Fit") -> None:
+        """Store a fit under a checked key, with whatever it keeps outside the table."""
+        slots.write(tissue, key, fit.estimates, fit.settings, fit.inputs)
+        if "graph" in fit.tree.children:
+            slots.write_graph(tissue, key, fit["graph"])
 
     def remove(self, tissue: Tissue, key: str) -> None:
         """Delete the result, with whatever it keeps outside the table."""

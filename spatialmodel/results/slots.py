@@ -136,7 +136,7 @@ def write(
     """Replace the results under `key`. All that can fail comes before the first change."""
     require_key(key, tissue.table)
     table = tissue.table
-    aligned = _aligned(estimates, tissue)
+    aligned = aligned_with(estimates, tissue)
     values: dict[tuple[str, str], Any] = {}
     layout: dict[str, Any] = {}
     for name, variable in aligned.data_vars.items():
@@ -158,7 +158,7 @@ def write(
         }
         inputs = inputs.drop_vars([name for name, place in places.items() if place in values])
     if inputs:
-        columns = {name: _pack(item, "obs", table) for name, item in _aligned(inputs, tissue).items()}
+        columns = {name: _pack(item, "obs", table) for name, item in aligned_with(inputs, tissue).items()}
         values["obsm", slot_name(key, _INPUTS)] = pd.DataFrame(columns, table.obs_names)
         read = {"places": {name: place for name, place in places.items() if name in inputs}}
         read["n_used"] = inputs.attrs.get("n_used")
@@ -223,7 +223,7 @@ def graph_group(graph: sp.csr_array) -> xr.Dataset:
 
 def write_graph(tissue: Tissue, key: str, graph: xr.Dataset) -> None:
     """Write the edges between the table's locations to `obsp`."""
-    nodes = _aligned(graph, tissue)["node"].to_numpy()
+    nodes = aligned_with(graph, tissue)["node"].to_numpy()
     rows = np.flatnonzero(np.isfinite(nodes))
     row_of_node = np.full(graph.sizes["location"], -1, np.int32)
     row_of_node[nodes[rows].astype(np.intp)] = rows
@@ -264,7 +264,7 @@ def stored(table: Any, key: str) -> Stored:
     return Stored(estimates.assign_coords(named), record["settings"])
 
 
-def _aligned(estimates: xr.Dataset, tissue: Tissue) -> xr.Dataset:
+def aligned_with(estimates: xr.Dataset, tissue: Tissue) -> xr.Dataset:
     """Put the estimates in the table's order of rows and genes."""
     for name, variable in estimates.data_vars.items():
         if {"location", "gene"} & set(variable.dims) and variable.ndim > 2:

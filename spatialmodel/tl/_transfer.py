@@ -5,11 +5,13 @@ from typing import Any
 from ..core import fitting
 from ..core.errors import InputError, listing
 from ..core.fit import Fit
-from ..core.runtime import Runtime, Seed
+from ..core.interfaces import Model
+from ..core.registry import resolve
+from ..core.runtime import Seed
 from ..data.tissue import Tissue
-from ..results.slots import require_key
+from ..results.kinds import kind_named
+from ..results.slots import kind_in
 from ._domains import divide
-from ._upsample import UPSAMPLING, predict_from_image
 
 
 def transfer(
@@ -25,7 +27,7 @@ def transfer(
     client: Any = None,
     rng: Seed = 0,
 ) -> Fit:
-    """Apply a domains or modules fit to another section.
+    """Apply a fit, such as one of domains, modules or topics, to another section.
 
     Genes are matched by id or name, and only those that both tables measured are read. Tissue that a
     domains fit never saw gets no label. A fit made with `use_rep` needs the same embedding in `data`. One
@@ -61,14 +63,15 @@ def transfer(
     ['1', '2', '3']
     """
     source = fit if isinstance(fit, Fit) else Fit.load(fit)
-    if source.settings.get("kind") == UPSAMPLING:
-        runtime = Runtime.create(rng, n_jobs, client)
-        keys = {"table_key": table_key, "section_key": section_key, "key_added": key_added}
-        return predict_from_image(data, source, runtime, microns_per_pixel, **keys)
-    key = key_added or source.settings["key"]
-    tissue = Tissue.of(data, table_key=table_key, layer=layer, section_key=section_key)
-    require_key(key, tissue.table)
-    run = partial(fitting.transfer, source=source, n_jobs=n_jobs, client=client, rng=rng)
+    fitted: Model = source.model or resolve(source.settings["model"], Model)
+    model = fitted.for_transfer(microns_per_pixel)
+    if model.needs_table or not hasattr(data, "tables") or data.tables:
+        tissue = Tissue.of(data, table_key=table_key, layer=layer, section_key=section_key)
+    else:
+        tissue = Tissue.of_images(data)
+    kind = kind_named(model.result_kind or kind_in(source.settings))
+    key = kind.checked_key(tissue, key_added or source.settings["key"])
+    run = partial(fitting.transfer, source=source, model=model, n_jobs=n_jobs, client=client, rng=rng)
     if restrict_to := source.settings.get("restrict_to"):
         column, chosen = restrict_to
         if column not in tissue.table.obs:

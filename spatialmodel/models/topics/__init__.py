@@ -1,5 +1,13 @@
 """Deconvolution of spots into cell types."""
 
-from .lda import fit_topics
+from ...core.registry import hookimpl
+from .defaults import TopicDefaults
+from .kind import Deconvolution
+from .model import CountsAndNuclei, TopicModel
 
-__all__ = ["fit_topics"]
+__all__ = ["TopicDefaults", "TopicModel"]
+
+
+@hookimpl
+def spatialmodel_components() -> list[type]:
+    return [TopicModel, CountsAndNuclei, Deconvolution]

@@ -14,9 +14,9 @@ from spatialdata import SpatialData
 from spatialdata.transformations import get_transformation
 
 import spatialmodel as sm
-from spatialmodel.histology.upsampling.canvas import Canvas
-from spatialmodel.histology.upsampling.defaults import DEFAULTS
-from spatialmodel.histology.upsampling.regression import beside_interpolation, compact_blocks
+from spatialmodel.models.upsampling.canvas import Canvas
+from spatialmodel.models.upsampling.defaults import DEFAULTS
+from spatialmodel.models.upsampling.regression import beside_interpolation, compact_blocks
 
 
 def patchwork(seed, microns_per_pixel=2):
@@ -255,7 +255,7 @@ def test_the_regression_matches_dense_gaussian_processes():
     values = features @ random.normal(size=(4, 1)) + random.normal(size=(30, 1))
     blocks = compact_blocks(points, np.arange(30), 20)
     same_block = np.equal.outer(*[np.isin(np.arange(30), blocks[0])] * 2)
-    y, found = values[:, 0], beside_interpolation(features, values, points, blocks)
+    y, found = values[:, 0], beside_interpolation(features, values, points, blocks, DEFAULTS)
     evidences = []
     for variances, regression in zip([(0,), DEFAULTS.image_variances], found, strict=True):
         evidence, errors, weights = [], [], []

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.spatial.distance import cdist
 
-from .defaults import DEFAULTS
+from .defaults import UpsamplingDefaults
 
 
 class Regression(NamedTuple):
@@ -40,7 +40,11 @@ def compact_blocks(points: np.ndarray, rows: np.ndarray, most: int) -> list[np.n
 
 
 def beside_interpolation(
-    features: np.ndarray, values: np.ndarray, points: np.ndarray, blocks: Sequence[np.ndarray]
+    features: np.ndarray,
+    values: np.ndarray,
+    points: np.ndarray,
+    blocks: Sequence[np.ndarray],
+    defaults: UpsamplingDefaults,
 ) -> tuple[Regression, Regression]:
     """Fit `values = features @ weights + a Matérn process + noise`, without the features and with them.
 
@@ -49,34 +53,34 @@ def beside_interpolation(
     alone: list[Regression] = []
     joint: list[Regression] = []
     distances = [cdist(points[rows], points[rows]) for rows in blocks]
-    for length, noise in product(DEFAULTS.ranges, DEFAULTS.noise_shares):
+    for length, noise in product(defaults.ranges, defaults.noise_shares):
         whiteners = [_whitener(distance, length, noise) for distance in distances]
-        without, *with_image = _regressions(features, values, blocks, whiteners)
+        without, *with_image = _regressions(features, values, blocks, whiteners, defaults.image_variances)
         # Only the running averages are kept.
         alone = [_merged([*alone, without])]
         joint = [_merged([*joint, *with_image])]
-    prior_odds = np.log(len(DEFAULTS.image_variances))
+    prior_odds = np.log(len(defaults.image_variances))
     return alone[0], joint[0]._replace(evidence=joint[0].evidence - prior_odds)
 
 
 def from_image_alone(
-    features: np.ndarray, values: np.ndarray, blocks: Sequence[np.ndarray]
+    features: np.ndarray, values: np.ndarray, blocks: Sequence[np.ndarray], defaults: UpsamplingDefaults
 ) -> tuple[np.ndarray, np.ndarray]:
     """Ridge regression. Returns its weights, and each spot's prediction when its block is held out."""
     gram = features.T @ features
     products = features.T @ values
-    held_out = np.zeros((len(DEFAULTS.image_variances), *values.shape), np.float32)
-    n_folds = min(DEFAULTS.n_folds, len(blocks))
+    held_out = np.zeros((len(defaults.image_variances), *values.shape), np.float32)
+    n_folds = min(defaults.n_folds, len(blocks))
     for fold in range(n_folds):
         rows = np.concatenate(blocks[fold::n_folds])
         own = features[rows]
         spectrum, directions = np.linalg.eigh(gram - own.T @ own)
         along = directions.T @ (products - own.T @ values[rows])
-        for predictions, variance in zip(held_out, DEFAULTS.image_variances, strict=True):
+        for predictions, variance in zip(held_out, defaults.image_variances, strict=True):
             predictions[rows] = own @ (directions @ (along / (spectrum + 1 / variance)[:, None]))
     # One penalty serves all maps: a few hundred spots cannot choose one for each.
     best = int(np.argmin([np.mean((predictions - values) ** 2) for predictions in held_out]))
-    penalty = np.eye(len(gram)) / DEFAULTS.image_variances[best]
+    penalty = np.eye(len(gram)) / defaults.image_variances[best]
     return np.linalg.solve(gram + penalty, products), held_out[best]
 
 
@@ -89,7 +93,11 @@ def _whitener(distance: np.ndarray, length: float, noise: float) -> np.ndarray:
 
 
 def _regressions(
-    features: np.ndarray, values: np.ndarray, blocks: Sequence[np.ndarray], whiteners: Sequence[np.ndarray]
+    features: np.ndarray,
+    values: np.ndarray,
+    blocks: Sequence[np.ndarray],
+    whiteners: Sequence[np.ndarray],
+    image_variances: Sequence[float],
 ) -> list[Regression]:
     """The models of one spatial process: with no image, and then with each of its variances."""
     both = np.hstack([features, values])
@@ -107,7 +115,7 @@ def _regressions(
     leverage = turned**2
     squares = (values * solved_values).sum(axis=0)
     regressions = []
-    for variance in (0.0, *DEFAULTS.image_variances):
+    for variance in (0.0, *image_variances):
         # Woodbury's identity, in the directions that make the features independent.
         shrinkage = variance / (1 + variance * spectrum)
         weights = shrinkage[:, None] * along

@@ -6,16 +6,13 @@ import numpy as np
 import xarray as xr
 
 from ...core.errors import InputError
-from ..appearance import Scaling, averaging
+from ...histology.appearance import Scaling, averaging
 from .canvas import Canvas
-from .defaults import DEFAULTS
 from .likeness import compare, remember
 from .regression import beside_interpolation, compact_blocks, from_image_alone
 
 DETAILED = "image detail"
 INTERPOLATED = "interpolation only"
-#: Fewer spots than this leave nothing to hold out.
-FEWEST_SPOTS = 20
 _PIECE = 16_384
 
 
@@ -25,20 +22,26 @@ def learn(
     """Return what drawing needs, and each map's scores. `values` are each canvas's spots × maps, or NaN."""
     from sklearn.utils.extmath import randomized_svd
 
+    defaults = canvases[0].defaults
     n_features = canvases[0].features.shape[1]
-    mixing = rng.normal(0, n_features**-0.5, (n_features, DEFAULTS.n_rectifiers))
+    mixing = rng.normal(0, n_features**-0.5, (n_features, defaults.n_rectifiers))
     pitch = np.median([canvas.spots.pitch for canvas in canvases if canvas.spots])
     learnt = xr.Dataset(
         {
             "mixing": (("feature", "rectifier"), mixing.astype(np.float32)),
-            "offset": ("rectifier", rng.normal(0, 0.7, DEFAULTS.n_rectifiers).astype(np.float32)),
-            "context": DEFAULTS.context * pitch,
+            "offset": (
+                "rectifier",
+                rng.normal(0, defaults.rectifier_offset, defaults.n_rectifiers).astype(np.float32),
+            ),
+            "context": defaults.context * pitch,
         }
     )
     parts = [_spots_of(canvas, own, learnt) for canvas, own in zip(canvases, values, strict=True)]
     design, observed, points = (np.concatenate(columns) for columns in zip(*parts, strict=True))
-    if len(design) < FEWEST_SPOTS:
-        raise InputError(f"Only {len(design)} spots with values lie on an image; {FEWEST_SPOTS} are needed.")
+    if len(design) < defaults.min_spots:
+        raise InputError(
+            f"Only {len(design)} spots with values lie on an image; {defaults.min_spots} are needed."
+        )
     sections = np.split(np.arange(len(design)), np.cumsum([len(part[0]) for part in parts])[:-1])
     centred = observed.copy()
     for rows in sections:
@@ -52,26 +55,26 @@ def learn(
     centred *= varies
     design /= spread
     centred /= unit
-    n_directions = min(DEFAULTS.n_directions, *design.shape)
+    n_directions = min(defaults.n_directions, *design.shape)
     directions = randomized_svd(design, n_directions, n_iter=1, random_state=0)[2].T
     design = design @ directions
 
     def blocks(most: int) -> list[np.ndarray]:
         return [block for rows in sections for block in compact_blocks(points, rows, most)]
 
-    alone, joint = beside_interpolation(design, centred, points, blocks(DEFAULTS.block))
+    alone, joint = beside_interpolation(design, centred, points, blocks(defaults.block), defaults)
     weights, held_out = from_image_alone(
-        design, centred, blocks(min(DEFAULTS.held_out_block, len(design) // DEFAULTS.n_folds))
+        design, centred, blocks(min(defaults.held_out_block, len(design) // defaults.n_folds)), defaults
     )
     correlation = _correlation(held_out, centred)
     evidence = joint.evidence - alone.evidence
-    detailed = (evidence > DEFAULTS.least_evidence) & (correlation > 0)
+    detailed = (evidence > defaults.least_evidence) & (correlation > 0)
 
     def for_squares(found: np.ndarray) -> tuple[tuple[str, ...], np.ndarray]:
         unscaled = directions @ found / spread[:, None] * unit
         return ("scale", "term", "map"), unscaled.reshape(2, -1, len(unit)).astype(np.float32)
 
-    slack = DEFAULTS.overshoot * np.ptp(observed, axis=0)
+    slack = defaults.overshoot * np.ptp(observed, axis=0)
     learnt = learnt.assign(
         detail=for_squares(joint.weights * detailed),
         prediction=for_squares(weights),
@@ -149,7 +152,7 @@ def _from_image(canvas: Canvas, scaling: Scaling, learnt: xr.Dataset, weights: s
     """Squares × maps, up to a constant for each map."""
     both = learnt[weights].to_numpy()
     own, around = np.concatenate([terms @ both for _, terms in _terms(canvas, scaling, learnt)], axis=1)
-    return canvas.blurred(own, DEFAULTS.blur) + canvas.surroundings(around, float(learnt["context"]))
+    return canvas.blurred(own, canvas.defaults.blur) + canvas.surroundings(around, float(learnt["context"]))
 
 
 def _correlation(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -8,9 +8,8 @@ import xarray as xr
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from ..appearance import Scaling, averaging, centres
+from ...histology.appearance import Scaling, averaging, centres
 from .canvas import Canvas
-from .defaults import DEFAULTS
 
 
 class Likeness(NamedTuple):
@@ -22,21 +21,22 @@ class Likeness(NamedTuple):
 
 def remember(canvases: Sequence[Canvas], rng: np.random.Generator) -> xr.Dataset:
     """A sample of the slides' patches, and how far one usually is from the most similar other one."""
+    defaults = canvases[0].defaults
     parts = [_patches(canvas) for canvas in canvases]
     patches = np.vstack([c.scaling.applied(part) for c, (_, part) in zip(canvases, parts, strict=True)])
     # A third coordinate keeps the sections apart.
     places = np.vstack([np.insert(at, 2, 1e6 * i, axis=1) for i, (at, _) in enumerate(parts)])
-    chosen = rng.permutation(len(patches))[: DEFAULTS.n_patches]
+    chosen = rng.permutation(len(patches))[: defaults.n_patches]
     seen = patches[chosen]
     distances = cdist(seen, seen)
-    overlap = cdist(places[chosen], places[chosen]) < 2 * DEFAULTS.patch
+    overlap = cdist(places[chosen], places[chosen]) < 2 * defaults.patch
     nearest = np.where(overlap, distances.max(), distances).min(axis=1)
     usual, rare = np.quantile(nearest, [0.9, 0.995])
     return xr.Dataset(
         {
             "seen": (("patch", "feature"), seen),
             "usual_distance": usual,
-            "furthest_distance": max(DEFAULTS.foreign * usual, rare),
+            "furthest_distance": max(defaults.foreign * usual, rare),
             "mean": (("slide", "feature"), np.array([canvas.scaling.mean for canvas in canvases])),
             "spread": (("slide", "feature"), np.array([canvas.scaling.spread for canvas in canvases])),
         }
@@ -47,8 +47,9 @@ def compare(canvas: Canvas, learnt: xr.Dataset) -> Likeness:
     """Read the slide as one that was stained like an earlier one, or else as one of like composition."""
     from sklearn.metrics import pairwise_distances_argmin_min
 
+    defaults = canvas.defaults
     places, patches = _patches(canvas)
-    sample = patches[:: 1 + len(patches) // DEFAULTS.n_patches]
+    sample = patches[:: 1 + len(patches) // defaults.n_patches]
     seen = learnt["seen"].to_numpy()
 
     def distances(points: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -61,7 +62,7 @@ def compare(canvas: Canvas, learnt: xr.Dataset) -> Likeness:
     # On its own scale any tissue comes near, so that is used only if each slide has the other's tissues.
     own = canvas.scaling.applied(sample.copy())
     both_ways = max(np.quantile(distances(own, seen), 0.75), np.quantile(distances(seen, own), 0.75))
-    if both_ways < DEFAULTS.same_tissues * learnt["usual_distance"]:
+    if both_ways < defaults.same_tissues * learnt["usual_distance"]:
         scalings.append(canvas.scaling)
     scaling = min(scalings, key=misfit)
     foreign = distances(scaling.applied(patches), seen) > float(learnt["furthest_distance"])
@@ -74,6 +75,6 @@ def _patches(canvas: Canvas) -> tuple[np.ndarray, np.ndarray]:
     if on_tissue.sum() < canvas.squares.sum() / 2:  # The spots know better than the picture.
         on_tissue = canvas.squares
     middles = centres(on_tissue)
-    _, first = np.unique(middles // DEFAULTS.patch_step, axis=0, return_index=True)
-    means = averaging(middles[first], on_tissue, DEFAULTS.patch)
+    _, first = np.unique(middles // canvas.defaults.patch_step, axis=0, return_index=True)
+    means = averaging(middles[first], on_tissue, canvas.defaults.patch)
     return middles[first], means @ canvas.features[on_tissue[canvas.squares]]

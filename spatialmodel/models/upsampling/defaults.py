@@ -4,9 +4,17 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Defaults:
-    """Lengths are in distances between spots, unless they say squares."""
+class UpsamplingDefaults:
+    """An instance can be passed as `preset`. Lengths are in distances between spots, or else say squares."""
 
+    #: Each map is a channel of a raster.
+    max_maps: int = 1_000
+    #: Fewer spots than this leave nothing to hold out.
+    min_spots: int = 20
+    #: In squares. Locations closer than this are about as fine as the maps would be.
+    min_pitch: float = 2.0
+    #: The radius of spots that state none. Visium's are 55 µm across and 100 µm apart.
+    spot_radius: float = 0.275
     #: Random rectifiers of a square's features. With them, a mean over a spot still tells a mixture of two
     #: tissues from one that lies between them.
     n_rectifiers: int = 512
@@ -16,10 +24,16 @@ class Defaults:
     context: float = 1.0
     #: Maps reach this far from a spot: a little past the corners between the spots of a square array.
     reach: float = 0.8
+    #: A hole is filled this far from a spot, which closes the gap that one missing spot leaves.
+    hole_reach: float = 1.2
+    #: The spread of the rectifiers' thresholds, in standard deviations of a feature.
+    rectifier_offset: float = 0.7
     #: In squares. One square alone holds a nucleus or misses it by chance.
     blur: float = 0.8
     #: The width of the kernel that spreads what the image leaves unexplained. Wider ones overshoot.
     spread: float = 0.5
+    #: It spreads from so many of the nearest spots.
+    n_neighbours: int = 16
     #: The image may carry a map this share of its range past the spots' values, since a spot is a mixture.
     overshoot: float = 0.25
     #: Spots are correlated within blocks of at most this many, which keeps the time linear.
@@ -45,6 +59,14 @@ class Defaults:
     foreign: float = 1.6
     #: Two slides have the same tissues if three quarters of each one's patches come within this multiple.
     same_tissues: float = 1.2
+    #: A transfer notes foreign tissue past this share. Any slide has a little, such as folds and dust.
+    noted_share: float = 0.02
+    #: It also notes the maps whose held-out correlation was lower than this.
+    weak_correlation: float = 0.2
+    #: With so many pixels to a square's side, the small dark things in an image are nuclei.
+    side_for_nuclei: int = 8
+    #: A transfer refuses pixels that are more than so many times as wide as those that were learnt from.
+    max_coarsening: float = 2.0
 
 
-DEFAULTS = Defaults()
+DEFAULTS = UpsamplingDefaults()

@@ -12,11 +12,11 @@ from scipy.spatial import KDTree
 
 from ...core.errors import InputError
 from ...core.runtime import Runtime
-from ..appearance import Grid, Scaling, averaging, centres, encode
-from ..encoder import SQUARE, Encoder
-from ..slide import Window
-from ..stains import seems_reversed
-from .defaults import DEFAULTS
+from ...histology.appearance import Grid, Scaling, averaging, centres, encode
+from ...histology.encoder import SQUARE, Encoder
+from ...histology.slide import Window
+from ...histology.stains import seems_reversed
+from .defaults import UpsamplingDefaults
 
 
 @dataclass(frozen=True)
@@ -44,9 +44,12 @@ class Canvas:
     scaling: Scaling
     #: None on a slide with no table.
     spots: Spots | None
+    defaults: UpsamplingDefaults
 
     @classmethod
-    def of(cls, grid: Grid, spots: Spots | None, encoder: Encoder, runtime: Runtime) -> "Canvas":
+    def of(
+        cls, grid: Grid, spots: Spots | None, encoder: Encoder, defaults: UpsamplingDefaults, runtime: Runtime
+    ) -> "Canvas":
         """Cover the spots and what lies between them, or else all tissue."""
         tissue = grid.tissue()
         if spots is None:
@@ -54,11 +57,13 @@ class Canvas:
                 raise InputError("The image shows no tissue.")
             squares = tissue
         else:
-            squares = grid.near(spots.points, max(DEFAULTS.reach * spots.pitch, spots.radius + 1.5))
+            squares = grid.near(spots.points, max(defaults.reach * spots.pitch, spots.radius + 1.5))
             # The gap that one missing spot leaves is filled.
-            squares |= ndimage.binary_fill_holes(squares) & grid.near(spots.points, 1.2 * spots.pitch)
+            squares |= ndimage.binary_fill_holes(squares) & grid.near(
+                spots.points, defaults.hole_reach * spots.pitch
+            )
         features = encode(grid, squares, encoder, runtime)
-        return cls(grid, squares, tissue, features, Scaling.of(features), spots)
+        return cls(grid, squares, tissue, features, Scaling.of(features), spots, defaults)
 
     @cached_property
     def over_spots(self) -> sp.csr_array:
@@ -76,12 +81,15 @@ class Canvas:
         """Mark the drawn squares that lie on bare glass, and under no spot."""
         if self.spots is None:
             return np.zeros(len(self.features), bool)
-        glass = ndimage.binary_opening(~self.tissue, iterations=DEFAULTS.widest_gap // 2, border_value=1)
+        glass = ndimage.binary_opening(~self.tissue, iterations=self.defaults.widest_gap // 2, border_value=1)
         glass = glass[self.squares]
         on_spots = self.over_spots @ glass.astype(np.float32) > 0.5
         # Pale tissue can pass for glass. Where that happens to the spots themselves, only the rim is cut.
         nearest = KDTree(self.spots.points).query(centres(self.squares))[1]
-        rim = ndimage.distance_transform_edt(self.squares)[self.squares] <= DEFAULTS.reach * self.spots.pitch
+        rim = (
+            ndimage.distance_transform_edt(self.squares)[self.squares]
+            <= self.defaults.reach * self.spots.pitch
+        )
         return glass & (rim | ~on_spots[nearest]) & (self.over_spots.sum(axis=0) == 0)
 
     def seems_reversed(self) -> bool:
@@ -103,9 +111,10 @@ class Canvas:
     def interpolated(self, values: np.ndarray, known: np.ndarray) -> np.ndarray:
         """Smooth maps whose mean over each known spot is its value."""
         assert self.spots is not None
-        width = DEFAULTS.spread * self.spots.pitch
+        width = self.defaults.spread * self.spots.pitch
         spots = KDTree(self.spots.points[known])
-        distance, nearest = spots.query(centres(self.squares), list(range(1, min(16, spots.n) + 1)))
+        n_nearest = min(self.defaults.n_neighbours, spots.n)
+        distance, nearest = spots.query(centres(self.squares), list(range(1, n_nearest + 1)))
         weights = np.exp(-(distance**2 - distance[:, :1] ** 2) / (2 * width**2))
         weights /= weights.sum(axis=1, keepdims=True)
         starts = np.arange(len(weights) + 1) * weights.shape[1]

@@ -1,0 +1,26 @@
+"""The kind of result that is a composition, deconvolved from the counts."""
+
+from dataclasses import replace
+
+from ...core.fit import Fit
+from ...data.tissue import Tissue
+from ...results import slots
+from ...results.compositions import DECONVOLUTION, remove_composition, require_composition_key
+from ...results.kinds import ResultKind
+
+
+class Deconvolution(ResultKind):
+    name = DECONVOLUTION
+    required = ("value", "proportions")
+
+    def checked_key(self, tissue: Tissue, key: str) -> str:
+        require_composition_key(key, tissue.table)
+        return key
+
+    def write(self, tissue: Tissue, key: str, fit: Fit) -> None:
+        """Replace any composition under `key`. A location that was left out has no nuclei."""
+        tree = fit.tree.copy()
+        tree["estimates"] = fit.estimates.assign(value=fit.estimates["value"].fillna(0))
+        slots.aligned_with(fit.estimates, tissue)  # Other locations are refused before anything is lost.
+        remove_composition(tissue.table, key)
+        super().write(tissue, key, replace(fit, tree=tree))
