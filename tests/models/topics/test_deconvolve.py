@@ -36,6 +36,46 @@ def test_order_and_storage_do_not_matter(mixed):
     np.testing.assert_allclose(other.obsm["composition"][::-1], mixed.obsm["composition"], atol=1e-3)
 
 
+def test_a_transfer_finds_the_same_types_and_writes_the_same_slots(mixed, tmp_path):
+    other = mixed[:100, ::-1].copy()
+    sm.pp.deconvolve(mixed, 4).save(tmp_path / "fit")
+    sm.tl.transfer(other, tmp_path / "fit")
+    for key in ("composition", "composition_proportions"):
+        pd.testing.assert_frame_equal(other.obsm[key], mixed.obsm[key][:100])
+    pd.testing.assert_frame_equal(
+        other.varm["composition_profiles"][::-1], mixed.varm["composition_profiles"]
+    )
+    assert list(other.uns["composition"]["classes"]) == ["type 1", "type 2", "type 3", "type 4"]
+    assert sm.profiles.Image().extract(sm.Tissue.of(other), sm.Runtime.create()).value.from_counts
+
+
+def test_a_panel_that_favours_one_type_does_not_inflate_it(mixed):
+    panel = mixed.copy()
+    fit = sm.pp.deconvolve(mixed, 4)
+    profiles = mixed.varm["composition_profiles"]
+    panel = panel[:, profiles["type 1"].rank() > 60].copy()
+    sm.tl.transfer(panel, fit)
+    difference = panel.obsm["composition_proportions"] - mixed.obsm["composition_proportions"]
+    assert difference.mean().abs().max() < 0.03
+    with pytest.raises(sm.InputError, match="cannot tell 4 types apart"):
+        sm.tl.transfer(panel[:, :3].copy(), fit)
+
+
+def test_one_composition_replaces_another(mixed):
+    mixed.obs["in_tissue"] = np.arange(400) > 0
+    sm.pp.deconvolve(mixed, proportions="truth")
+    sm.pp.deconvolve(mixed, 3)
+    sm.pp.deconvolve(mixed, 2)
+    assert mixed.obsm["composition"].iloc[0].tolist() == [0, 0]
+    assert not [key for key in [*mixed.obsm, *mixed.uns] if "previous" in key]
+    sm.pp.deconvolve(mixed, proportions="truth")
+    assert sorted(mixed.obsm) == ["composition", "composition_proportions", "truth"]
+
+
+def test_the_model_keeps_the_contract(mixed):
+    sm.testing.check_model(sm.models.TopicModel(3), mixed)
+
+
 def test_another_methods_proportions_are_joined_by_location(mixed):
     sm.pp.deconvolve(mixed, 4)
     given = pd.DataFrame(100 * mixed.obsm["truth"], mixed.obs_names, ["T/NK", "b", "c", "d"])

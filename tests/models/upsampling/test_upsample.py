@@ -1,3 +1,6 @@
+from dataclasses import replace
+
+import anndata
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -14,9 +17,11 @@ from spatialdata import SpatialData
 from spatialdata.transformations import get_transformation
 
 import spatialmodel as sm
+from spatialmodel.data.tissue import PART_KEY
 from spatialmodel.models.upsampling.canvas import Canvas
 from spatialmodel.models.upsampling.defaults import DEFAULTS
 from spatialmodel.models.upsampling.regression import beside_interpolation, compact_blocks
+from spatialmodel.results import slots
 
 
 def patchwork(seed, microns_per_pixel=2):
@@ -168,12 +173,23 @@ def test_a_transfer_depends_on_neither_the_genes_nor_the_strength_of_the_stain(t
     np.testing.assert_array_equal(slides[0]["kind_predicted"], slides[1]["kind_predicted"])
 
 
-def test_a_fit_that_was_saved_without_its_tissue_still_transfers(two_kinds):
+def test_a_fit_of_an_earlier_format_still_transfers(two_kinds):
     tree = two_kinds.tree.copy()
     added = ["seen", "usual_distance", "furthest_distance", "mean", "spread", "centre"]
-    tree["learnt/image"] = two_kinds["learnt/image"].drop_vars(added)
+    tree["learnt/image"] = two_kinds["learnt/image"].drop_vars(added).drop_attrs()
+    tree["estimates"] = two_kinds.estimates.drop_vars("n_spots").drop_attrs()
+    del tree["rasters"]
+    settings = {
+        "model": {"name": "upsampling", "encoder": two_kinds.settings["model"]["encoder"], "of": "kind"},
+        "kind": "upsampling",
+        "key": "kind_upsampled",
+        "are_labels": True,
+        "side": 8,
+        "seems_reversed": [False],
+        "microns_per_pixel": 2.0,
+    }
     other = two_tissues(1, lambda x: 1 + (x > 650))
-    sm.tl.transfer(other, sm.Fit(tree, two_kinds.settings))
+    sm.tl.transfer(other, sm.Fit(tree, settings))
     obs = other["table"].obs
     assert (obs["kind_predicted"].astype(str) == obs["kind"].astype(str)).mean() > 0.93
 
@@ -235,18 +251,83 @@ def test_bad_input_is_refused(learnt, arguments, message):
         sm.tl.upsample(learnt[0], **arguments)
 
 
-def test_sections_share_one_fit_and_get_a_raster_each(tmp_path):
+def test_a_saved_fit_writes_its_rasters_under_any_key(learnt, tmp_path):
+    data, _, _ = learnt
+    fresh = SpatialData(
+        images={"image": data["image"]}, shapes=dict(data.shapes), tables={"table": data["table"].copy()}
+    )
+    sm.fit(fresh, sm.models.Upsampling("kind")).save(tmp_path / "fit")
+    assert list(fresh.images) == ["image"]
+    sm.Fit.load(tmp_path / "fit").annotate(fresh, "fine")
+    for found, wanted in zip(drawn(fresh["fine_upsampled"]), drawn(data["kind_upsampled"]), strict=True):
+        np.testing.assert_array_equal(found, wanted)
+    np.testing.assert_array_equal(fresh["fine_upsampled_labels"], data["kind_upsampled_labels"])
+    pd.testing.assert_frame_equal(sm.get.upsampled(fresh, "fine"), sm.get.upsampled(data, "kind"))
+    fresh["taken_upsampled"] = data["image"].copy()
+    with pytest.raises(sm.InputError, match="already names another element"):
+        sm.Fit.load(tmp_path / "fit").annotate(fresh, "taken")
+
+
+@pytest.fixture(scope="module")
+def section_files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sections")
     for seed in (0, 1):
         table = sm.datasets.tissue(64, 20, rng=seed)
         images = {"hires": sm.datasets.he_image(sm.datasets.nuclei(table, 30), 4)}
         table.uns["spatial"] = {"a": {"images": images, "scalefactors": {"tissue_hires_scalef": 0.25}}}
-        table.write_h5ad(tmp_path / f"s{seed}.h5ad")
-    both = sm.read(sorted(tmp_path.iterdir()))
-    fit = sm.tl.upsample(both, "true_domain")
+        table.write_h5ad(folder / f"s{seed}.h5ad")
+    return sorted(folder.iterdir())
+
+
+@pytest.fixture(scope="module")
+def two_sections(section_files):
+    both = sm.read(section_files)
+    return both, sm.tl.upsample(both, "true_domain")
+
+
+def test_sections_share_one_fit_and_get_a_raster_each(two_sections, section_files):
+    both, fit = two_sections
     assert sorted(both.labels) == ["true_domain_upsampled_labels_s0", "true_domain_upsampled_labels_s1"]
     assert list(get_transformation(both["true_domain_upsampled_s1"], get_all=True)) == ["s1"]
+    table = anndata.read_h5ad(section_files[1])
     sm.tl.transfer(table, fit)
     assert np.mean(table.obs["true_domain_predicted"] == table.obs["true_domain"]) > 0.8
+
+
+def test_the_parts_of_a_cohort_combine_into_the_same_tables(two_sections, section_files, tmp_path):
+    both, whole = two_sections
+    tables = []
+    for name, file in zip(["s0", "s1"], section_files, strict=True):
+        part = sm.read(file)
+        part["table"].uns[PART_KEY] = name
+        labels = part["table"].obs["true_domain"]
+        if name == "s1":
+            part["table"].obs["true_domain"] = labels.where(labels != labels.cat.categories[0])
+        sm.tl.upsample(part, "true_domain").save(tmp_path / name)
+        assert list(part.labels) == [f"true_domain_upsampled_labels_{name}"]
+        assert list(part[f"true_domain_upsampled_{name}"]["c"]) == list(labels.cat.categories)
+        tables.append(sm.get.upsampled(part))
+    combined = whole.model.combine((sm.Fit.load(tmp_path / name) for name in ["s0", "s1"]), None)
+    assert combined["raster"].equals(whole.estimates["raster"])
+    cohort = both["table"].copy()
+    slots.write(sm.Tissue.of(cohort), "true_domain_upsampled", combined, whole.settings)
+    for by_section in (False, True):
+        found, small = (sm.get.upsampled(data, by_section=by_section) for data in (cohort, both))
+        assert found.dtypes.equals(small.dtypes) and list(found) == list(small)
+        assert found.filter(["section", "map"]).equals(small.filter(["section", "map"]))
+    pd.testing.assert_frame_equal(found[found["section"] == "s0"].drop(columns="section"), tables[0])
+    first, second = (table["r_held_out"] for table in tables)
+    n_second = part["table"].obs["true_domain"].count()
+    pooled = sm.get.upsampled(cohort)["r_held_out"]
+    np.testing.assert_allclose(pooled[1:], ((64 * first + n_second * second) / (64 + n_second))[1:])
+    assert pooled[0] == pytest.approx(first[0])  # The second part lacks that label.
+
+
+def test_other_constants_are_used_and_recorded(section_files):
+    data = sm.read(section_files[0])
+    fit = sm.fit(data, sm.models.Upsampling("true_domain", preset=replace(DEFAULTS, n_rectifiers=8)))
+    assert fit["learnt/image"].sizes["rectifier"] == 8
+    assert sm.fit(data, fit.settings["model"]).estimates.equals(fit.estimates)
 
 
 def test_the_regression_matches_dense_gaussian_processes():
