@@ -74,6 +74,8 @@ class Model(Component):
     learns_from_sample: ClassVar[bool] = True
     #: If not, it also reads a SpatialData that has no table, as a `Tissue` of no locations.
     needs_table: ClassVar[bool] = True
+    #: The settings that name a column of labels which the user fixed. The sample then holds some of each.
+    marks: ClassVar[Sequence[str]] = ()
 
     @property
     def builds_on(self) -> Sequence[str]:

@@ -1,15 +1,17 @@
 """Tells one donor who was seen twice from two who share a number, by what `obs` says of them."""
 
 import re
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from ...core.errors import InputError, listing
 from ...data.genes import unique_names
 from ...data.tissue import Tissue
-from .covariates import is_age, words
+from .covariates import UNKNOWN, is_age, words
 from .defaults import DEFAULTS
 
 _FIXED_TRAIT = re.compile(
@@ -27,10 +29,10 @@ class Individuals(NamedTuple):
     notes: list[str]
 
 
-def trait_columns(obs: pd.DataFrame) -> list[str]:
-    """The columns that describe a person, and not a sample."""
+def trait_columns(obs: pd.DataFrame, is_part: bool = False) -> list[str]:
+    """The columns that describe a person, and not a sample. A part of a cohort may show one sex only."""
     columns = [column for column in obs if not _OF_SAMPLE.search(words(column))]
-    return [column for column in columns if is_age(column) or _is_fixed(column, obs[column])]
+    return [column for column in columns if is_age(column) or _is_fixed(column, obs[column], is_part)]
 
 
 def tell_apart(
@@ -88,7 +90,7 @@ def _comparable(column: str, values: pd.Series) -> np.ndarray:
     if is_age(column):
         return text.str.extract(r"(\d+\.?\d*)")[0].to_numpy(float, na_value=np.nan)
     text = text.replace({"female": "f", "male": "m"})
-    is_unknown = values.isna() | text.isin(["", "na", "n/a", "nan", "unknown", "?"])
+    is_unknown = values.isna() | text.isin(UNKNOWN)
     return np.where(is_unknown, np.nan, pd.factorize(text)[0])
 
 
@@ -96,7 +98,30 @@ def _differences(traits: pd.DataFrame) -> dict[str, np.ndarray]:
     """For each trait, the donors that have two values of it which one person cannot have."""
     gaps = traits.groupby("donor").max() - traits.groupby("donor").min()
     is_beyond = gaps > [DEFAULTS.samples.most_ageing if is_age(column) else 0 for column in gaps]
-    return {column: gaps.index[own].to_numpy() for column, own in is_beyond.items() if own.any()}
+    return {
+        column: gaps.index[own].to_numpy()
+        for column, own in is_beyond.items()
+        if own.any() and not (is_age(column) and _is_follow_up(traits[column]))
+    }
+
+
+def _is_follow_up(ages: pd.Series) -> bool:
+    """Whether the ages, by condition and donor, are those of people who were seen again years later."""
+    visits = ages.groupby(["donor", "condition"])
+    if (visits.max() - visits.min() > DEFAULTS.samples.most_ageing).any():
+        return False
+    table = visits.mean().unstack()
+    return all(_age_together(table[list(pair)].dropna().to_numpy()) for pair in combinations(table, 2))
+
+
+def _age_together(ages: np.ndarray) -> bool:
+    """Given donors × two conditions: all are older in the same one, and the older ones stay older."""
+    gaps = ages[:, 1] - ages[:, 0]
+    if (np.abs(gaps) <= DEFAULTS.samples.most_ageing).all():
+        return True
+    if gaps.min() < 0 < gaps.max() or not np.ptp(ages, axis=0).all():
+        return False
+    return bool(stats.pearsonr(*ages.T, alternative="greater").pvalue < DEFAULTS.samples.ageing_pvalue)
 
 
 def _described(differing: dict[str, np.ndarray], donors: pd.Categorical) -> str:
@@ -104,8 +129,10 @@ def _described(differing: dict[str, np.ndarray], donors: pd.Categorical) -> str:
     return f"the donors called {listing(names)} each have two values of {listing(differing)}"
 
 
-def _is_fixed(column: str, values: pd.Series) -> bool:
+def _is_fixed(column: str, values: pd.Series, is_part: bool) -> bool:
     if _FIXED_TRAIT.search(words(column)):
         return True
-    is_labels = isinstance(values.dtype, pd.CategoricalDtype)
-    return is_labels and {str(name).lower() for name in values.cat.categories[:3]} in _SEXES
+    if not isinstance(values.dtype, pd.CategoricalDtype):
+        return False
+    names = {str(name).lower() for name in values.cat.categories[:3]}
+    return any(names <= sexes for sexes in _SEXES) if is_part else names in _SEXES

@@ -9,12 +9,13 @@ from .learning import DETAILED, INTERPOLATED
 
 #: What comes before the name of a score by section.
 _BY_SECTION = "section_"
+_SCORES = ["status", "r_held_out", "log_bayes_factor", "r2_interpolation", "r2_with_image"]
 _AVERAGED = ["r_held_out", "r2_interpolation", "r2_with_image"]
 
 
 def overall(estimates: xr.Dataset) -> xr.Dataset:
-    """The scores by map."""
-    return estimates.drop_dims("section")
+    """The scores by map. A prediction has only `r_held_out`."""
+    return estimates[[name for name in _SCORES if name in estimates]]
 
 
 def by_section(estimates: xr.Dataset) -> xr.Dataset:
@@ -41,4 +42,4 @@ def pooled(parts: Iterable[xr.Dataset]) -> xr.Dataset:
     together["status"] = "map", np.where(is_detailed, DETAILED, INTERPOLATED).astype(object)
     together["log_bayes_factor"] = scores["log_bayes_factor"].max("section")
     apart = scores.rename({name: f"{_BY_SECTION}{name}" for name in scores})
-    return together[list(scores)].merge(apart).merge(sections).assign_attrs(parts[0].attrs)
+    return together.merge(apart).merge(sections).assign_attrs(parts[0].attrs)
