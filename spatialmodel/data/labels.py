@@ -37,6 +37,11 @@ def text_labels(values: pd.Series) -> pd.Categorical:
     return labels.remove_categories(labels.categories[labels.categories.astype(str).str.strip() == ""])
 
 
+def text_categories(labels: pd.Categorical) -> pd.Index:
+    """The categories as `read_labels` spells them, whether or not they occur."""
+    return _as_text(labels).categories
+
+
 def _as_text(labels: pd.Categorical) -> pd.Categorical:
     # Missing values turn a column of whole numbers into floats.
     text = [

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from .groups import Contrast
 from .regression import Grid, Regression
 
 
@@ -27,13 +26,6 @@ class Design(NamedTuple):
             stratum = pd.factorize(stratum * len(levels) + codes)[0]
         examples = covariates.iloc[np.unique(stratum, return_index=True)[1]]
         return cls(group, stratum, design_matrix(examples), Grid.of(sizes))
-
-    def sides(self, contrast: Contrast) -> np.ndarray:
-        """1 for the group inside, 0 for those outside, and -1 for the others."""
-        side = np.full(self.group.max() + 1, -1, np.int8)
-        side[list(contrast.outside)] = 0
-        side[contrast.inside] = 1
-        return side
 
     def regression(self, side: np.ndarray) -> Regression | None:
         """Covariates and each location's `side`. None if the covariates already tell the sides apart."""

@@ -9,7 +9,7 @@ from ...core.compiled import compiled
 from ...inference.reference import Solver
 from .defaults import DEFAULTS
 from .regression import Regression
-from .solver import Pooled, Solution, pool_if_small, solve
+from .solver import Pooled, null_score, pool_if_small, solve
 from .spatial import Geometry, spatial_errors, spectrum_sums
 from .support import Partition, autocorrelation
 from .table import Status, tested
@@ -18,10 +18,15 @@ from .table import Status, tested
 Fits = dict[str, np.ndarray]
 #: What a test without an estimate holds, to keep the later arithmetic finite. It is not reported.
 _PLACEHOLDERS = {"effect": 0.0, "variance": 1.0, "deviance": 0.0, "dispersion": 0.0}
+#: A smaller deviance is too near its rounding error to be divided by.
+FLAT = 1e-2
 
 
 class Comparison(NamedTuple):
-    """One contrast, ready to fit. If it cannot be tested, `status` says why and there is no regression."""
+    """One contrast, ready to fit. If it cannot be tested, `status` says why.
+
+    It then has no regression, but for a small group in a part of a cohort.
+    """
 
     #: 1 for the locations inside, 0 for those outside and -1 for the others; and how many are on each side.
     side: np.ndarray
@@ -48,6 +53,12 @@ class Shared(NamedTuple):
     geometry: Geometry | None
     #: Only for labels that were fitted to these counts.
     partition: Partition | None
+    #: Whether the table is a part of a cohort, which keeps what `parts.part_sums` needs.
+    is_part: bool
+
+
+def joined(blocks: list[Fits]) -> Fits:
+    return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
 
 
 def fit_block(counts: sp.csc_array, shared: Shared, solver: Solver | None = None) -> Fits:
@@ -55,15 +66,11 @@ def fit_block(counts: sp.csc_array, shared: Shared, solver: Solver | None = None
     detections, coverage, spread = describe(counts, shared.groups, shared.sections, shared.sizes)
     pooled = pool_if_small(counts, shared.full)
     columns = [
-        _compare(counts, pooled, comparison, (sides == [[1], [0]]) @ detections.T, shared.sizes, solver)
+        _compare(counts, pooled, comparison, detections @ (sides >= 0), shared, solver)
         for comparison, sides in zip(shared.comparisons, shared.group_sides, strict=True)
     ]
-    fits = {name: np.column_stack([column[name] for column in columns]) for name in columns[0]}
-    # The variance at which Wald's test would agree with the likelihood ratio. Unlike Wald's own, it stays
-    # right where one side has few counts or none.
-    fits["ratio"] = np.divide(
-        fits["effect"] ** 2, fits["deviance"], out=fits["variance"].copy(), where=fits["deviance"] > 1e-2
-    )
+    fits = {name: np.stack([column[name] for column in columns], axis=1) for name in columns[0]}
+    fits |= {"ratio": ratio_variance(fits), "detections": detections}
     fits |= autocorrelation(counts, shared.sizes, shared.graph, shared.sections, shared.partition)
     if shared.geometry is not None:
         full = solve(pooled or counts, shared.full, test=False)
@@ -73,7 +80,39 @@ def fit_block(counts: sp.csc_array, shared: Shared, solver: Solver | None = None
             sums, fits["effect"], fits["ratio"], shared.geometry.candidates, coverage, fitted=fitted
         )
         fits |= errors._asdict() | {"spread": spread}
+        if shared.is_part:
+            fits |= {"spectrum": sums, "coverage": coverage}
     return fits
+
+
+def ratio_variance(fits: Fits) -> np.ndarray:
+    """The variance at which Wald's test would agree with the likelihood ratio.
+
+    Unlike Wald's own, it stays right where one side has few counts or none.
+    """
+    deviance = fits["deviance"]
+    return np.divide(fits["effect"] ** 2, deviance, out=fits["variance"].copy(), where=deviance > FLAT)
+
+
+def reportable(fit: Fits, status: np.ndarray) -> Fits:
+    """The estimates of the tests that have a p-value, and the statuses of all."""
+    done = tested(status)
+    estimates = {name: np.where(done, fit.get(name, blank), blank) for name, blank in _PLACEHOLDERS.items()}
+    return estimates | {"status": status}
+
+
+def status_of(
+    separated: np.ndarray, variance: np.ndarray, is_constant: np.ndarray, n_seen: np.ndarray
+) -> np.ndarray:
+    """By the fields of a `Solution`, and the number of locations with a count."""
+    status = np.where(separated > 0, Status.ONLY_INSIDE, Status.OK)
+    status[separated < 0] = Status.ONLY_OUTSIDE
+    status[np.isinf(variance)] = Status.CONFOUNDED
+    status[np.isnan(variance)] = Status.NOT_CONVERGED
+    status[is_constant] = Status.CONSTANT
+    status[n_seen < DEFAULTS.min_locations] = Status.TOO_SPARSE
+    status[n_seen == 0] = Status.NO_COUNTS
+    return status
 
 
 class Description(NamedTuple):
@@ -127,51 +166,54 @@ def _describe(
         moments[1, gene] = square
 
 
+class Local(NamedTuple):
+    """What a part of a cohort found in each test, however few its locations. All is 0 without a count."""
+
+    effect: np.ndarray
+    variance: np.ndarray
+    deviance: np.ndarray
+    dispersion: np.ndarray
+    separated: np.ndarray
+    #: From `null_score`.
+    score: np.ndarray
+    is_constant: np.ndarray
+
+
 def _compare(
     counts: sp.csc_array,
     pooled: Pooled | None,
     comparison: Comparison,
-    detections: np.ndarray,
-    sizes: np.ndarray,
+    n_seen: np.ndarray,
+    shared: Shared,
     solver: Solver | None,
 ) -> Fits:
-    """`pooled` is by the rows of the full model. `detections` has each gene's, inside and outside."""
-    inside, outside = detections
-    fit = {}
+    """`pooled` is by the rows of the full model. `n_seen` has each gene's detections on both sides."""
+    fit: Fits = {}
     status = np.full(counts.shape[1], comparison.status)
-    if comparison.regression is not None:
-        merged = None
+    local = np.zeros((counts.shape[1], len(Local._fields)))
+    if (regression := comparison.regression) is not None:
+        data: sp.csc_array | Pooled = counts
         if pooled and comparison.merging is not None:
-            merged = pooled._replace(counts=np.ascontiguousarray(pooled.counts @ comparison.merging))
-        solution = solve(merged or counts, comparison.regression, test=True)
+            data = pooled._replace(counts=np.ascontiguousarray(pooled.counts @ comparison.merging))
+        solution = solve(data, regression, test=True)
         fit = solution._asdict() | {"effect": solution.coefficients[:, -1]}
-        status = _status(counts, comparison, solution, inside + outside)
+        is_constant = _is_constant(counts, comparison, n_seen)
+        if comparison.status == Status.OK:
+            status = status_of(solution.separated, solution.variance, is_constant, n_seen)
+        if shared.is_part:
+            fit |= {"score": null_score(data, regression, solution), "is_constant": is_constant}
+            local[n_seen > 0] = np.column_stack([fit[name] for name in Local._fields])[n_seen > 0]
         if solver is not None:
-            _solve_again(counts, comparison.regression, sizes, solver, fit, status)
-    return {
-        **{
-            name: np.where(tested(status), fit.get(name, blank), blank)
-            for name, blank in _PLACEHOLDERS.items()
-        },
-        "status": status,
-        "share_inside": inside / (comparison.n_inside or np.nan),
-        "share_outside": outside / (comparison.n_outside or np.nan),
-    }
+            _solve_again(counts, regression, shared.sizes, solver, fit, status)
+    return reportable(fit, status) | ({"local": local} if shared.is_part else {})
 
 
-def _status(counts: sp.csc_array, comparison: Comparison, solution: Solution, seen: np.ndarray) -> np.ndarray:
-    constant = seen == comparison.n_inside + comparison.n_outside
+def _is_constant(counts: sp.csc_array, comparison: Comparison, n_seen: np.ndarray) -> np.ndarray:
+    constant = n_seen == comparison.n_inside + comparison.n_outside
     for gene in np.flatnonzero(constant):
         span = slice(*counts.indptr[gene : gene + 2])
         constant[gene] = np.ptp(counts.data[span][comparison.side[counts.indices[span]] >= 0]) == 0
-    status = np.where(solution.separated > 0, Status.ONLY_INSIDE, Status.OK)
-    status[solution.separated < 0] = Status.ONLY_OUTSIDE
-    status[np.isinf(solution.variance)] = Status.CONFOUNDED
-    status[np.isnan(solution.variance)] = Status.NOT_CONVERGED
-    status[constant] = Status.CONSTANT
-    status[seen < DEFAULTS.min_locations] = Status.TOO_SPARSE
-    status[seen == 0] = Status.NO_COUNTS
-    return status
+    return constant
 
 
 def _solve_again(

@@ -1,40 +1,62 @@
 """Which groups of locations are compared, and what is adjusted for."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from natsort import natsorted
 
 from ...core.errors import InputError, listing
 from ...core.interfaces import DataProfile, View
 from ...core.limits import MAX_DOMAINS
 from ...core.runtime import Runtime
-from ...data.labels import MAX_LEVELS, as_list, labelled, read_labels
+from ...data.labels import MAX_LEVELS, as_list, labelled, read_labels, text_categories
 from ...data.tissue import Tissue
 
 
 class Contrast(NamedTuple):
-    """One group against some others, by code and by name."""
+    """One group against another, or against all others, by name. A part of a cohort may lack either."""
 
-    inside: int
-    outside: tuple[int, ...]
     group: str
-    reference: str
+    #: None for all others.
+    against: str | None
+
+    @property
+    def reference(self) -> str:
+        return "rest" if self.against is None else self.against
+
+    def sides(self, names: Sequence[str]) -> np.ndarray:
+        """For each of the groups `names`: 1 if it is inside, 0 if it is outside, and -1 otherwise."""
+        groups = np.array(names, object)
+        is_outside = (groups == self.against) | (self.against is None)
+        return np.where(groups == self.group, 1, is_outside - 1).astype(np.int8)
+
+
+#: Stands in where a part of a cohort has none of the groups to test. Its locations still count as outside.
+NO_CONTRAST = Contrast("none", "none")
 
 
 class Grouping(NamedTuple):
     """Each location's group and covariates, and the contrasts to test."""
 
     labels: pd.Categorical
-    #: The labels' codes, but that a zone is a group of its own.
+    #: The labels' codes, but that a zone is a group of its own; and each code's name.
     codes: np.ndarray
+    names: list[str]
     contrasts: list[Contrast]
     covariates: pd.DataFrame
     #: From `tie_breakers`.
     ties: np.ndarray
+    #: Only in a part of a cohort: the column's categories in their order, with those that it lacks.
+    categories: list[str] | None
+
+    @property
+    def sides(self) -> np.ndarray:
+        """Contrasts × groups."""
+        return np.array([contrast.sides(self.names) for contrast in self.contrasts])
 
 
 @dataclass(frozen=True)
@@ -56,45 +78,72 @@ class Groups(DataProfile):
         if self.zones and self.reference is not None:
             raise InputError("Zones are compared with the domains beside them: leave out `reference`.")
         labels = read_labels(tissue, self.groupby, MAX_DOMAINS)
-        codes, contrasts = self._zones(tissue, labels) if self.zones else self._domains(labels)
+        names = list(labels.categories)
+        codes = labels.codes.astype(np.int32)
+        categories = None
+        if tissue.is_part:
+            categories = list(text_categories(tissue.labels(self.groupby)))
+        if self.zones:
+            codes, contrasts = self._zones(tissue, codes, names)
+            names += dict.fromkeys(contrast.group for contrast in contrasts)
+        else:
+            is_rest = self.reference is None or (
+                self.reference == "rest" and "rest" not in (categories or names)
+            )
+            against = None if is_rest else str(self.reference)
+            contrasts = [Contrast(name, against) for name in names if name != against]
+        if categories is None:
+            self.require_groups(names, [contrast.group for contrast in contrasts])
         if self.groups is not None:
-            wanted = [str(name) for name in as_list(self.groups)]
-            _require_among("groups", wanted, pd.unique(pd.Series([each.group for each in contrasts])))
-            contrasts = [contrast for contrast in contrasts if contrast.group in wanted]
-        if not contrasts:
-            raise InputError(f"There is no group of obs[{self.groupby!r}] left to test.")
+            contrasts = [contrast for contrast in contrasts if contrast.group in self._wanted]
         covariates = read_covariates(tissue, self.covariates)
         if self.section_effects:
             covariates[len(covariates.columns)] = tissue.named_sections
-        return View(Grouping(labels, codes.astype(np.int32), contrasts, covariates, tie_breakers(tissue)))
+        contrasts = contrasts or [NO_CONTRAST]
+        return View(Grouping(labels, codes, names, contrasts, covariates, tie_breakers(tissue), categories))
 
-    def _domains(self, labels: pd.Categorical) -> tuple[np.ndarray, list[Contrast]]:
-        names = list(labels.categories)
-        if self.reference is None or (self.reference == "rest" and "rest" not in names):
-            others = [tuple(j for j in range(len(names)) if j != k) for k in range(len(names))]
-            return labels.codes, [Contrast(k, others[k], name, "rest") for k, name in enumerate(names)]
-        base = reference_code(labels, self.reference)
-        return labels.codes, [
-            Contrast(k, (base,), name, names[base]) for k, name in enumerate(names) if k != base
-        ]
+    def require_groups(self, names: Sequence[str], testable: Sequence[str]) -> None:
+        """Refuse settings that name a group which the table, or a whole cohort, lacks."""
+        if self.zones and not len(testable):
+            raise InputError(f"obs['{self.groupby}_zone'] marks no interactive zone.")
+        if self.reference not in (None, "rest"):
+            _require_among("reference", [str(self.reference)], names)
+        if self.groups is not None:
+            _require_among("groups", self._wanted, list(dict.fromkeys(testable)))
+        if not (len(testable) if self.groups is None else self._wanted):
+            raise InputError(f"There is no group of obs[{self.groupby!r}] left to test.")
 
-    def _zones(self, tissue: Tissue, labels: pd.Categorical) -> tuple[np.ndarray, list[Contrast]]:
+    @property
+    def _wanted(self) -> list[str]:
+        return [str(name) for name in as_list(self.groups)]
+
+    def _zones(
+        self, tissue: Tissue, codes: np.ndarray, names: list[str]
+    ) -> tuple[np.ndarray, list[Contrast]]:
         """Make a group of each pair of domains that share a zone, and take it out of both."""
-        names = list(labels.categories)
-        codes = labels.codes.astype(np.int64)
         other = _runner_up(np.asarray(tissue.obsm(f"{self.groupby}_probability"), float), codes)
         in_zone = tissue.obs(f"{self.groupby}_zone").isin([True]).to_numpy() & (other != codes)
-        if not in_zone.any():
-            raise InputError(f"obs['{self.groupby}_zone'] marks no interactive zone.")
-        pairs, zone = np.unique(
-            np.sort([codes[in_zone], other[in_zone]], axis=0), axis=1, return_inverse=True
-        )
+        sides = np.sort([codes[in_zone], other[in_zone]], axis=0)
+        pairs, zone = np.unique(sides, axis=1, return_inverse=True)
         codes[in_zone] = len(names) + zone.ravel()
         return codes, [
-            Contrast(len(names) + k, (side,), f"zone {names[a]}|{names[b]}", names[side])
-            for k, (a, b) in enumerate(pairs.T)
-            for side in (a, b)
+            Contrast(f"zone {names[a]}|{names[b]}", names[side]) for a, b in pairs.T for side in (a, b)
         ]
+
+
+def in_order(contrasts: Collection[Contrast], categories: Collection[Sequence[str]]) -> list[Contrast]:
+    """Sort the contrasts of a cohort's parts as one table would. `categories` are those of each part."""
+    names = set().union(*categories)
+    fullest = max(categories, key=len)
+    rank = {name: k for k, name in enumerate(fullest if len(fullest) == len(names) else natsorted(names))}
+
+    def place(contrast: Contrast) -> list[int]:
+        if contrast.group in rank:
+            return [rank[contrast.group]]
+        sides = sorted(rank[other.reference] for other in contrasts if other.group == contrast.group)
+        return [*sides, rank[contrast.reference]]
+
+    return sorted(contrasts, key=place)
 
 
 def _runner_up(probability: np.ndarray, codes: np.ndarray) -> np.ndarray:

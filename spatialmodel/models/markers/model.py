@@ -1,6 +1,5 @@
 """Tests every gene for differential expression in every group, by a negative-binomial regression."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,38 +10,32 @@ import pandas as pd
 import scipy.sparse as sp
 import xarray as xr
 
-from ...core.errors import listing, require_choice
+from ...core.errors import require_choice
 from ...core.fit import Fit
 from ...core.interfaces import DataProfile, Model, View
 from ...core.limits import require_memory
-from ...core.runtime import Runtime, each
+from ...core.runtime import Runtime, each, single_threaded_libraries
 from ...data.tissue import Tissue
 from ...inference.reference import Solver
 from ...profiles.geospatial import Geospatial
+from ...results.notes import tell
 from ...spatial.fragments import tissue_pieces
-from . import spatial, table
+from . import spatial
 from .blocks import gene_batches
-from .composition import balanced, undecided, why_undecided
+from .composition import balanced
 from .defaults import DEFAULTS
 from .design import Design, influence
-from .genes import Comparison, Fits, Shared, fit_block
-from .groups import Contrast, Grouping, Groups
+from .genes import Comparison, Fits, Shared, fit_block, joined
+from .groups import NO_CONTRAST, Grouping, Groups
 from .origin import CutAway, Examined, LabelOrigin
+from .parts import added, joint_fits, part_sums
 from .regression import Regression
-from .sections import combine_sections
+from .selection import Border
 from .size_factors import Sized, SizedCounts
-from .statistics import independent_tests, kept_after_fitting, spatial_tests
+from .statistics import borders
+from .summary import contrast_coords, estimates
 from .support import Partition, both_morans
-from .table import Status, tested
-
-_NULLS = {
-    "independent": "The gene's mean is the same in the group and in its reference, with locations "
-    "independent of each other and the labels taken as given.",
-    "given": "The gene differs between the group and its reference no more than its own spatial variation "
-    "would make it differ by chance. The labels are taken as given.",
-    "fitted": "The gene differs between the group and its reference no more than its own spatial variation "
-    "would make it differ by chance, allowing for labels that were fitted to these same counts.",
-}
+from .table import Status, with_excluded
 
 
 class _LayoutIfAny(Geospatial):
@@ -63,6 +56,9 @@ class Problem(NamedTuple):
     grouping: Grouping
     shared: Shared
     genes: Examined
+    #: By contrast: the effect that the log size factors show, and the weight of the locations behind it.
+    deepening: np.ndarray
+    information: np.ndarray
     #: Tells the user something about the results.
     note: Callable[[str], None]
 
@@ -99,11 +95,15 @@ class NegativeBinomialGLM(Model):
     def builds_on(self) -> Sequence[str]:
         return [self.groupby]
 
+    @property
+    def _groups(self) -> Groups:
+        return Groups(
+            self.groupby, self.groups, self.reference, self.zones, self.covariates, self.section_effects
+        )
+
     def profiles(self) -> Mapping[str, DataProfile]:
         return {
-            "groups": Groups(
-                self.groupby, self.groups, self.reference, self.zones, self.covariates, self.section_effects
-            ),
+            "groups": self._groups,
             "layout": (Geospatial if self.errors == "spatial" else _LayoutIfAny)(self.graph_key),
             "counts": SizedCounts(self.size_factors, not self.section_effects, self.errors == "spatial"),
             "fitted": LabelOrigin(self.groupby),
@@ -130,17 +130,13 @@ class NegativeBinomialGLM(Model):
         require_memory(needed, f"Testing {n_contrasts} contrasts")
         graph = sp.csr_array((n, n), dtype=np.float32) if layout is None else layout.graph
         full = design.all_groups()
-        comparisons = each(partial(_comparison, design, full), grouping.contrasts)
+        is_part = grouping.categories is not None
+        sides = grouping.sides
+        comparisons = each(partial(_comparison, design, full, is_part), sides)
         geometry = None
         if self.errors == "spatial":
             points = layout.coordinates / layout.pitch[layout.sections, None]
             geometry = _geometry(points, sections, grouping, design, full, comparisons)
-        untested = defaultdict(list)
-        for contrast, comparison in zip(grouping.contrasts, comparisons, strict=True):
-            if comparison.regression is None:
-                untested[comparison.status, contrast.reference].append(contrast)
-        for (status, _), contrasts in untested.items():
-            runtime.note(_why_untested(contrasts, status))
         fitted = views["fitted"] if self.labels == "auto" else np.full(n_genes, self.labels == "fitted")
         genes = Examined(data.counts, fitted, slice(None))
         if self.errors == "spatial" and self.labels != "given":
@@ -148,9 +144,15 @@ class NegativeBinomialGLM(Model):
         partition = None
         if geometry is not None and genes.fitted.any():
             partition = Partition.of(geometry.piece, sections, graph)
-        sides = np.array([design.sides(contrast) for contrast in grouping.contrasts])
-        shared = Shared(comparisons, full, grouping.codes, sides, sizes, sections, graph, geometry, partition)
-        return Problem(data, grouping, shared, genes, runtime.note)
+        shared = Shared(
+            comparisons, full, grouping.codes, sides, sizes, sections, graph, geometry, partition, is_part
+        )
+        deepening, information = np.zeros((2, n_contrasts))
+        if is_part or data.lacks_depth:
+            deepening, information = np.transpose(each(partial(_leverage, sizes), comparisons))
+            # Each part's size factors have a mean of 1, and in one table they would share a scale.
+            information = information * spatial.precision_weights(data.depth.mean())
+        return Problem(data, grouping, shared, genes, deepening, information, runtime.note)
 
     def split(self, problem: Problem) -> tuple[Iterator[list[sp.csc_array]], Shared]:
         return gene_batches(problem.genes.counts), problem.shared
@@ -162,80 +164,63 @@ class NegativeBinomialGLM(Model):
         return fit_block(block, shared, solver)
 
     def summarize(self, problem: Problem, result: list[Fits]) -> Mapping[str, xr.Dataset]:
-        fits = {name: np.concatenate([block[name] for block in result]) for name in result[0]}
-        data = problem.data
-        own = problem.genes.own
-        fits["status"][own] = data.with_exclusions(fits["status"][own], self.section_effects)
-        null, tests = _tests(fits, problem)
-        fits = problem.genes.reported(fits)
-        if data.lacks_depth:
-            fits["status"][_without_direction(fits, problem)] = Status.DEPTH_UNKNOWN
-        comparisons = problem.shared.comparisons
-        estimates = table.estimates(
-            data.genes,
-            [(contrast.group, contrast.reference) for contrast in problem.grouping.contrasts],
-            problem.grouping.labels,
-            _NULLS[null],
-            status=fits["status"],
-            effect=fits["effect"],
-            dispersion=fits["dispersion"],
-            share_inside=fits["share_inside"] / _measured_share(data, comparisons, side=1),
-            share_outside=fits["share_outside"] / _measured_share(data, comparisons, side=0),
-            **problem.genes.reported(tests),
+        """A part of a cohort also keeps the group `sums`, and leaves the notes to `combine`."""
+        fits = joined(result)
+        shared = problem.shared
+        totals = self._totals(problem, fits)
+        notes: list[str] = []
+        found = estimates(
+            fits, totals, problem.grouping.labels, notes.append if shared.is_part else problem.note
         )
-        estimates["morans_i"] = "gene", fits["morans_i"]
-        estimates["depth"] = "location", data.depth
-        estimates["n_inside"] = "contrast", [comparison.n_inside for comparison in comparisons]
-        estimates["n_outside"] = "contrast", [comparison.n_outside for comparison in comparisons]
-        return {"estimates": estimates}
+        groups = {"estimates": found.assign(depth=("location", problem.data.depth))}
+        if shared.is_part:
+            sums = totals.merge(part_sums(fits, shared, problem.information))
+            is_real = [contrast is not NO_CONTRAST for contrast in problem.grouping.contrasts]
+            groups["sums"] = sums.isel(contrast=is_real).assign_attrs(categories=problem.grouping.categories)
+        return groups
 
     def combine(self, parts: Iterable[Fit], sample: Fit | None) -> xr.Dataset:
-        return combine_sections(part.estimates for part in parts)
+        """Test the genes in all parts together, as in one table. Each part is a fit to a `Tissue.is_part`."""
+        total = added((part["sums"] for part in parts), self._groups)
+        if not self.section_effects:
+            tell("A large cohort is tested part by part, so each part has its own baseline all the same.")
+        with single_threaded_libraries():
+            return estimates(joint_fits(total), total, pd.Categorical([]), tell).drop_vars("labels")
 
-
-def _tests(fits: Fits, problem: Problem) -> tuple[str, Fits]:
-    """The key of the null hypothesis in `_NULLS`, and the tests of it."""
-    shared = problem.shared
-    counts, fitted, _ = problem.genes
-    if shared.geometry is None:
-        return "independent", independent_tests(fits)
-    if shared.partition is None:
-        return "given", spatial_tests(fits, 1.0)
-    found = both_morans(fits, shared.partition, counts, shared.sizes, problem.grouping.ties).support()
-    if found.is_lacking:
-        problem.note(
-            "Neighbouring locations are no more alike than distant ones, so the groups seem to have been "
-            "fitted to noise, and no gene is called a marker."
-        )
-    return "fitted", spatial_tests(fits, kept_after_fitting(fits, shared, counts, fitted, found))
-
-
-def _without_direction(fits: Fits, problem: Problem) -> np.ndarray:
-    """Mark the tests that need a depth from outside the table, and say so."""
-    log_sizes = np.log(problem.shared.sizes)
-    deepening = [
-        0 if own.regression is None else influence(own.regression, np.ones(len(log_sizes))) @ log_sizes
-        for own in problem.shared.comparisons
-    ]
-    marked = undecided(fits["effect"], tested(fits["status"]), np.array(deepening))
-    if marked.any():
-        groups = dict.fromkeys(
-            problem.grouping.contrasts[k].group for k in np.flatnonzero(marked.any(axis=0))
-        )
-        problem.note(why_undecided(f"{marked.any(axis=1).sum()} genes were not tested in {listing(groups)}"))
-    return marked
-
-
-def _measured_share(data: Sized, comparisons: list[Comparison], side: int) -> np.ndarray | float:
-    """Genes × contrasts: the share of one side's locations whose section measured the gene. NaN for none."""
-    if data.measured.all():
-        return 1.0
-    n_sections = len(data.measured)
-    sizes = np.array(
-        [np.bincount(data.sections[own.side == side], minlength=n_sections) for own in comparisons]
-    )
-    measured = data.measured.T @ sizes.T
-    return np.where(measured > 0, measured, np.nan) / sizes.sum(axis=1)
+    def _totals(self, problem: Problem, fits: Fits) -> xr.Dataset:
+        """What the table needs beside the genes' tests, in a form that parts can add up."""
+        data, grouping, shared, genes = problem[:4]
+        n_groups = len(grouping.names)
+        sizes = np.zeros((len(data.measured), n_groups))
+        np.add.at(sizes, (data.sections, grouping.codes), 1)
+        excluded = data.excluded(self.section_effects)
+        border = np.zeros((len(shared.comparisons), len(Border._fields)))
+        if shared.partition is not None:
+            status = fits["status"].copy()
+            status[genes.own] = with_excluded(status[genes.own], excluded)
+            border = borders(fits | {"status": status}, shared, genes.counts, genes.fitted)
+        n_edges = shared.graph.data.sum(dtype=float)
+        variables: dict[str, Any] = {
+            # Each of the table's genes' place among the examined ones, and why it cannot be tested.
+            "own": ("gene", np.arange(len(genes.fitted))[genes.own]),
+            "excluded": ("gene", excluded),
+            "fitted": ("examined", genes.fitted),
+            "lacks_depth": data.lacks_depth,
+            "n_locations": ("level", sizes.sum(axis=0)),
+            "n_measured": (("gene", "level"), data.measured.T @ sizes),
+            "n_detected": (("examined", "level"), fits["detections"]),
+            "n_regressions": ("contrast", [int(own.regression is not None) for own in shared.comparisons]),
+            "information": ("contrast", problem.information),
+            "deepening": ("contrast", problem.information * problem.deepening),
+            "border": (("contrast", "border_sum"), border),
+            # The parts of each gene's Moran's I.
+            "products": ("examined", n_edges * np.nan_to_num(fits["morans_i"]) * fits["log_variance"]),
+            "squares": ("examined", len(shared.sizes) * fits["log_variance"]),
+            "n_edges": n_edges,
+        }
+        coords = {"gene": data.genes.to_numpy(dtype=object), "level": np.array(grouping.names, object)}
+        morans = both_morans(fits, shared.partition, genes.counts, shared.sizes, grouping.ties)
+        return xr.Dataset(variables, coords | contrast_coords(grouping.contrasts)).merge(morans.sums())
 
 
 def _compare_within(pieces: np.ndarray, sections: np.ndarray, grouping: Grouping) -> bool:
@@ -244,37 +229,33 @@ def _compare_within(pieces: np.ndarray, sections: np.ndarray, grouping: Grouping
     def information(blocks: np.ndarray) -> np.ndarray:
         sizes = np.zeros((grouping.codes.max() + 1, blocks.max() + 1))
         np.add.at(sizes, (grouping.codes, blocks), 1)
-        inside = np.array([sizes[own.inside] for own in grouping.contrasts])
-        outside = np.array([sizes[list(own.outside)].sum(axis=0) for own in grouping.contrasts])
+        inside, outside = ((grouping.sides == side) @ sizes for side in (1, 0))
         return np.sum(inside * outside / np.maximum(inside + outside, 1), axis=1)
 
     return bool((information(pieces) >= DEFAULTS.within_pieces * information(sections)).all())
 
 
-def _comparison(design: Design, full: Regression, contrast: Contrast) -> Comparison:
-    side = design.sides(contrast)[design.group]
+def _comparison(design: Design, full: Regression, is_part: bool, group_sides: np.ndarray) -> Comparison:
+    side = group_sides[design.group]
     n_inside = int(np.sum(side == 1))
     n_outside = int(np.sum(side == 0))
-    if min(n_inside, n_outside) < DEFAULTS.min_locations:
-        return Comparison(side, n_inside, n_outside, None, Status.SMALL_GROUP)
+    fewest = min(n_inside, n_outside)
+    status = Status.OK if fewest >= DEFAULTS.min_locations else Status.SMALL_GROUP
+    # Other parts may make up the numbers.
+    if status == Status.SMALL_GROUP and not (is_part and fewest):
+        return Comparison(side, n_inside, n_outside, None, status)
     if (regression := design.regression(side)) is None:
-        return Comparison(side, n_inside, n_outside, None, Status.CONFOUNDED)
-    return Comparison(side, n_inside, n_outside, regression, Status.OK, regression.merging(full))
+        return Comparison(side, n_inside, n_outside, None, status or Status.CONFOUNDED)
+    return Comparison(side, n_inside, n_outside, regression, status, regression.merging(full))
 
 
-def _why_untested(contrasts: Sequence[Contrast], status: Status) -> str:
-    """One note for contrasts that share a reference."""
-    groups = listing([contrast.group for contrast in contrasts])
-    verb = "was" if len(contrasts) == 1 else "were"
-    untested = f"{groups} {verb} not tested against {contrasts[0].reference!r}"
-    if status == Status.CONFOUNDED:
-        return (
-            f"{untested}: the effect cannot be told from those of the sections or covariates. "
-            "Leave them out (section_effects=False), or compare donors with sm.tl.pseudobulk."
-        )
-    if contrasts[0].outside:
-        return f"{untested}: each side needs {DEFAULTS.min_locations} locations or more."
-    return "There is only one group, so no gene was tested."
+def _leverage(sizes: np.ndarray, comparison: Comparison) -> tuple[float, float]:
+    """A contrast's `deepening` and `information`."""
+    if comparison.regression is None:
+        return 0, 0
+    weights = spatial.precision_weights(sizes)
+    deepening = influence(comparison.regression, np.ones(len(sizes))) @ np.log(sizes)
+    return deepening, 1 / np.sum(influence(comparison.regression, weights) ** 2 / weights)
 
 
 def _geometry(
@@ -291,4 +272,7 @@ def _geometry(
         np.zeros(len(sizes)) if own.regression is None else influence(own.regression, weights)
         for own in comparisons
     )
-    return spatial.geometry(points, sections, grouping.codes, grouping.ties, full, sizes, influences)
+    is_part = grouping.categories is not None
+    return spatial.geometry(
+        points, sections, grouping.codes, grouping.ties, full, sizes, influences, with_ladder=is_part
+    )

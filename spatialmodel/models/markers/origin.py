@@ -41,9 +41,6 @@ class Examined(NamedTuple):
     #: The table's genes among them.
     own: np.ndarray | slice
 
-    def reported(self, by_gene: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        return {name: values[self.own] for name, values in by_gene.items()}
-
 
 @dataclass(frozen=True)
 class CutAway(DataProfile):

@@ -63,37 +63,47 @@ def _beyond_chance(genes: Evidence, n_locations: int) -> float:
     return max(float(np.sum((bounded - genes.inflation)[genes.fitted])), 1e-9)
 
 
-def supplied_by_borders(
-    genes: Evidence, side: np.ndarray, score: np.ndarray, graph: sp.csr_array, rivals: float
-) -> np.ndarray:
+class Border(NamedTuple):
+    """Sums over the locations of one contrast, which add up over sections."""
+
+    #: The number of locations that touch the other side.
+    n_touching: float
+    #: The genes' joint score for the contrast: at how many locations it is known, and the sums of its
+    #: residual's squares and of that residual's products with the neighbours' mean.
+    n_scored: float
+    squares: float
+    products: float
+
+    @classmethod
+    def of(cls, side: np.ndarray, score: np.ndarray | None, graph: sp.csr_array) -> "Border":
+        """`side` is 1 inside, 0 outside and -1 elsewhere. Independent genes give `score` a variance of 1."""
+        inside = side == 1
+        outside = side == 0
+        n_touching = np.sum((inside & (graph @ ~inside > 0)) | (outside & (graph @ ~outside > 0)))
+        if score is None:
+            return cls(n_touching, 0, 0, 0)
+        used = side >= 0
+        products = np.sum((score * (graph @ score))[used]) / max(graph.nnz / len(side), 1)
+        return cls(n_touching, used.sum(), np.sum(score[used] ** 2), products)
+
+
+def supplied_by_borders(genes: Evidence, sizes: np.ndarray, border: Border, rivals: float) -> np.ndarray:
     """The deviance that moving a group's borders could draw from each gene, or from its programme.
 
-    `side` is 1 inside, 0 outside and -1 elsewhere. `score` is the residual of the genes' joint score for the
-    contrast, scaled so that independent genes would give it a variance of 1. `rivals` is the share of the
-    tissue's spatial variation that the groups leave, among which the fit could have chosen other fields.
-    """
-    used = side >= 0
-    for_field, for_noise = _choices(side, graph)
-    for_field *= DEFAULTS.field_gain * rivals
-    for_noise *= DEFAULTS.noise_gain
-    alone = genes.smooth_share * for_field + (1 - genes.smooth_share) * for_noise
-    smooth = max(np.mean((score * (graph @ score))[used]) / max(graph.nnz / len(side), 1), 0)
-    rough = np.mean(score[used] ** 2) - smooth
-    return np.maximum(alone, smooth * for_field + rough * for_noise)
+    `sizes` are the two sides' numbers of locations. `rivals` is the share of the tissue's spatial variation
+    that the groups leave, among which the fit could have chosen other fields.
 
-
-def _choices(side: np.ndarray, graph: sp.csr_array) -> tuple[float, float]:
-    """How many choices of label a smooth field can sway, and how many independent noise can.
-
-    A field can move the whole partition. Noise has a say once in each patch of the partition, and the
+    A smooth field can sway the whole partition. Noise has a say once in each patch of the partition, and the
     number of patches grows as the square of the border's length.
     """
-    inside = side == 1
-    outside = side == 0
-    sizes = np.array([inside.sum(), outside.sum()])
     entropy = sizes.sum() * entr(sizes / sizes.sum()).sum()
-    n_border = np.sum((inside & (graph @ ~inside > 0)) | (outside & (graph @ ~outside > 0)))
-    return entropy, min(entropy, n_border**2 / (DEFAULTS.border_per_patch * entropy))
+    n_patches = min(entropy, border.n_touching**2 / (DEFAULTS.border_per_patch * entropy))
+    for_field = entropy * DEFAULTS.field_gain * rivals
+    for_noise = n_patches * DEFAULTS.noise_gain
+    alone = genes.smooth_share * for_field + (1 - genes.smooth_share) * for_noise
+    smooth = max(border.products / max(border.n_scored, 1), 0)
+    rough = border.squares / max(border.n_scored, 1) - smooth
+    return np.maximum(alone, smooth * for_field + rough * for_noise)
 
 
 def _kept_if_artefact(genes: Evidence) -> np.ndarray:

@@ -43,14 +43,10 @@ class Sized(NamedTuple):
             return False
         return int(np.count_nonzero(self.summed.margins.gene_totals)) <= PANEL_GENES
 
-    def with_exclusions(self, status: np.ndarray, within_sections: bool) -> np.ndarray:
-        """Mark the columns that cannot be tested in `status`, whose first axis runs over them."""
-        status = status.copy()
-        status[~(self.measured.any(axis=0) if within_sections else self.measured.all(axis=0))] = (
-            Status.NOT_MEASURED
-        )
-        status[~self.is_gene] = Status.NOT_A_GENE
-        return status
+    def excluded(self, within_sections: bool) -> np.ndarray:
+        """By column: the `Status` that says why it cannot be tested, or OK."""
+        is_measured = self.measured.any(axis=0) if within_sections else self.measured.all(axis=0)
+        return np.select([~self.is_gene, ~is_measured], [Status.NOT_A_GENE, Status.NOT_MEASURED], Status.OK)
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,8 @@ class Solution(NamedTuple):
     deviance: np.ndarray
     #: The sign of a maximum at infinity, or 0. The estimate is then that after `_half_counts` were added.
     separated: np.ndarray
+    #: The coefficients of the fit without the last one.
+    null: np.ndarray
 
 
 class Pooled(NamedTuple):
@@ -80,7 +82,21 @@ def _solve(data: Pooled, regression: Regression, test: bool) -> Solution:
         beta[separated] = finite
         # Even half a count did not help: the gene is seen only where the covariates decide the side.
         variance[variance > _NEWTON.separated] = np.inf
-    return Solution(beta, alpha, variance, deviance, direction)
+    return Solution(beta, alpha, variance, deviance, direction, null)
+
+
+def null_score(counts: sp.csc_array | Pooled, regression: Regression, solution: Solution) -> np.ndarray:
+    """The slope of each gene's profile log likelihood where the tested coefficient is 0."""
+    chunks = [counts] if isinstance(counts, Pooled) else (own for _, own in pooled_chunks(counts, regression))
+    tested = regression.design[regression.row_cell, -1]
+    scores = []
+    first = 0
+    for pooled in chunks:
+        genes = slice(first, first := first + len(pooled.counts))
+        mean = _means(regression, solution.null[genes])
+        shrink = 1 / (1 + solution.dispersion[genes, None] * mean)
+        scores.append((pooled.counts - regression.weight * mean) * shrink @ tested)
+    return np.concatenate(scores)
 
 
 def _pool(counts: sp.csc_array, regression: Regression) -> Pooled:

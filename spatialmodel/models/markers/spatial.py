@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+import xarray as xr
 from scipy.interpolate import PchipInterpolator
 from scipy.special import ndtri_exp
 
@@ -65,6 +66,31 @@ class Ladder(NamedTuple):
     @property
     def spectra(self) -> np.ndarray:
         return (self.responses / np.maximum(self.n_patches, 1))[:, self.octaves]
+
+    def by_octave(self, by_band: np.ndarray) -> np.ndarray:
+        """Spread the last axis over all octaves, which every table numbers alike."""
+        spread = np.zeros((*by_band.shape[:-1], N_OCTAVES))
+        spread[..., self.octaves] = by_band
+        return spread
+
+    def sums(self, information: np.ndarray, dim: str) -> xr.Dataset:
+        """In a form that adds up over independent tables, whose effects are averaged by `information`."""
+        return xr.Dataset(
+            {
+                "responses": (("scale", "octave"), self.responses),
+                "n_patches": ("octave", self.n_patches),
+                "variances": (("scale", dim), self.variances * information**2),
+                "information": (dim, information),
+                "leaf_size": self.leaf_size,
+                "radius": self.radius,
+            }
+        )
+
+    @classmethod
+    def of(cls, sums: xr.Dataset) -> "Ladder":
+        variances = sums["variances"] / np.maximum(sums["information"], 1e-12) ** 2
+        extent = int(sums["leaf_size"]), float(sums["radius"])
+        return cls(sums["responses"].to_numpy(), sums["n_patches"].to_numpy(), variances.to_numpy(), *extent)
 
     def candidates(self) -> Candidates:
         """Interpolate to the scales that one table of all the sections would have had."""

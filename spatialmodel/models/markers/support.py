@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+import xarray as xr
 
 from ...data.counts import Counts
 from ...spatial.moran import moran
@@ -75,13 +76,14 @@ def autocorrelation(
     sections: np.ndarray,
     partition: Partition | None,
 ) -> dict[str, np.ndarray]:
-    """Each gene's `morans_i`; for a fitted partition also its `log_variance` and the `implied_i`."""
+    """Each gene's `morans_i` and `log_variance`; for a fitted partition also the `implied_i`."""
     values = normalised(counts, sizes)
     observed = moran(values, graph, sections)
+    found = {"morans_i": observed.statistic, "log_variance": observed.variance}
     if partition is None:
-        return {"morans_i": observed.statistic}
+        return found
     implied = observed._replace(covariance=partition.implied_covariance(values, observed.variance))
-    return {"morans_i": observed.statistic, "implied_i": implied.statistic, "log_variance": observed.variance}
+    return found | {"implied_i": implied.statistic}
 
 
 class Morans(NamedTuple):
@@ -93,6 +95,20 @@ class Morans(NamedTuple):
     joint_variance: float
     #: 0 if the partition implies nothing.
     n_edges: float
+
+    def sums(self) -> xr.Dataset:
+        """In a form that adds up over tables."""
+        weighted = {"observed_i": ("examined", self.observed), "implied_i": ("examined", self.implied)}
+        return float(self.n_edges) * xr.Dataset(
+            {**weighted, "joint_variance": self.joint_variance, "compared_edges": 1.0}
+        )
+
+    @classmethod
+    def of(cls, sums: xr.Dataset) -> "Morans":
+        n_edges = float(sums["compared_edges"])
+        names = "observed_i", "implied_i", "joint_variance"
+        observed, implied, joint_variance = (sums[name].to_numpy() / max(n_edges, 1) for name in names)
+        return cls(observed, implied, float(joint_variance), n_edges)
 
     def support(self) -> Support:
         """Compare the two, gene by gene and summed."""
@@ -109,12 +125,16 @@ class Morans(NamedTuple):
 
 
 def both_morans(
-    fits: dict[str, np.ndarray], partition: Partition, counts: Counts, sizes: np.ndarray, ties: np.ndarray
+    fits: dict[str, np.ndarray],
+    partition: Partition | None,
+    counts: Counts,
+    sizes: np.ndarray,
+    ties: np.ndarray,
 ) -> Morans:
     """Make the two kinds of Moran's I that `autocorrelation` found comparable."""
+    if partition is None or not (partition.is_coherent and np.isfinite(fits["morans_i"]).any()):
+        return Morans(np.zeros(counts.shape[1]), np.zeros(counts.shape[1]), 0, 0)
     varies = np.isfinite(fits["morans_i"])
-    if not (varies.any() and partition.is_coherent):
-        return Morans(np.zeros(len(varies)), np.zeros(len(varies)), 0, 0)
     sections = partition.section[partition.members.indices]
     # Centring on a section's mean makes its neighbours look a little unlike.
     section_edges = np.bincount(partition.section, partition.contacts.sum(axis=1))

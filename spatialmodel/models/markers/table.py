@@ -42,6 +42,11 @@ def tested(status: np.ndarray) -> np.ndarray:
     return status <= Status.ONLY_OUTSIDE
 
 
+def with_excluded(status: np.ndarray, excluded: np.ndarray) -> np.ndarray:
+    """`excluded` has a status for each gene, which unless it is OK replaces those of all its tests."""
+    return np.where(excluded == Status.OK, status.T, excluded).T
+
+
 def estimates(
     genes: pd.Index,
     contrasts: Sequence[tuple[str, str]],

@@ -96,7 +96,3 @@ def gene_tests(sums: GeneSums, tests: Tests) -> Fits:
 def stored_bins(n_bins: int) -> np.ndarray:
     """The bins at which a curve is kept, among those that are not empty."""
     return np.unique(np.rint(np.linspace(0, n_bins - 1, DEFAULTS.n_positions)).astype(int))
-
-
-def joined(parts: list[Fits]) -> Fits:
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

@@ -23,16 +23,15 @@ from .. import spatial
 from ..blocks import gene_batches
 from ..composition import balanced
 from ..design import Design
-from ..genes import Fits
+from ..genes import Fits, joined
 from ..origin import CutAway, Examined, LabelOrigin
 from ..size_factors import Sized, SizedCounts
 from ..solver import pooled_chunks
-from ..support import Morans, Partition, autocorrelation, both_morans
-from ..table import Status
+from ..support import Partition, autocorrelation, both_morans
 from . import table
 from .bins import Along, Column
 from .defaults import DEFAULTS
-from .genes import Shared, Tests, gene_sums, gene_tests, joined
+from .genes import Shared, Tests, gene_sums, gene_tests
 from .parts import added, exported, joint_tests, part_sums
 from .scores import Shapes
 
@@ -191,10 +190,7 @@ def _totals(problem: Problem, fits: Fits) -> xr.Dataset:
     logs = np.log(sizes)
     logs -= (summing(shared.sections, mean=True) @ logs)[shared.sections]
     by_bin = {"n_locations": None, "value": column.values, "log_depth": logs}
-    n_examined = len(genes.fitted)
-    morans = Morans(np.zeros(n_examined), np.zeros(n_examined), 0, 0)
-    if shared.partition is not None:
-        morans = both_morans(fits, shared.partition, genes.counts, sizes, column.ties)
+    morans = both_morans(fits, shared.partition, genes.counts, sizes, column.ties)
     smoothness = moran(bins.place[bins.code], shared.graph, shared.sections)
     n_edges = shared.graph.data.sum(dtype=float)
     variables: dict[str, Any] = {
@@ -204,16 +200,13 @@ def _totals(problem: Problem, fits: Fits) -> xr.Dataset:
         "is_patchy": column.is_patchy,
         "lacks_depth": data.lacks_depth,
         # Each of the table's genes' place among the examined ones, and why it cannot be tested.
-        "own": ("gene", np.arange(n_examined)[genes.own]),
-        "excluded": ("gene", data.with_exclusions(np.full(len(data.genes), Status.OK), within_sections=True)),
+        "own": ("gene", np.arange(len(genes.fitted))[genes.own]),
+        "excluded": ("gene", data.excluded(within_sections=True)),
         "fitted": ("examined", genes.fitted),
-        "observed_i": ("examined", morans.n_edges * morans.observed),
-        "implied_i": ("examined", morans.n_edges * morans.implied),
-        "joint_variance": float(morans.n_edges * morans.joint_variance),
-        "compared_edges": float(morans.n_edges),
         # The parts of the column's own Moran's I.
         "place_products": n_edges * np.nan_to_num(smoothness.covariance[0]),
         "place_squares": len(sizes) * smoothness.variance[0],
         "n_edges": n_edges,
     }
-    return xr.Dataset(variables, {"gene": data.genes.to_numpy(dtype=object)}, {"unit": column.unit})
+    totals = xr.Dataset(variables, {"gene": data.genes.to_numpy(dtype=object)}, {"unit": column.unit})
+    return totals.merge(morans.sums())

@@ -11,11 +11,12 @@ import xarray as xr
 
 from ....core.errors import InputError
 from ....core.runtime import each
-from ..genes import Fits
-from ..spatial import N_OCTAVES, Ladder
+from ..genes import Fits, joined
+from ..spatial import Ladder
+from ..sums import add
 from .curves import Binned
 from .defaults import DEFAULTS
-from .genes import GeneSums, Tests, gene_tests, joined
+from .genes import GeneSums, Tests, gene_tests
 from .scores import Shapes
 
 #: The sums of each gene, with their further dimensions.
@@ -30,9 +31,7 @@ _BY_GENE = {
     "n_converged": (),
     "n_covered": (),
 }
-#: What does not add up. The first two are the same in all parts.
-_LARGEST = "place", "own", "fitted", "is_patchy", "n_levels", "radius"
-_SMALLEST = "excluded", "lacks_depth", "leaf_size"
+_RULES = dict.fromkeys(("place", "is_patchy", "n_levels"), np.maximum)
 #: Genes are tested in blocks of about this many numbers.
 _BLOCK = 2**21
 _BLOCK_GENES = 512
@@ -41,8 +40,7 @@ _BLOCK_GENES = 512
 def exported(sums: GeneSums, ladder: Ladder) -> Fits:
     """Some genes' sums as a part keeps them. A gene whose fit failed in this part adds nothing."""
     observed, third, expected, by_piece = sums.binned
-    spectrum = np.zeros((*sums.spectrum.shape[:2], N_OCTAVES))
-    spectrum[:, :, ladder.octaves] = sums.spectrum
+    spectrum = ladder.by_octave(sums.spectrum)
     by_bin = {"observed": observed, "third": third, "expected": expected.sum(axis=1)}
     kept = {name: values.astype(np.float32) for name, values in by_bin.items()}
     kept |= {"by_piece": by_piece.astype(np.float32), "scores": sums.scores.copy(), "spectrum": spectrum}
@@ -58,17 +56,9 @@ def part_sums(fits: Fits, ladder: Ladder, information: np.ndarray, exposure: np.
     `information` is each shape's weight in this part, and `exposure` that of each piece × bin.
     """
     by_gene = {name: (("examined", *dims), fits[name]) for name, dims in _BY_GENE.items()}
-    geometry = {
-        "responses": (("scale", "octave"), ladder.responses),
-        "n_patches": ("octave", ladder.n_patches),
-        # The parts' effects are averaged by their information, and are independent.
-        "variances": (("scale", "shape"), ladder.variances * information**2),
-        "information": ("shape", information),
-        "leaf_size": ladder.leaf_size,
-        "radius": ladder.radius,
-        "exposure": (("piece", "bin"), exposure),
-    }
-    return xr.Dataset({**by_gene, **geometry})
+    return xr.Dataset({**by_gene, "exposure": (("piece", "bin"), exposure)}).merge(
+        ladder.sums(information, "shape")
+    )
 
 
 def added(parts: Iterable[xr.Dataset]) -> xr.Dataset:
@@ -78,7 +68,7 @@ def added(parts: Iterable[xr.Dataset]) -> xr.Dataset:
     for part in parts:
         pieces.append(part[["by_piece", "exposure"]].drop_vars("gene", errors="ignore"))
         part = part.drop_dims("piece")
-        total = part if total is None else _add(total, part)
+        total = part if total is None else add(total, part, _RULES)
     if total is None:
         raise InputError("No section has a value of the column, so there is no trend to test.")
     return total.merge(xr.concat(pieces, "piece"))
@@ -87,9 +77,7 @@ def added(parts: Iterable[xr.Dataset]) -> xr.Dataset:
 def joint_tests(total: xr.Dataset) -> Fits:
     """Test every gene by the sums that `added` gave."""
     sums = {str(name): values.to_numpy() for name, values in total.items()}
-    variances = sums["variances"] / np.maximum(sums["information"], 1e-12) ** 2
-    extent = int(sums["leaf_size"]), float(sums["radius"])
-    ladder = Ladder(sums["responses"], sums["n_patches"], variances, *extent)
+    ladder = Ladder.of(total)
     n = sums["n_locations"]
     centre = sums["value"] / np.where(n > 0, n, np.nan)
     place = sums["place"]
@@ -105,15 +93,6 @@ def joint_tests(total: xr.Dataset) -> Fits:
         return gene_tests(GeneSums(binned, own["scores"], spectrum, *numbers), tests)
 
     return joined(each(block, range(0, total.sizes["examined"], step)))
-
-
-def _add(total: xr.Dataset, part: xr.Dataset) -> xr.Dataset:
-    if part.sizes != total.sizes or not part.indexes["gene"].equals(total.indexes["gene"]):
-        raise InputError("Trends can be combined only from transfers of one fit to tables of the same genes.")
-    rules = dict.fromkeys(_LARGEST, np.maximum) | dict.fromkeys(_SMALLEST, np.minimum)
-    return total.copy(
-        data={name: rules.get(str(name), np.add)(total[name], part[name]).data for name in total}
-    )
 
 
 def _raked(exposure: np.ndarray, by_piece: np.ndarray, by_bin: np.ndarray) -> np.ndarray:

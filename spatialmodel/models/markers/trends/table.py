@@ -14,7 +14,7 @@ from ..genes import Fits
 from ..selection import Evidence, kept_along_axis
 from ..spatial import Deviates
 from ..support import Morans
-from ..table import STATUS_NAMES, Status
+from ..table import STATUS_NAMES, Status, with_excluded
 from .curves import SHAPES
 from .defaults import DEFAULTS
 from .genes import stored_bins
@@ -32,7 +32,7 @@ def estimates(fits: Fits, totals: xr.Dataset, note: Callable[[str], None]) -> xr
     status = fits["status"]
     if totals["n_levels"] < DEFAULTS.min_levels:
         status[status == Status.OK] = Status.CONFOUNDED
-    status[own] = np.where(totals["excluded"] == Status.OK, status[own], totals["excluded"])
+    status[own] = with_excluded(status[own], totals["excluded"].to_numpy())
     if totals["lacks_depth"]:
         status[_without_direction(fits["curve"], status == Status.OK, stored, note)] = Status.DEPTH_UNKNOWN
     done = status == Status.OK
@@ -80,11 +80,7 @@ def _kept_after_fitting(
     fits: Fits, z: np.ndarray, done: np.ndarray, totals: xr.Dataset, note: Callable[[str], None]
 ) -> np.ndarray:
     """Tested genes × shapes: the share of each statistic that the fitting of the column does not explain."""
-    n_edges = float(totals["compared_edges"])
-    observed, implied, joint_variance = (
-        totals[name].to_numpy() / max(n_edges, 1) for name in ("observed_i", "implied_i", "joint_variance")
-    )
-    found = Morans(observed, implied, float(joint_variance), n_edges).support()
+    found = Morans.of(totals).support()
     if found.is_lacking:
         note(
             "Neighbouring locations are no more alike than distant ones, so the column seems to have been "
