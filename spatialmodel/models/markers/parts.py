@@ -29,7 +29,12 @@ _HALVINGS = 24
 
 def part_sums(fits: Fits, shared: Shared, information: np.ndarray) -> xr.Dataset:
     """What a part adds to the tests. `information` is each contrast's weight in it."""
-    by_test = _binomial(Local(*np.moveaxis(fits["local"], -1, 0)))
+    local = Local(*np.moveaxis(fits["local"], -1, 0))
+    by_test = _binomial(local)
+    # What counts say about a dispersion grows with the square of what they say about a mean.
+    sizes = np.array([(own.n_inside, own.n_outside) for own in shared.comparisons])
+    weight = by_test["for_deviance"] ** 2 * np.sum(1 / np.maximum(sizes, 1), axis=1)
+    by_test |= {"dispersion": np.where(weight > 0, weight * local.dispersion, 0), "for_dispersion": weight}
     sums = xr.Dataset({name: (("examined", "contrast"), values) for name, values in by_test.items()})
     if shared.geometry is None or (ladder := shared.geometry.ladder) is None:
         return sums
@@ -128,7 +133,6 @@ def _binomial(local: Local) -> Fits:
         "lowered": lowered,
         "for_deviance": information,
         "for_variance": np.where(is_finite, raised * lowered * np.where(is_finite, variance, 0), information),
-        "dispersion": information * np.where(has_maximum, local.dispersion, 0),
         "n_failed": np.isnan(local.variance).astype(np.int32),
         "n_varying": ((local.variance != 0) & (local.is_constant == 0)).astype(np.int32),
     }
@@ -159,7 +163,7 @@ def _pooled(sums: Fits) -> Fits:
         "effect": np.log(padded_inside / padded_outside) - logit,
         "variance": variance,
         "deviance": _deviance(raised, lowered, logit),
-        "dispersion": sums["dispersion"] / np.maximum(sums["for_deviance"], 1e-100),
+        "dispersion": sums["dispersion"] / np.maximum(sums["for_dispersion"], 1e-100),
     }
 
 
