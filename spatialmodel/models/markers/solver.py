@@ -38,6 +38,10 @@ class Pooled(NamedTuple):
     tally_start: np.ndarray
     above: np.ndarray
 
+    @property
+    def is_too_large(self) -> np.ndarray:
+        return np.diff(self.tally_start) == _MAX_COUNT
+
 
 def pool_if_small(counts: sp.csc_array, regression: Regression) -> Pooled | None:
     """All the genes' pooled counts, unless they would take too much memory."""
@@ -68,7 +72,7 @@ def _solve(data: Pooled, regression: Regression, test: bool) -> Solution:
     _climb(regression, data, beta, alpha, tolerance=_NEWTON.start_tolerance)
     alpha = _moment_dispersion(regression, data, beta)
     variance = _climb(regression, data, beta, alpha, learn=True)
-    variance[np.diff(data.tally_start) == _MAX_COUNT] = np.nan
+    variance[data.is_too_large] = np.nan
     separated = variance > _NEWTON.separated
     deviance = np.zeros(len(beta))
     direction = np.sign(beta[:, -1]) * separated

@@ -61,12 +61,15 @@ def gene_sums(counts: sp.csc_array, pooled: Pooled, shared: Shared) -> GeneSums:
     sums = Sums.of(pooled.counts, full.dispersion, geometry.regression, shared.cells)
     coverage = describe(counts, shared.sections, shared.sections, geometry.sizes).coverage
     n_seen = np.diff(counts.indptr)
+    spectrum = spatial.spectrum_sums(counts, full, geometry)
+    # The spline never settles where a gene is absent from a stretch, but the residuals that are needed do.
+    has_fit = np.isfinite(spectrum).all(axis=(1, 2)) & ~pooled.is_too_large
     return GeneSums(
         Binned(sums.observed.sum(axis=1), sums.third.sum(axis=1), sums.expected, sums.observed.sum(axis=2)),
         shape_scores(sums, shared.tests.shapes.values),
-        spatial.spectrum_sums(counts, full, geometry),
+        spectrum,
         n_seen,
-        n_seen * ~np.isnan(full.variance),
+        n_seen * has_fit,
         (n_seen > 0) * coverage * len(shared.sections),
     )
 
