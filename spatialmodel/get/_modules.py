@@ -196,7 +196,6 @@ def module_domains(
     return pd.DataFrame(rows, columns=["module", "domain", "mean", "auroc", "n_locations"])
 
 
-@says_if_stale
 def module_overlap(
     first: Any,
     second: Any,

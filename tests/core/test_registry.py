@@ -77,9 +77,8 @@ def test_the_built_in_parts_arrive_through_the_hook():
     assert registry.installed().broken == {}
     kinds = {entry.kind for entry in sm.components() if entry.distribution == "spatialmodel"}
     interfaces = (sm.DataProfile, sm.Model, sm.Inference, sm.LabelPrior, sm.LoadingPrior, sm.Kernel)
-    assert kinds == {
-        interface.kind for interface in (*interfaces, sm.NucleiClassifier, sm.Emission, sm.Encoder, sm.Reader)
-    }
+    others = (sm.NucleiClassifier, sm.Emission, sm.Encoder, sm.Reader, sm.ResultKind)
+    assert kinds == {interface.kind for interface in (*interfaces, *others)}
 
 
 def test_a_broken_plugin_is_named_and_breaks_nothing_else(tmp_path):

@@ -239,7 +239,7 @@ import resource, sys
 import PIL.Image, dask.array, psutil, tifffile
 from spatialmodel.core.errors import InputError
 from spatialmodel.io.files import read_json
-from spatialmodel.io.images import read_image
+from spatialmodel.io.images.reading import read_image
 
 cap = psutil.Process().memory_info().vms + 2**29
 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))

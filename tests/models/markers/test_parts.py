@@ -26,10 +26,10 @@ RARE = {
 def cohort(simulate):
     """The first section lacks "a", the last is a little deeper, and each has two locations of "few"."""
     sections = [simulate(90, 20, scale=2, fold=2.5, n_marked=24, seed=seed) for seed in range(3)]
+    sections[0] = sections[0][sections[0].obs["stripe"] != "a"]
     data = anndata.concat(sections, label="section", index_unique="-")
     section = data.obs["section"].to_numpy()
-    labels = np.where((section == "0") & (data.obs["stripe"] == "a"), "b", data.obs["stripe"])
-    labels[np.arange(data.n_obs) % 400 < 2] = "few"
+    labels = np.where(data.obs.groupby("section", observed=True).cumcount() < 2, "few", data.obs["stripe"])
     data.obs["stripe"] = pd.Categorical(labels, ["c", "a", "few", "b"])
     data.obs["height"] = data.obsm["spatial"][:, 1]
     data.obs["depth"] *= np.where(section == "2", 1.5, 1)
@@ -157,7 +157,7 @@ def test_real_sections_that_lack_regions_agree_with_one_table(section, both_mark
     sections = {name: section(f"her2_{name}1") for name in "BCH"}
     data = anndata.concat(sections, label="section", index_unique="-")
     data.obs["depth"] = np.ravel(data.X.sum(axis=1))
-    assert_same_markers(*both_markers(data[:, ::50].copy(), "label"))
+    assert_same_markers(*both_markers(data[data.obs["label"].notna(), ::50].copy(), "label"))
 
 
 @pytest.fixture
@@ -191,12 +191,14 @@ def test_stored_parts_give_the_trends_of_one_table(cohort, both_trends, stored):
     assert statuses == ["ok", "ok", "too sparse", "ok", "no counts"]
 
 
-def test_parts_may_cover_different_stretches_of_a_fitted_column(cohort, both_trends):
+def test_parts_agree_on_a_column_that_was_fitted(cohort, both_trends):
+    assert_same_trends(*both_trends(cohort, 1, fitted=True))
+
+
+def test_a_part_with_two_levels_of_the_column_adds_to_the_others(cohort, both_trends):
     data = cohort.copy()
-    data.obs.loc[(data.obs["section"] == "0") & (data.obs["height"] > 9), "height"] = np.nan
-    data.obs.loc[data.obs["section"] == "1", "height"] //= 10
-    data.obs.loc[data.obs["section"] == "1", "height"] *= 15
-    assert_same_trends(*both_trends(data, 1, fitted=True))
+    data.obs.loc[data.obs["section"] == "0", "height"] = np.where(data.obs["height"] < 14, 10, 17)[:260]
+    assert_same_trends(*both_trends(data, 1))
 
 
 def test_a_gene_that_is_absent_from_a_stretch_has_a_trend(simulate):

@@ -87,14 +87,13 @@ def test_a_part_that_holds_one_end_of_an_axis_stays_at_that_end(cohort):
     assert end.obs["axis"].mean() == pytest.approx(0.875, abs=0.05)
 
 
-def test_signatures_have_the_levels_and_errors_of_one_table(carried):
+def test_signatures_have_the_levels_and_errors_of_one_table(cohort, carried, tiles_of):
     whole, joined, _ = carried(sm.tl.signature, SETS, pooling=2)
-    for key in "signature", "signature_sd":
-        ratio = joined.obsm[key] / whole.obsm[key]
-        assert list(ratio) == list(SETS)
-        # The level 1 is the sample's average, which differs a little from the table's.
-        assert (ratio.std() < 0.03).all()
-        assert ((ratio.mean() - 1).abs() < 0.15).all()
+    # The level 1 is the sample's average.
+    unit = whole.obsm["signature"].loc[tiles_of(cohort, 0.7).obs_names].mean()
+    for key, tolerance in ("signature", 0.03), ("signature_sd", 0.1):
+        assert list(joined.obsm[key]) == list(SETS)
+        assert np.allclose(joined.obsm[key] * unit, whole.obsm[key], rtol=tolerance)
 
 
 def test_a_signature_keeps_its_scale_and_pooling_where_genes_are_missing(cohort):
