@@ -1,14 +1,20 @@
 """Fits that meet other tissue and other genes: `python benchmarks/domains_transfer.py [PART ...]`."""
 
+from contextlib import ExitStack
 from functools import cache
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 from common import ari, section
-from domains_common import main
+from domains_common import STUDIES, joined, main
 from domains_simulation import cells
 
 import spatialmodel as sm
+from spatialmodel.models.domains import kinship, placing
+from spatialmodel.models.domains.defaults import Familiarity
+from spatialmodel.models.domains.embedding import alignment
+from spatialmodel.models.domains.familiarity import compare
 
 #: Sections of one tissue. The limits of familiarity were chosen on the first lists, and not on the second.
 SAME = [
@@ -61,6 +67,26 @@ HIDDEN = [
     ("merfish_hypothalamus_04", "V3", "merfish_hypothalamus_14"),
     ("baristaseq_1", "VISp_wm", "baristaseq_2"),
 ]
+#: The constants that decide from the genes what gets no label, and the multiples of each that are tried.
+LIMITS = {
+    name: value
+    for name, value in (Familiarity()._asdict() | vars(kinship)).items()
+    if isinstance(value, int | float) and name not in ("full_kinship", "radii", "spread")
+}
+MULTIPLES = [0.5, 0.7, 1, 1.4, 2]
+#: Known tissue without a label counts as this many times as much unknown tissue with one.
+COST_OF_LOSS = 10
+#: The sections that are fitted together, and other values of the constants that align them.
+JOINT = {study: STUDIES[study] for study in ("mPFC", "MERFISH", "liver", "bulb", "BaristaSeq")} | {
+    "DLPFC": ["dlpfc_151507", "dlpfc_151673"],
+    "HER2": [f"her2_{patient}1" for patient in "ABCEFH"],
+}
+ALIGNMENTS = {
+    "UNIFORM": (0.2, 0.5),
+    "_CLEARLY_BETTER": (0.12, 0.5),
+    "_TAIL": (0.02, 0.1),
+    "_NEARLY_AS_GOOD": (0.6, 0.9),
+}
 
 
 @cache
@@ -167,5 +193,75 @@ def patch(seeds):
     show(rows, ["of it in an ordinary domain", "of the rest unassigned"])
 
 
+def comparison(source, hidden, target, seed):
+    """A function from multiples of the limits to the shares of unknown and known tissue left unassigned."""
+    with mock.patch.object(placing, "compare", wraps=compare) as spy:
+        obs = moved(section(target), fitted(source, seed, without=hidden))
+    data, *arguments, _ = spy.call_args.args
+    is_unknown = np.full(len(data.site), (source, target) in FOREIGN + FOREIGN_UNSEEN, float)
+    if hidden:
+        is_unknown = (obs["label"] == hidden).astype(float).where(obs["label"].notna()).to_numpy()
+
+    def shares(multiples):
+        limits = {name: type(LIMITS[name])(LIMITS[name] * factor) for name, factor in multiples.items()}
+        with ExitStack() as stack:
+            for name in set(limits) - set(Familiarity._fields):
+                stack.enter_context(mock.patch.object(kinship, name, limits.pop(name)))
+            is_new = compare(data, *arguments, Familiarity(**limits)).is_new[data.site]
+        return pd.Series(is_new).groupby(is_unknown).mean().reindex([1, 0]).to_numpy()
+
+    return shares
+
+
+def limits_left_out(seeds):
+    """Choose each limit on the pairs that share no study with a pair, and score that pair."""
+    pairs = SAME + SAME_UNSEEN + PATIENTS + PATIENTS_UNSEEN + FOREIGN + FOREIGN_UNSEEN
+    cases = [(source, None, target) for source, target in pairs] + HIDDEN
+    # A section's name starts with its study's.
+    studies = [{name.removeprefix("st_").split("_")[0] for name in case[::2]} for case in cases]
+    kinds = ["region" if case[1] else "section" for case in cases]
+    rows = []
+    for seed in seeds:
+        scorers = [comparison(*case, seed) for case in cases]
+        # Limits × multiples × cases × (unknown, known).
+        tried = np.array(
+            [[[score({name: factor}) for score in scorers] for factor in MULTIPLES] for name in LIMITS]
+        )
+        for index, score in enumerate(scorers):
+            others = np.nanmean(tried[:, :, [not own & studies[index] for own in studies]], axis=2)
+            costs = (COST_OF_LOSS * others[..., 1] - others[..., 0]).round(3)
+            # Of equally good values the middle one is taken, whether or not it is the default.
+            best = [int(np.median(np.flatnonzero(row == row.min()))) for row in costs]
+            results = {name: tried[i, best[i], index] for i, name in enumerate(LIMITS)}
+            results["all at once"] = score(dict(zip(LIMITS, np.take(MULTIPLES, best), strict=True)))
+            results["the defaults"] = score({})
+            rows += [(name, kinds[index], *result) for name, result in results.items()]
+    table = pd.DataFrame(rows, columns=["chosen", "kind", "unknown", "known"])
+    print(table.pivot_table(index="chosen", columns="kind", sort=False).round(3).to_string())
+
+
+def alignment_left_out(seeds):
+    """Choose each constant of the alignment on the joint fits of all studies but one, and score that one."""
+
+    def score(names):
+        data = joined(list(map(section, names)), "outer")
+        k = 6 if names == JOINT["HER2"] else data.obs["label"].nunique()
+        scores = []
+        for seed in seeds:
+            sm.tl.domains(data, k, section_key="slide", inference="icm", rng=seed)
+            scores.append(ari(data.obs["label"], data.obs["domain"]))
+        return np.mean(scores)
+
+    defaults = pd.Series({study: score(names) for study, names in JOINT.items()})
+    print(f"The defaults: {defaults.mean():.3f}", flush=True)
+    for name, values in ALIGNMENTS.items():
+        table = defaults.to_frame(getattr(alignment, name))
+        for value in values:
+            with mock.patch.object(alignment, name, value):
+                table[value] = [score(names) for names in JOINT.values()]
+        unseen = [row[table.drop(study).mean().idxmax()] for study, row in table.iterrows()]
+        print(table.round(3).T.to_string(), f"{name}, left out: {np.mean(unseen):.3f}", sep="\n", flush=True)
+
+
 if __name__ == "__main__":
-    main(__doc__, [unassigned, regions, confidence, panels, patch])
+    main(__doc__, [unassigned, regions, confidence, panels, patch, limits_left_out, alignment_left_out])

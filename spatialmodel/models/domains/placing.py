@@ -34,7 +34,7 @@ class Placed(NamedTuple):
     familiar: Familiar
     #: Directions × axes: a root of the covariance that the missing genes leave.
     missing: np.ndarray
-    #: For each site: how much further it lies from the landmarks than the fit's sites do.
+    #: For each site: its distance from the nearest landmark.
     strayed: np.ndarray
 
 
@@ -85,8 +85,7 @@ def _laid_over(data: Observations, learnt: xr.Dataset) -> tuple[Observations, np
         alignment.offsets[code] = shift - pooled[rows, 0].mean() * alignment.slopes[code]
     pooled = alignment.apply(pooled, data.layout.sections)
     nearest = reference.points.astype(np.float32)[nearest_centre(pooled, reference.points)]
-    excess = ((pooled - nearest) ** 2).sum(axis=1) - reference.radius**2
-    strayed = np.sqrt(np.maximum(excess, 0))
+    strayed = np.linalg.norm(pooled - nearest, axis=1)
     return replace(data, scores=alignment.apply(data.scores, data.layout.sections)), strayed
 
 

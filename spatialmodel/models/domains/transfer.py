@@ -1,6 +1,6 @@
 """Poses the problem of labelling another section with a fit's domains."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,11 +8,13 @@ import numpy as np
 import xarray as xr
 
 from ...core.fit import Fit
-from ...core.runtime import Runtime, by_rows
+from ...core.runtime import Runtime
 from .embedding.features import Features
 from .embedding.projection import Projection
 from .placing import Placed, place
 from .problem import Inputs, Problem
+from .sampler.conjugate import Parameters
+from .sampler.field import Field
 from .sampler.mixture import Mixture
 from .storage import from_format_1, stored_projection, votes_of_prototypes
 
@@ -62,11 +64,15 @@ def pose_transfer(inputs: Inputs, mixture: Mixture, fit: Fit, runtime: Runtime) 
     field = mixture.field_of(data, features, features.apply(data))
     fixed = {name: seen[name].to_numpy() for name in [*mixture.emission.dims, "shares"] if name in seen}
     k = fit.estimates.sizes["domain"]
-    by_label = field.own_weights(replace(field.state(np.zeros(len(data)), k), parameters=fixed))
-    start = field.state(by_label.argmax(axis=0), k)
+    start = field.state(_likeliest(field, fixed, k), k)
     votes = None
     if "prototypes" in seen and placed is not None:
-        votes = _guessed_votes(seen, field.sites.embedding, features, placed)
+        votes = np.zeros((len(data), k), np.float32)
+        for guess in _guesses(field.sites.embedding, features, placed, seen["landmarks"].to_numpy()):
+            # The fit has as much say as all the others, which may have lost a domain that the user marked.
+            votes[np.arange(len(data)), _likeliest(mixture.field_of(data, features, guess), fixed, k)] += 1
+            votes += votes_of_prototypes(seen, guess)
+        votes /= 2 * _GUESSES
         votes += (1 - placed.familiar.trust[:, None]) * (1 / k - votes)
     elif "prototypes" in seen:
         votes = votes_of_prototypes(seen, field.sites.embedding)
@@ -86,28 +92,21 @@ def _measured_components(projection: Projection, chosen: Mapping[str, Any], mixt
     return np.flatnonzero(measured + [mixture.density] * bool(chosen["density"]))
 
 
-def _guessed_votes(learnt: xr.Dataset, values: np.ndarray, features: Features, placed: Placed) -> np.ndarray:
-    """Sites × domains: the prototypes' votes, over all that the fit might have seen at each site."""
-    votes = votes_of_prototypes(learnt, values)
-    sites = np.flatnonzero((placed.strayed > 0) | placed.missing.any())
-    landmarks = learnt["landmarks"].to_numpy()
+def _likeliest(field: Field, fixed: Parameters, k: int) -> np.ndarray:
+    """Each site's label under the fit's parameters, without the neighbours' say."""
+    return field.own_weights(replace(field.state(np.zeros(len(field)), k), parameters=fixed)).argmax(axis=0)
+
+
+def _guesses(
+    values: np.ndarray, features: Features, placed: Placed, landmarks: np.ndarray
+) -> Iterator[np.ndarray]:
+    """Sites × components, each time with another error: the values that the fit might have seen."""
     variation = landmarks - landmarks.mean(axis=0)
     variation /= max(np.linalg.norm(variation), 1e-12)
     rng = np.random.default_rng(0)
     draws = [rng.normal(size=(_GUESSES // 2, len(root))) @ root for root in (placed.missing, variation)]
     errors, directions = (np.vstack([half, -half]).astype(np.float32) for half in draws)
     pooled = features.pooled(placed.data)
-
-    def guessed(rows: slice) -> np.ndarray:
-        own = sites[rows]
-        guess = values[own]
-        total = np.zeros(votes[own].shape, np.float32)
-        for error, direction in zip(errors, directions, strict=True):
-            scores = pooled[own] + error + placed.strayed[own, None] * direction
-            guess[:, : pooled.shape[1]] = features.of_pooled(scores)
-            total += votes_of_prototypes(learnt, guess)
-        return total / _GUESSES
-
-    if len(sites):
-        votes[sites] = np.vstack(by_rows(guessed, len(sites)))
-    return votes
+    for error, direction in zip(errors, directions, strict=True):
+        scores = pooled + error + placed.strayed[:, None] * direction
+        yield np.hstack([features.of_pooled(scores), values[:, pooled.shape[1] :]])

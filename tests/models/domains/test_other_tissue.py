@@ -216,6 +216,21 @@ def test_another_cancer_is_left_unassigned_and_the_same_one_is_not(section):
     assert (other_patient["domain_confidence"] >= 0.9).mean() < 0.05
 
 
+@pytest.mark.parametrize(
+    ("source", "target"),
+    [("merfish_hypothalamus_04", "merfish_hypothalamus_14"), ("dlpfc_151674", "dlpfc_151507")],
+)
+def test_an_annotation_is_carried_over_and_its_confident_labels_are_right(section, source, target):
+    source = section(source)
+    result = fit(source, source.obs["label"].nunique(), known="label")
+    obs = moved(section(target), result).dropna(subset="label")
+    right = obs["domain"].astype(object) == obs["label"].astype(object)
+    is_sure = obs["domain_confidence"] >= 0.9
+    assert right.mean() > 0.7
+    assert is_sure.mean() > 0.15
+    assert right[is_sure].mean() >= 0.85
+
+
 def test_white_matter_that_the_fit_never_saw_is_left_unassigned(section):
     source = section("dlpfc_151674")
     source = source[source.obs["label"].notna() & (source.obs["label"] != "WM")].copy()
