@@ -96,8 +96,10 @@ def fit_into(
     return result
 
 
-def transfer(tissue: Tissue, source: Fit, *, n_jobs: int | None, client: Any, rng: Seed) -> Fit:
-    """Apply a fit to another tissue."""
+def transfer(
+    tissue: Tissue, source: Fit, *, n_jobs: int | None, client: Any, rng: Seed, allow_empty: bool = False
+) -> Fit:
+    """Apply a fit to another tissue. With `allow_empty`, one without data gets missing results."""
     runtime = Runtime.create(rng, n_jobs, client)
     model: Model = source.model or resolve(source.settings["model"], Model)
     with runtime.running():
@@ -106,8 +108,17 @@ def transfer(tissue: Tissue, source: Fit, *, n_jobs: int | None, client: Any, rn
         for name, known in learnt.items():
             tissue = profiles[name].restrict(tissue, known)
         with recorded_reads() as reads:
-            rows, views = _extract(tissue, profiles, runtime, learnt)
-        groups = model.transfer({name: view.value for name, view in views.items()}, source, runtime)
+            try:
+                rows, views = _extract(tissue, profiles, runtime, learnt)
+            except NoData:
+                if not allow_empty:
+                    raise
+                runtime.note("The table has no location that this fit applies to.")
+                rows, views = np.zeros(len(tissue.locations), bool), {}
+        if rows.any():
+            groups = model.transfer({name: view.value for name, view in views.items()}, source, runtime)
+        else:
+            groups = {"estimates": source.estimates.isel(location=slice(0))}
     settings = {**source.settings, **_context(tissue, rng, runtime), "transferred": True}
     return Fit(
         _tree(groups, views, tissue, rows, reads, kind_in(settings)), settings, model, source.inference

@@ -176,8 +176,17 @@ def domains(
     return fit
 
 
-def divide(tissue: Tissue, restrict_to: Any, run: Callable[[Tissue], Fit], key_added: str) -> Fit:
-    """Fit or transfer within some labels, and write the parts among the others."""
+def divide(
+    tissue: Tissue,
+    restrict_to: Any,
+    run: Callable[[Tissue], Fit],
+    key_added: str,
+    fitted_labels: Sequence[str] | None = None,
+) -> Fit:
+    """Fit or transfer within some labels, and write the parts among the others.
+
+    A transfer gives the `fitted_labels` that the column had in the fit, of which this table may lack any.
+    """
     if not (
         isinstance(restrict_to, tuple | list) and len(restrict_to) == 2 and isinstance(restrict_to[0], str)
     ):
@@ -189,6 +198,11 @@ def divide(tissue: Tissue, restrict_to: Any, run: Callable[[Tissue], Fit], key_a
     is_fitted = column in slots.stored_keys(table) and slots.kind_of(table, column) == "domains"
     tissue = inherited(tissue, [column])
     labels = read_labels(tissue, column, MAX_LEVELS)
+    earlier = as_labelled(slots.stored(table, column).estimates) if is_fitted else None
+    if fitted_labels is not None:
+        # Stored domains list their own, so that those which were renamed or divided since are noticed.
+        expected = fitted_labels if earlier is None else earlier["domain"].to_numpy()
+        labels = labels.set_categories(list(dict.fromkeys([*expected, *labels.categories])))
     chosen = [
         str(int(name) if isinstance(name, float) and name.is_integer() else name)
         for name in np.atleast_1d(np.array(chosen, object))
@@ -198,15 +212,18 @@ def divide(tissue: Tissue, restrict_to: Any, run: Callable[[Tissue], Fit], key_a
         raise InputError(
             f"obs[{column!r}] has no label {listing(missing)}. It has {listing(labels.categories, most=30)}."
         )
-    inside = np.asarray(labels.isin(chosen))
-    fit = run(tissue.subset(inside))
-    fit.settings |= {"restrict_to": [column, chosen], "key": key_added}
-    earlier = as_labelled(slots.stored(table, column).estimates) if is_fitted else None
+    chosen = [name for name in labels.categories if name in chosen]
+    fit = run(tissue.subset(np.asarray(labels.isin(chosen))))
+    fit.settings |= {
+        "restrict_to": [column, chosen],
+        "labels_before": list(labels.categories),
+        "key": key_added,
+    }
     runtime = Runtime.create()
     with runtime.running():
         graph = Geospatial(fit.settings["model"]["graph_key"]).extract(tissue, runtime).value.graph
     behind = tissue.genes[LabelOrigin(column).extract(tissue, runtime).value]
-    whole = with_parts(labels, earlier, behind.to_numpy(dtype=object), inside, fit.estimates, graph)
+    whole = with_parts(labels, earlier, behind.to_numpy(dtype=object), chosen, fit.estimates, graph)
     locations = tissue.locations.to_numpy(dtype=object)
     read = [] if fit.inputs is None else fit.inputs.values()
     reads = {(item.attrs["slot"], item.attrs["name"]): "categories" in item.attrs for item in read}
@@ -250,7 +267,7 @@ def cut_domains(
     if "leaf" not in estimates:
         raise InputError(
             f"The results {key!r} have no tree of domains. sm.tl.domains makes one, but not with "
-            "restrict_to, and a transfer makes none."
+            "restrict_to. A transfer has the tree of its fit, unless an earlier version saved that."
         )
     require_integer("n_domains", n_domains, 1, estimates.sizes["tree_n_domains"] + 1)
     column = key_added or f"{key}_{n_domains}"

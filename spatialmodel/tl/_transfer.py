@@ -29,7 +29,7 @@ def transfer(
 
     Genes are matched by id or name, and only those that both tables measured are read. Tissue that a
     domains fit never saw gets no label. A fit made with `use_rep` needs the same embedding in `data`. One
-    made with `restrict_to` divides the same labels there, so transfer the first fit before it.
+    made with `restrict_to` divides the same labels there, if it has any, so transfer the first fit first.
 
     A fit from `upsample` reads only the image, so `data` needs no counts and no table. For "modules", it
     writes `images["modules_predicted"]`, and its means over any spots in `obsm["modules_predicted"]`.
@@ -76,7 +76,8 @@ def transfer(
                 f"This fit divides {listing(chosen)} of obs[{column!r}], and the table has no such column. "
                 "Transfer the domains that it divides first."
             )
-        return divide(tissue, restrict_to, run, key)
+        labels = source.settings.get("labels_before", chosen)
+        return divide(tissue, restrict_to, partial(run, allow_empty=True), key, labels)
     result = run(tissue)
     result.annotate(tissue, key)
     return result

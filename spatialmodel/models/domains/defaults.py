@@ -45,7 +45,37 @@ def steps_of_width(width: float) -> float:
     return max(width**2 - 1, 0) / _LOCATIONS_PER_STEP
 
 
-class Familiarity(NamedTuple):
+@dataclass(frozen=True)
+class AlignmentDefaults:
+    """How batches are laid over each other, and another section over a fit."""
+
+    #: Landmarks are taken from scores that were pooled by this many steps, or by the fit's if those are more.
+    pooling: float = 2
+    #: The number of landmarks of a batch, and of a fit. Each needs so many sites, out of a sample that large.
+    n_landmarks: int = 24
+    n_fit_landmarks: int = 48
+    sites_per_landmark: int = 20
+    sample_size: int = 5_000
+    #: Further batches add their own to those of the first, until there are this many.
+    most_landmarks: int = 96
+    #: A section with less than this share of the others' spread is of one kind of tissue.
+    uniform: float = 0.35
+    #: With less than this share it could be laid over any domain, so no unusual shift is tried.
+    least_spread: float = 0.5
+    #: An end of the main axis holds at least this share of a batch. It is found in that many rounds.
+    tail: float = 0.05
+    n_rounds: int = 5
+    #: Unusual shifts are sought from this many starts, in that many steps of mean shift.
+    n_starts: int = 200
+    n_steps: int = 20
+    #: One is taken if it matches this further share of a section's landmarks.
+    clearly_better: float = 0.25
+    #: A smaller shift is preferred if it matches this share of what the larger one does.
+    nearly_as_good: float = 0.75
+
+
+@dataclass(frozen=True)
+class FamiliarityDefaults:
     """When tissue counts as unlike any that a fit saw."""
 
     #: Each side names this many genes. They are summed in tiles of this many counts, or else sites.
@@ -53,16 +83,31 @@ class Familiarity(NamedTuple):
     counts_in_a_tile: float = 5_000
     sites_in_a_tile: float = 6
     fewest_tiles: int = 40
+    #: Tiles grow where their counts would have more entries than this.
+    most_entries: int = 20_000_000
+    #: Profiles are log2(1 + counts), scaled to this many counts for each gene.
+    depth: float = 2
+
     #: Batch effects are read from the tiles that need none, if they are this share, or else from that one.
     plain_share: float = 0.1
     familiar_share: float = 0.4
-    #: Past this standard deviation of log2 effects, a section needs this kinship with the fit's tissue.
+    #: That takes so many rounds, on a sample of that many tiles.
+    n_rounds: int = 3
+    most_tiles: int = 1_000
+    #: Past this standard deviation of log2 effects, a section needs some kinship with the fit's tissue.
     batch_effect: float = 0.7
     #: So it does if the genes that lie past this many such deviations would alone make it new.
     outlier: float = 3
+
+    #: Kinship compares the correlations of this many of each side's most variable genes.
+    leading_genes: int = 100
+    #: One that lies this many deviations above the fit's level is foreign. If all are, they cost that much.
+    foreign: float = 3
+    cost_of_foreign: float = 0.3
+    #: Below this kinship a section gets no labels. Below that of neighbouring sections, they are less sure.
     least_kinship: float = 0.15
-    #: Below the kinship of neighbouring sections, its labels are that much less sure.
     full_kinship: float = 0.8
+
     #: New tissue lies this share of the variance between landmarks from them, and so many times as far
     #: again as a typical tile does.
     novelty: float = 0.25
@@ -72,11 +117,30 @@ class Familiarity(NamedTuple):
     #: Its connected sites make up this share of the batch, but their number need only lie in this range.
     smallest_share: float = 0.02
     smallest_area: tuple[int, int] = (25, 100)
-    #: It ends halfway to the point that lies this far from the known tissue towards its core.
-    reach: float = 0.6
+    #: The borders of at most this many areas are traced.
+    most_areas: int = 16
+    #: An area ends halfway to the point that lies this far from the known tissue towards its core.
+    border: float = 0.6
+    #: There, this is added to each gene's scaled count, so that a stray molecule decides nothing.
+    pseudocount: float = 0.2
+    #: Such an area keeps its label in the fit itself if it makes up this share of a domain.
+    own_domain: float = 0.5
+
     #: Without genes, tissue is new if it lies this many radii, and this share of their spread, from them.
     radii: float = 1.5
     spread: float = 0.4
+
+
+@dataclass(frozen=True)
+class TransferDefaults:
+    """How sure the labels of a transfer are."""
+
+    #: A location's scores may be off by this many times their distance from the nearest landmark.
+    error: float = 1.4
+    #: The say of the fit's own parameters. The other fits may have lost a domain that the user marked.
+    own_vote: float = 0.5
+    #: The user is told if a section's kinship is under this share of `full_kinship`.
+    least_trust: float = 0.9
 
 
 @dataclass(frozen=True)
@@ -134,7 +198,12 @@ class Defaults:
     modality_weights: tuple[float, ...] = (0.2, 0.5, 1)
     modality_cost: float = 0.15
 
-    familiarity: Familiarity = field(default_factory=Familiarity)
+    #: How batches are laid over each other, and another section over a fit.
+    alignment: AlignmentDefaults = field(default_factory=AlignmentDefaults)
+    #: When tissue counts as unlike any that a fit saw.
+    familiarity: FamiliarityDefaults = field(default_factory=FamiliarityDefaults)
+    #: How sure the labels of a transfer are.
+    transfer: TransferDefaults = field(default_factory=TransferDefaults)
 
     #: Fixed values of the label prior's reward for one edge, and of the composition's weight. None: learnt.
     edge_strength: float | None = None

@@ -17,20 +17,12 @@ from ...data.gene_matching import match_genes
 from ...profiles.molecular.batches import batch_effects
 from ...spatial.patches import group_nearby, summing
 from ...spatial.pooling import pool
-from .defaults import Familiarity, steps_of_width
+from .defaults import FamiliarityDefaults, steps_of_width
 from .embedding.alignment import nearest_blend
 from .embedding.observations import Observations
 from .kinship import kinship
 from .profiles import Technique
 from .zones import number_zones
-
-#: Profiles are log2(1 + counts), scaled to this many counts for each gene.
-_DEPTH = 2
-#: The most entries that the tiles' counts may have. Past that, tiles grow.
-_MOST_ENTRIES = 20_000_000
-#: The most tiles that batch effects are read from, and the most new areas whose borders are traced.
-_MOST_TILES = 1_000
-_MOST_AREAS = 16
 
 
 class Tiles(NamedTuple):
@@ -64,16 +56,20 @@ def sum_counts(technique: Technique, groups: np.ndarray, n_groups: int) -> xr.Da
 
 
 def compare(
-    data: Observations, technique: Technique, batch: np.ndarray, fitted: xr.DataArray, limits: Familiarity
+    data: Observations,
+    technique: Technique,
+    batch: np.ndarray,
+    fitted: xr.DataArray,
+    limits: FamiliarityDefaults,
 ) -> Familiar:
     """Compare the sites with `fitted`, a result of `sum_counts`. `batch` has each site's."""
     assert technique.counts is not None
     columns, known = _telling_genes(technique, fitted, limits.n_genes)
-    depth = technique.counts.margins.gene_totals[columns].sum() / len(data)
+    library_size = technique.counts.margins.gene_totals[columns].sum() / len(data)
     size = max(
-        min(limits.counts_in_a_tile / depth, len(data) / (batch.max() + 1) / limits.fewest_tiles),
+        min(limits.counts_in_a_tile / library_size, len(data) / (batch.max() + 1) / limits.fewest_tiles),
         limits.sites_in_a_tile,
-        len(data) * len(columns) / _MOST_ENTRIES,
+        len(data) * len(columns) / limits.most_entries,
     )
     tile = group_nearby(data.layout, np.arange(len(data)), size)
     tiles = _tiles(tile, data, technique.counts, columns)
@@ -83,15 +79,15 @@ def compare(
     for code in range(batch.max() + 1):
         sites = np.flatnonzero(batch == code)
         own = tiles.subset(np.unique(tile[sites]))
-        sample = own.halves[:, :: -(-len(own.n_sites) // _MOST_TILES)]
+        sample = own.halves[:, :: -(-len(own.n_sites) // limits.most_tiles)]
         factors, is_distant[code], typical = _on_familiar_tissue(sample, known, limits)
-        akin = kinship(sample.sum(axis=0), known) if is_distant[code] else 1
+        akin = kinship(sample.sum(axis=0), known, limits) if is_distant[code] else 1
         trust[sites] = np.clip(akin / limits.full_kinship, 0, 1)
         if akin < limits.least_kinship:
             is_new[sites] = True
         elif len(areas := _new_areas(own, _with_factors(known, factors), typical, limits)):
-            profiles = np.vstack([areas, _profiles(known * factors)])
-            likeliest = _likeliest(profiles, technique.counts, columns, data, sites, size)
+            profiles = np.vstack([areas, _profiles(known * factors, limits.depth)])
+            likeliest = _likeliest(profiles, technique.counts, columns, data, sites, size, limits)
             is_new[sites] = _without_specks(likeliest < len(areas), data.graph[sites][:, sites], limits)
     return Familiar(is_new, trust, is_distant)
 
@@ -120,9 +116,9 @@ def _tiles(tile: np.ndarray, data: Observations, counts: Counts, columns: np.nda
     return Tiles(sums.reshape(2, len(n_sites), -1), n_sites, members @ data.graph @ members.T)
 
 
-def _profiles(counts: np.ndarray) -> np.ndarray:
+def _profiles(counts: np.ndarray, depth: float) -> np.ndarray:
     totals = np.maximum(counts.sum(axis=-1, keepdims=True), 1)
-    return np.log2(1 + counts * (_DEPTH * counts.shape[-1] / totals))
+    return np.log2(1 + counts * (depth * counts.shape[-1] / totals))
 
 
 def _with_factors(known: np.ndarray, factors: np.ndarray) -> np.ndarray:
@@ -130,24 +126,24 @@ def _with_factors(known: np.ndarray, factors: np.ndarray) -> np.ndarray:
     return known * factors * (known.sum(axis=1) / (known @ factors))[:, None]
 
 
-def _noise(counts: np.ndarray) -> np.ndarray:
+def _noise(counts: np.ndarray, depth: float) -> np.ndarray:
     """The squared length of each deep profile's Poisson noise."""
-    factor = _DEPTH * counts.shape[1] / counts.sum(axis=1, keepdims=True)
+    factor = depth * counts.shape[1] / counts.sum(axis=1, keepdims=True)
     return (counts * (factor / ((1 + counts * factor) * np.log(2))) ** 2).sum(axis=1)
 
 
-def _novelty(halves: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _novelty(halves: np.ndarray, known: np.ndarray, depth: float) -> tuple[np.ndarray, np.ndarray]:
     """Each tile's squared distance from the nearest blend of `known`, free of noise, and that blend."""
-    corners = _profiles(known)
-    weights = nearest_blend(_profiles(halves.sum(axis=0)), corners)
+    corners = _profiles(known, depth)
+    weights = nearest_blend(_profiles(halves.sum(axis=0), depth), corners)
     blends = weights @ corners
-    first, second = _profiles(halves) - blends
-    novelty = (first * second).sum(axis=1) - weights**2 @ _noise(known)
+    first, second = _profiles(halves, depth) - blends
+    novelty = (first * second).sum(axis=1) - weights**2 @ _noise(known, depth)
     return np.where(halves.any(axis=2).all(axis=0), novelty, 0), blends
 
 
 def _on_familiar_tissue(
-    halves: np.ndarray, known: np.ndarray, limits: Familiarity
+    halves: np.ndarray, known: np.ndarray, limits: FamiliarityDefaults
 ) -> tuple[np.ndarray, bool, float]:
     """Each gene's batch effect, whether they are large, and a typical novelty that they leave.
 
@@ -156,49 +152,54 @@ def _on_familiar_tissue(
     counts = halves.sum(axis=0)
     depths = counts.sum(axis=1)
     factors = np.ones(known.shape[1])
-    novelty, blends = _novelty(halves, known)
-    is_plain = novelty <= limits.novelty * _variance(known)
+    novelty, blends = _novelty(halves, known, limits.depth)
+    is_plain = novelty <= _far(known, limits)
     # Where some tissue is the fit's as it stands, a batch effect must not grow to explain the rest.
     is_anchored = is_plain.mean() >= limits.plain_share
-    for _ in range(3):
+    for _ in range(limits.n_rounds):
         familiar = is_plain if is_anchored else novelty <= np.quantile(novelty, limits.familiar_share)
         shares = 2 ** blends[familiar] - 1
         expected = (depths[familiar] / shares.sum(axis=1)) @ shares / factors
         ratios, spread = batch_effects(counts[familiar].sum(axis=0), expected, known.sum(axis=0))
         factors = 2**ratios
-        novelty, blends = _novelty(halves, _with_factors(known, factors))
+        novelty, blends = _novelty(halves, _with_factors(known, factors), limits.depth)
     typical = max(np.quantile(novelty[is_plain] if is_anchored else novelty, limits.familiar_share), 0)
     # A few genes that differ far more than the rest may be a donor's own, or the markers of other tissue.
     mean = known.sum(axis=0)
     bound = limits.outlier * spread
-    outlying = ((_profiles(mean * factors) - _profiles(mean * 2 ** ratios.clip(-bound, bound))) ** 2).sum()
-    is_distant = spread > limits.batch_effect or outlying > limits.novelty * _variance(known)
+    whole, clipped = _profiles(mean * 2 ** np.array([ratios, ratios.clip(-bound, bound)]), limits.depth)
+    outlying = ((whole - clipped) ** 2).sum()
+    is_distant = spread > limits.batch_effect or outlying > _far(known, limits)
     return factors, bool(is_distant), float(typical)
 
 
-def _variance(known: np.ndarray) -> float:
-    return float(_profiles(known).var(axis=0).sum())
+def _far(known: np.ndarray, limits: FamiliarityDefaults) -> float:
+    """The squared distance from `known` at which new tissue begins."""
+    return limits.novelty * float(_profiles(known, limits.depth).var(axis=0).sum())
 
 
-def _new_areas(tiles: Tiles, known: np.ndarray, typical: float, limits: Familiarity) -> np.ndarray:
+def _new_areas(tiles: Tiles, known: np.ndarray, typical: float, limits: FamiliarityDefaults) -> np.ndarray:
     """A profile for each connected area of tiles that lies far from every blend of `known`."""
-    least = limits.novelty * _variance(known) + limits.times_typical * typical
-    novelty = by_rows(lambda rows: _novelty(tiles.halves[:, rows], known)[0], len(tiles.n_sites), 2_048)
+    least = _far(known, limits) + limits.times_typical * typical
+    novelty = by_rows(
+        lambda rows: _novelty(tiles.halves[:, rows], known, limits.depth)[0], len(tiles.n_sites), 2_048
+    )
     odd = tiles.subset(np.flatnonzero(np.concatenate(novelty) > least))
     if not len(odd.n_sites):
         return np.empty((0, known.shape[1]))
     areas = summing(connected_components(odd.touching, directed=False)[1])
     sizes = areas @ odd.n_sites
-    largest = np.argsort(-sizes, kind="stable")[: 4 * _MOST_AREAS]
+    largest = np.argsort(-sizes, kind="stable")[: 4 * limits.most_areas]
     halves = np.stack([areas[largest] @ half for half in odd.halves])
-    of_area, blends = _novelty(halves, known)
+    of_area, blends = _novelty(halves, known, limits.depth)
     smallest = np.clip(limits.smallest_share * tiles.n_sites.sum(), *limits.smallest_area)
     is_new = (of_area > limits.core * least) & (sizes[largest] >= smallest)
     # An area was found by its core, and its border lies nearer to the known tissue than halfway.
-    return (blends + limits.reach * (_profiles(halves.sum(axis=0)) - blends))[is_new][:_MOST_AREAS]
+    cores = _profiles(halves.sum(axis=0), limits.depth)
+    return (blends + limits.border * (cores - blends))[is_new][: limits.most_areas]
 
 
-def _without_specks(is_new: np.ndarray, graph: sp.csr_array, limits: Familiarity) -> np.ndarray:
+def _without_specks(is_new: np.ndarray, graph: sp.csr_array, limits: FamiliarityDefaults) -> np.ndarray:
     """A few cells of a new area's kind lie in many a known domain."""
     areas = number_zones(is_new, graph) + 1
     return is_new & (np.bincount(areas)[areas] >= limits.smallest_area[0])
@@ -211,9 +212,10 @@ def _likeliest(
     data: Observations,
     sites: np.ndarray,
     tile_size: float,
+    limits: FamiliarityDefaults,
 ) -> np.ndarray:
     """For each of `sites`, the profile under which the counts around it are likeliest."""
-    shares = 2**profiles - 0.8
+    shares = 2**profiles - (1 - limits.pseudocount)
     logs = np.log(shares / shares.sum(axis=1, keepdims=True))
     logs = (logs - logs.mean(axis=0)).T.astype(np.float32)
     rows = np.flatnonzero(np.isin(data.site, sites))

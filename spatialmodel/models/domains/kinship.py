@@ -6,27 +6,21 @@ Each changes the genes' levels by as much. But in the same tissue, the same gene
 import numpy as np
 
 from ...profiles.molecular.batches import batch_effects
-
-#: The genes that vary most on one side are compared with the other side.
-_LEADING_GENES = 100
-#: One of them is foreign if it is this many standard deviations of the batch effects above the fit's level.
-_FOREIGN = 3
-#: What a section loses in kinship if all its leading genes are foreign.
-_COST_OF_FOREIGN = 0.3
+from .defaults import FamiliarityDefaults
 
 
-def kinship(own: np.ndarray, fitted: np.ndarray) -> float:
+def kinship(own: np.ndarray, fitted: np.ndarray, limits: FamiliarityDefaults) -> float:
     """From about 0 for unrelated tissue to 1, given each side's counts in groups of locations."""
     sides = [_standardised(counts) for counts in (own, fitted)]
     dispersions = [_dispersion(counts) for counts in (own, fitted)]
-    leading = [np.argsort(-dispersion, kind="stable")[:_LEADING_GENES] for dispersion in dispersions]
+    leading = [np.argsort(-dispersion, kind="stable")[: limits.leading_genes] for dispersion in dispersions]
     agreement = [
         _rv_coefficient(*(side[:, genes] * np.clip(1 - 1 / dispersion[genes], 0, 1) for side in sides))
         for genes, dispersion in zip(leading, dispersions, strict=True)
     ]
     ratios, spread = batch_effects(own.sum(axis=0), fitted.sum(axis=0), fitted.sum(axis=0))
-    foreign = np.mean(ratios[leading[0][: _LEADING_GENES // 2]] > _FOREIGN * spread)
-    return float(np.mean(agreement) - _COST_OF_FOREIGN * foreign)
+    foreign = np.mean(ratios[leading[0][: limits.leading_genes // 2]] > limits.foreign * spread)
+    return float(np.mean(agreement) - limits.cost_of_foreign * foreign)
 
 
 def _expected(counts: np.ndarray) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Summarises the tissue that a fit knows, and finds the patches that its sample was too small to show."""
 
+from dataclasses import replace
+
 import numpy as np
 import xarray as xr
 
@@ -7,25 +9,24 @@ from ...core.runtime import Runtime
 from ...profiles.molecular.panels import as_stored
 from ...spatial.patches import summing
 from ...spatial.pooling import pool
-from .embedding.alignment import POOLING, Landmarks
+from .defaults import AlignmentDefaults
+from .embedding.alignment import Landmarks
 from .embedding.observations import Observations
 from .familiarity import compare, sum_counts
 from .kmeans import nearest_centre
 from .problem import Inputs
 from .sampler.mixture import Mixture
 
-#: The number of typical points that stand for the tissue.
-_LANDMARKS = 48
-
 
 def find_landmarks(
     data: Observations, inputs: Inputs, labels: np.ndarray, mixture: Mixture, runtime: Runtime
 ) -> tuple[dict[str, object], np.ndarray]:
     """Typical points of the pooled scores, with their counts. Also the sites that no domain explains."""
-    pooling = max(POOLING, mixture.scale.steps)
+    defaults = mixture.defaults.alignment
+    pooling = max(defaults.pooling, mixture.scale.steps)
     pooled = pool(data.scores, data.graph, pooling)
     is_new = np.zeros(len(data), bool)
-    landmarks, groups = _grouped(pooled, ~is_new)
+    landmarks, groups = _grouped(pooled, ~is_new, defaults)
     stored: dict[str, object] = {"landmark_pooling": float(pooling)}
     if inputs.technique.counts is not None:
         sums = sum_counts(inputs.technique, groups[data.site], groups.max() + 1)
@@ -36,7 +37,7 @@ def find_landmarks(
                 f"{is_new[data.site].sum():,} locations lie in patches that are unlike every domain. "
                 "They were left unassigned."
             )
-            landmarks, groups = _grouped(pooled, ~is_new)
+            landmarks, groups = _grouped(pooled, ~is_new, defaults)
             sums = sum_counts(inputs.technique, groups[data.site], groups.max() + 1)[:-1]
         stored["group_counts"] = as_stored(sums)
     return stored | {
@@ -45,10 +46,12 @@ def find_landmarks(
     }, is_new
 
 
-def _grouped(pooled: np.ndarray, kept: np.ndarray) -> tuple[Landmarks, np.ndarray]:
+def _grouped(
+    pooled: np.ndarray, kept: np.ndarray, defaults: AlignmentDefaults
+) -> tuple[Landmarks, np.ndarray]:
     """The kept sites' landmarks, and each site's group. The other sites form a last one."""
-    landmarks = Landmarks.of(pooled[kept], _LANDMARKS)
-    nearest = np.where(kept, nearest_centre(pooled, landmarks.points), _LANDMARKS)
+    landmarks = Landmarks.of(pooled[kept], defaults, defaults.n_fit_landmarks)
+    nearest = np.where(kept, nearest_centre(pooled, landmarks.points), len(landmarks.points))
     return landmarks, np.unique(nearest, return_inverse=True)[1]
 
 
@@ -66,9 +69,8 @@ def _unexplained(
 ) -> np.ndarray:
     batch = inputs.batches[data.layout.sections]
     # The tissue is the fit's own, so no batch of it is foreign.
-    limits = mixture.defaults.familiarity._replace(least_kinship=-np.inf)
+    limits = replace(mixture.defaults.familiarity, least_kinship=-np.inf)
     is_new = compare(data, inputs.technique, batch, known, limits).is_new
     if inputs.known is not None:
         is_new &= data.labels_by_site(inputs.known.codes) < 0
-    # A domain that is mostly such tissue is its domain.
-    return is_new & (summing(labels, mean=True) @ is_new < 0.5)[labels]
+    return is_new & (summing(labels, mean=True) @ is_new < limits.own_domain)[labels]

@@ -14,7 +14,7 @@ def with_parts(
     labels: pd.Categorical,
     earlier: xr.Dataset | None,
     earlier_genes: np.ndarray,
-    inside: np.ndarray,
+    divided: list[str],
     parts: xr.Dataset,
     graph: sp.csr_array,
 ) -> xr.Dataset:
@@ -24,16 +24,16 @@ def with_parts(
     ----------
     labels, earlier, earlier_genes
         The labels before the split, their estimates if they were fitted, and the genes that shaped them.
-    inside, parts
-        The rows that were divided, and the estimates of the fit to them.
+    divided, parts
+        The labels that were divided, and the estimates of the fit to their rows.
     """
     names = list(labels.categories)
-    divided = np.unique(labels.codes[inside])
+    inside = np.asarray(labels.isin(divided))
     if earlier is None:
         earlier = _certain(labels)
     fitted = list(earlier["domain"].to_numpy())
-    kept = [name for name in fitted if name not in labels.categories[divided]]
-    prefix = "-".join(labels.categories[divided])
+    kept = [name for name in fitted if name not in divided]
+    prefix = "-".join(divided)
     new_names = [unused_name(f"{prefix},{name}", [*names, *fitted]) for name in parts["domain"].to_numpy()]
     parts = parts.assign_coords(domain=new_names)
 
@@ -52,7 +52,7 @@ def with_parts(
     categories = [
         *kept,
         *new_names,
-        *(name for name in names if name not in fitted and name not in labels.categories[divided]),
+        *(name for name in names if name not in fitted and name not in divided),
     ]
     codes = labels.set_categories(categories).codes.astype(np.int32)
     own = parts["value"].to_numpy()

@@ -12,7 +12,7 @@ from ...spatial.pooling import pool
 from .problem import Problem
 from .search.modes import guide
 from .status import judge_domains
-from .tree import grow_tree
+from .tree import TREE, find_leaves, grow_tree
 from .zones import CONFIDENT, at_borders, by_size, call_labels, merge_islands, number_zones
 
 
@@ -53,15 +53,23 @@ def summarize(problem: Problem, chains: Chains, min_island: int, grid: float | N
     estimates["status"] = "domain", judge_domains(labels, k, problem.data, problem.inputs)
     estimates["trace"] = ("chain", "draw"), chains.sample_stats["lp"].to_numpy()
     mixture = problem.learnt
+    points = pool(guide(problem.field), problem.data.graph, min(problem.mixture.scale.steps, 1))
     if not is_transfer:
-        points = pool(guide(problem.field), problem.data.graph, min(problem.mixture.scale.steps, 1))
-        estimates = estimates.assign(grow_tree(labels, names, points, problem.data.site).data_vars)
+        tree = grow_tree(labels, names, points)
+        estimates = estimates.assign(tree[TREE].data_vars)
+        mixture = mixture.assign(tree.drop_vars(TREE).data_vars)
         parameters = posterior[
             [name for name in [*problem.mixture.emission.dims, "shares"] if name in posterior]
         ]
         mixture = mixture.isel(domain=order, missing_dims="ignore").assign(
             parameters.mean(["chain", "draw"]).data_vars
         )
+    # A fit of an earlier format did not keep its splits.
+    if "split_centres" in mixture:
+        if points.shape[1] < mixture.sizes["column"]:
+            # The table lacks one of the fit's modalities, so its leaves go by the expression.
+            points = points[:, : problem.data.scores.shape[1]]
+        estimates["leaf"] = find_leaves(estimates, mixture, points[problem.data.site])
     estimates.attrs = _choices(problem, chains, grid)
     return {
         "estimates": estimates,

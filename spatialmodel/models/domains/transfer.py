@@ -1,25 +1,24 @@
 """Poses the problem of labelling another section with a fit's domains."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import xarray as xr
+from scipy.spatial.distance import cdist
+from scipy.special import softmax
 
 from ...core.fit import Fit
 from ...core.runtime import Runtime
 from .embedding.features import Features
 from .embedding.projection import Projection
+from .kmeans import nearest_centre
 from .placing import Placed, place
 from .problem import Inputs, Problem
 from .sampler.conjugate import Parameters
-from .sampler.field import Field
 from .sampler.mixture import Mixture
 from .storage import from_format_1, stored_projection, votes_of_prototypes
-
-#: The votes are averaged over this many guesses of what the fit would have seen at a site.
-_GUESSES = 24
+from .tree import TREE
 
 
 def pose_transfer(inputs: Inputs, mixture: Mixture, fit: Fit, runtime: Runtime) -> Problem:
@@ -47,7 +46,7 @@ def pose_transfer(inputs: Inputs, mixture: Mixture, fit: Fit, runtime: Runtime) 
     data = projection._replace(modality_axes=present).apply(inputs.observations, sections)
     placed = None
     if "landmarks" in learnt:
-        placed = place(data, inputs, learnt, mixture.defaults.familiarity, runtime)
+        placed = place(data, inputs, learnt, mixture.defaults, runtime)
         data = placed.data
 
     # A normal distribution loses a component by dropping its entries.
@@ -61,22 +60,20 @@ def pose_transfer(inputs: Inputs, mixture: Mixture, fit: Fit, runtime: Runtime) 
         seen["centre"].to_numpy(),
         seen["gain"].to_numpy(),
     )
-    field = mixture.field_of(data, features, features.apply(data))
+    is_pooled = placed is not None and features.steps == float(learnt["landmark_pooling"])
+    values = features.apply(data, placed.pooled if placed and is_pooled else None)
+    field = mixture.field_of(data, features, values)
     fixed = {name: seen[name].to_numpy() for name in [*mixture.emission.dims, "shares"] if name in seen}
     k = fit.estimates.sizes["domain"]
-    start = field.state(_likeliest(field, fixed, k), k)
-    votes = None
-    if "prototypes" in seen and placed is not None:
-        votes = np.zeros((len(data), k), np.float32)
-        for guess in _guesses(field.sites.embedding, features, placed, seen["landmarks"].to_numpy()):
-            # The fit has as much say as all the others, which may have lost a domain that the user marked.
-            votes[np.arange(len(data)), _likeliest(mixture.field_of(data, features, guess), fixed, k)] += 1
-            votes += votes_of_prototypes(seen, guess)
-        votes /= 2 * _GUESSES
+    log_weights = field.own_weights(replace(field.state(np.zeros(len(data)), k), parameters=fixed)).T
+    start = field.state(log_weights.argmax(axis=1), k)
+    votes = votes_of_prototypes(seen, values) if "prototypes" in seen else None
+    if votes is not None and placed is not None:
+        own = _despite_errors(log_weights, placed, features, mixture, fixed)
+        votes += mixture.defaults.transfer.own_vote * (own - votes)
         votes += (1 - placed.familiar.trust[:, None]) * (1 / k - votes)
-    elif "prototypes" in seen:
-        votes = votes_of_prototypes(seen, field.sites.embedding)
-    findings = fit.estimates[[name for name in ["reproducibility"] if name in fit.estimates]]
+    inherited = ["reproducibility", *(TREE if "split_centres" in learnt else ())]
+    findings = fit.estimates[[name for name in inherited if name in fit.estimates]]
     findings = findings.assign_coords(domain=fit.estimates["domain"]).drop_attrs()
     findings.attrs["is_spatial"] = chosen.get("is_spatial", True)
     unfamiliar = None if placed is None else placed.familiar.is_new
@@ -92,21 +89,39 @@ def _measured_components(projection: Projection, chosen: Mapping[str, Any], mixt
     return np.flatnonzero(measured + [mixture.density] * bool(chosen["density"]))
 
 
-def _likeliest(field: Field, fixed: Parameters, k: int) -> np.ndarray:
-    """Each site's label under the fit's parameters, without the neighbours' say."""
-    return field.own_weights(replace(field.state(np.zeros(len(field)), k), parameters=fixed)).argmax(axis=0)
+def _despite_errors(
+    log_weights: np.ndarray, placed: Placed, features: Features, mixture: Mixture, fixed: Parameters
+) -> np.ndarray:
+    """Sites × domains: how often each label would win, had the fit seen the site itself.
 
+    The scores are off by what the missing genes leave open, and by a site's distance from its landmark, in
+    the directions in which the tissue varies. Each rival's log odds are weighed against the error in them.
+    """
+    assert features.centre is not None
+    landmarks, radius = placed.landmarks
+    k = log_weights.shape[1]
+    n_others = len(features.centre) - landmarks.shape[1]
 
-def _guesses(
-    values: np.ndarray, features: Features, placed: Placed, landmarks: np.ndarray
-) -> Iterator[np.ndarray]:
-    """Sites × components, each time with another error: the values that the fit might have seen."""
-    variation = landmarks - landmarks.mean(axis=0)
-    variation /= max(np.linalg.norm(variation), 1e-12)
-    rng = np.random.default_rng(0)
-    draws = [rng.normal(size=(_GUESSES // 2, len(root))) @ root for root in (placed.missing, variation)]
-    errors, directions = (np.vstack([half, -half]).astype(np.float32) for half in draws)
-    pooled = features.pooled(placed.data)
-    for error, direction in zip(errors, directions, strict=True):
-        scores = pooled + error + placed.strayed[:, None] * direction
-        yield np.hstack([features.of_pooled(scores), values[:, pooled.shape[1] :]])
+    def log_likelihood(scores: np.ndarray) -> np.ndarray:
+        values = np.pad(features.of_pooled(np.vstack(scores)), [(0, 0), (0, n_others)])
+        return mixture.scale.temper * mixture.emission.log_likelihood(values, fixed).reshape(
+            len(scores), -1, k
+        )
+
+    def variances(root: np.ndarray) -> np.ndarray:
+        """Landmarks × domains × domains: those of the log odds, given a root of the errors' covariance."""
+        slopes = (log_likelihood(landmarks[:, None] + root) - log_likelihood(landmarks[:, None] - root)) / 2
+        return np.array([cdist(own.T, own.T, "sqeuclidean") for own in slopes], np.float32)
+
+    nearest = nearest_centre(placed.pooled, landmarks)
+    best = log_weights.argmax(axis=1)
+    distances = np.linalg.norm(placed.pooled - landmarks.astype(np.float32)[nearest], axis=1, keepdims=True)
+    in_radii = mixture.defaults.transfer.error * distances / max(radius, 1e-9)
+    directions = landmarks - landmarks.mean(axis=0)
+    directions *= radius / max(np.linalg.norm(directions), 1e-12)
+    variance = in_radii**2 * variances(directions)[nearest, best]
+    if len(placed.missing):
+        variance += variances(placed.missing)[nearest, best]
+    log_odds = log_weights - log_weights.max(axis=1, keepdims=True)
+    # A logistic error of scale s has the variance (πs)² / 3.
+    return softmax(np.pi * log_odds / np.sqrt(3 * variance + 1e-9), axis=1)

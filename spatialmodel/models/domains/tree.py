@@ -12,26 +12,29 @@ from .kmeans import k_means, nearest_centre
 
 _SAMPLE = 4_000
 _NODES = ["tree_left", "tree_right", "tree_parent"]
+#: The estimates that list the merges.
+TREE = [*_NODES, "tree_height"]
 
 
-def grow_tree(labels: np.ndarray, names: np.ndarray, points: np.ndarray, site: np.ndarray) -> xr.Dataset:
+def grow_tree(labels: np.ndarray, names: np.ndarray, points: np.ndarray) -> xr.Dataset:
     """Split the domains into about twice as many leaves, and list the merges from those up to one group.
 
     A part of domain "2" is "2a" or "2b", and so on down; a union is named like "1+3".
 
     Returns
     -------
-    `leaf` for each location, and `tree_left`, `tree_right`, `tree_parent` and `tree_height` for each merge,
-    under the number of domains that it leaves.
+    The variables of `TREE` for each merge, under the number of domains that it leaves. For `find_leaves`,
+    the `leaf_names`, and `split_centres` with the two halves of each split.
     """
     members = {name: np.flatnonzero(labels == code) for code, name in enumerate(names)}
     members = {name: rows for name, rows in members.items() if len(rows)}
     above = _merges(members, points)
     below = []
+    centres = []
     halves = {name: _halve(rows, points) for name, rows in members.items()}
     for _ in range(max(len(members), 4)):
         name = max(halves, key=lambda name: halves[name][0])
-        cost, second = halves[name]
+        cost, second, means = halves[name]
         if cost <= 0:
             break
         rows = members.pop(name)
@@ -41,16 +44,32 @@ def grow_tree(labels: np.ndarray, names: np.ndarray, points: np.ndarray, site: n
             members[part] = own
             halves[part] = _halve(own, points)
         below.append((*parts, name, cost))
-    leaves = np.full(len(labels), -1)
-    for code, rows in enumerate(members.values()):
-        leaves[rows] = code
+        centres.append(means)
     merges = below[::-1] + above
     total = max(float(points.var(axis=0, dtype=np.float64).sum()) * len(points), 1e-12)
     tree = xr.Dataset(coords={"tree_n_domains": np.arange(len(merges), 0, -1)})
     for column, part in enumerate(("left", "right", "parent")):
         tree[f"tree_{part}"] = "tree_n_domains", np.array([merge[column] for merge in merges], dtype=object)
     tree["tree_height"] = "tree_n_domains", np.cumsum([merge[3] for merge in merges]) / total
-    return tree.assign(leaf=categorical("location", leaves[site], members))
+    tree["split_centres"] = ("split", "half", "column"), np.reshape(centres, (-1, 2, points.shape[1]))
+    return tree.assign(leaf_names=("leaf", np.array(list(members), object)))
+
+
+def find_leaves(estimates: xr.Dataset, learnt: xr.Dataset, points: np.ndarray) -> xr.Variable:
+    """Follow each location from its domain down the splits. `points` may have only their first columns."""
+    labels = as_categorical(estimates["value"])
+    members = {name: np.flatnonzero(labels.codes == code) for code, name in enumerate(labels.categories)}
+    centres = learnt["split_centres"].to_numpy()[..., : points.shape[1]]
+    splits = estimates[_NODES].to_dataframe().to_numpy()[: len(centres)]
+    for (left, right, parent), means in zip(splits[::-1], centres, strict=True):
+        rows = members.pop(parent)
+        second = nearest_centre(points[rows], means) == 1 if len(rows) else np.zeros(0, bool)
+        members |= {left: rows[~second], right: rows[second]}
+    leaves = np.full(len(labels), -1)
+    names = learnt["leaf_names"].to_numpy()
+    for code, name in enumerate(names):
+        leaves[members[name]] = code
+    return categorical("location", leaves, names)
 
 
 def with_present_names(estimates: xr.Dataset) -> xr.Dataset:
@@ -100,10 +119,10 @@ def _ward(sizes: np.ndarray, means: np.ndarray) -> np.ndarray:
     return ((means[:, None] - means) ** 2).sum(axis=2) * np.outer(sizes, sizes) / np.add.outer(sizes, sizes)
 
 
-def _halve(rows: np.ndarray, points: np.ndarray) -> tuple[float, np.ndarray]:
-    """The gain from a group's best division in two, and which of its sites form the smaller half."""
+def _halve(rows: np.ndarray, points: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+    """The gain from a group's best division in two, the smaller half's sites, and the two centres."""
     if len(rows) < 10:
-        return 0.0, np.zeros(len(rows), bool)
+        return 0.0, np.zeros(len(rows), bool), points[:0]
     sample = points[rows[:: -(-len(rows) // _SAMPLE)]]
     rng = np.random.default_rng(0)
     trials = []
@@ -114,8 +133,10 @@ def _halve(rows: np.ndarray, points: np.ndarray) -> tuple[float, np.ndarray]:
     gain, means = max(trials, key=lambda trial: trial[0])
     second = nearest_centre(points[rows], means) == 1
     if second.all() or not second.any():
-        return 0.0, second
-    return gain * len(rows) / len(sample), second if second.mean() <= 0.5 else ~second
+        return 0.0, second, means
+    if second.mean() > 0.5:
+        second, means = ~second, means[::-1]
+    return gain * len(rows) / len(sample), second, means
 
 
 def _merges(members: dict[str, np.ndarray], points: np.ndarray) -> list[tuple[str, str, str, float]]:

@@ -94,6 +94,73 @@ def test_a_split_is_transferred_within_the_domain_that_it_divided(tmp_path):
     assert (text(other.obs["domain"]) == text(other.obs["true_domain"]).map(names)).mean() > 0.9
 
 
+@pytest.mark.parametrize("column", ["domain", "text"])
+def test_a_split_gives_the_same_columns_however_few_of_its_locations_a_table_has(column):
+    data = tissue(k=4)
+    first = fit(data, 4)
+    parents = text(data.obs["domain"])
+    data.obs["text"] = parents
+    split = fit(data, 2, restrict_to=(column, ["2", "1"]), key_added="parts")
+    rank = parents.groupby(parents).cumcount()
+    # None of either label, none with counts, a single location, and one label alone.
+    for n_kept, has_counts in ((0, True), (3, False), (1, True), (400, True)):
+        part = tissue(k=4)[(parents == "3") | ((parents == "2") & (rank < n_kept))].copy()
+        sm.tl.transfer(part, first)
+        part.obs["domain"] = pd.Categorical(parents[part.obs_names], list("1234"))
+        part.obs["text"] = parents
+        inside = (part.obs["text"] == "2").to_numpy()
+        part.X = part.X.multiply((has_counts | ~inside)[:, None]).tocsr()
+        sm.tl.transfer(part, split)
+        assert set(part.obs) == set(data.obs)
+        assert set(part.obsm) == set(data.obsm)
+        assert list(part.obs["parts"].cat.categories) == ["3", "4", "1-2,1", "1-2,2"]
+        assert list(part.obsm["parts_probability"]) == list(data.obsm["parts_probability"])
+        assert (part.obs["parts"][~inside] == "3").all()
+        assert (part.obs["parts"][inside].isin(["1-2,1", "1-2,2"]) == has_counts).all()
+
+
+def test_a_split_is_not_transferred_to_domains_with_other_names():
+    data = tissue()
+    fit(data)
+    split = fit(data, 2, restrict_to=("domain", ["1"]), key_added="parts")
+    sm.tl.rename_domains(data, {"1": "pia"})
+    with pytest.raises(sm.InputError, match="no label '1'"):
+        sm.tl.transfer(data, split)
+
+
+@pytest.mark.parametrize("has_nuclei", [True, False])
+def test_a_transfer_writes_what_a_fit_does_and_its_tree_can_be_cut(has_nuclei, tmp_path):
+    data, other = (tissue(600, 5, rng=seed) for seed in (0, 1))
+    for table in (data, other) if has_nuclei else (data,):
+        sm.pp.composition(table, sm.datasets.nuclei(table))
+    source = fit(data, image_weight=0.2)
+    source.save(tmp_path / "fit.zarr")
+    moved = sm.tl.transfer(other, tmp_path / "fit.zarr")
+    by_location = [
+        {name: item.dims for name, item in own.estimates.items() if "location" in item.dims}
+        for own in (source, moved)
+    ]
+    assert by_location[0] == by_location[1]
+    pd.testing.assert_frame_equal(sm.get.domain_tree(other), sm.get.domain_tree(data))
+
+    sm.tl.cut_domains(other, 3)
+    assert list(other.obs["domain_3"]) == list(other.obs["domain"])
+    for table in (data, other):
+        sm.tl.cut_domains(table, 5)
+    names = pd.crosstab(data.obs["true_domain"], data.obs["domain_5"]).idxmax(axis=1)
+    assert names.nunique() == 5
+    assert (text(other.obs["domain_5"]) == text(other.obs["true_domain"]).map(names)).mean() > 0.85
+
+    # A table with one domain only has empty branches.
+    part = other[other.obs["true_domain"] == names.index[0]].copy()
+    sm.tl.transfer(part, source)
+    assert list(part.obs["domain_leaf"].cat.categories) == list(data.obs["domain_leaf"].cat.categories)
+    sm.tl.rename_domains(part, {"1": "a1", "2": "b1", "3": "c1"})
+    sm.tl.cut_domains(part, 3)
+    assert list(part.obs["domain_3"]) == list(part.obs["domain"])
+    sm.report.write(part, tmp_path / "report.html")
+
+
 def test_a_label_added_by_hand_can_be_divided_and_names_stay_distinct():
     data = tissue()
     fit(data)

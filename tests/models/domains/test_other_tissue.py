@@ -146,6 +146,7 @@ def test_a_patch_that_the_sample_missed_joins_no_ordinary_domain(monkeypatch, k)
         ordinary = obs["domain"][~in_patch].value_counts().loc[lambda sizes: sizes > 100].index
         assert obs["domain"][in_patch].isin(ordinary).mean() < 0.1
         assert obs["domain"][~in_patch].isna().mean() < 0.005
+        assert obs["domain_leaf"].isna().equals(obs["domain"].isna())
 
 
 @pytest.mark.parametrize("share", [0.89, 0.97])
@@ -191,7 +192,7 @@ def test_a_tilt_that_batches_share_is_kept_and_their_own_is_removed():
     def slopes_after(directions):
         scores = np.column_stack([main, main[:, None] * 0.3 * np.eye(6)[directions][batch]])
         scores += rng.normal(0, 0.5, scores.shape) + rng.normal(0, 2, (6, 7))[batch]
-        aligned = align_batches(scores, batch).apply(scores, batch)
+        aligned = align_batches(scores, batch, Defaults().alignment).apply(scores, batch)
         return np.array(
             [np.polyfit(main[batch == code], aligned[batch == code, 1:], 1)[0] for code in range(6)]
         )

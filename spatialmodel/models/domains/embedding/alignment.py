@@ -13,21 +13,10 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from ....spatial.patches import summing
+from ..defaults import AlignmentDefaults
 from ..kmeans import k_means
 
-#: Landmarks are taken from scores that were pooled by this many steps.
-POOLING = 2
-#: A section with less than this share of the others' spread is of one kind of tissue.
-UNIFORM = 0.35
-_LANDMARKS = 24
-_SAMPLE = 5_000
-#: The further share of a section's landmarks that a shift must match, to be preferred to the usual one.
-_CLEARLY_BETTER = 0.25
-#: An end of the main axis holds at least this share of a batch.
-_TAIL = 0.05
-#: A smaller shift is preferred if it matches this share of what the larger one does.
-_NEARLY_AS_GOOD = 0.75
-_ROUNDS = 5
+#: Enough for the solver to converge.
 _BLENDING_STEPS = 30
 
 
@@ -38,9 +27,10 @@ class Landmarks(NamedTuple):
     radius: float
 
     @classmethod
-    def of(cls, values: np.ndarray, most: int = _LANDMARKS) -> Landmarks:
-        values = values[:: -(-len(values) // _SAMPLE)].astype(np.float64)
-        groups = k_means(values, int(np.clip(len(values) // 20, 1, most)), np.random.default_rng(0))
+    def of(cls, values: np.ndarray, defaults: AlignmentDefaults, most: int | None = None) -> Landmarks:
+        values = values[:: -(-len(values) // defaults.sample_size)].astype(np.float64)
+        count = np.clip(len(values) // defaults.sites_per_landmark, 1, most or defaults.n_landmarks)
+        groups = k_means(values, int(count), np.random.default_rng(0))
         points = summing(groups, mean=True) @ values
         return cls(points, float(np.sqrt(((values - points[groups]) ** 2).sum(axis=1).mean())))
 
@@ -95,22 +85,28 @@ def nearest_blend(points: np.ndarray, corners: np.ndarray) -> np.ndarray:
     return weights
 
 
-def centre_by_ends(pooled: np.ndarray, reference: np.ndarray, unshifted: float) -> np.ndarray:
+def centre_by_ends(
+    pooled: np.ndarray, reference: np.ndarray, unshifted: float, defaults: AlignmentDefaults
+) -> np.ndarray:
     """A batch's mean, but on the main axis the shift that lays its two ends on those of `reference`.
 
     `reference` has values on that axis. A batch that shows only one end stays as near `unshifted` as it can.
     """
     values = pooled[:, 0].astype(np.float64)
-    own, theirs = (np.quantile(side, [_TAIL, 1 - _TAIL]) for side in (values, reference))
+    own, theirs = (_ends(side, defaults) for side in (values, reference))
     slack = max(np.ptp(theirs) / 2 - np.ptp(own), 0)
     shift = np.clip(unshifted, *(own.mean() - theirs.mean() + np.array([-slack, slack])))
     ends = theirs
-    for _ in range(_ROUNDS if np.ptp(theirs) else 0):
+    for _ in range(defaults.n_rounds if np.ptp(theirs) else 0):
         is_high = reference > ends.mean()
         ends = np.array([reference[~is_high].mean(), reference[is_high].mean()])
-    for _ in range(_ROUNDS):
+    for _ in range(defaults.n_rounds):
         shift = values.mean() - ends[(values - shift > ends.mean()).astype(np.intp)].mean()
     return np.r_[shift, pooled[:, 1:].mean(axis=0, dtype=np.float64)]
+
+
+def _ends(values: np.ndarray, defaults: AlignmentDefaults) -> np.ndarray:
+    return np.quantile(values, [defaults.tail, 1 - defaults.tail])
 
 
 def slope_of(pooled: np.ndarray) -> np.ndarray:
@@ -151,33 +147,34 @@ def _closeness(first: np.ndarray, second: np.ndarray, radius: float) -> np.ndarr
     return np.exp(-cdist(first, second, "sqeuclidean") / (2 * radius**2))
 
 
-def find_shift(own: Landmarks, reference: Landmarks, usual: np.ndarray) -> np.ndarray:
+def find_shift(
+    own: Landmarks, reference: Landmarks, usual: np.ndarray, defaults: AlignmentDefaults
+) -> np.ndarray:
     """What to subtract from a section to lay it over the reference. `usual` lists the likely answers."""
     differences, weights, radius = overlay = Overlay.of(own, reference)
     matched = overlay.matched
     likely = usual[matched(usual).argmax()]
-    # A section that varies little can be laid over any domain.
-    if own.spread < 0.5 * reference.spread:
+    if own.spread < defaults.least_spread * reference.spread:
         return likely
-    shifts = differences[np.argsort(-matched(differences), kind="stable")[:200]]
-    for _ in range(20):
+    shifts = differences[np.argsort(-matched(differences), kind="stable")[: defaults.n_starts]]
+    for _ in range(defaults.n_steps):
         pull = _closeness(shifts, differences, radius) * weights
         shifts = pull @ differences / pull.sum(axis=1, keepdims=True)
     shares = matched(shifts)
     size = np.linalg.norm(shifts - likely, axis=1)
-    best = np.where(shares > _NEARLY_AS_GOOD * shares.max(), size, np.inf).argmin()
-    return shifts[best] if shares[best] > matched(likely[None])[0] + _CLEARLY_BETTER else likely
+    best = np.where(shares > defaults.nearly_as_good * shares.max(), size, np.inf).argmin()
+    return shifts[best] if shares[best] > matched(likely[None])[0] + defaults.clearly_better else likely
 
 
-def align_batches(pooled: np.ndarray, batch: np.ndarray) -> Alignment:
+def align_batches(pooled: np.ndarray, batch: np.ndarray, defaults: AlignmentDefaults) -> Alignment:
     """Lay the batches over the most varied one in turn, unless they lie nearly as well as they are."""
     if not batch.any():
         return Alignment.none(1, pooled.shape[1])
     parts = [pooled[batch == code] for code in range(batch.max() + 1)]
-    middles = np.array([np.quantile(part[:, 0], [_TAIL, 1 - _TAIL]).mean() for part in parts])
+    middles = np.array([_ends(part[:, 0], defaults).mean() for part in parts])
     main_axis = pooled[:, 0] - middles[batch]
-    usual = np.array([centre_by_ends(part, main_axis, np.median(middles)) for part in parts])
-    own = [Landmarks.of(part - centre) for part, centre in zip(parts, usual, strict=True)]
+    usual = np.array([centre_by_ends(part, main_axis, np.median(middles), defaults) for part in parts])
+    own = [Landmarks.of(part - centre, defaults) for part, centre in zip(parts, usual, strict=True)]
     shifts = np.zeros(usual.shape)
     first, *others = np.argsort([-landmarks.spread for landmarks in own], kind="stable")
     known = own[first]
@@ -185,14 +182,14 @@ def align_batches(pooled: np.ndarray, batch: np.ndarray) -> Alignment:
     for code in others:
         undone = usual[first] - usual[code]
         likely = 0 * undone
-        if own[code].spread < UNIFORM * known.spread:
+        if own[code].spread < defaults.uniform * known.spread:
             # Its one kind of tissue is probably the kind that it is most like, uncorrected.
             bulk = np.median(own[code].points, axis=0)
             likely = bulk - known.points[cdist([bulk - undone], known.points).argmin()]
-        shifts[code] = find_shift(own[code], known, likely[None])
+        shifts[code] = find_shift(own[code], known, likely[None], defaults)
         corrected, as_it_is = Overlay.of(own[code], known).matched(np.array([shifts[code], undone]))
-        is_needed |= as_it_is <= _NEARLY_AS_GOOD * corrected
-        if len(known.points) < 4 * _LANDMARKS:
+        is_needed |= as_it_is <= defaults.nearly_as_good * corrected
+        if len(known.points) < defaults.most_landmarks:
             known = known.joined(own[code], shifts[code])
     if not is_needed:
         return Alignment.none(len(parts), pooled.shape[1])

@@ -47,9 +47,11 @@ class Features:
         learnt = replace(learnt, centre=values.mean(axis=0, dtype=np.float64), gain=np.array(gains))
         return learnt, learnt._mapped(values)
 
-    def apply(self, data: Observations) -> np.ndarray:
-        """Sites × components, for the learnt features."""
-        return self._mapped(np.hstack(self._blocks(data, self.pooled(data))))
+    def apply(self, data: Observations, pooled: np.ndarray | None = None) -> np.ndarray:
+        """Sites × components, for the learnt features. `pooled` may have the scores after as many steps."""
+        if pooled is None or self.unit_length == "before":
+            pooled = self.pooled(data)
+        return self._mapped(np.hstack(self._blocks(data, pooled)))
 
     def of_pooled(self, pooled: np.ndarray) -> np.ndarray:
         """The expression's components, from scores that are pooled already."""

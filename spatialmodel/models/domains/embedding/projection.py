@@ -11,7 +11,7 @@ import numpy as np
 from ....core.runtime import each
 from ....spatial.pooling import pool
 from ..defaults import Defaults
-from .alignment import POOLING, Alignment, align_batches
+from .alignment import Alignment, align_batches
 from .axes import Axes, within_groups
 from .observations import Observations
 
@@ -43,7 +43,8 @@ class Projection(NamedTuple):
             axes = Axes.spatial(sample.scores, sample.graph, batch, n_components)
         else:
             axes = Axes.leading(sample.scores, n_components)
-        alignment = align_batches(pool(axes.project(sample.scores), sample.graph, POOLING), batch)
+        pooled = pool(axes.project(sample.scores), sample.graph, defaults.alignment.pooling)
+        alignment = align_batches(pooled, batch, defaults.alignment)
         return cls(axes, alignment, modality_axes)
 
     def apply(self, data: Observations, batches: np.ndarray) -> Observations:
