@@ -151,7 +151,10 @@ def boundary(cohort: Cohort, n_sections: int) -> list[dict]:
         paths = [small.section(seed) for seed in range(n)]
         subprocess.run([sys.executable, "-c", SHORTEN, str(60_000 // n), *paths], check=True)
         costs, tables = [], []
-        for name, own in {"under": [path.with_suffix(".short.h5ad") for path in paths], "over": paths}.items():
+        for name, own in {
+            "under": [path.with_suffix(".short.h5ad") for path in paths],
+            "over": paths,
+        }.items():
             costs.append(measured([*COMMAND, *own, "--domains", "7", "--out", small.folder / name])[0])
             labels = pd.read_csv(small.folder / name / "markers.csv")
             tables.append(labels.assign(width=labels["upper"] - labels["lower"]))
