@@ -40,6 +40,8 @@ class ResultKind(Component):
     optional: ClassVar[Mapping[str, Collection[str]]] = {}
     #: Whether it still holds when locations are dropped.
     survives_subsetting: ClassVar[bool] = True
+    #: The function of `sm.tl` or `sm.pp` that computes it, if that is not called as the kind is.
+    function: ClassVar[str | None] = None
     #: The function of `sm.get` that gives its table in an output folder, and what that file's name ends in.
     getter: ClassVar[str | None] = None
     file_ending: ClassVar[str | None] = None

@@ -124,7 +124,7 @@ class Analysis:
         tissue = self.tissue.reading(recorded.get("layer"), recorded.get("section_key"))
         runtime = {**self.workers._asdict(), "rng": recorded["seed"] or 0}
         try:
-            self.fits[key] = sm.fit(tissue, recorded["model"], recorded["inference"], **runtime)
+            self.fits[key] = sm.fit(tissue, recorded["model"], recorded.get("inference"), **runtime)
         except InputError as error:  # Its settings may name a domain that is gone.
             tell(f"The results {key!r} could not be computed again. {error}", "doubt")
         else:

@@ -52,7 +52,7 @@ def _check_step(step: Step, settings: Settings) -> None:
     for name, parameter in step.parameters.items():
         if parameter.default is parameter.empty and name not in known:
             raise InputError(f"The step {step.name!r} needs the setting {name} in [{step.name}].")
-    if step.model is not None and dataclasses.is_dataclass(step.model):
+    if step.model and step.model.result_kind == step.name and dataclasses.is_dataclass(step.model):
         fields = {field.name for field in dataclasses.fields(step.model)}
         own = {
             name: value for name, value in {**settings.tables["cohort"], **given}.items() if name in fields

@@ -11,6 +11,7 @@ import spatialmodel as sm
 from ..core.errors import require_choice
 from ..core.fitting import fit_into
 from ..core.registry import components, resolve
+from ..results.kinds import kind_named
 from .settings import Settings
 
 
@@ -29,7 +30,7 @@ class Step:
         functions = {known: getattr(place, known) for place in (sm.pp, sm.tl) for known in place.__all__}
         require_choice("Each step", name, sorted({*functions, *(model.name for model in models)}))
         if name in functions:
-            behind = (model for model in models if model.result_kind == name and _is_built_in(model))
+            behind = (model for model in models if _is_built_in(model) and _function_of(model) == name)
             return cls(name, functions[name], next(behind, None))
         model = next(model for model in models if model.name == name)
         return cls(name, partial(fit_model, name), model)
@@ -107,6 +108,10 @@ def fit_model(
 
 def _default_key(model: type[sm.Model]) -> str:
     return model.name if model.default_key == sm.Model.default_key else model.default_key
+
+
+def _function_of(model: type[sm.Model]) -> str | None:
+    return kind_named(model.result_kind or "").function or model.result_kind
 
 
 def _is_built_in(model: type) -> bool:

@@ -11,6 +11,7 @@ from ...results.kinds import ResultKind
 
 class Deconvolution(ResultKind):
     name = DECONVOLUTION
+    function = "deconvolve"
     required = ("value", "proportions")
 
     def checked_key(self, tissue: Tissue, key: str) -> str:

@@ -62,6 +62,7 @@ class PredictedMaps(_Rasters):
 
 class UpsampledMaps(_Rasters):
     name = "upsampling"
+    function = "upsample"
     ending = "_upsampled"
     required = ("raster", "status")
 
