@@ -25,6 +25,8 @@ from .layers import matrix_of, where_counts_are
 from .reads import record_read
 from .sections import are_stacked, libraries_in_barcodes, require_fields_apart, require_one_section
 
+#: In `uns`, it marks a table as some sections of a cohort, and names the first of them.
+PART_KEY = "spatialmodel_part"
 _ONE_SECTION = "section"
 _LOCATED = ("points", "shapes", "labels")
 
@@ -100,6 +102,23 @@ class Tissue:
 
     def __len__(self) -> int:
         return self.table.n_obs if self.rows is None else len(self.rows)
+
+    @property
+    def is_part(self) -> bool:
+        """Whether the table holds only some of a cohort's locations."""
+        return PART_KEY in self.table.uns
+
+    @property
+    def has_several_sections(self) -> bool:
+        """Whether the table, or the cohort that it is part of, needs a section's name to tell them apart."""
+        return self.is_part or len(self.named_sections.categories) > 1
+
+    def reading(self, layer: str | None, section_key: str | None) -> "Tissue":
+        """The same rows with another layer or other sections. What was checked is kept if neither differs."""
+        if (layer, section_key) == (self.layer, self.section_key):
+            return self
+        whole = self.whole and self.whole.reading(layer, section_key)
+        return replace(self, layer=layer, section_key=section_key, whole=whole)
 
     def subset(self, mask: np.ndarray) -> "Tissue":
         """The same tissue on fewer rows, without copying the table or checking its counts again."""
@@ -342,7 +361,8 @@ class Tissue:
         if not found and (numbers := libraries_in_barcodes(self.table.obs_names)) is not None:
             return _as_sections(self.own_rows(numbers))
         if not found:
-            return pd.Categorical.from_codes(np.zeros(len(self), np.int8), pd.Index([_ONE_SECTION]))
+            name = self.table.uns.get(PART_KEY) or _ONE_SECTION
+            return pd.Categorical.from_codes(np.zeros(len(self), np.int8), pd.Index([name]))
         codes, pairs = pd.MultiIndex.from_arrays(found).factorize(sort=True)
         finest = max(found, key=lambda labels: len(labels.categories))
         if len(finest.categories) == len(pairs):

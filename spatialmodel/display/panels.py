@@ -57,7 +57,7 @@ def panels_of(tissue: Tissue, *, image: bool | str = True, section: str | None =
         coordinates = inside.coordinates[members]
         pictures = tissue.images(name) if image else []
         whole = _flat_panel(name, rows[members], coordinates[:, :2], pictures, image)
-        prefix = name if len(sections.categories) > 1 else ""
+        prefix = name if tissue.has_several_sections else ""
         for depth, slab in _slabs(coordinates).items():
             title = ", ".join(filter(None, [prefix, depth]))
             panels.append(replace(whole, title=title, rows=whole.rows[slab], points=whole.points[slab]))

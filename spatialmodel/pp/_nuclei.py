@@ -119,7 +119,8 @@ def _by_element(
     """Each section's image, under the name of the points to write."""
     found = section_scans(tissue, image, microns_per_pixel, runtime, guess=False)
     found = {section: scan for section, scan in found.items() if scan.name in tissue.names("images")}
-    if len({scan.name for scan in found.values()}) == 1 and len(found) == len(tissue.sections.categories):
+    is_shared = len({scan.name for scan in found.values()}) == 1
+    if is_shared and len(found) == len(tissue.sections.categories) and not tissue.is_part:
         return {key: next(iter(found.values()))}
     return {f"{key}_{section}": scan for section, scan in found.items()}
 

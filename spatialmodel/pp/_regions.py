@@ -92,7 +92,7 @@ def regions(
 def _by_section(path: PathLike | Mapping[str, PathLike], tissue: Tissue) -> dict[str | None, PathLike]:
     """Each section's file. One that was given for several sections stands under None."""
     sections = {name: name for name in tissue.sections.categories}
-    if len(sections) == 1:
+    if not tissue.has_several_sections:
         (only,) = sections
         if not isinstance(path, Mapping):
             return {only: path}

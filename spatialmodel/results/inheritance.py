@@ -1,7 +1,6 @@
 """A later step reads the sections, batches and layer of the results that it builds on."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 from ..data.layers import layer_names
@@ -20,10 +19,7 @@ def inherited(tissue: Tissue, columns: Iterable[str | None]) -> Tissue:
     section_key = tissue.section_key or next((name for name in section_keys if name in table.obs), None)
     layers = (settings.get("layer") for settings in own)
     layer = tissue.layer or next((name for name in layers if name in layer_names(table)), None)
-    if (section_key, layer) == (tissue.section_key, tissue.layer):
-        return tissue
-    whole = tissue.whole and replace(tissue.whole, section_key=section_key, layer=layer)
-    return replace(tissue, section_key=section_key, layer=layer, whole=whole)
+    return tissue.reading(layer, section_key)
 
 
 def tissue_of(data: Any, key: str | None, table_key: str | None, section_key: str | None) -> Tissue:

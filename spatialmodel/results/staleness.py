@@ -59,7 +59,7 @@ def _check(tissue: Tissue, key: str, askers: Collection[str]) -> _Checked:
     tissue = tissue.whole or tissue
     if (inputs := inputs_of(tissue, key)) is None:
         return _Checked(None)
-    if USED in inputs.frame and n_used(tissue, inputs) != inputs.n_used:
+    if USED in inputs.frame and not tissue.is_part and n_used(tissue, inputs) != inputs.n_used:
         return _Checked("the set of locations has changed since")
     kind = kind_at(tissue.table, key)
     followed = None
