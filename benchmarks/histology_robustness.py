@@ -1,9 +1,10 @@
 """What faded stain, carbon, coarse pixels and another section's nuclei do to the image profile.
 
-python benchmarks/histology_robustness.py [faded] [fadings] [whole] [carbon] [resolution] [foreign]
+python benchmarks/histology_robustness.py [CHECK ...]
 """
 
 import argparse
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -15,6 +16,7 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 import spatialmodel as sm
+from spatialmodel.histology.defaults import DEFAULTS
 
 Image.MAX_IMAGE_PIXELS = None
 SCANS = ["her2_B4", "her2_C2", "her2_C3", "her2_C4"]
@@ -27,6 +29,9 @@ FADINGS = [
     ("eosin", 0.5),
     *(("haze", left) for left in (0.8, 0.6)),
 ]
+STRONG_FADINGS = [("both dyes", 0.6), ("haematoxylin", 0.6), ("haze", 0.6)]
+#: In µm per pixel.
+SCALE = 0.69
 
 
 def crop(name):
@@ -35,8 +40,25 @@ def crop(name):
     return np.asarray(Image.open(SECTIONS / f"{name}.jpg").crop((x - 1_000, y - 700, x + 1_000, y + 700)))
 
 
+def all_tissue(name):
+    spots = section(name).obsm["spatial"]
+    box = (*(spots.min(axis=0) - 300).astype(int), *(spots.max(axis=0) + 300).astype(int))
+    return np.asarray(Image.open(SECTIONS / f"{name}.jpg").crop(box))
+
+
+def repeated(tile):
+    """A tile of 250 µm at the scans' resolution, mirrored until it is 1 mm wide."""
+    side = round(len(tile) * MICRONS_PER_PIXEL / SCALE)
+    small = np.asarray(Image.fromarray(tile).resize((side, side), Image.Resampling.BOX))
+    return np.pad(small, ((0, side), (0, 3 * side), (0, 0)), mode="symmetric")
+
+
 def half_faded(image, kind="both dyes", left=0.6):
     """Fade the right half until a share `left` of the stain, or of the contrast, remains."""
+    return np.vstack([faded_rows(image[top : top + 64], kind, left) for top in range(0, len(image), 64)])
+
+
+def faded_rows(image, kind, left):
     width = image.shape[1]
     across = (np.arange(width, dtype=np.float32) / width)[:, None]
     share = 1 - (1 - left) * (np.clip(2 * across - 0.5, 0, 1) if kind == "gradually" else across >= 0.5)
@@ -73,30 +95,33 @@ def faded():
         print(f"  ARI {ari(table.obs['true_domain'], table.obs['domain']):.3f}")
 
 
-def fadings():
+def report_changes(images, fadings):
     scores = {}
-    for name in SCANS:
-        image = crop(name)
-        even = sm.histology.find_nuclei(image, "morphology", 0.69)
-        for kind, left in FADINGS:
-            uneven = sm.histology.find_nuclei(half_faded(image, kind, left), "morphology", 0.69)
-            scores[kind, left, name] = changes(even, uneven, image.shape[1], 0.69)
+    for name, image in images:
+        even = sm.histology.find_nuclei(image, "morphology", SCALE, n_jobs=1)
+        for kind, left in fadings:
+            uneven = sm.histology.find_nuclei(half_faded(image, kind, left), "morphology", SCALE, n_jobs=1)
+            scores[kind, left, name] = changes(even, uneven, image.shape[1], SCALE)
     table = 100 * pd.DataFrame(scores).T.unstack()
-    print(
-        table["changed"]
-        .assign(mean=table["changed"].mean(axis=1), found=table["found"].mean(axis=1))
-        .round(1)
-    )
+    print(table["changed"].assign(found=table["found"].mean(axis=1)).round(1).to_string())
+
+
+def fadings():
+    report_changes(((name, crop(name)) for name in SCANS), FADINGS)
+
+
+def mirrored():
+    """The left half fades."""
+    report_changes(((name, crop(name)[:, ::-1]) for name in SCANS), STRONG_FADINGS)
 
 
 def whole():
-    """The same for all the tissue of each scan, with both dyes at 60%."""
-    for name in SCANS:
-        spots = section(name).obsm["spatial"]
-        box = (*(spots.min(axis=0) - 300).astype(int), *(spots.max(axis=0) + 300).astype(int))
-        image = np.asarray(Image.open(SECTIONS / f"{name}.jpg").crop(box))
-        both = (sm.histology.find_nuclei(own, "morphology", 0.69) for own in (image, half_faded(image)))
-        print(name, "{found:.1%} found, {changed:.1%} changed".format(**changes(*both, image.shape[1], 0.69)))
+    report_changes(((name, all_tissue(name)) for name in SCANS), STRONG_FADINGS)
+
+
+def other_stains():
+    """Other laboratories and organs."""
+    report_changes(enumerate(repeated(tile.image) for tile in tiles(SETS["MoNuSeg"])), STRONG_FADINGS)
 
 
 def carbon():
@@ -120,7 +145,7 @@ def carbon():
 
 def resolution():
     """Detection F1 on tiles shrunk to each pixel size, with no limit set."""
-    sm.histology.tiling.COARSEST = np.inf
+    sm.histology.tiling.DEFAULTS = replace(DEFAULTS, scan=replace(DEFAULTS.scan, max_pixel_size=np.inf))
     scores = {}
     for name, pattern in SETS.items():
         annotated = tiles(pattern)
@@ -156,7 +181,10 @@ def foreign():
 
 
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (faded, fadings, whole, carbon, resolution, foreign)}
+    checks = {
+        check.__name__: check
+        for check in (faded, fadings, mirrored, whole, other_stains, carbon, resolution, foreign)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checks", nargs="*", default=list(checks), help=", ".join(checks))
     for chosen in parser.parse_args().checks:

@@ -10,18 +10,13 @@ from ..core.runtime import Runtime
 from ..data import elements
 from ..data.tissue import Tissue
 from ..display.panels import point_panels
-from ..histology.meaning import beyond_depth, correlations
+from ..histology.association import correlations, rank_residuals
+from ..histology.defaults import DEFAULTS
 from ..histology.slide import Slide, Window
 from ..profiles.image import Image
 from ._results import says_if_stale
 
-# The genes with the most counts, and the locations, that are enough to find what follows a class.
-_MOST_GENES = 2_000
-_MOST_LOCATIONS = 20_000
-_FEWEST_LOCATIONS = 30
-# A gene follows a class at this false discovery rate, if the correlation is also large enough to matter.
-_RATE = 0.05
-_LEAST_CORRELATION = 0.1
+_ASSOCIATION = DEFAULTS.association
 _EXAMPLE_PIXELS = 48
 
 
@@ -39,9 +34,9 @@ def nuclei_classes(
     """Describe each class of nuclei by the genes and modules that follow it here, or say that none does.
 
     A class's share of each location's nuclei is rank-correlated with each of the 2,000 commonest genes, and
-    with each module's map. Depth and the number of nuclei are first taken out of both. The test allows for
-    spatial autocorrelation, and holds the false discovery rate to 5%. A gene that follows a class comes from
-    the same places, and not necessarily from the same cells.
+    with each module's map. Library size and the number of nuclei are first regressed out of both. The test
+    allows for spatial autocorrelation, and holds the false discovery rate to 5%. A gene that follows a class
+    comes from the same places, and not necessarily from the same cells.
 
     Parameters
     ----------
@@ -75,37 +70,39 @@ def nuclei_classes(
         )
     numbers = composition.counts.sum(axis=1)
     counts = tissue.counts.only(tissue.shared_genes)
-    depth = counts.margins.location_totals
+    library_sizes = counts.margins.location_totals
     has_maps = modules_key in tissue.table.obsm
     maps = pd.DataFrame(tissue.obsm(modules_key) if has_maps else np.empty((len(tissue), 0)))
     rows = np.flatnonzero(
-        tissue.in_tissue & (numbers > 0) & (depth > 0) & maps.notna().all(axis=1).to_numpy()
+        tissue.in_tissue & (numbers > 0) & (library_sizes > 0) & maps.notna().all(axis=1).to_numpy()
     )
-    if len(rows) < _FEWEST_LOCATIONS:
+    if len(rows) < _ASSOCIATION.min_locations:
         raise InputError(
-            f"Only {len(rows)} locations have nuclei and counts; {_FEWEST_LOCATIONS} are needed."
+            f"Only {len(rows)} locations have nuclei and counts; {_ASSOCIATION.min_locations} are needed."
         )
-    rows = np.sort(np.random.default_rng(0).permutation(rows)[:_MOST_LOCATIONS])
+    rows = np.sort(np.random.default_rng(0).permutation(rows)[: _ASSOCIATION.max_locations])
     totals = counts.margins.gene_totals
-    genes = np.argsort(-totals, kind="stable")[: min(_MOST_GENES, np.count_nonzero(totals))]
+    genes = np.argsort(-totals, kind="stable")[: min(_ASSOCIATION.max_genes, np.count_nonzero(totals))]
     sections = tissue.sections.codes[rows]
-    covariates = np.column_stack([depth, numbers])[rows]
-    classes = beyond_depth(_residuals(composition.counts[rows], numbers[rows]), covariates, sections)
+    covariates = np.column_stack([library_sizes, numbers])[rows]
+    classes = rank_residuals(_residuals(composition.counts[rows], numbers[rows]), covariates, sections)
 
     def followers(values: np.ndarray, names: pd.Index) -> list[pd.Series]:
         """For each class, the correlations of the columns that follow it, largest first."""
         from scipy.stats import false_discovery_control
 
-        adjusted = beyond_depth(values, covariates, sections)
+        adjusted = rank_residuals(values, covariates, sections)
         correlation, pvalues = correlations(classes, adjusted, tissue.coordinates[rows], sections)
         rates = false_discovery_control(pvalues.ravel()).reshape(pvalues.shape)
-        follows = (rates < _RATE) & (correlation > _LEAST_CORRELATION)
+        follows = (rates < _ASSOCIATION.false_discovery_rate) & (correlation > _ASSOCIATION.min_correlation)
         found = (
             pd.Series(own, names.astype(str))[kept] for own, kept in zip(correlation, follows, strict=True)
         )
         return [own.sort_values(ascending=False) for own in found]
 
-    by_gene = followers(_residuals(counts.select(rows, genes).toarray(), depth[rows]), tissue.genes[genes])
+    by_gene = followers(
+        _residuals(counts.select(rows, genes).toarray(), library_sizes[rows]), tissue.genes[genes]
+    )
     by_module = followers(maps.to_numpy(np.float64)[rows], maps.columns)
     table = pd.DataFrame(
         {
@@ -175,7 +172,7 @@ def _residuals(counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
 
 def _in_words(genes: str, modules: str) -> str:
     if not genes and not modules:
-        return "No gene or module follows this class beyond depth."
+        return "No gene or module follows this class beyond library size."
     return f"Follows {'; and the maps of '.join(filter(None, [genes, modules]))}."
 
 

@@ -1,24 +1,15 @@
-"""Checks that nuclei and locations share a frame, by their outlines and by the spots' depth."""
+"""Checks that nuclei and locations are registered, by their outlines and by the spots' library sizes."""
 
 from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
 
+from .defaults import DEFAULTS
 from .errors import Misaligned
 
-_SAMPLE = 5_000
-#: Fewer nuclei or locations than this have no outline to compare.
-_FEWEST = 50
-#: The share of both sets that must meet for another frame to count as the true one.
-_MATCH = 0.85
-#: Gains in the shares that meet.
-_SLIGHT = 0.02
-_CLEAR = 0.07
-#: Outlines of one section meet almost wholly. Below this share, something else must show that it is one.
-_SAME_OUTLINE = 0.85
-#: In standard errors. Nuclei of another section pass it once in twenty times.
-_FOLLOWS = 1.65
+_ALIGNMENT = DEFAULTS.alignment
+# The most cells across the masks that are slid over each other.
 _GRID = 192
 _ORIENTATIONS = {
     "be shifted": [[1, 0], [0, 1]],
@@ -44,92 +35,101 @@ class Overlap(NamedTuple):
 
 
 def require_aligned(
-    nuclei: np.ndarray, locations: np.ndarray, pitch: float, what: str, depth: np.ndarray | None = None
+    nuclei: np.ndarray,
+    locations: np.ndarray,
+    pitch: float,
+    what: str,
+    library_sizes: np.ndarray | None = None,
 ) -> str | None:
     """Refuse nuclei that lie on the locations far better in another frame, or hardly at all.
 
     Returns a remark where one set covers only part of the other, which a crop or a subset explains. Where
-    spots have a `depth`, their total counts, such nuclei must also follow it.
+    spots have `library_sizes`, such nuclei must also follow those.
     """
-    # Wide enough that a location inside the tissue has a nucleus in reach, however few there are.
-    reach = pitch * max(0.9, np.sqrt(2 * len(locations) / len(nuclei)))
-    outlines = _Outlines(nuclei, locations, reach)
+    # Wide enough that a location inside the tissue has a nucleus near, however few there are.
+    radius = pitch * max(_ALIGNMENT.min_radius, np.sqrt(2 * len(locations) / len(nuclei)))
+    outlines = _Outlines(nuclei, locations, radius)
     given = outlines.overlap(np.eye(2), np.zeros(2))
     found = f"{given.nuclei:.0%} of {what} fall on the locations"
-    if given.missed > _SLIGHT and min(len(nuclei), len(locations)) >= _FEWEST:
+    has_outlines = min(len(nuclei), len(locations)) >= _ALIGNMENT.min_points
+    if given.missed > _ALIGNMENT.slight_gain and has_outlines:
         cause, better = outlines.best_frame(given)
         if cause is not None:
             raise Misaligned(
                 f"{found} as given, against {better.nuclei:.0%} in another frame that fits the tissue's "
                 f"outline: they seem to {cause}. Correct their coordinates, or the image's."
             )
-    if given.nuclei < 0.5 and given.locations < 0.9:
+    if given.nuclei < _ALIGNMENT.min_nuclei and given.locations < _ALIGNMENT.nearly_all_locations:
         raise Misaligned(
             f"Only {found}: they span {_span(nuclei)}, and the locations {_span(locations)}. They may be at "
             "another scale (see nuclei_scale and image_scale in sm.read), shifted, or from another section."
         )
-    if given.locations < 0.4 and min(len(nuclei), len(locations)) >= _FEWEST:
+    if given.locations < _ALIGNMENT.min_locations and has_outlines:
         raise Misaligned(
             f"Only {given.locations:.0%} of the locations are near any of {what}. They may be from another "
             "section. If they are from a crop, keep only its locations, or pass check_alignment=False."
         )
-    agreement = None if depth is None else _agreement_with_depth(nuclei, locations, pitch, depth)
-    if agreement is not None and agreement < _FOLLOWS:
+    agreement = (
+        None if library_sizes is None else _agreement_with_counts(nuclei, locations, pitch, library_sizes)
+    )
+    if agreement is not None and agreement < _ALIGNMENT.min_z_score:
         unrelated = f"Spots with more of {what} than their neighbours have no more counts, as they would"
-        if min(given) >= _SAME_OUTLINE:
+        if min(given) >= _ALIGNMENT.same_outline:
             return f"{unrelated} if both were of one section, in one frame: check an overlay."
         raise Misaligned(
             f"{unrelated} in one section, and the outlines differ: {found}, and {given.locations:.0%} of the "
             "locations are near any. They seem to be from another section. If an overlay shows that they are "
             "not, pass check_alignment=False."
         )
-    if given.nuclei < 0.7:
+    if given.nuclei < _ALIGNMENT.partial:
         return f"Only {found}. That is right if the locations cover part of the tissue: check an overlay."
-    if given.locations < 0.7:
+    if given.locations < _ALIGNMENT.partial:
         return f"Only {given.locations:.0%} of the locations are near any of {what}: check an overlay."
     return None
 
 
-def _agreement_with_depth(
-    nuclei: np.ndarray, spots: np.ndarray, pitch: float, depth: np.ndarray
+def _agreement_with_counts(
+    nuclei: np.ndarray, spots: np.ndarray, pitch: float, library_sizes: np.ndarray
 ) -> float | None:
-    """The rank correlation of the spots' nuclei and depth in standard errors, or None if it can say nothing.
+    """The z-score of the rank correlation of nuclei and library size, or None if it can say nothing.
 
     Both are compared with their neighbours', since any two smooth maps are often correlated by chance.
     """
     from scipy.stats import spearmanr
 
     tree = KDTree(nuclei, balanced_tree=False)
-    rows = np.flatnonzero((tree.query(spots)[0] < pitch / 2) & (depth > 0))
-    if len(rows) < _FEWEST or not np.ptp(depth[rows]):
+    rows = np.flatnonzero((tree.query(spots)[0] < pitch / 2) & (library_sizes > 0))
+    if len(rows) < _ALIGNMENT.min_points or not np.ptp(library_sizes[rows]):
         return None
-    numbers = tree.query_ball_point(spots[rows], 0.35 * pitch, return_length=True)
-    neighbours = KDTree(spots[rows]).query(spots[rows], 9)[1][:, 1:]
+    numbers = tree.query_ball_point(spots[rows], _ALIGNMENT.spot_radius * pitch, return_length=True)
+    k = _ALIGNMENT.n_neighbours
+    neighbours = KDTree(spots[rows]).query(spots[rows], k + 1)[1][:, 1:]
 
     def excess(values: np.ndarray) -> np.ndarray:
         return values - values[neighbours].mean(axis=1)
 
     # Numbers that vary no more than chance makes them tell nothing of the tissue.
-    if excess(numbers).var() <= 9 / 8 * numbers.mean() * (1 + 4 * np.sqrt(2 / len(rows))):
+    poisson = (k + 1) / k * numbers.mean()
+    if excess(numbers).var() <= poisson * (1 + _ALIGNMENT.overdispersion_z_score * np.sqrt(2 / len(rows))):
         return None
-    correlation = spearmanr(excess(np.sqrt(numbers)), excess(np.log(depth[rows]))).statistic
+    correlation = spearmanr(excess(np.sqrt(numbers)), excess(np.log(library_sizes[rows]))).statistic
     return float(correlation * np.sqrt(len(rows)))
 
 
 class _Outlines:
     """Both sets of points, ready to be compared under many maps of the nuclei."""
 
-    def __init__(self, nuclei: np.ndarray, locations: np.ndarray, reach: float) -> None:
+    def __init__(self, nuclei: np.ndarray, locations: np.ndarray, radius: float) -> None:
         self.trees = KDTree(nuclei, balanced_tree=False), KDTree(locations, balanced_tree=False)
         self.nuclei = _sample(nuclei)
         self.locations = _sample(locations)
-        self.reach = reach
+        self.radius = radius
 
     def overlap(self, linear: np.ndarray, shift: np.ndarray) -> Overlap:
         zoom = np.sqrt(abs(np.linalg.det(linear)))
         back = (self.locations - shift) @ np.linalg.inv(linear).T
-        to_location = self.trees[1].query(self.nuclei @ linear.T + shift, distance_upper_bound=self.reach)[0]
-        to_nucleus = self.trees[0].query(back, distance_upper_bound=self.reach / zoom)[0]
+        to_location = self.trees[1].query(self.nuclei @ linear.T + shift, distance_upper_bound=self.radius)[0]
+        to_nucleus = self.trees[0].query(back, distance_upper_bound=self.radius / zoom)[0]
         return Overlap(np.isfinite(to_location).mean(), np.isfinite(to_nucleus).mean())
 
     def best_frame(self, given: Overlap) -> tuple[str | None, Overlap]:
@@ -137,7 +137,7 @@ class _Outlines:
         tried = {}
         zoom = self._best_zoom()
         # Tissue that overflows the locations would fit them better if it shrank a little.
-        if given.locations < 0.98 or zoom < 0.7:
+        if given.locations < _ALIGNMENT.covered or zoom < _ALIGNMENT.overflow_scale:
             scaled = f"be at another scale, {1 / zoom:.3g} times the locations' (nuclei_scale={zoom:.3g})"
             tried[scaled] = self.overlap(zoom * np.eye(2), np.zeros(2))
         for cause, matrix in _ORIENTATIONS.items():
@@ -145,19 +145,21 @@ class _Outlines:
             tried[cause] = self.overlap(linear, self._best_shift(linear))
         # A symmetric outline fits several frames alike. The simplest, which come first, then win.
         least = min(overlap.missed for overlap in tried.values())
-        cause, best = next(item for item in tried.items() if item[1].missed <= least + 0.005)
+        cause, best = next(item for item in tried.items() if item[1].missed <= least + _ALIGNMENT.tie)
         # A slight gain counts only for a mirror image: it is what remains once shifts have had their turn.
-        mirrored = best.missed < 0.5 * tried["be shifted"].missed
-        gain = max(_SLIGHT if mirrored else _CLEAR, 4 / len(self.locations))
-        clear = min(best) >= _MATCH and best.missed < min(0.5 * given.missed, given.missed - gain)
+        mirrored = best.missed < _ALIGNMENT.max_missed_ratio * tried["be shifted"].missed
+        gain = _ALIGNMENT.slight_gain if mirrored else _ALIGNMENT.clear_gain
+        gain = max(gain, _ALIGNMENT.min_locations_gained / len(self.locations))
+        most_missed = min(_ALIGNMENT.max_missed_ratio * given.missed, given.missed - gain)
+        clear = min(best) >= _ALIGNMENT.min_overlap and best.missed < most_missed
         # Nuclei that cover only a part can always be slid over more locations. That finds no more of them.
-        explains = best.nuclei > given.nuclei + _SLIGHT / 2 or cause not in _ORIENTATIONS
+        explains = best.nuclei > given.nuclei + _ALIGNMENT.slight_gain / 2 or cause not in _ORIENTATIONS
         return cause if clear and explains else None, best
 
     def _best_zoom(self) -> float:
         """A scale about the origin, as between two resolutions of one image."""
-        guess = _spread(self.locations) / (_spread(self.nuclei) or self.reach)
-        zooms = max(guess, 1e-9) * np.geomspace(0.7, 1.4, 29)
+        guess = _extent(self.locations) / (_extent(self.nuclei) or self.radius)
+        zooms = max(guess, 1e-9) * np.geomspace(*_ALIGNMENT.scale_range, _ALIGNMENT.n_scales)
         return min(zooms, key=lambda zoom: self.overlap(zoom * np.eye(2), np.zeros(2)).missed)
 
     def _best_shift(self, linear: np.ndarray) -> np.ndarray:
@@ -166,7 +168,7 @@ class _Outlines:
 
         moved = self.nuclei @ linear.T
         cell = max(
-            self.reach / 3, *(np.ptp(points, axis=0).max() / _GRID for points in (moved, self.locations))
+            self.radius / 3, *(np.ptp(points, axis=0).max() / _GRID for points in (moved, self.locations))
         )
         (fixed, fixed_origin), (moving, moving_origin) = (
             self._mask(p, cell) for p in (self.locations, moved)
@@ -189,10 +191,10 @@ class _Outlines:
 def _sample(points: np.ndarray) -> np.ndarray:
     """Take the same points whatever their order."""
     ordered = points[np.lexsort(points.T)]
-    return ordered[np.random.default_rng(0).permutation(len(points))[:_SAMPLE]]
+    return ordered[np.random.default_rng(0).permutation(len(points))[: _ALIGNMENT.max_points]]
 
 
-def _spread(points: np.ndarray) -> float:
+def _extent(points: np.ndarray) -> float:
     return float(np.hypot(*np.ptp(np.quantile(points, [0.02, 0.98], axis=0), axis=0)))
 
 

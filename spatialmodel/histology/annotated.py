@@ -14,6 +14,7 @@ from scipy.spatial import KDTree
 from ..core.errors import InputError
 from ..io.images.reading import read_image
 from ..io.nuclei import read_nuclei
+from .defaults import DEFAULTS
 from .slide import as_rgb
 
 _IMAGES = (".png", ".jpg", ".jpeg", ".tif", ".tiff")
@@ -73,9 +74,11 @@ def _read_tile(path: Path) -> AnnotatedTile:
 
 
 def require_inside(nuclei: pd.DataFrame, image: np.ndarray, what: str) -> None:
-    """Refuse annotations in another frame, such as the whole slide's."""
+    """Refuse annotations in other coordinates, such as the whole slide's."""
     height, width = image.shape[:2]
-    if not (nuclei["x"].between(-8, width + 8) & nuclei["y"].between(-8, height + 8)).all():
+    margin = DEFAULTS.training.max_outside
+    inside = nuclei["x"].between(-margin, width + margin) & nuclei["y"].between(-margin, height + margin)
+    if not inside.all():
         raise InputError(
             f"{what} has nuclei outside its {width} × {height} tile. Give x and y in its pixels."
         )

@@ -15,24 +15,17 @@ from ..core.errors import InputError
 from ..core.limits import require_memory
 from ..core.runtime import Runtime
 from ..data.elements import apply_affine
+from .defaults import DEFAULTS
 from .encoder import SQUARE, Encoder
-from .outline import find_tissue
+from .overview import Overview, overview_of
 from .scans import Scan
 from .slide import Slide, Window, as_rgb, full_scale, windows
-from .survey import Survey, survey_of
-from .tiling import COARSEST
+from .tissue_detection import find_tissue, remove_small_objects
 
-#: The overlap on each side of a tile, in squares.
-MARGIN = 4
+_APPEARANCE = DEFAULTS.appearance
 # A tile's side without its overlap, in pixels and at the least in squares.
 _TILE = 768
 _FEWEST_SQUARES = 16
-# In standard deviations. Ink, dust and bubbles lie further out, and would steer every linear model.
-_FURTHEST = 5.0
-# In 8-bit levels. An image whose usual pixel is darker than this is fluorescence.
-_DARK_FIELD = 60
-# In squares. Dust and the dots of an array's frame are smaller than this.
-_SPECK = 50
 _THUMBNAIL = 1_024
 
 
@@ -50,7 +43,7 @@ class Grid:
     #: Height × width × 3, uint8: the whole image, small.
     thumbnail: np.ndarray
     #: Where the stain has faded, if that is to be made up for.
-    survey: Survey | None = None
+    overview: Overview | None = None
 
     @classmethod
     def of(cls, scan: Scan, side: int, encoder: Encoder, runtime: Runtime) -> "Grid":
@@ -62,16 +55,18 @@ class Grid:
         sample = np.nan_to_num(np.asarray(computed(coarsest[:, step // 2 :: step, step // 2 :: step])))
         white = full_scale(sample)
         brightest = as_rgb(sample, white, black_is_fill=False).max(axis=2)
-        bright_field = not brightest.any() or np.median(brightest[brightest > 0]) > _DARK_FIELD
+        bright_field = (
+            not brightest.any() or np.median(brightest[brightest > 0]) > _APPEARANCE.min_bright_field
+        )
         slide = Slide(scan.level_for(resolution), (int(width), int(height)), white, bool(bright_field))
         to_pixels = np.diag([*(side * full_size / slide.size), 1.0])
         thumbnail = as_rgb(sample, white, black_is_fill=slide.black_is_fill)
         # Only nuclei tell a faded stain from pale tissue. A fine scan that is read beside a coarse one is
         # left as that is, or the same tissue would get other features.
-        shows_nuclei = max(scan.microns_per_pixel, resolution) <= COARSEST
-        can_even = encoder.even_staining and bright_field and shows_nuclei
-        surveyed = survey_of(scan, runtime) if can_even else None
-        return cls(slide, side, to_pixels, scan.affine @ to_pixels, thumbnail, surveyed)
+        shows_nuclei = max(scan.microns_per_pixel, resolution) <= DEFAULTS.scan.max_pixel_size
+        can_normalise = encoder.even_staining and bright_field and shows_nuclei
+        overview = overview_of(scan, runtime) if can_normalise else None
+        return cls(slide, side, to_pixels, scan.affine @ to_pixels, thumbnail, overview)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -86,19 +81,18 @@ class Grid:
         """Mark the points, in squares, that lie on the image."""
         return np.asarray(((points >= 0) & (points < self.shape[::-1])).all(axis=1))
 
-    def near(self, points: np.ndarray, reach: float) -> np.ndarray:
-        """Mark the squares within `reach` of the square of any point."""
+    def near(self, points: np.ndarray, radius: float) -> np.ndarray:
+        """Mark the squares within `radius` of the square of any point."""
         far = np.ones(self.shape, bool)
         column, row = points.astype(int).T
         far[row, column] = False
-        return ndimage.distance_transform_edt(far) <= reach
+        return ndimage.distance_transform_edt(far) <= radius
 
     def tissue(self) -> np.ndarray:
         """Mark the squares that show tissue."""
         found = Image.fromarray(find_tissue(self.thumbnail, self.slide.black_is_fill))
         squares = np.array(found.resize(self.shape[::-1], Image.Resampling.NEAREST))
-        pieces, _ = ndimage.label(squares)
-        return squares & (np.bincount(pieces.ravel())[pieces] > _SPECK)
+        return remove_small_objects(squares, DEFAULTS.tissue.max_debris + 1)
 
     def read(self, squares: Window) -> np.ndarray:
         """The pixels of a window of squares."""
@@ -106,8 +100,8 @@ class Grid:
         present = wanted.grown(0, self.slide.size)
         missing = [(0, wanted.bottom - present.bottom), (0, wanted.right - present.right), (0, 0)]
         pixels = self.slide.read(present)
-        if self.survey is not None:
-            pixels = self.survey.evened(pixels, present, self.slide.size)
+        if self.overview is not None:
+            pixels = self.overview.normalised(pixels, present, self.slide.size)
         return np.pad(pixels, missing, mode="symmetric")
 
 
@@ -125,7 +119,7 @@ def encode(grid: Grid, wanted: np.ndarray, encoder: Encoder, runtime: Runtime) -
     index = np.cumsum(wanted).reshape(wanted.shape) - 1
 
     def read(core: Window) -> tuple[np.ndarray, np.ndarray]:
-        window = core.grown(MARGIN, size)
+        window = core.grown(_APPEARANCE.overlap, size)
         kept = np.zeros((window.bottom - window.top, window.right - window.left), bool)
         kept[core.within(window).slices] = wanted[core.slices]
         return grid.read(window), kept
@@ -157,7 +151,7 @@ def averaging(points: np.ndarray, squares: np.ndarray, radius: float) -> sp.csr_
 
 
 class Scaling(NamedTuple):
-    """Each feature's mean and spread. Scaling by a slide's own undoes its staining."""
+    """Each feature's mean and standard deviation. Scaling by a slide's own undoes its staining."""
 
     mean: np.ndarray
     spread: np.ndarray
@@ -173,11 +167,11 @@ class Scaling(NamedTuple):
         """Standardise `features`, in place."""
         features -= self.mean
         features /= self.spread
-        return features.clip(-_FURTHEST, _FURTHEST, out=features)
+        return features.clip(-_APPEARANCE.max_z_score, _APPEARANCE.max_z_score, out=features)
 
 
 def standardised(features: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    """Scale each feature, in place, by its mean and spread in the marked rows."""
+    """Scale each feature, in place, by its mean and standard deviation in the marked rows."""
     return Scaling.of(features[reference]).applied(features)
 
 

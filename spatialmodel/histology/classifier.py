@@ -31,7 +31,7 @@ class NucleiClassifier(Component):
     """Finds and types the nuclei in one tile. Tiling, scale and coordinates are the caller's work."""
 
     kind: ClassVar[str] = "nuclei classifier"
-    #: Whether tiles from faded or overstained parts of an H&E slide are first brought to its usual staining.
+    #: Whether tiles get stain normalisation, which brings faded parts of an H&E slide to its usual staining.
     even_staining: ClassVar[bool] = False
 
     def resolution(self, microns_per_pixel: float) -> float:

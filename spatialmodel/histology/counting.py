@@ -4,10 +4,12 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ..spatial.graph import Spacing
+from .defaults import DEFAULTS
 
-# In pitches. A lattice's cell ends at its corners, and a tenth more allows for jitter.
-_NEAREST_REACH = {"hexagonal": 1.1 / np.sqrt(3), "square": 1.1 / np.sqrt(2), "irregular": 1.0}
-_OVERLAP_REACH = {"hexagonal": np.sqrt(3) / 2, "square": 1 / np.sqrt(2), "irregular": np.sqrt(3) / 2}
+_NEAREST = DEFAULTS.composition.nearest_margin
+# In pitches: to the corners of a lattice's cell, and as far as iIMPACT counts.
+_NEAREST_RADIUS = {"hexagonal": _NEAREST / np.sqrt(3), "square": _NEAREST / np.sqrt(2), "irregular": 1.0}
+_OVERLAP_RADIUS = {"hexagonal": np.sqrt(3) / 2, "square": 1 / np.sqrt(2), "irregular": np.sqrt(3) / 2}
 
 
 def pair_up(
@@ -16,15 +18,17 @@ def pair_up(
     """Return the nucleus and the location of each count.
 
     "nearest" counts a nucleus once, unless it is off the tissue. "overlap" counts it into every location
-    in reach, as iIMPACT does.
+    within a radius, as iIMPACT does.
     """
     tree = KDTree(locations, balanced_tree=False)
     if assign == "overlap":
-        reach = 1.01 * _OVERLAP_REACH[spacing.lattice] * spacing.pitch
-        pairs = KDTree(nuclei, balanced_tree=False).sparse_distance_matrix(tree, reach, output_type="ndarray")
+        radius = DEFAULTS.composition.overlap_margin * _OVERLAP_RADIUS[spacing.lattice] * spacing.pitch
+        pairs = KDTree(nuclei, balanced_tree=False).sparse_distance_matrix(
+            tree, radius, output_type="ndarray"
+        )
         return pairs["i"], pairs["j"]
     distance, nearest = tree.query(
-        nuclei, distance_upper_bound=_NEAREST_REACH[spacing.lattice] * spacing.pitch
+        nuclei, distance_upper_bound=_NEAREST_RADIUS[spacing.lattice] * spacing.pitch
     )
     counted = np.flatnonzero(np.isfinite(distance))
     return counted, nearest[counted]

@@ -7,20 +7,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft, ndimage
 
-from .regions import centres_of_mass, suppress
-from .stains import Staining, density, purple, unmix
+from .defaults import DEFAULTS
+from .segmentation import centroids, non_maximum_suppression
+from .stains import Staining, optical_density, purple, unmix
 
-#: The filters' standard deviations along and across, and their angle: three round ones, and a long one.
+_DETECTION = DEFAULTS.detection
+_ANGLES = np.arange(_DETECTION.n_directions) * np.pi / _DETECTION.n_directions
+#: The filters' standard deviations along and across, and their angle: the round ones, and then the long one.
 SHAPES = np.array(
-    [*((side, side, 0) for side in (1.6, 2.3, 3.2)), *((2.7, 1.35, turn * np.pi / 4) for turn in range(4))]
+    [(sigma, sigma, 0) for sigma in _DETECTION.round_sigmas]
+    + [(*_DETECTION.long_sigmas, angle) for angle in _ANGLES]
 )
-#: A nucleus's least contrast, as a share of the slide's staining.
-THRESHOLD = 0.24
-# Keeps the threshold above the noise on a slide with hardly any haematoxylin.
-_LEAST_STRENGTH = 0.08
-# How much a blob's blueness adds to its contrast: cytoplasm and collagen are redder than nuclei.
-_BLUENESS = 3.0
-_PADDING = 12
 
 
 class Blobs(NamedTuple):
@@ -42,7 +39,12 @@ class Tile:
 
     @cached_property
     def density(self) -> np.ndarray:
-        return density(self.rgb, self.staining.white)
+        return optical_density(self.rgb, self.staining.white)
+
+    @property
+    def intensity(self) -> float:
+        """The haematoxylin density that features are relative to."""
+        return max(self.staining.intensity, DEFAULTS.morphology.min_intensity)
 
     @cached_property
     def haematoxylin(self) -> np.ndarray:
@@ -50,15 +52,15 @@ class Tile:
 
     @cached_property
     def smooth(self) -> np.ndarray:
-        """Haematoxylin without the chromatin's grain."""
-        return self.blur(self.haematoxylin, 0.8)
+        """Haematoxylin without the chromatin's texture."""
+        return self.blur(self.haematoxylin, _DETECTION.smoothing)
 
     @cached_property
     def responses(self) -> np.ndarray:
         """Shapes × height × width: each elliptical Laplacian of Gaussian of the haematoxylin."""
-        pad = round(_PADDING / self.microns_per_pixel)
+        pad = round(_DETECTION.padding / self.microns_per_pixel)
         height, width = self.rgb.shape[:2]
-        padded = _padded(self.haematoxylin, pad, 5 / self.microns_per_pixel)
+        padded = _padded(self.haematoxylin, pad, _DETECTION.mirror_smoothing / self.microns_per_pixel)
         size = tuple(fft.next_fast_len(side, real=True) for side in padded.shape)
         spectrum = fft.rfft2(padded, size)
         filtered = (fft.irfft2(spectrum * gain, size) for gain in _gains(size, self.microns_per_pixel))
@@ -94,18 +96,22 @@ class Tile:
 
 def detect(tile: Tile, sensitivity: float = 1.0) -> np.ndarray:
     """Return the nuclei's centres, nuclei × (x, y) in pixels."""
-    least = THRESHOLD * (tile.staining.strength + _LEAST_STRENGTH) / sensitivity
+    least = _DETECTION.threshold * (tile.staining.intensity + _DETECTION.intensity_offset) / sensitivity
     best = tile.responses.max(axis=0)
-    row, column = np.nonzero((best > 0.25 * least) & (best == _neighbourhood_maximum(best)))
+    is_peak = (best > _DETECTION.candidate_share * least) & (best == _neighbourhood_maximum(best))
+    row, column = np.nonzero(is_peak)
     order = np.argsort(-best[row, column], kind="stable")
     blobs = tile.blobs_at(np.column_stack([column, row])[order] + 0.5)
-    blobs = _take(blobs, suppress(blobs.points, blobs.shapes, 2.0))
-    blobs = _take(blobs, blobs.contrast * np.exp(_BLUENESS * _blueness(tile, blobs.points)) > least)
-    blobs = _take(blobs, purple(_darkest(tile, blobs.points)) > tile.staining.least_purple)
+    blobs = _take(blobs, non_maximum_suppression(blobs.points, blobs.shapes, _DETECTION.peak_distance))
+    bonus = np.exp(_DETECTION.blueness_weight * _blueness(tile, blobs.points))
+    blobs = _take(blobs, blobs.contrast * bonus > least)
+    blobs = _take(blobs, purple(_darkest(tile, blobs.points)) > tile.staining.min_purple)
     # Two peaks in one nucleus with a pale middle slide to the same centre, where one gives way.
     levels = tile.smooth[tile.pixels_of(blobs.points)] - blobs.contrast
-    centres = centres_of_mass(tile.smooth, blobs.points, levels, blobs.contrast, 4.5 / tile.microns_per_pixel)
-    return centres[suppress(centres, blobs.shapes, 1.1)]
+    caps = _DETECTION.centroid_cap * blobs.contrast
+    radius = _DETECTION.centroid_radius / tile.microns_per_pixel
+    centres = centroids(tile.smooth, blobs.points, levels, caps, radius)
+    return centres[non_maximum_suppression(centres, blobs.shapes, _DETECTION.centroid_distance)]
 
 
 def _take(blobs: Blobs, rows: np.ndarray) -> Blobs:
@@ -113,8 +119,9 @@ def _take(blobs: Blobs, rows: np.ndarray) -> Blobs:
 
 
 def _colours(tile: Tile, points: np.ndarray) -> np.ndarray:
-    """Channels × points × 25: the optical density within 2 µm of each point."""
-    offsets = np.stack(np.meshgrid(*[np.linspace(-2, 2, 5)] * 2), axis=-1).reshape(-1, 2)
+    """Channels × points × 25: the optical density around each point."""
+    steps = _DETECTION.colour_radius * np.linspace(-1, 1, 5)
+    offsets = np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2)
     around = points[:, None] + offsets / tile.microns_per_pixel
     return tile.density[:, *tile.pixels_of(around.reshape(-1, 2))].reshape(3, len(points), len(offsets))
 
@@ -122,13 +129,15 @@ def _colours(tile: Tile, points: np.ndarray) -> np.ndarray:
 def _darkest(tile: Tile, points: np.ndarray) -> np.ndarray:
     """The optical density of what makes each blob dark, without the tissue that shows between granules."""
     colours = _colours(tile, points)
-    return np.take_along_axis(colours, colours.sum(axis=0).argsort()[None, :, -6:], axis=2).mean(axis=2)
+    darkest = colours.sum(axis=0).argsort()[None, :, -_DETECTION.n_darkest :]
+    return np.take_along_axis(colours, darkest, axis=2).mean(axis=2)
 
 
 def _blueness(tile: Tile, points: np.ndarray) -> np.ndarray:
     """How much more red than blue is absorbed around each point, as a share of all that is."""
     red, green, blue = _colours(tile, points).mean(axis=2)
-    return ((red - blue) / (np.maximum(red + green + blue, 0) / 3 + 0.1)).clip(max=0.5)
+    grey = np.maximum(red + green + blue, 0) / 3
+    return ((red - blue) / (grey + _DETECTION.blueness_offset)).clip(max=_DETECTION.max_blueness)
 
 
 def _neighbourhood_maximum(image: np.ndarray) -> np.ndarray:
@@ -137,10 +146,10 @@ def _neighbourhood_maximum(image: np.ndarray) -> np.ndarray:
     return np.maximum(np.maximum(rows[:, :-2], rows[:, 1:-1]), rows[:, 2:])
 
 
-def _padded(image: np.ndarray, pad: int, reach: float) -> np.ndarray:
+def _padded(image: np.ndarray, pad: int, radius: float) -> np.ndarray:
     """Mirror the image, but not its nuclei: one near the edge would merge with its own reflection."""
     padded = np.pad(image, pad, mode="symmetric")
-    padded = np.minimum(padded, ndimage.uniform_filter(padded, 2 * round(1.7 * reach) + 1))
+    padded = np.minimum(padded, ndimage.uniform_filter(padded, 2 * round(radius) + 1))
     padded[pad:-pad, pad:-pad] = image
     return padded
 

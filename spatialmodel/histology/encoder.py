@@ -16,7 +16,7 @@ class Encoder(Component):
     """Describes each 16 µm square of a tile by numbers. Tiling and standardising are the caller's work."""
 
     kind: ClassVar[str] = "encoder"
-    #: Whether faded parts of an H&E scan that shows nuclei are first brought to its usual staining.
+    #: Whether an H&E scan that shows nuclei first gets stain normalisation, which restores its faded parts.
     even_staining: ClassVar[bool] = False
 
     def resolution(self, microns_per_pixel: float) -> float:

@@ -16,26 +16,24 @@ from ..core.runtime import Runtime, Seed
 from ..io.nuclei import UNCLASSIFIED, as_classes
 from .annotated import AnnotatedTile, require_inside
 from .classifier import Nuclei, NucleiClassifier
+from .defaults import DEFAULTS
 from .detection import Tile, detect
 from .features import all_features, own_features
-from .grouping import group
+from .morphotypes import morphotypes
 from .perceptron import Perceptron
+from .refusals import require_he
 from .slide import Slide, Window
-from .stains import Staining, density, measure_staining
-from .survey import require_he
+from .stains import Staining, measure_staining, optical_density, to_rgb
 from .tiling import require_resolution
 
-# In µm per pixel. Finer pixels cost time and found no more nuclei.
-_FINEST = 0.6
-# A detection this near to an annotated nucleus, in µm, is that nucleus.
-_SAME = 3.5
+_TRAINING = DEFAULTS.training
 
 
 @dataclass(frozen=True)
 class Morphology(NucleiClassifier):
     """Finds nuclei by their haematoxylin, and types them by shape, stain and surroundings.
 
-    Untrained, it sorts them into types named for their look, such as "small round dark".
+    Untrained, it sorts them into types named for their morphology, such as "small round dark".
 
     Parameters
     ----------
@@ -63,7 +61,7 @@ class Morphology(NucleiClassifier):
             object.__setattr__(self, "_network", Perceptron.load(self.model))
 
     def resolution(self, microns_per_pixel: float) -> float:
-        return max(microns_per_pixel, _FINEST)
+        return max(microns_per_pixel, DEFAULTS.detection.pixel_size)
 
     def calibrate(self, samples: Sequence[np.ndarray], microns_per_pixel: float) -> Morphology:
         require_he(samples, microns_per_pixel)
@@ -74,7 +72,7 @@ class Morphology(NucleiClassifier):
         points = detect(maps, self.sensitivity)
         x, y = points.T
         if self._network is None or not len(points):
-            return Nuclei(x, y, group(own_features(maps, points), self.n_types))
+            return Nuclei(x, y, morphotypes(own_features(maps, points), self.n_types))
         return Nuclei(x, y, self._network.predict(all_features(maps, points)))
 
     def train(
@@ -98,11 +96,11 @@ class Morphology(NucleiClassifier):
         typed = [(image, nuclei) for image, nuclei in typed if len(nuclei)]
         if len({name for _, nuclei in typed for name in nuclei["nucleus_class"]}) < 2:
             raise InputError("Training needs annotated nuclei of at least two classes.")
-        # Each tile is seen again in other shades, as another laboratory would have stained it.
+        # Stain augmentation: each tile is seen again as another laboratory would have stained it.
         shown = [
-            (_restained(image, runtime.rng) if i else image, nuclei)
+            (_augmented(image, runtime.rng) if i else image, nuclei)
             for image, nuclei in typed
-            for i in range(3)
+            for i in range(1 + _TRAINING.n_augmented)
         ]
         with runtime.running():
             parts = runtime.map(
@@ -143,7 +141,7 @@ class Morphology(NucleiClassifier):
         maps = self._maps(slide.read(Window(0, 0, width, height)), scale)
         given = nuclei[["x", "y"]].to_numpy(np.float64) * slide.size / own_size
         others = detect(maps, self.sensitivity)
-        others = others[KDTree(given).query(others)[0] * scale > _SAME]
+        others = others[KDTree(given).query(others)[0] * scale > _TRAINING.match_distance]
         return all_features(maps, np.ascontiguousarray(np.vstack([given, others])))[: len(given)]
 
 
@@ -154,6 +152,7 @@ def _typed(nuclei: pd.DataFrame) -> pd.DataFrame:
     return nuclei.assign(nucleus_class=classes)[classes != UNCLASSIFIED]
 
 
-def _restained(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    mixing = rng.lognormal(0, 0.2) * (np.eye(3) + rng.normal(0, 0.05, (3, 3)))
-    return (259 * np.exp(-np.einsum("ij,jyx->yxi", mixing, density(image))) - 4).clip(1, 255).astype(np.uint8)
+def _augmented(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    intensity = rng.lognormal(0, _TRAINING.intensity_jitter)
+    mixing = intensity * (np.eye(3) + rng.normal(0, _TRAINING.hue_jitter, (3, 3)))
+    return to_rgb(np.einsum("ij,jyx->yxi", mixing, optical_density(image)))

@@ -12,12 +12,11 @@ import numpy as np
 from ..core.errors import InputError
 from ..core.staging import staged
 from ..io.files import reading
+from .defaults import DEFAULTS
 
 #: Changes whenever the features do, since weights mean nothing under other ones.
 FORMAT = 1
-_MEMBERS = 5
-_HIDDEN = 48
-_EPOCHS = 30
+_TRAINING = DEFAULTS.training
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,13 +38,15 @@ class Perceptron:
         mean = features.mean(axis=0)
         scale = features.std(axis=0) + 1e-3
         # Few examples make few steps an epoch, and need more epochs.
-        epochs = max(_EPOCHS, min(500, 200_000 // len(features)))
+        epochs = max(
+            _TRAINING.min_epochs, min(_TRAINING.max_epochs, _TRAINING.n_examples_seen // len(features))
+        )
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             members = [
-                MLPClassifier((_HIDDEN,), alpha=0.1, max_iter=epochs, random_state=seed).fit(
-                    (features - mean) / scale, labels
-                )
-                for seed in rng.integers(2**31, size=_MEMBERS)
+                MLPClassifier(
+                    (_TRAINING.n_hidden,), alpha=_TRAINING.penalty, max_iter=epochs, random_state=seed
+                ).fit((features - mean) / scale, labels)
+                for seed in rng.integers(2**31, size=_TRAINING.n_networks)
             ]
         hidden = np.hstack([member.coefs_[0] for member in members]) / scale[:, None]
         hidden_bias = np.hstack([member.intercepts_[0] for member in members]) - mean @ hidden

@@ -10,12 +10,11 @@ from ..data import elements
 from ..data.tissue import Tissue
 from ..spatial.graph import measure_spacing
 from ..spatial.units import microns_per_unit
+from .defaults import DEFAULTS
 from .encoder import SQUARE
 from .errors import Misaligned, UnknownScale
 
-# The usual distance in µm between spots, and between cells.
-_SPOTS = 100.0
-_CELLS = 15.0
+_SCAN = DEFAULTS.scan
 
 
 class Scan(NamedTuple):
@@ -38,8 +37,11 @@ class Scan(NamedTuple):
 
 def require_scale(microns_per_pixel: Any) -> None:
     """Refuse a scale that is no size."""
-    if not isinstance(microns_per_pixel, int | float | np.number) or not 0.05 <= microns_per_pixel < np.inf:
-        raise InputError(f"microns_per_pixel must be a number of at least 0.05, not {microns_per_pixel!r}.")
+    finest = _SCAN.min_pixel_size
+    if not isinstance(microns_per_pixel, int | float | np.number) or not finest <= microns_per_pixel < np.inf:
+        raise InputError(
+            f"microns_per_pixel must be a number of at least {finest:g}, not {microns_per_pixel!r}."
+        )
 
 
 def scan_of(sdata: Any, image: str, microns_per_pixel: float) -> Scan:
@@ -72,9 +74,14 @@ def section_scans(
             scans[section] = Scan(finest.name, levels, scale, finest.affine)
     if not known:
         raise InputError("The data have no image. Read one with sm.read(path, image=...).")
-    if image is not None and image not in known:
-        raise InputError(f"There is no image {image!r}. There are: {listing(sorted(known))}.")
+    require_image(image, sorted(known))
     return scans
+
+
+def require_image(image: str | None, known: list[str]) -> None:
+    """Refuse a name that is no image's."""
+    if image is not None and image not in known:
+        raise InputError(f"There is no image {image!r}. There are: {listing(known)}.")
 
 
 def _names_section(image: str, section: str) -> bool:
@@ -94,7 +101,7 @@ def _scale(
     height, width = picture.pixels.shape[1:]
     share = ((in_pixels >= 0) & (in_pixels <= [width, height])).all(axis=1).mean()
     # Nuclei can be found in any image of known scale, wherever the locations are.
-    if share < 0.5 and (given is None or guess):
+    if share < _SCAN.min_on_image and (given is None or guess):
         raise Misaligned(
             f"Only {share:.0%} of the locations lie on the image {picture.name!r}: they reach "
             f"{in_pixels[:, 0].max():.0f} × {in_pixels[:, 1].max():.0f}, and it has {width} × {height} "
@@ -103,7 +110,7 @@ def _scale(
     known = microns_per_unit(tissue, section)
     if known is not None:
         scale = known[0] * float(np.sqrt(abs(np.linalg.det(picture.affine))))
-        if given is not None and not 1 / 1.5 < given / scale < 1.5:
+        if given is not None and not 1 / _SCAN.scale_tolerance < given / scale < _SCAN.scale_tolerance:
             runtime.note(f"microns_per_pixel is {given:.3g}, but {known[1]} would make it {scale:.3g}.")
         return given or scale
     if given is not None:
@@ -111,7 +118,7 @@ def _scale(
     if not guess:
         raise UnknownScale("The spots' spacing is of no known platform, so give microns_per_pixel.")
     spacing = measure_spacing(in_pixels)
-    apart = _CELLS if spacing.lattice == "irregular" else _SPOTS
+    apart = _SCAN.cell_spacing if spacing.lattice == "irregular" else _SCAN.spot_spacing
     runtime.note(
         "The image's scale is unknown, so its squares were sized by the locations' spacing, "
         f"at {SQUARE / apart:.2g} of it. Give microns_per_pixel for squares of {SQUARE:g} µm."

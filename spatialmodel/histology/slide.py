@@ -12,6 +12,7 @@ from PIL import Image
 
 from ..core.cluster import computed
 from ..core.errors import InputError
+from .defaults import DEFAULTS
 
 # Cameras put 10, 12 or 14 bits in 16, and floats run to 1 or to any of these.
 _FULL_SCALES = (1, 255, 1_023, 4_095, 16_383, 65_535)
@@ -68,10 +69,10 @@ def full_scale(pixels: np.ndarray) -> float:
     """The value that stands for white in a (channel, y, x) array, whatever its few brightest pixels hold."""
     if pixels.dtype == np.uint8:
         return 255
-    bright = float(np.quantile(colours_of(pixels).max(axis=0), 0.999, method="lower"))
+    bright = float(np.quantile(colours_of(pixels).max(axis=0), DEFAULTS.scan.white_quantile, method="lower"))
     top = usual_top(pixels.dtype, bright)
     # An exposure that leaves much of the range unused is stretched.
-    return bright / 0.95 if 0 < bright < 0.88 * top else top
+    return bright / DEFAULTS.scan.stretched_to if 0 < bright < DEFAULTS.scan.underexposed * top else top
 
 
 def as_rgb(pixels: np.ndarray, white: float | None = None, *, black_is_fill: bool = True) -> np.ndarray:
@@ -91,7 +92,7 @@ def as_rgb(pixels: np.ndarray, white: float | None = None, *, black_is_fill: boo
     return rgb
 
 
-def _reach(zoom: float) -> int:
+def _support(zoom: float) -> int:
     """The Lanczos filter reaches three pixels of the coarser grid."""
     return int(3 * max(zoom, 1)) + 2
 
@@ -108,8 +109,8 @@ def _resampled_columns(pixels: np.ndarray, origin: int, start: int, stop: int, z
     for first, last in pairwise(
         [start, *range(start - start % ALIGNMENT + ALIGNMENT, stop, ALIGNMENT), stop]
     ):
-        left = max(int(first * zoom) - _reach(zoom), origin)
-        right = min(int(last * zoom) + _reach(zoom), end)
+        left = max(int(first * zoom) - _support(zoom), origin)
+        right = min(int(last * zoom) + _support(zoom), end)
         part = image.crop((left - origin, 0, right - origin, image.height))
         box = (first * zoom - left, 0, min(last * zoom, end) - left, image.height)
         strips.append(np.asarray(part.resize((last - first, image.height), Image.Resampling.LANCZOS, box)))
@@ -133,7 +134,7 @@ class Slide:
             return self._own(window)
         zoom = np.tile(np.divide(own_size, self.size), 2)
         box = np.minimum(zoom * window, np.tile(own_size, 2))
-        source = Window(*box.astype(int).tolist()).grown(_reach(zoom.max()), own_size)
+        source = Window(*box.astype(int).tolist()).grown(_support(zoom.max()), own_size)
         wide = _resampled_columns(self._own(source), source.left, window.left, window.right, zoom[0])
         turned = _resampled_columns(wide.swapaxes(0, 1), source.top, window.top, window.bottom, zoom[1])
         return np.ascontiguousarray(turned.swapaxes(0, 1))

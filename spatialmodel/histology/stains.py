@@ -1,47 +1,46 @@
-"""Optical density, and haematoxylin's share of it."""
+"""Optical density, and colour deconvolution of the haematoxylin in it."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-# Haematoxylin absorbs red, which eosin passes. Blood and pigment absorb red too, but blue far more.
-_HAEMATOXYLIN = np.array([1.0, -0.1, -0.5], np.float32)
+from .defaults import DEFAULTS
+
+_STAIN = DEFAULTS.stain
+_HAEMATOXYLIN = np.array(_STAIN.haematoxylin_weights, np.float32)
 _WHITE = (255.0, 255.0, 255.0)
-# A brightest colour darker than this is pale tissue, not glass.
-_DARKEST_GLASS = 200
-# In µm. What is dark throughout a square of this side is a fold, a stroke of ink or a mass of nuclei.
-_WIDE = 20
-# Of the nuclei in five collections of tiles, 99.5% were above 0.23. Carbon is near 0.
-_LEAST_PURPLE = 0.2
+
+Colour = tuple[float, ...]
 
 
 class Staining(NamedTuple):
     """What differs between slides."""
 
     #: The RGB colour of bare glass.
-    white: tuple[float, ...]
+    white: Colour
     #: The haematoxylin density of well-stained nuclei.
-    strength: float
+    intensity: float
     #: What has a lower `purple` than this is black or brown pigment. A grey image has no such limit.
-    least_purple: float = -np.inf
+    min_purple: float = -np.inf
 
 
-def density(tile: np.ndarray, white: Sequence[float] = _WHITE) -> np.ndarray:
+def optical_density(tile: np.ndarray, white: Sequence[float] = _WHITE) -> np.ndarray:
     """Return the optical density of a uint8 RGB tile, 3 × height × width in float32."""
-    # The offset keeps the darkest values, which are mostly noise, finite and close together.
-    tables = np.log((np.array(white)[:, None] + 4) / (np.arange(256) + 4)).astype(np.float32)
+    offset = _STAIN.dark_offset
+    tables = np.log((np.array(white)[:, None] + offset) / (np.arange(256) + offset)).astype(np.float32)
     return np.stack([table[tile[..., channel]] for channel, table in enumerate(tables)])
+
+
+def to_rgb(densities: np.ndarray) -> np.ndarray:
+    """Turn optical densities, height × width × 3, back into a uint8 tile."""
+    offset = _STAIN.dark_offset
+    return ((255 + offset) * np.exp(-densities) - offset).clip(1, 255).astype(np.uint8)
 
 
 def unmix(densities: np.ndarray) -> np.ndarray:
     """Return the haematoxylin in optical densities whose first axis is red, green and blue."""
     return np.einsum("c,c...->...", _HAEMATOXYLIN, densities)
-
-
-def haematoxylin(tile: np.ndarray) -> np.ndarray:
-    """Return the haematoxylin density of a uint8 RGB tile, height × width in float32."""
-    return unmix(density(tile))
 
 
 def purple(densities: np.ndarray) -> np.ndarray:
@@ -50,11 +49,11 @@ def purple(densities: np.ndarray) -> np.ndarray:
     return ((red + green) / 2 - blue) / (np.maximum(red + green + blue, 0) / 3 + 0.01)
 
 
-def glass_colour(colours: np.ndarray) -> tuple[float, ...]:
+def glass_colour(colours: np.ndarray) -> Colour:
     """The mean of the brightest of some RGB colours, unless they are pale tissue."""
     brightness = colours.min(axis=1)
-    glass = colours[brightness >= np.quantile(brightness, 0.98)].mean(axis=0)
-    is_glass = glass.min() >= _DARKEST_GLASS and np.ptp(glass) < 0.1 * glass.max()
+    glass = colours[brightness >= np.quantile(brightness, _STAIN.glass_quantile)].mean(axis=0)
+    is_glass = glass.min() >= _STAIN.min_glass and np.ptp(glass) < _STAIN.max_glass_saturation * glass.max()
     return tuple(glass.tolist()) if is_glass else _WHITE
 
 
@@ -64,37 +63,21 @@ def measure_staining(samples: Sequence[np.ndarray], microns_per_pixel: float) ->
 
     colours = np.concatenate([sample[::2, ::2].reshape(-1, 3) for sample in samples])
     white = glass_colour(colours)
-    densities = density(colours, white)
-    stained = purple(densities[:, densities.mean(axis=0) > 0.3])
-    in_colour = len(stained) > 0 and np.quantile(stained, 0.95) > 1.5 * _LEAST_PURPLE
-    least_purple = _LEAST_PURPLE if in_colour else -np.inf
-    maps = [density(sample, white) for sample in samples]
-    smooth = [gaussian_filter(unmix(one), 1 / microns_per_pixel) for one in maps]
-    side = 2 * round(_WIDE / 2 / microns_per_pixel) + 1
+    min_purple = _STAIN.min_purple if _is_in_colour(optical_density(colours, white)) else -np.inf
+    maps = [optical_density(sample, white) for sample in samples]
+    smooth = [gaussian_filter(unmix(one), _STAIN.smoothing / microns_per_pixel) for one in maps]
+    side = 2 * round(_STAIN.fold_width / 2 / microns_per_pixel) + 1
     values = np.concatenate([image.ravel() for image in smooth])
     wide = np.concatenate([grey_opening(image, side).ravel() for image in smooth])
-    # Wide areas nearly as dark as nuclei would set the strength once they covered a hundredth.
-    kept = wide < 0.7 * np.quantile(values - wide, 0.99)
-    kept &= np.concatenate([(purple(one) > least_purple) | (one.mean(axis=0) < 0.5) for one in maps], None)
-    strength = np.quantile(values[kept] if kept.any() else values, 0.99)
-    return Staining(white, max(float(strength), 0.0), least_purple)
+    # Wide areas nearly as dark as nuclei would set the intensity once they covered a hundredth.
+    kept = wide < _STAIN.fold_share * np.quantile(values - wide, _STAIN.intensity_quantile)
+    unpigmented = [(purple(one) > min_purple) | (one.mean(axis=0) < _STAIN.min_pigment) for one in maps]
+    kept &= np.concatenate(unpigmented, None)
+    intensity = np.quantile(values[kept] if kept.any() else values, _STAIN.intensity_quantile)
+    return Staining(white, max(float(intensity), 0.0), min_purple)
 
 
-def seems_reversed(samples: Sequence[np.ndarray], microns_per_pixel: float) -> bool:
-    """Whether all small dark things are reddish brown, as H&E's nuclei are with red and blue exchanged."""
-    from scipy.ndimage import gaussian_filter
-
-    def small_things(sample: np.ndarray) -> np.ndarray:
-        step = max(1, round(1.5 / microns_per_pixel))
-        densities = density(sample[::step, ::step])
-        narrow, wide = (gaussian_filter(densities, sigma, axes=(1, 2)) for sigma in (1, 4))
-        return (narrow - wide).reshape(3, -1)
-
-    excess = np.hstack([small_things(sample) for sample in samples])
-    darkness = excess.mean(axis=0)
-    red, green, blue = excess[:, darkness > max(np.quantile(darkness, 0.97), 0.05)]
-    if len(red) < 50:
-        return False
-    # Blood is as red, but absorbs hardly any red light. Even then, some nuclei are blue.
-    exchanged = (blue > 1.1 * red) & (red > 0.22 * green)
-    return bool(exchanged.mean() > 0.6 and np.mean(red > 1.2 * blue) < 0.05)
+def _is_in_colour(densities: np.ndarray) -> bool:
+    stained = purple(densities[:, densities.mean(axis=0) > _STAIN.min_stained])
+    least = _STAIN.colour_factor * _STAIN.min_purple
+    return bool(len(stained) and np.quantile(stained, _STAIN.colour_quantile) > least)

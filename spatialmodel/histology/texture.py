@@ -6,16 +6,11 @@ from typing import ClassVar
 import numpy as np
 from scipy import ndimage
 
+from .defaults import DEFAULTS
 from .encoder import SQUARE, Encoder
-from .stains import density, unmix
+from .stains import optical_density, unmix
 
-# In optical density. Contrast below this is noise and compression, and its logarithm would be too.
-_NOISE = 0.004
-# In optical density: from nearly bare glass to the darkest chromatin.
-_LEVELS = (0.15, 0.3, 0.6, 1.2, 2.0)
-# From 1 µm to the square, and two wider ones, which are all the texture that a thumbnail has.
-_OCTAVES = 5
-_WIDER = 2
+_APPEARANCE = DEFAULTS.appearance
 _PER_OCTAVE = 4
 
 
@@ -37,7 +32,7 @@ class Texture(Encoder):
 
     def encode(self, tile: np.ndarray, side: int) -> np.ndarray:
         grid = (tile.shape[0] // side, tile.shape[1] // side)
-        densities = density(tile)
+        densities = optical_density(tile)
         haematoxylin = unmix(densities)
         eosin = densities[1] - densities[0]
         features = _stain(densities, haematoxylin, grid)
@@ -48,26 +43,29 @@ class Texture(Encoder):
 
 def _stain(densities: np.ndarray, haematoxylin: np.ndarray, grid: tuple[int, int]) -> list[np.ndarray]:
     red, green, blue = (_per_square(channel, grid) for channel in densities)
-    total = red + green + blue + 0.1
+    total = red + green + blue + _APPEARANCE.hue_offset
     features = [red, green, blue, np.log(total), red / total, blue / total]
     for image in (densities[1], 2 * haematoxylin):
-        features += [_per_square((image / level - 0.5).clip(0, 1), grid) for level in _LEVELS]
+        features += [
+            _per_square((image / level - 0.5).clip(0, 1), grid) for level in _APPEARANCE.density_levels
+        ]
     return features
 
 
 def _texture(image: np.ndarray, side: int, grid: tuple[int, int]) -> list[np.ndarray]:
     # Octaves finer than the pixels keep their place, so that a feature means the same for every image.
     seen = side.bit_length()
-    features = [np.zeros(grid, np.float32)] * (_PER_OCTAVE * (_OCTAVES - seen))
-    for _ in range(seen + _WIDER):
+    features = [np.zeros(grid, np.float32)] * (_PER_OCTAVE * (_APPEARANCE.n_octaves - seen))
+    noise = _APPEARANCE.noise**2
+    for _ in range(seen + _APPEARANCE.n_wider_octaves):
         smooth = ndimage.gaussian_filter(image, 1, truncate=2.5)
         detail = image - smooth
         dy, dx = np.gradient(smooth)
         xx, yy, xy = (_around(product, grid) for product in (dx * dx, dy * dy, dx * dy))
-        energy = xx + yy + _NOISE**2
-        dark = np.log(_per_square(detail.clip(0) ** 2, grid) + _NOISE**2)
-        pale = np.log(_per_square(detail.clip(None, 0) ** 2, grid) + _NOISE**2)
-        edges = np.log(_per_square(dx * dx + dy * dy, grid) + _NOISE**2)
+        energy = xx + yy + noise
+        dark = np.log(_per_square(detail.clip(0) ** 2, grid) + noise)
+        pale = np.log(_per_square(detail.clip(None, 0) ** 2, grid) + noise)
+        edges = np.log(_per_square(dx * dx + dy * dy, grid) + noise)
         features += [dark + pale, dark - pale, edges, np.hypot(xx - yy, 2 * xy) / energy]
         if image.shape[0] >= 2 * grid[0] and not any(length % 2 for length in image.shape):
             image = _per_square(smooth, (image.shape[0] // 2, image.shape[1] // 2))
@@ -83,5 +81,4 @@ def _per_square(image: np.ndarray, grid: tuple[int, int]) -> np.ndarray:
 
 
 def _around(image: np.ndarray, grid: tuple[int, int]) -> np.ndarray:
-    """A direction needs more than one square to show."""
-    return ndimage.gaussian_filter(_per_square(image, grid), 0.8, truncate=2.5)
+    return ndimage.gaussian_filter(_per_square(image, grid), _APPEARANCE.orientation_sigma, truncate=2.5)

@@ -12,22 +12,18 @@ from ..core.registry import resolve
 from ..core.runtime import Runtime, Seed
 from ..io.nuclei import as_classes
 from .classifier import Nuclei, NucleiClassifier
+from .defaults import DEFAULTS
 from .errors import ImageTooCoarse
+from .overview import Overview, overview_of
 from .scans import Scan, require_scale
 from .slide import ALIGNMENT, Slide, Window, windows
-from .survey import Survey, survey_of
 
-#: In µm per pixel. Beyond it a lymphocyte's nucleus is under four pixels across.
-COARSEST = 1.5
-#: The overlap on each side of a tile, in µm: a nucleus, its neighbours and theirs.
-MARGIN = 48.0
-_SAMPLE_SIDE = 256
-_N_SAMPLES = 48
+_TILING = DEFAULTS.tiling
 
 
 class Job(NamedTuple):
     size: tuple[int, int]
-    tissue: Survey
+    tissue: Overview
     classifier: NucleiClassifier
     microns_per_pixel: float
 
@@ -83,10 +79,11 @@ def find_nuclei(
 def require_resolution(microns_per_pixel: Any) -> None:
     """Refuse a scale that is no size, or one at which nuclei cannot be seen."""
     require_scale(microns_per_pixel)
-    if microns_per_pixel > COARSEST * 1.001:
+    coarsest = DEFAULTS.scan.max_pixel_size
+    if microns_per_pixel > coarsest * 1.001:
         raise ImageTooCoarse(
             f"The image is too coarse to show nuclei: a pixel is {microns_per_pixel:.3g} µm, and at most "
-            f"{COARSEST:g} will do. Use the full-resolution scan, or go on from expression alone."
+            f"{coarsest:g} will do. Use the full-resolution scan, or go on from expression alone."
         )
 
 
@@ -114,7 +111,7 @@ def find_in_scans(
 
 def _find_in(scan: Scan, classifier: NucleiClassifier, tile_size: int, runtime: Runtime) -> Nuclei:
     full_size = np.array(scan.levels[0].shape[:0:-1])
-    tissue = survey_of(scan, runtime)
+    tissue = overview_of(scan, runtime)
     wanted = classifier.resolution(scan.microns_per_pixel)
     width, height = np.maximum(1, np.round(full_size * scan.microns_per_pixel / wanted)).astype(int).tolist()
     slide = Slide(scan.level_for(wanted), (width, height), tissue.white, tissue.bright_field)
@@ -124,40 +121,40 @@ def _find_in(scan: Scan, classifier: NucleiClassifier, tile_size: int, runtime: 
     ]
     if not cores:
         return _joined([])
-    margin = ALIGNMENT * int(np.ceil(MARGIN / wanted / ALIGNMENT))
+    margin = ALIGNMENT * int(np.ceil(_TILING.overlap / wanted / ALIGNMENT))
 
     def pixels(window: Window) -> np.ndarray:
         tile = slide.read(window)
-        return tissue.evened(tile, window, slide.size) if classifier.even_staining else tile
+        return tissue.normalised(tile, window, slide.size) if classifier.even_staining else tile
 
     def read(core: Window) -> Tile:
         window = core.grown(margin, slide.size)
         return Tile(core, window, pixels(window))
 
-    samples = [tissue.unmarked(pixels(patch), patch, slide.size) for patch in _samples(slide, tissue)]
+    samples = [tissue.inpainted(pixels(patch), patch, slide.size) for patch in _samples(slide, tissue)]
     job = Job(slide.size, tissue, classifier.calibrate(samples, wanted), wanted)
     found = _joined(list(runtime.stream(_in_core, cores, job, read=read, label="Finding nuclei")))
     found = found._replace(x=found.x * full_size[0] / width, y=found.y * full_size[1] / height)
     return found.take(np.lexsort((found.x.round(2), found.y.round(2))))
 
 
-def _trimmed(core: Window, slide: Slide, tissue: Survey) -> Window:
+def _trimmed(core: Window, slide: Slide, tissue: Overview) -> Window:
     """Cut the bare glass off a tile's sides."""
     squares = np.array(windows((core.right - core.left, core.bottom - core.top), 4 * ALIGNMENT))
     parts = [part for part in squares + np.tile(core[:2], 2) if tissue.share(Window(*part), slide.size)]
     return Window(*np.min(parts, axis=0)[:2].tolist(), *np.max(parts, axis=0)[2:].tolist())
 
 
-def _samples(slide: Slide, tissue: Survey) -> list[Window]:
-    """Patches spread over the tissue, and one of the glass beside it. They ignore the tile size."""
-    patches = windows(slide.size, _SAMPLE_SIDE)
+def _samples(slide: Slide, tissue: Overview) -> list[Window]:
+    """Patches spread over the tissue, and a few of the glass beside it. They ignore the tile size."""
+    patches = windows(slide.size, _TILING.sample_side)
     areas = np.array([(patch.right - patch.left) * (patch.bottom - patch.top) for patch in patches])
     covered = areas * np.array([tissue.share(patch, slide.size) for patch in patches])
-    full = np.flatnonzero(covered >= 0.5 * covered.max())
-    chosen = full[np.unique(np.linspace(0, len(full) - 1, _N_SAMPLES).astype(int))].tolist()
-    marked = areas * np.array([tissue.share(patch, slide.size, marked=True) for patch in patches])
-    edges = np.flatnonzero((covered > 0) & (covered + marked < 0.5 * areas))
-    return [patches[i] for i in dict.fromkeys([*chosen, *edges[len(edges) // 2 :][:3]])]
+    full = np.flatnonzero(covered >= _TILING.min_tissue * covered.max())
+    chosen = full[np.unique(np.linspace(0, len(full) - 1, _TILING.n_samples).astype(int))].tolist()
+    artefacts = areas * np.array([tissue.share(patch, slide.size, of_artefacts=True) for patch in patches])
+    edges = np.flatnonzero((covered > 0) & (covered + artefacts < _TILING.min_tissue * areas))
+    return [patches[i] for i in dict.fromkeys([*chosen, *edges[len(edges) // 2 :][: _TILING.n_edge_samples]])]
 
 
 def _in_core(tile: Tile, job: Job) -> Nuclei:

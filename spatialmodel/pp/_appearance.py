@@ -11,6 +11,7 @@ from ..core.errors import InputError, listing
 from ..core.runtime import Runtime, Seed
 from ..data.tissue import Tissue
 from ..histology.appearance import Grid, averaging, encode, side_for, standardised
+from ..histology.defaults import DEFAULTS
 from ..histology.encoder import SQUARE, Encoder, resolve_encoder
 from ..histology.errors import Misaligned
 from ..histology.scans import section_scans
@@ -80,7 +81,7 @@ def appearance(
             points = grid.place(tissue.coordinates[rows])
             radius = measure_spacing(points).pitch / 2
             on_image = grid.holds(points)
-            squares = grid.near(points[on_image], radius + 1.5)
+            squares = grid.near(points[on_image], radius + DEFAULTS.appearance.disc_margin)
             means = averaging(points[on_image], squares, radius) @ encode(grid, squares, chosen, runtime)
             described.append((rows[on_image], standardised(means, tissue.in_tissue[rows[on_image]])))
 

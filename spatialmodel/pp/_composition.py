@@ -11,6 +11,7 @@ from ..core.runtime import Runtime
 from ..data.tissue import Tissue
 from ..histology.alignment import require_aligned
 from ..histology.counting import pair_up
+from ..histology.defaults import DEFAULTS
 from ..histology.errors import Misaligned
 from ..profiles.image import require_few_classes
 from ..results.compositions import require_composition_key, write_composition
@@ -41,7 +42,7 @@ def composition(
         shapes or labels element. For several sections: a `section` column, elements called
         `nuclei_{section}`, or a mapping from each section to its nuclei.
     assign
-        "nearest" counts each nucleus once. "overlap" is the paper's count, into every location in reach.
+        "nearest" counts each nucleus once. "overlap" is the paper's count, into every location nearby.
     classes
         New names for classes. Those given one name are merged, and those given None are dropped.
     class_key
@@ -91,9 +92,9 @@ def composition(
         spacing = measure_spacing(locations)
         what = "the nuclei" if len(frames) == 1 else f"the nuclei of {section!r}"
         if check_alignment and (inside := tissue.in_tissue[rows]).any():
-            # A single cell's depth says nothing of the nuclei around it.
-            depth = None if spacing.lattice == "irregular" else _depth(tissue, rows[inside])
-            if remark := require_aligned(points, locations[inside], spacing.pitch, what, depth):
+            # A single cell's library size says nothing of the nuclei around it.
+            library_sizes = None if spacing.lattice == "irregular" else _library_sizes(tissue, rows[inside])
+            if remark := require_aligned(points, locations[inside], spacing.pitch, what, library_sizes):
                 runtime.note(remark)
         nucleus, location = pair_up(points, locations, spacing, assign)
         if not len(nucleus):
@@ -111,7 +112,7 @@ def composition(
     )
 
 
-def _depth(tissue: Tissue, rows: np.ndarray) -> np.ndarray | None:
+def _library_sizes(tissue: Tissue, rows: np.ndarray) -> np.ndarray | None:
     """Some locations' total counts, if the table holds counts."""
     try:
         return tissue.counts.margins.location_totals[rows]
@@ -138,7 +139,7 @@ def _new_names(found: set[str], classes: Mapping[Any, str | None] | None) -> dic
 def _require_one_owner(claimed: list[np.ndarray]) -> None:
     """Refuse one set of nuclei that was laid over several sections in the same coordinates."""
     points = pd.DataFrame(np.concatenate([np.unique(part, axis=0) for part in claimed]))
-    if points.duplicated().mean() > 0.05:
+    if points.duplicated().mean() > DEFAULTS.composition.max_shared:
         raise InputError(
             "The same nuclei fall on several sections. Give them a `section` column, "
             "or pass nuclei={section: nuclei, ...}."

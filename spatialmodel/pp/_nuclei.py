@@ -13,7 +13,7 @@ from ..data import elements
 from ..data.tissue import Tissue
 from ..histology.classifier import NucleiClassifier
 from ..histology.errors import Misaligned, UnknownScale
-from ..histology.scans import Scan, scan_of, section_scans
+from ..histology.scans import Scan, require_image, scan_of, section_scans
 from ..histology.tiling import find_in_scans, require_resolution
 from ..results.slots import require_key
 
@@ -79,8 +79,7 @@ def nuclei(
         raise InputError(
             "Finding nuclei needs a SpatialData with an image, as sm.read(path, image=...) gives."
         )
-    if image is not None and image not in images:
-        raise InputError(f"There is no image {image!r}. There are: {listing(images)}.")
+    require_image(image, images)
     if microns_per_pixel is not None:
         require_resolution(microns_per_pixel)
     only = image or (images[0] if len(images) == 1 else None)

@@ -15,7 +15,10 @@ from ..core.runtime import Runtime
 from ..data.genes import unique_names
 from ..data.tissue import Tissue
 
+#: A column with more values holds ids, not classes.
 MAX_CLASSES = 1_000
+# A transfer needs this share of the nuclei to have classes that the fit knows.
+_MIN_KNOWN_SHARE = 0.5
 
 
 class Composition(NamedTuple):
@@ -121,7 +124,7 @@ def _aligned(found: Composition, classes: tuple[str, ...], runtime: Runtime) -> 
     counts = pd.DataFrame(found.counts, columns=list(found.classes))
     known = counts.reindex(columns=list(classes), fill_value=0.0).to_numpy(np.float64)
     new = [name for name in found.classes if name not in classes]
-    if known.sum() < 0.5 * found.counts.sum():
+    if known.sum() < _MIN_KNOWN_SHARE * found.counts.sum():
         raise InputError(
             f"Most nuclei or cells here have classes that the fit never saw: {listing(new)}. "
             f"Rename them to its own: {listing(classes)}."

@@ -157,7 +157,7 @@ def test_ink_is_not_counted_and_hides_no_nuclei_elsewhere(image, found, colour, 
 def test_a_wide_dark_area_does_not_set_the_staining(image):
     folded = image.copy()
     folded[200:230] //= 8
-    clean, strength = (measure_staining([one], 1.0).strength for one in (image, folded))
+    clean, strength = (measure_staining([one], 1.0).intensity for one in (image, folded))
     assert strength == pytest.approx(clean, rel=0.1)
 
 

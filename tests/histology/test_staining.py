@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 
 import spatialmodel as sm
 from spatialmodel.histology import count_matches, find_nuclei
-from spatialmodel.histology.grouping import group
+from spatialmodel.histology.morphotypes import morphotypes
 
 
 @pytest.fixture(scope="module")
@@ -110,7 +110,7 @@ def test_under_a_fifth_of_real_nuclei_change_class_in_a_faded_half(shared, monke
 @pytest.mark.parametrize("n_types", [1, 2, 5, 8, 50])
 def test_a_nucleus_has_the_same_class_whatever_the_others_are(n_types):
     features = np.random.default_rng(0).normal([3.4, 0.45, 0.7], 0.25, (500, 3))
-    names = group(features, n_types)
+    names = morphotypes(features, n_types)
     assert len(set(names)) == min(n_types, 8)
     large = features[:, 0] > 3.6
-    assert (group(features[large], n_types) == names[large]).all()
+    assert (morphotypes(features[large], n_types) == names[large]).all()

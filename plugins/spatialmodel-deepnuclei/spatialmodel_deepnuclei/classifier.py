@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 import spatialmodel as sm
-from spatialmodel.histology.survey import require_he
+from spatialmodel.histology.refusals import require_he
 
 if TYPE_CHECKING:
     from .predictor import Predictor

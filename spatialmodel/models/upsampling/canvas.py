@@ -14,8 +14,8 @@ from ...core.errors import InputError
 from ...core.runtime import Runtime
 from ...histology.appearance import Grid, Scaling, averaging, centres, encode
 from ...histology.encoder import SQUARE, Encoder
+from ...histology.refusals import seems_reversed
 from ...histology.slide import Window
-from ...histology.stains import seems_reversed
 from .defaults import UpsamplingDefaults
 
 

@@ -1,4 +1,4 @@
-"""Which genes and maps follow a class of nuclei across a slide, beyond depth and chance."""
+"""Which genes and maps follow a class of nuclei across a slide, beyond library size and chance."""
 
 from itertools import pairwise
 
@@ -7,22 +7,26 @@ import scipy.sparse as sp
 from scipy.spatial import KDTree
 from scipy.stats import norm, rankdata
 
-# The numbers of nearest neighbours at which the rings of a hexagonal lattice end, out to six spots.
-_RINGS = (0, 6, 18, 36, 60, 126)
+from .defaults import DEFAULTS
+
+_ASSOCIATION = DEFAULTS.association
 
 
-def beyond_depth(values: np.ndarray, covariates: np.ndarray, sections: np.ndarray) -> np.ndarray:
-    """Each column's ranks within sections, less a cubic trend in each covariate's, at unit variance."""
+def rank_residuals(values: np.ndarray, covariates: np.ndarray, sections: np.ndarray) -> np.ndarray:
+    """Each column's ranks within sections, less a polynomial in each covariate's, at unit variance."""
     residuals = np.zeros(values.shape, np.float32)
     for section in np.unique(sections):
         rows = np.flatnonzero(sections == section)
         ranks = rankdata(values[rows], axis=0) / len(rows)
         trend = np.hstack(
-            [np.vander(column, 4) for column in rankdata(covariates[rows], axis=0).T / len(rows)]
+            [
+                np.vander(column, _ASSOCIATION.degree + 1)
+                for column in rankdata(covariates[rows], axis=0).T / len(rows)
+            ]
         )
         residuals[rows] = ranks - trend @ (np.linalg.pinv(trend, 1e-9) @ ranks)
-    spread = residuals.std(axis=0)
-    return residuals / np.where(spread > 1e-4, spread, np.inf)
+    deviation = residuals.std(axis=0)
+    return residuals / np.where(deviation > 1e-4, deviation, np.inf)
 
 
 def correlations(
@@ -48,14 +52,14 @@ def _rings(points: np.ndarray, sections: np.ndarray) -> list[sp.csr_array]:
     """For each ring, the matrix that sums a location's neighbours in it."""
     n = len(points)
     # The column past the end stands for a neighbour that a small section lacks.
-    neighbours = np.empty((n, _RINGS[-1]), np.int32)
+    neighbours = np.empty((n, _ASSOCIATION.rings[-1]), np.int32)
     for section in np.unique(sections):
         rows = np.flatnonzero(sections == section)
         neighbours[rows] = np.append(rows, n)[
-            KDTree(points[rows]).query(points[rows], _RINGS[-1] + 1)[1][:, 1:]
+            KDTree(points[rows]).query(points[rows], _ASSOCIATION.rings[-1] + 1)[1][:, 1:]
         ]
     rings = []
-    for inner, outer in pairwise(_RINGS):
+    for inner, outer in pairwise(_ASSOCIATION.rings):
         columns = neighbours[:, inner:outer].ravel()
         starts = np.arange(n + 1) * (outer - inner)
         rings.append(sp.csr_array((np.ones(len(columns), np.float32), columns, starts), (n, n + 1))[:, :n])

@@ -4,7 +4,7 @@ import pytest
 from scipy import ndimage
 
 import spatialmodel as sm
-from spatialmodel.histology.meaning import beyond_depth, correlations
+from spatialmodel.histology.association import correlations, rank_residuals
 
 
 def test_each_class_is_followed_by_its_domains_markers():
@@ -22,10 +22,10 @@ def test_each_class_is_followed_by_its_domains_markers():
         assert row["modules"] == home
 
 
-def test_a_class_that_follows_only_depth_is_said_to_follow_nothing():
+def test_a_class_that_follows_only_library_size_is_said_to_follow_nothing():
     table, random = sm.datasets.tissue(600, 90, n_domains=1, n_modules=0), np.random.default_rng(0)
-    depth = pd.Series(np.ravel(table.X.sum(axis=1))).rank(pct=True).to_numpy()
-    dark = random.binomial(30, 0.1 + 0.8 * depth)
+    library_size = pd.Series(np.ravel(table.X.sum(axis=1))).rank(pct=True).to_numpy()
+    dark = random.binomial(30, 0.1 + 0.8 * library_size)
     table.obsm["composition"] = pd.DataFrame({"dark": dark, "pale": 30 - dark}, table.obs_names)
     described = sm.get.nuclei_classes(table)
     assert described["n_genes"].tolist() == [0, 0]
@@ -35,7 +35,7 @@ def test_a_class_that_follows_only_depth_is_said_to_follow_nothing():
 def test_independent_smooth_maps_give_honest_p_values():
     noise = np.random.default_rng(0).normal(size=(30, 30, 120))
     maps, sections = ndimage.gaussian_filter(noise, (1.5, 1.5, 0)).reshape(900, -1), np.zeros(900, int)
-    adjusted = beyond_depth(maps, np.ones((900, 1)), sections)
+    adjusted = rank_residuals(maps, np.ones((900, 1)), sections)
     points = np.argwhere(np.ones((30, 30)))
     correlation, pvalues = correlations(adjusted[:, :40], adjusted[:, 40:], points, sections)
     assert np.mean(correlation * 30 > 1.645) > 0.25

@@ -6,11 +6,11 @@ from scipy.spatial import KDTree
 from ..core.compiled import compiled
 
 
-def suppress(points: np.ndarray, shapes: np.ndarray, reach: float) -> np.ndarray:
-    """Mark the points, strongest first, that lie outside `reach` times every stronger one's ellipse."""
-    pairs = KDTree(points).query_pairs(reach * shapes[:, 0].max(initial=0), output_type="ndarray")
+def non_maximum_suppression(points: np.ndarray, shapes: np.ndarray, radius: float) -> np.ndarray:
+    """Mark the points, strongest first, that lie outside `radius` times every stronger one's ellipse."""
+    pairs = KDTree(points).query_pairs(radius * shapes[:, 0].max(initial=0), output_type="ndarray")
     pairs = pairs[np.argsort(pairs[:, 0], kind="stable")].astype(np.int64)
-    return _suppress(np.ascontiguousarray(points), shapes, pairs, reach)
+    return _suppress(np.ascontiguousarray(points), shapes, pairs, radius)
 
 
 @compiled
@@ -19,7 +19,7 @@ def _squared_distance(dx: float, dy: float, along: float, across: float, cos: fl
 
 
 @compiled
-def _suppress(points: np.ndarray, shapes: np.ndarray, pairs: np.ndarray, reach: float) -> np.ndarray:
+def _suppress(points: np.ndarray, shapes: np.ndarray, pairs: np.ndarray, radius: float) -> np.ndarray:
     kept = np.ones(len(points), np.bool_)
     for pair in range(len(pairs)):
         i = pairs[pair, 0]
@@ -28,7 +28,10 @@ def _suppress(points: np.ndarray, shapes: np.ndarray, pairs: np.ndarray, reach: 
             dx = points[j, 0] - points[i, 0]
             dy = points[j, 1] - points[i, 1]
             angle = shapes[i, 2]
-            if _squared_distance(dx, dy, shapes[i, 0], shapes[i, 1], np.cos(angle), np.sin(angle)) < reach**2:
+            if (
+                _squared_distance(dx, dy, shapes[i, 0], shapes[i, 1], np.cos(angle), np.sin(angle))
+                < radius**2
+            ):
                 kept[j] = False
     return kept
 
@@ -39,10 +42,10 @@ def _window(centre: float, radius: float, size: int) -> range:
 
 
 @compiled
-def centres_of_mass(
-    image: np.ndarray, points: np.ndarray, levels: np.ndarray, contrast: np.ndarray, radius: float
+def centroids(
+    image: np.ndarray, points: np.ndarray, levels: np.ndarray, caps: np.ndarray, radius: float
 ) -> np.ndarray:
-    """Move each point to the middle of what rises above its level nearby, however far above."""
+    """Move each point to the middle of what rises above its level nearby, with weights up to its cap."""
     centres = np.empty((len(points), 2))
     for i in range(len(points)):
         x = points[i, 0]
@@ -55,7 +58,7 @@ def centres_of_mass(
                 dx = column + 0.5 - x
                 dy = row + 0.5 - y
                 if dx * dx + dy * dy < radius * radius:
-                    weight = min(max(image[row, column] - levels[i], 0.0), 0.5 * contrast[i])
+                    weight = min(max(image[row, column] - levels[i], 0.0), caps[i])
                     mass = mass + weight
                     sum_x = sum_x + weight * dx
                     sum_y = sum_y + weight * dy
@@ -65,15 +68,15 @@ def centres_of_mass(
 
 
 @compiled
-def outline(
-    image: np.ndarray, points: np.ndarray, shapes: np.ndarray, levels: np.ndarray, reach: float
+def segment(
+    image: np.ndarray, points: np.ndarray, shapes: np.ndarray, levels: np.ndarray, radius: float, core: float
 ) -> np.ndarray:
     """Give each pixel to the nearest nucleus whose level it reaches (or -1), which splits touching ones.
 
-    Distance is measured in each nucleus's own ellipse, and ends at `reach`.
+    Distance is measured in each nucleus's own ellipse, and ends at `radius`. `core` is a squared distance.
     """
     owner = np.full(image.shape, -1, np.int32)
-    nearest = np.full(image.shape, reach**2, np.float32)
+    nearest = np.full(image.shape, radius**2, np.float32)
     for i in range(len(points)):
         x = points[i, 0]
         y = points[i, 1]
@@ -81,11 +84,11 @@ def outline(
         across = shapes[i, 1]
         cos = np.cos(shapes[i, 2])
         sin = np.sin(shapes[i, 2])
-        for row in _window(y, reach * along, image.shape[0]):
-            for column in _window(x, reach * along, image.shape[1]):
+        for row in _window(y, radius * along, image.shape[0]):
+            for column in _window(x, radius * along, image.shape[1]):
                 distance = _squared_distance(column + 0.5 - x, row + 0.5 - y, along, across, cos, sin)
                 # The core belongs to the nucleus even where its chromatin is pale.
-                if distance < nearest[row, column] and (image[row, column] >= levels[i] or distance < 0.5):
+                if distance < nearest[row, column] and (image[row, column] >= levels[i] or distance < core):
                     owner[row, column] = i
                     nearest[row, column] = distance
     return owner
