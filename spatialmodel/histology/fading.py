@@ -1,9 +1,9 @@
 """Tells haze and the loss of haematoxylin alone from weak staining and from pale tissue.
 
-The optical densities of two dyes lie in a plane (Macenko et al. 2009). Another tissue or weaker staining
-moves colours within it, and the other two causes move them out of it. So hue says whether to correct, and
-darkness, which is the more precise, says how much.
+The hue of the pale nuclei says whether to correct. Their darkness, which is more precise, says how much.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,54 +13,74 @@ from .restoration import Correction, remove_haze, restore_haematoxylin
 from .stains import Colour, optical_density
 
 _FADING = DEFAULTS.fading
+_FAINTEST = DEFAULTS.normalisation.min_haematoxylin
+
+
+class _Comparison(NamedTuple):
+    """Two sets of blocks whose nuclei are compared."""
+
+    pale: np.ndarray
+    reference: np.ndarray
+    glass: Colour
+
+    def hue_difference(self, nuclei: np.ndarray) -> float:
+        hues = _hues(optical_density(nuclei, self.glass))
+        return float(np.linalg.norm(self._difference(hues)))
+
+    def off_plane(self, nuclei: np.ndarray, cells: np.ndarray) -> float:
+        """How much greyer the pale nuclei are than any mixture of the reference's two dyes.
+
+        Such mixtures span a plane of optical densities (Macenko et al. 2009), which holds all kinds of tissue
+        and weak staining too. Haze leaves it. So does the loss of pure haematoxylin, if the slide's is bluer.
+        """
+        white = (max(self.glass),) * 3  # The glass may itself be tinted by eosin.
+        densities = optical_density(cells[self.reference], white).reshape(3, -1)
+        measurable = (densities[0] > DEFAULTS.stain.min_stained) & (densities[0] < _FADING.max_density)
+        if not measurable.any():
+            return 0.0
+        hues = _hues(densities[:, measurable])
+        slopes = np.linalg.lstsq(hues[:2].T, hues[2], rcond=None)[0]
+        excess_blue = np.tensordot(np.append(-slopes, 1), _hues(optical_density(nuclei, white)), 1)
+        return float(self._difference(excess_blue))
+
+    def _difference(self, values: np.ndarray) -> np.ndarray:
+        return np.median(values[..., self.pale], axis=-1) - np.median(values[..., self.reference], axis=-1)
 
 
 def find_fading(cells: np.ndarray, nuclei: np.ndarray, glass: Colour) -> Correction | None:
     """Judge from the uint8 colours of each block's cells, and of its darkest nucleus."""
     densities = optical_density(nuclei, glass)
     stained = has_nuclei(envelope(densities[0]), _FADING.min_share)
-    # Red saturates in dark nuclei, and blue is hardly absorbed.
-    green = envelope(densities[1], _FADING.darkest)
-    usual = np.quantile(green[stained], DEFAULTS.normalisation.usual_quantile)
-    reference = stained & (green >= usual)
-    pale = stained & (green < _FADING.pale * usual)
+    red, green, blue = (envelope(channel, _FADING.darkest).clip(_FAINTEST) for channel in densities)
+    # Either may understate a loss: red saturates in dark nuclei, and green also holds their eosin.
+    remaining = np.minimum(
+        *(relative(channel, stained, _FADING.unfaded_quantile) for channel in (red, green))
+    )
+    usual = np.quantile(remaining[stained], DEFAULTS.normalisation.usual_quantile)
+    reference = stained & (remaining >= usual)
+    pale = stained & (remaining < _FADING.pale * usual)
     whole = densities[1] > _FADING.whole_nucleus * envelope(densities[1])
-    distance = _off_plane(nuclei[pale & whole], nuclei[reference & whole], cells[reference], glass)
-    # A small area may stray further by its nature, as a patch of muscle does.
-    if distance * np.sqrt(pale.sum() / stained.sum()) < _FADING.min_evidence:
+    compared = _Comparison(pale & whole, reference & whole, glass)
+    if not (compared.pale.any() and compared.reference.any()):
         return None
 
-    red, blue = (envelope(channel, _FADING.darkest) for channel in densities[::2])
+    # A small area may stray further by its nature, as a patch of muscle does.
+    weight = np.sqrt(pale.sum() / stained.sum())
+    is_off_plane = weight * compared.off_plane(nuclei, cells) > _FADING.min_off_plane
     # Haze makes the darkest nuclei grey and all alike.
-    greyness = _median_ratio(blue, red, pale) / _median_ratio(blue, red, reference)
-    variety = _median_ratio(green, envelope(densities[1], _FADING.dark), pale)
-    if greyness > _FADING.min_haziness * variety:
-        contrast = 1 - np.exp(-red)
-        return Correction(remove_haze, relative(contrast, stained, _FADING.clear_quantile).clip(max=1))
-    return Correction(restore_haematoxylin, relative(green, stained, _FADING.unfaded_quantile).clip(max=1))
+    greyness = np.median((blue / green)[pale]) / np.median((blue / green)[reference])
+    variety = np.median((green / envelope(densities[1], _FADING.dark).clip(_FAINTEST))[pale])
+    if is_off_plane and greyness / np.sqrt(variety) > _FADING.min_haziness:
+        contrast = relative(1 - np.exp(-red), stained, _FADING.clear_quantile)
+        return Correction(remove_haze, contrast.clip(max=1))
 
-
-def _off_plane(pale: np.ndarray, usual: np.ndarray, reference: np.ndarray, glass: Colour) -> float:
-    """How much greyer the `pale` colours are than the `usual`, off the plane that fits `reference`."""
-    # The glass may itself be tinted by eosin.
-    white = (max(glass),) * 3
-    pale, usual, reference = (
-        optical_density(part, white).reshape(3, -1) for part in (pale, usual, reference)
-    )
-    measurable = (reference[0] > DEFAULTS.stain.min_stained) & (reference[0] < _FADING.max_density)
-    if not (pale.size and usual.size and measurable.any()):
-        return 0.0
-    hues = _hues(reference[:, measurable])
-    slopes = np.linalg.lstsq(hues[:2].T, hues[2], rcond=None)[0]
-    normal = np.append(-slopes, 1)
-    return float(np.median(normal @ _hues(pale)) - np.median(normal @ _hues(usual)))
+    restaining = Correction(restore_haematoxylin, remaining.clip(max=1))
+    before = compared.hue_difference(nuclei)
+    after = compared.hue_difference(restaining.applied(nuclei, glass))
+    explains_hue = weight * before > _FADING.min_hue_difference and after < _FADING.max_unexplained * before
+    return restaining if is_off_plane or explains_hue else None
 
 
 def _hues(densities: np.ndarray) -> np.ndarray:
     """Each channel's share of the optical density."""
-    return densities / densities.sum(axis=0).clip(DEFAULTS.normalisation.min_haematoxylin)
-
-
-def _median_ratio(top: np.ndarray, bottom: np.ndarray, blocks: np.ndarray) -> float:
-    faintest = DEFAULTS.normalisation.min_haematoxylin
-    return float(np.median(top[blocks].clip(faintest) / bottom[blocks].clip(faintest)))
+    return densities / densities.sum(axis=0).clip(_FAINTEST)

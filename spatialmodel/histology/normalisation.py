@@ -36,7 +36,7 @@ def fit_normalisation(darkest: np.ndarray, typical: np.ndarray, tissue: np.ndarr
     corrections = []
     if fading := find_fading(cells, nuclei, glass):
         corrections.append(fading)
-        nuclei = fading.restore(nuclei, fading.remaining, glass)
+        nuclei = fading.applied(nuclei, glass)
     staining = _staining(nuclei, glass)
     stained = has_nuclei(staining, _NORMALISATION.min_share)
     remaining = relative(staining, stained, _NORMALISATION.usual_quantile)

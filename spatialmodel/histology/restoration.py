@@ -21,6 +21,10 @@ class Correction(NamedTuple):
     #: That share in each block of the slide.
     remaining: np.ndarray
 
+    def applied(self, blocks: np.ndarray, glass: Colour) -> np.ndarray:
+        """Restore one colour for each block."""
+        return self.restore(blocks, self.remaining, glass)
+
 
 def restore_both_dyes(colours: np.ndarray, remaining: np.ndarray, glass: Colour) -> np.ndarray:
     """Weak staining lowers all optical density by a factor."""
