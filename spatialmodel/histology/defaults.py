@@ -183,15 +183,15 @@ class FadingDefaults:
     pale: float = 0.75
     #: A block with less than this share of its surroundings' density holds only the edge of a nucleus.
     whole_nucleus: float = 0.8
-    #: Haematoxylin is lost if restoring it leaves this share of the pale nuclei's difference in hue at most.
+    #: Haematoxylin is lost if restoring it leaves this share of the pale nuclei's excess of pink at most.
     max_unexplained: float = 0.6
-    #: That difference, times the root of their share of the tissue, must be this large.
-    min_hue_difference: float = 0.02
+    #: That excess, times the root of their share of the tissue, must be this large.
+    min_pinkness: float = 0.018
     #: The dyes' plane is fitted to cells under this density in red. Denser ones saturate.
     max_density: float = 2.5
     #: The pale nuclei's distance from that plane, times the root of their share of the tissue. It was at most
     #: 0.006 where both dyes or neither had faded, and at least 0.016 under haze.
-    min_off_plane: float = 0.008
+    min_off_plane: float = 0.0085
     #: The darkest nuclei's greyness over the root of their variety. Without haze it was at most 1.06.
     min_haziness: float = 1.08
     #: The blocks at this quantile of darkness are taken to be free of haze, and to have all their dye.

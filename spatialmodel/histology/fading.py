@@ -23,9 +23,10 @@ class _Comparison(NamedTuple):
     reference: np.ndarray
     glass: Colour
 
-    def hue_difference(self, nuclei: np.ndarray) -> float:
-        hues = _hues(optical_density(nuclei, self.glass))
-        return float(np.linalg.norm(self._difference(hues)))
+    def pinkness(self, nuclei: np.ndarray) -> float:
+        """How much further the pale nuclei's hue lies from haematoxylin's, towards eosin's."""
+        red, green, _ = _hues(optical_density(nuclei, self.glass))
+        return self._difference(green - red)
 
     def off_plane(self, nuclei: np.ndarray, cells: np.ndarray) -> float:
         """How much greyer the pale nuclei are than any mixture of the reference's two dyes.
@@ -41,10 +42,10 @@ class _Comparison(NamedTuple):
         hues = _hues(densities[:, measurable])
         slopes = np.linalg.lstsq(hues[:2].T, hues[2], rcond=None)[0]
         excess_blue = np.tensordot(np.append(-slopes, 1), _hues(optical_density(nuclei, white)), 1)
-        return float(self._difference(excess_blue))
+        return self._difference(excess_blue)
 
-    def _difference(self, values: np.ndarray) -> np.ndarray:
-        return np.median(values[..., self.pale], axis=-1) - np.median(values[..., self.reference], axis=-1)
+    def _difference(self, values: np.ndarray) -> float:
+        return float(np.median(values[self.pale]) - np.median(values[self.reference]))
 
 
 def find_fading(cells: np.ndarray, nuclei: np.ndarray, glass: Colour) -> Correction | None:
@@ -75,9 +76,9 @@ def find_fading(cells: np.ndarray, nuclei: np.ndarray, glass: Colour) -> Correct
         return Correction(remove_haze, contrast.clip(max=1))
 
     restaining = Correction(restore_haematoxylin, remaining.clip(max=1))
-    before = compared.hue_difference(nuclei)
-    after = compared.hue_difference(restaining.applied(nuclei, glass))
-    explains_hue = weight * before > _FADING.min_hue_difference and after < _FADING.max_unexplained * before
+    before = compared.pinkness(nuclei)
+    after = abs(compared.pinkness(restaining.applied(nuclei, glass)))
+    explains_hue = weight * before > _FADING.min_pinkness and after < _FADING.max_unexplained * before
     return restaining if is_off_plane or explains_hue else None
 
 
