@@ -25,9 +25,9 @@ DYES = {"haematoxylin": (0.65, 0.70, 0.29), "eosin": (0.07, 0.99, 0.11)}
 FADINGS = [
     *(("both dyes", left) for left in (0.8, 0.6, 0.4)),
     ("gradually", 0.5),
-    ("haematoxylin", 0.6),
+    *(("haematoxylin", left) for left in (0.8, 0.6)),
     ("eosin", 0.5),
-    *(("haze", left) for left in (0.8, 0.6)),
+    *(("haze", left) for left in (0.9, 0.8, 0.6)),
 ]
 STRONG_FADINGS = [("both dyes", 0.6), ("haematoxylin", 0.6), ("haze", 0.6)]
 #: In µm per pixel.
@@ -121,7 +121,10 @@ def whole():
 
 def other_stains():
     """Other laboratories and organs."""
-    report_changes(enumerate(repeated(tile.image) for tile in tiles(SETS["MoNuSeg"])), STRONG_FADINGS)
+    report_changes(
+        enumerate(repeated(tile.image) for tile in tiles(SETS["MoNuSeg"])),
+        [*STRONG_FADINGS, ("haematoxylin", 0.8)],
+    )
 
 
 def carbon():

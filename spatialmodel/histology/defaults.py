@@ -171,7 +171,7 @@ class NormalisationDefaults:
 
 @dataclass(frozen=True)
 class FadingDefaults:
-    """Haze, and the loss of haematoxylin alone. Chosen on three HER2 scans and three MoNuSeg images."""
+    """Haze, and the loss of haematoxylin alone. Chosen on HER2 scans and three MoNuSeg images."""
 
     #: The very darkest nuclei in 480 µm depend little on the kind of tissue.
     darkest: RankFilter = RankFilter(15, 2)
@@ -179,21 +179,22 @@ class FadingDefaults:
     dark: RankFilter = RankFilter(15, 20)
     #: Blocks with less than this share of the best density in red have no nuclei.
     min_share: float = 0.15
-    #: A block is pale below this share of the usual density.
-    pale: float = 0.75
     #: A block with less than this share of its surroundings' density holds only the edge of a nucleus.
     whole_nucleus: float = 0.8
-    #: Haematoxylin is lost if restoring it leaves this share of the pale nuclei's excess of pink at most.
-    max_unexplained: float = 0.6
-    #: That excess, times the root of their share of the tissue, must be this large.
-    min_pinkness: float = 0.018
-    #: The dyes' plane is fitted to cells under this density in red. Denser ones saturate.
+    #: Blocks under this share of the usual density are tested for lying off the plane of the two dyes.
+    pale: float = 0.75
+    #: That plane is fitted to cells under this density in red. Denser ones saturate.
     max_density: float = 2.5
-    #: The pale nuclei's distance from that plane, times the root of their share of the tissue. It was at most
-    #: 0.006 where both dyes or neither had faded, and at least 0.016 under haze.
+    #: The distance from it that shows lost haematoxylin. Pale tissue and weak staining gave up to 0.006.
     min_off_plane: float = 0.0085
-    #: The darkest nuclei's greyness over the root of their variety. Without haze it was at most 1.06.
+    #: Less shows haze, if the darkest nuclei's greyness over the root of their variety is this high.
+    min_off_plane_haze: float = 0.005
     min_haziness: float = 1.08
+    #: Blocks under this share of the usual density are tested for being pinker.
+    slightly_pale: float = 0.86
+    #: They lost haematoxylin if they are this much pinker, and restoring it leaves this share at most.
+    min_pinkness: float = 0.018
+    max_unexplained: float = 0.6
     #: The blocks at this quantile of darkness are taken to be free of haze, and to have all their dye.
     clear_quantile: float = 0.99
     unfaded_quantile: float = 0.9

@@ -17,10 +17,13 @@ _FAINTEST = DEFAULTS.normalisation.min_haematoxylin
 
 
 class _Comparison(NamedTuple):
-    """Two sets of blocks whose nuclei are compared."""
+    """The pale part of a slide beside its best-stained part. All fields but `glass` mark blocks."""
 
     pale: np.ndarray
     reference: np.ndarray
+    stained: np.ndarray
+    #: Those that hold more than the edge of a nucleus, which has another hue.
+    whole: np.ndarray
     glass: Colour
 
     def pinkness(self, nuclei: np.ndarray) -> float:
@@ -45,7 +48,13 @@ class _Comparison(NamedTuple):
         return self._difference(excess_blue)
 
     def _difference(self, values: np.ndarray) -> float:
-        return float(np.median(values[self.pale]) - np.median(values[self.reference]))
+        pale = values[self.pale & self.whole]
+        reference = values[self.reference & self.whole]
+        if not (len(pale) and len(reference)):
+            return 0.0
+        # A small area may stray further by its nature, as a patch of muscle does.
+        weight = np.sqrt(self.pale.sum() / self.stained.sum())
+        return float(weight * (np.median(pale) - np.median(reference)))
 
 
 def find_fading(cells: np.ndarray, nuclei: np.ndarray, glass: Colour) -> Correction | None:
@@ -61,25 +70,23 @@ def find_fading(cells: np.ndarray, nuclei: np.ndarray, glass: Colour) -> Correct
     reference = stained & (remaining >= usual)
     pale = stained & (remaining < _FADING.pale * usual)
     whole = densities[1] > _FADING.whole_nucleus * envelope(densities[1])
-    compared = _Comparison(pale & whole, reference & whole, glass)
-    if not (compared.pale.any() and compared.reference.any()):
-        return None
+    compared = _Comparison(pale, reference, stained, whole, glass)
 
-    # A small area may stray further by its nature, as a patch of muscle does.
-    weight = np.sqrt(pale.sum() / stained.sum())
-    is_off_plane = weight * compared.off_plane(nuclei, cells) > _FADING.min_off_plane
-    # Haze makes the darkest nuclei grey and all alike.
-    greyness = np.median((blue / green)[pale]) / np.median((blue / green)[reference])
-    variety = np.median((green / envelope(densities[1], _FADING.dark).clip(_FAINTEST))[pale])
-    if is_off_plane and greyness / np.sqrt(variety) > _FADING.min_haziness:
-        contrast = relative(1 - np.exp(-red), stained, _FADING.clear_quantile)
-        return Correction(remove_haze, contrast.clip(max=1))
+    off_plane = compared.off_plane(nuclei, cells)
+    if off_plane > _FADING.min_off_plane_haze:
+        # Haze makes the darkest nuclei grey and all alike.
+        greyness = np.median((blue / green)[pale]) / np.median((blue / green)[reference])
+        variety = np.median((green / envelope(densities[1], _FADING.dark).clip(_FAINTEST))[pale])
+        if greyness / np.sqrt(variety) > _FADING.min_haziness:
+            contrast = relative(1 - np.exp(-red), stained, _FADING.clear_quantile)
+            return Correction(remove_haze, contrast.clip(max=1))
 
     restaining = Correction(restore_haematoxylin, remaining.clip(max=1))
+    compared = compared._replace(pale=stained & (remaining < _FADING.slightly_pale * usual))
     before = compared.pinkness(nuclei)
-    after = abs(compared.pinkness(restaining.applied(nuclei, glass)))
-    explains_hue = weight * before > _FADING.min_pinkness and after < _FADING.max_unexplained * before
-    return restaining if is_off_plane or explains_hue else None
+    after = compared.pinkness(restaining.applied(nuclei, glass))
+    explains_hue = before > _FADING.min_pinkness and abs(after) < _FADING.max_unexplained * before
+    return restaining if off_plane > _FADING.min_off_plane or explains_hue else None
 
 
 def _hues(densities: np.ndarray) -> np.ndarray:
