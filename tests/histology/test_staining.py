@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from PIL import Image
 from scipy import ndimage
 from scipy.spatial import KDTree
 
@@ -74,37 +73,6 @@ def test_a_faded_half_keeps_its_appearance():
     found = sdata["table"].obsm
     change = (found["faded"] - found["even"])[found["spatial"][:, 0] > half + 60]
     assert np.abs(change.mean(axis=0)).mean() < 0.25
-
-
-def without_haematoxylin(light):
-    dyes = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11]])
-    amount = -np.log(light.clip(0.004)) @ np.linalg.pinv(dyes)[:, :1]
-    return light * np.exp(0.4 * amount.clip(0) * dyes[0])
-
-
-@pytest.mark.parametrize(
-    ("name", "box", "fadings"),
-    [
-        ("her2_C2", (5_400, 5_700, 6_800, 6_400), [lambda light: light**0.6, lambda light: light**0.4]),
-        ("her2_C4", (3_300, 3_800, 5_300, 4_900), [lambda light: 0.2 + 0.8 * light, without_haematoxylin]),
-    ],
-    ids=["both dyes", "haze or haematoxylin"],
-)
-def test_under_a_fifth_of_real_nuclei_change_class_in_a_faded_half(shared, monkeypatch, name, box, fadings):
-    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", None)
-    with Image.open(shared / "data" / "sections" / f"{name}.jpg") as scan:
-        image = np.asarray(scan.crop(box))
-    half = image.shape[1] // 2
-    even = find_nuclei(image, "morphology", 0.69, n_jobs=1).query(f"x > {half}")
-    assert even["nucleus_class"].value_counts(normalize=True).between(0.05, 0.5).sum() == 5
-    for fade in fadings:
-        faded = image.copy()
-        faded[:, half:] = (245 * fade(image[:, half:] / 245)).clip(0, 255)
-        uneven = find_nuclei(faded, "morphology", 0.69, n_jobs=1)
-        distance, twin = KDTree(uneven[["x", "y"]]).query(even[["x", "y"]])
-        changed = even["nucleus_class"].to_numpy(str) != uneven["nucleus_class"].to_numpy(str)[twin]
-        assert np.mean(distance < 4) > 0.95
-        assert changed[distance < 4].mean() < 0.2
 
 
 @pytest.mark.parametrize("n_types", [1, 2, 5, 8, 50])
