@@ -29,6 +29,7 @@ from .io.nuclei import read_nuclei as read_nuclei
 from .io.reader import Reader as Reader
 from .io.reading import read as read
 from .io.stores.writing import write as write
+from .models.domains import Criterion as Criterion
 from .models.domains import Emission as Emission
 from .models.domains import LabelPrior as LabelPrior
 from .models.modules import Kernel as Kernel

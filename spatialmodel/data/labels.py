@@ -37,11 +37,12 @@ def text_labels(values: pd.Series) -> pd.Categorical:
     return labels.remove_categories(labels.categories[labels.categories.astype(str).str.strip() == ""])
 
 
+def label_text(label: object) -> str:
+    """A label as text. Missing values turn a column of whole numbers into floats, which this undoes."""
+    return str(int(label) if isinstance(label, float) and label.is_integer() else label)
+
+
 def _as_text(labels: pd.Categorical) -> pd.Categorical:
-    # Missing values turn a column of whole numbers into floats.
-    text = [
-        str(int(name) if isinstance(name, float) and name.is_integer() else name)
-        for name in labels.categories
-    ]
+    text = [label_text(name) for name in labels.categories]
     merged, names = pd.factorize(np.array(text, object))
     return pd.Categorical.from_codes(np.r_[merged, -1][labels.codes], pd.Index(names, dtype=object))

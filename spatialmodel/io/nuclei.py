@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.errors import InputError, listing
+from ..data.labels import label_text
 from .files import PathLike, is_json, read_json, reading
 from .nuclei_json import nuclei_in_json, without_outlines
 from .text.delimited import TextTable, read_table
@@ -89,9 +90,7 @@ def nuclei_and_unit(
 def as_classes(values: Any) -> pd.Categorical:
     """Turn any labels into sorted text categories, with a name for the missing ones."""
     codes, labels = pd.factorize(pd.Series(values))
-    names = [
-        str(int(label) if isinstance(label, float) and label.is_integer() else label) for label in labels
-    ]
+    names = [label_text(label) for label in labels]
     named = pd.Categorical([name or UNCLASSIFIED for name in [*names, ""]])
     return named[codes].remove_unused_categories()
 

@@ -47,6 +47,10 @@ class Image(DataProfile):
     def extract(
         self, tissue: Tissue, runtime: Runtime, learnt: xr.Dataset | None = None
     ) -> View[Composition]:
+        return view_of(self.read(tissue), runtime, learnt)
+
+    def read(self, tissue: Tissue) -> Composition:
+        """The table's own classes, whatever those of a fit are."""
         if not isinstance(self.key, str):
             raise InputError(
                 f"The composition is named by an obsm key or an obs column, not a {type(self.key).__name__}."
@@ -54,9 +58,14 @@ class Image(DataProfile):
         found = _counted(tissue, self.key) if self.key in tissue.table.obsm else _cell_types(tissue, self.key)
         if not found.counts.any():
             raise InputError(f"The composition {self.key!r} is empty: no location has a nucleus or a type.")
-        if learnt is not None:
-            found = _aligned(found, tuple(map(str, learnt["nucleus_class"].to_numpy())), runtime)
-        return View(found, xr.Dataset(coords={"nucleus_class": np.array(found.classes, dtype=object)}))
+        return found
+
+
+def view_of(found: Composition, runtime: Runtime, learnt: xr.Dataset | None) -> View[Composition]:
+    """The composition with a record of its classes, which in a transfer are the fit's."""
+    if learnt is not None:
+        found = _aligned(found, tuple(map(str, learnt["nucleus_class"].to_numpy())), runtime)
+    return View(found, xr.Dataset(coords={"nucleus_class": np.array(found.classes, dtype=object)}))
 
 
 def class_names(table: Any, key: str) -> tuple[str, ...]:

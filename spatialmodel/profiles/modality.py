@@ -1,5 +1,6 @@
 """Any further measurement of each location, such as proteins or the appearance of the image."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -8,12 +9,14 @@ import pandas as pd
 import scipy.sparse as sp
 import xarray as xr
 
-from ..core.errors import InputError, listing
+from ..core.errors import InputError, listing, require_choice
 from ..core.interfaces import DataProfile, View
 from ..core.runtime import Runtime
 from ..data.tissue import Tissue
 
 MAX_COLUMNS = 4_096
+#: The mean of fewer columns is their signal rather than the location's library size, so it stays.
+_FEWEST_CENTRED = 5
 
 
 @dataclass(frozen=True)
@@ -27,10 +30,29 @@ class Modality(DataProfile):
     ----------
     key
         The entry of `obsm`.
+    adds_domains
+        Whether a region that stands out in this alone may become a domain. If not, it only moves borders,
+        as suits an image, in which glass, folds and edges stand out. By default, all may but what
+        `sm.pp.appearance` wrote.
     """
 
     name: ClassVar[str] = "modality"
     key: str = "appearance"
+    adds_domains: bool | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.key, str):
+            raise InputError(f"A modality is named by an obsm key, not a {type(self.key).__name__}.")
+        require_choice("adds_domains", self.adds_domains, (None, True, False))
+
+    def may_add_domains(self, tissue: Tissue) -> bool:
+        """`adds_domains`, or else its default for this table."""
+        if self.adds_domains is not None:
+            return self.adds_domains
+        record = tissue.table.uns.get(self.key)
+        is_image = isinstance(record, Mapping) and "encoder" in record
+        # Joining tables drops the record in `uns`, and leaves only the usual key to go by.
+        return not (is_image or self.key == Modality.key)
 
     def extract(
         self, tissue: Tissue, runtime: Runtime, learnt: xr.Dataset | None = None
@@ -92,6 +114,5 @@ def numbers_in(tissue: Tissue, key: str, most: int) -> np.ndarray:
 
 
 def _log_ratios(counts: np.ndarray) -> np.ndarray:
-    """The mean of a few columns is their signal rather than the location's depth, so it stays."""
     logs = np.log1p(np.maximum(counts, 0))
-    return logs - logs.mean(axis=1, keepdims=True) if counts.shape[1] >= 5 else logs
+    return logs - logs.mean(axis=1, keepdims=True) if counts.shape[1] >= _FEWEST_CENTRED else logs

@@ -70,6 +70,22 @@ def summing(groups: np.ndarray, mean: bool = False) -> sp.csr_array:
     return sp.csr_array((weights.astype(np.float32), (groups, np.arange(len(groups)))))
 
 
+def within_groups(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Each row less its group's mean."""
+    means = (summing(groups, mean=True) @ values)[groups]
+    return np.subtract(values, means, out=means)
+
+
+def crosstab(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The number of locations with each pair of codes."""
+    return (summing(first) @ summing(second).T).toarray()
+
+
+def thinned(values: np.ndarray, most: int) -> np.ndarray:
+    """At most `most` rows, at equal steps."""
+    return values[:: -(-len(values) // most)]
+
+
 def merged_layout(layout: Layout, graph: sp.csr_array, groups: np.ndarray) -> Layout:
     """One location at the centre of each group, joined where any of their members are."""
     total = summing(groups)

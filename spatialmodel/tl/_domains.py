@@ -13,15 +13,16 @@ from ..core.fit import Fit
 from ..core.interfaces import Inference, Model
 from ..core.registry import resolve
 from ..core.runtime import Runtime, Seed
-from ..data.labels import MAX_LEVELS, read_labels
+from ..data.labels import MAX_LEVELS, label_text, read_labels
 from ..data.tissue import Tissue
 from ..inference.relabel import adjusted_rand
-from ..models.domains import Emission, LabelPrior, MRFMixture
+from ..models.domains import Criterion, Defaults, Emission, LabelPrior, MRFMixture
 from ..models.domains.edits import as_labelled, renamed
 from ..models.domains.splitting import with_parts
 from ..models.domains.tree import with_present_names
 from ..models.markers.origin import LabelOrigin
 from ..profiles.geospatial import Geospatial
+from ..profiles.modality import Modality
 from ..results import slots
 from ..results.inheritance import inherited
 from ..results.inputs import snapshot
@@ -30,7 +31,7 @@ from ..results.inputs import snapshot
 def domains(
     data: Any,
     n_domains: int | str | Sequence[int] = "auto",
-    preset: str | None = None,
+    preset: Defaults | str | None = None,
     composition: str | None = "auto",
     use_rep: str | None = None,
     image_weight: float | None = None,
@@ -43,9 +44,10 @@ def domains(
     restrict_to: tuple[str, Sequence[str]] | None = None,
     known: str | None = None,
     init: str | None = None,
-    modalities: Sequence[str] = (),
+    modalities: Sequence[Modality | str | Mapping[str, Any]] = (),
     graph_key: str | None = None,
     emission: Emission | str | Mapping[str, Any] | None = None,
+    criterion: Criterion | str | Mapping[str, Any] = "slope_heuristic",
     covariance: str | None = None,
     n_components: int | None = None,
     pooling: float | None = None,
@@ -71,7 +73,7 @@ def domains(
     n_domains
         The number of domains, a list of candidates, or `"auto"`.
     preset
-        `"iimpact"` for the published setting.
+        `"iimpact"` for the published setting, or a `sm.models.domains.Defaults` with constants of your own.
     composition
         An `obsm` key of nuclei counts, an `obs` column of cell types, None, or `"auto"` for
         `obsm["composition"]` if it is there.
@@ -99,10 +101,13 @@ def domains(
         An `obs` column of labels to start from, which also name the domains.
     modalities
         `obsm` keys of further measurements, such as proteins or `"appearance"`. Each one's weight is learnt.
+        A `sm.profiles.Modality` in place of a key can say whether it may add domains.
     graph_key
         An `obsp` key of the neighbour graph to use.
     emission
-        An `Emission`: another likelihood than the normal one.
+        An `Emission`: another likelihood than the normal one, of the embedding or of raw counts.
+    criterion
+        A `Criterion`, the rule that chooses the number of domains: `"slope_heuristic"` or a plugin's.
     covariance
         `"shared"` (the default), `"diagonal"` (the preset's) or `"full"`.
     n_components
@@ -125,7 +130,7 @@ def domains(
     `obs["domain"]`
         The labels `"1"`, `"2"`, ... from the largest domain down; missing for empty locations.
     `obs["domain_confidence"]`, `obsm["domain_probability"]`
-        The probability of that label, and of each. They cover the doubt about the partition itself.
+        The probability of that label, and of each. They cover the uncertainty of the partition too.
     `obs["domain_zone_probability"]`, `obs["domain_zone"]`, `obs["domain_zone_id"]`
         The highest probability within the chosen partition, whether it is under 0.9, and which connected
         area of such locations this is.
@@ -160,6 +165,7 @@ def domains(
         min_island=min_island,
         scale=scale,
         emission=emission,
+        criterion=criterion,
         modalities=modalities,
         batch_key=batch_key,
         graph_key=graph_key,
@@ -189,10 +195,7 @@ def divide(tissue: Tissue, restrict_to: Any, run: Callable[[Tissue], Fit], key_a
     is_fitted = column in slots.stored_keys(table) and slots.kind_of(table, column) == "domains"
     tissue = inherited(tissue, [column])
     labels = read_labels(tissue, column, MAX_LEVELS)
-    chosen = [
-        str(int(name) if isinstance(name, float) and name.is_integer() else name)
-        for name in np.atleast_1d(np.array(chosen, object))
-    ]
+    chosen = [label_text(name) for name in np.atleast_1d(np.array(chosen, object))]
     missing = [name for name in chosen if name not in labels.categories]
     if missing or not chosen:
         raise InputError(

@@ -2,6 +2,8 @@
 
 import spatialmodel as sm
 
+from .count_emission import Multinomial
+from .criterion import MostStable
 from .emission import StudentT
 from .encoder import StainAmounts
 from .engine import UntilConverged
@@ -17,6 +19,8 @@ __all__ = [
     "DirectionalPotts",
     "Hotspots",
     "Loom",
+    "MostStable",
+    "Multinomial",
     "OneSided",
     "RationalQuadratic",
     "SignatureScore",
@@ -33,6 +37,8 @@ def spatialmodel_components() -> list[type]:
         DirectionalPotts,
         Hotspots,
         Loom,
+        MostStable,
+        Multinomial,
         OneSided,
         RationalQuadratic,
         SignatureScore,

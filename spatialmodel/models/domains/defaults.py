@@ -1,13 +1,20 @@
-"""The domain model's constants. docs/benchmarks/domains.md says how they were chosen and checked."""
+"""The domain model's constants. docs/benchmarks/domains.md says how they were chosen and checked.
+
+Guards against rounding, block sizes and the priors of components such as `Normal` stay in the code.
+"""
 
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from ...core.errors import InputError, require_choice, require_integer
+from ...profiles.molecular import MolecularDefaults
+from .sampler.conjugate import COVARIANCES
+
 
 class Scale(NamedTuple):
-    """How the mixture looks at tissue at one scale.
+    """The mixture's settings at one spatial scale.
 
     At the finest, what varies within a domain is each location's counting noise, which is alike in all
     directions and says nothing of the neighbours. At coarse ones it is the mix of cells, which has
@@ -29,8 +36,6 @@ class Scale(NamedTuple):
         return float(np.sqrt(locations_averaged(self.steps)))
 
 
-#: At this scale a location still outweighs its neighbours, so that a line of single cells survives.
-FINE_STEPS = 0.5
 #: Each step of diffusion in a plane adds about this many locations to a weighted mean.
 _LOCATIONS_PER_STEP = 5.4
 
@@ -80,8 +85,199 @@ class Familiarity(NamedTuple):
 
 
 @dataclass(frozen=True)
+class EmbeddingDefaults:
+    """How many components the model sees, and whether they are spatial."""
+
+    #: The spatial axes are chosen from this many principal components more than are kept, or than that
+    #: many when the number of domains is open.
+    spare_components: int = 15
+    components_for_auto: int = 50
+    #: A user's embedding need not have its signal first, so up to this many of its columns are read.
+    most_given_components: int = 2_048
+    #: A covariance for each domain is poorly known in more dimensions than this.
+    full_covariance_components: int = 10
+    #: A covariance needs about this many sites for each component.
+    sites_per_component: int = 5
+    #: Many domains give a flat spectrum, where a few give a steep one. If the first component left out has
+    #: this share of the third's covariance between neighbours, all with that share are kept.
+    flat_spectrum: float = 0.1
+    faintest_component: float = 0.02
+    #: That takes a section with this many sites for each. On smaller ones, noise looks smooth as well.
+    sites_per_further_component: int = 60
+    #: In so few dimensions, a score's length is much of what tells domains apart, and is not scaled.
+    few_components: int = 5
+    #: Without genes to halve, the other fits keep these shares of the components, if those are not few.
+    replicate_shares: tuple[float, ...] = (0.75, 0.5)
+    #: The components that are kept of a further modality.
+    modality_components: int = 10
+
+    #: Data are spatial if some blend of up to this many components is so many times smoother than any is in
+    #: that many permutations of the sites.
+    most_tested: int = 100
+    smoother_than_chance: float = 1.5
+    n_permutations: int = 3
+    #: Or if the pooled Moran's I has this z-score. A few genes that were smooth by chance can add several.
+    spatial_z: float = 8
+
+
+@dataclass(frozen=True)
+class WeightDefaults:
+    """How much the composition and further modalities count beside the expression."""
+
+    #: Until the number of domains is known, weights are judged with this many, in that many fits each.
+    pilot_domains: int = 6
+    n_fits: int = 4
+    #: Beyond `modality_cost`, a modality may leave this further share of the expression unexplained,
+    tolerance: float = 0.01
+    #: or this much if it adds a well-separated domain.
+    cost_of_a_domain: float = 0.1
+    #: A full covariance would undo any rescaling, so a modality of low weight also counts as noisy: by up
+    #: to this share of the expression's variance.
+    modality_noise: float = 0.25
+    #: The composition begins to count where its Moran's I has this z-score.
+    composition_z: float = 3
+    #: A transfer uses it if this share of the nuclei have classes that the fit knows. Without the others,
+    #: the shares of the rest would not be the fit's.
+    known_nuclei: float = 0.8
+    #: The variance of the nuclei's density, in those of a mean component.
+    density_variance: float = 3
+    #: The density is used if its root typically differs by this share from the section's mean, and under
+    #: that share of the sites lie outside the image.
+    least_density_change: float = 0.02
+    most_unimaged: float = 0.05
+
+
+@dataclass(frozen=True)
+class SearchDefaults:
+    """How the partition is found that the chains start from."""
+
+    #: Inverse temperatures of successive sweeps, which explore and then freeze: after a merge, and at last.
+    quick_annealing: tuple[float, ...] = (1, 1, 2, 30)
+    annealing: tuple[float, ...] = (1,) * 10 + (1.5, 2, 3, 5, 30, 30)
+    #: A fit starts from this many clusters for each domain, and that many more.
+    groups_per_domain: int = 2
+    spare_groups: int = 2
+    #: The most domains that are split on trial.
+    n_splits: int = 4
+    #: The number of starts when no other fits vote.
+    n_starts: int = 6
+    #: At this scale a location still outweighs its neighbours, so that a line of single cells survives.
+    fine_steps: float = 0.5
+    #: Domains are counted at this scale, unless it would already blur them. A composition alone is fitted
+    #: at it, and shares are pooled by it for k-means.
+    usual_steps: float = 1
+    #: The fits take these ways of scaling scores to length 1 in turn. Each scale is tried with so many.
+    unit_lengths: tuple[str, ...] = ("softly", "never", "before", "after")
+    fits_per_scale: int = 3
+    #: Sites are merged for the search only in groups of at least this many, and only as far as leaves that
+    #: share of `sample_size`.
+    smallest_group: float = 2
+    least_sample_share: float = 0.25
+    #: These further steps make up for the label prior, which then joins sites where it joined groups.
+    steps_after_grouping: float = 0.5
+    #: Sites outside the sample go to the nearest domain, with this added to the variances within domains.
+    ridge: float = 1e-3
+    #: Up to this share of the sample is added around the user's labels.
+    marked_share: float = 0.25
+    #: Those labels only name a partition that recovers this share of each of their classes, on average. A
+    #: later partition must do better by that much.
+    least_recall: float = 0.75
+    better_recall: float = 0.02
+    #: The consensus is refined from this many of the most central fits, in that many rounds.
+    consensus_starts: int = 3
+    consensus_rounds: int = 10
+    #: Each domain's votes are kept at up to this many typical points, one for that many sites.
+    n_prototypes: int = 16
+    sites_per_prototype: int = 10
+
+
+@dataclass(frozen=True)
+class SeparationDefaults:
+    """When domains are well separated, and when they are slices of a gradient."""
+
+    #: They are looked for among this many clusters for each domain, and that many more.
+    groups_per_domain: int = 3
+    spare_groups: int = 6
+    #: Clusters are seeded after each of these steps of pooling. None shows thin domains, and more small ones.
+    seeding_steps: tuple[float, ...] = (0, 2, 4)
+    #: A group of this many sites counts as having twice its variance: a few odd sites are easily set apart.
+    small_group: int = 40
+    #: K compact domains of n sites have this many times √(K / n) of the edges on their borders.
+    compact_borders: float = 2.5
+    #: A gradient has this share of its neighbours' covariance in its few directions,
+    gradient_share: float = 0.75
+    #: no other direction has this share of its Moran's I,
+    other_autocorrelation: float = 0.5
+    #: and one step across a border covers less than this share of the two sides' difference.
+    sharp_border: float = 0.7
+
+
+@dataclass(frozen=True)
+class SelectionDefaults:
+    """How numbers of domains are compared."""
+
+    #: The number of independent searches, each of which merges down to one domain.
+    n_searches: int = 8
+    #: They start from this many clusters, far more than most sections have domains, and from that many more
+    #: for each further component, as long as each has so many sites.
+    first_groups: int = 24
+    groups_per_component: int = 2
+    sites_per_group: int = 10
+    #: They start from at least this many for each domain that is asked for, or well separated.
+    groups_per_domain: float = 1.5
+    #: Domains past this share of the clusters are taken to be surplus.
+    surplus_from: float = 2 / 3
+    #: `least_gain` is asked of this domain, more of earlier ones and less of later ones.
+    typical_domains: int = 6
+    #: A well-separated domain gains this, even where it is too small for the sums to show it.
+    separated_reward: float = 1e-3
+    #: A domain is one batch's own if this share of it lies there.
+    one_batch: float = 0.9
+    #: A shared one is worth more: what domains explain with the other batches' means has this weight. Those
+    #: means are shrunk towards the whole tissue's by that many sites.
+    held_out_weight: float = 0.25
+    shrinkage_sites: float = 10
+    #: A gradient may have this many directions. It is judged after that many steps of pooling, without which
+    #: borders would follow the noise and look sharp.
+    gradient_directions: int = 2
+    gradient_steps: float = 2
+
+
+@dataclass(frozen=True)
+class SamplerDefaults:
+    """How the chains run."""
+
+    #: A chain starts with this share of the labels swapped, so that chains differ.
+    swapped_share: float = 0.1
+    #: From this many sites the parameters hardly move, and chains take that many sweeps of warm-up and draws.
+    large_tissue: int = 30_000
+    short_chains: tuple[int, int] = (30, 70)
+    #: A scale's strength is shared among at least this many neighbours.
+    fewest_neighbours: float = 3
+
+
+@dataclass(frozen=True)
+class SummaryDefaults:
+    """The statuses of domains, and their tree."""
+
+    #: A domain follows a cause that accounts for this share of what sets it apart.
+    follows: float = 0.5
+    #: It belongs to a section, batch or field that holds this share of it, and under that of the tissue.
+    belongs: float = 0.95
+    largest_group: float = 0.8
+    #: The tree is grown on values that are pooled by at most this many steps.
+    tree_steps: float = 1
+    #: It has a split for each domain, but at least this many. A leaf needs that many sites to be split.
+    fewest_splits: int = 4
+    smallest_split: int = 10
+    #: A split is the best of this many runs of k-means, on up to that many sites.
+    split_starts: int = 3
+    split_sample: int = 4_000
+
+
+@dataclass(frozen=True)
 class Defaults:
-    """What the model does where the user set nothing. A preset is another instance."""
+    """What the model does where the user set nothing. An instance can be passed as `preset`."""
 
     #: How genes are chosen and weighted; see `Molecular`. No weighting was best on every platform.
     genes: Literal["spatial", "variable"] = "spatial"
@@ -118,7 +314,7 @@ class Defaults:
     sample_size: int = 16_000
     patch_size: int = 100
 
-    #: The sixth domain must explain this share of the neighbours' covariance, and later ones less. Each must
+    #: For `SlopeHeuristic`, a typical domain must explain this share of the neighbours' covariance. Each must
     #: also explain this many times what a surplus one does.
     least_gain: float = 0.03
     surplus_factor: float = 4
@@ -142,6 +338,33 @@ class Defaults:
     grid_image_weight: float | None = None
     #: Whether the priors, which then depend on units, and the composition's update are the paper's.
     paper_priors: bool = False
+
+    #: How genes are chosen, principal components learnt and batches told apart.
+    molecular: MolecularDefaults = field(default_factory=MolecularDefaults)
+    #: How many components the model sees, and whether they are spatial.
+    embedding: EmbeddingDefaults = EmbeddingDefaults()
+    #: How much the composition and further modalities count.
+    weights: WeightDefaults = WeightDefaults()
+    #: How the partition is found that the chains start from.
+    search: SearchDefaults = SearchDefaults()
+    #: When domains are well separated, and when they are slices of a gradient.
+    separation: SeparationDefaults = SeparationDefaults()
+    #: How numbers of domains are compared.
+    selection: SelectionDefaults = SelectionDefaults()
+    #: How the chains run.
+    sampler: SamplerDefaults = SamplerDefaults()
+    #: The statuses of domains, and their tree.
+    summary: SummaryDefaults = SummaryDefaults()
+
+    def __post_init__(self) -> None:
+        require_choice("covariance", self.covariance, COVARIANCES)
+        for name in ("n_components", "sample_size", "patch_size"):
+            require_integer(name, getattr(self, name), 1)
+        require_integer("n_replicates", self.n_replicates, 0)
+        require_integer("selection.n_searches", self.selection.n_searches, 2)
+        steps = [scale.steps for scale in self.scales if isinstance(scale, Scale)]
+        if not steps or len(steps) < len(self.scales) or steps != sorted(set(steps)):
+            raise InputError(f"scales must be one Scale or more, with ascending steps, not {self.scales!r}.")
 
     def scale(self, steps: float) -> Scale:
         """The scale with any number of steps, between or beyond those that are compared."""

@@ -1,9 +1,9 @@
-"""What a domain emits: the likelihood of a location's embedding, given its label."""
+"""What a domain emits: the likelihood of a location's expression, given its label."""
 
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -14,16 +14,20 @@ from .sampler.conjugate import COVARIANCES, Parameters, normal_part
 
 
 class Emission(Component):
-    """A likelihood p(y | z, θ) of the embedding. These two methods serve the search, engines and transfer."""
+    """A likelihood p(y | z, θ) of the expression. Its two methods serve the search, engines and transfer."""
 
     kind: ClassVar[str] = "emission"
-    #: Each parameter's dimensions. That of the labels is called `domain`.
+    #: Each parameter's dimensions. That of the labels is called `domain`, and that of the columns of
+    #: `values` `component`, or `gene` for counts. A transfer drops the entries of columns that a table lacks.
     dims: ClassVar[Mapping[str, tuple[str, ...]]]
+    #: Whether `values` are raw counts instead of the embedding. They are never averaged over neighbours, but
+    #: at a coarse scale their log likelihood is.
+    reads_counts: ClassVar[bool] = False
 
     @abstractmethod
     def draw(
         self,
-        values: np.ndarray,
+        values: Any,
         labels: np.ndarray,
         n_domains: int,
         weight: float,
@@ -35,7 +39,8 @@ class Emission(Component):
         Parameters
         ----------
         values
-            Locations × components, centred, with a mean variance near 1.
+            Locations × components, centred, with a mean variance near 1. With `reads_counts`, a
+            `scipy.sparse.csr_array` of locations × the embedding's genes, in which a row may be all zeros.
         labels
             From 0 to below `n_domains`. A domain may have one location, and in a transfer none.
         weight
@@ -45,8 +50,16 @@ class Emission(Component):
         """
 
     @abstractmethod
-    def log_likelihood(self, values: np.ndarray, parameters: Parameters) -> np.ndarray:
+    def log_likelihood(self, values: Any, parameters: Parameters) -> np.ndarray:
         """Locations × domains, not raised to any power. A term that no parameter changes may be left out."""
+
+
+def with_dims(
+    parameters: Parameters, dims: Mapping[str, tuple[str, ...]]
+) -> dict[str, tuple[tuple[str, ...], np.ndarray]]:
+    """Pair the parameters that `dims` names with their dimensions. A shared one lacks `domain`."""
+    named = {name: value for name, value in parameters.items() if name in dims}
+    return {name: (dims[name][len(dims[name]) - np.ndim(value) :], value) for name, value in named.items()}
 
 
 @dataclass(frozen=True)

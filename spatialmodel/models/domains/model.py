@@ -1,7 +1,7 @@
 """Spatial domains as a mixture under a Markov random field."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -12,6 +12,7 @@ from ...core.errors import InputError, listing, require_choice, require_integer
 from ...core.fit import Fit
 from ...core.interfaces import DataProfile, Inference, Model
 from ...core.limits import MAX_DOMAINS
+from ...core.presets import resolve_preset
 from ...core.registry import resolve
 from ...core.runtime import Runtime
 from ...inference.gibbs import CHAIN_LENGTH, Chains, Record
@@ -19,23 +20,22 @@ from ...profiles.geospatial import Geospatial
 from ...profiles.image import Image
 from ...profiles.modality import Modality
 from ...profiles.molecular import Molecular
+from .criteria import Criterion
 from .defaults import PRESETS, Defaults, steps_of_width
-from .emissions import Emission, Normal
+from .emissions import Emission, Normal, with_dims
 from .priors import LabelPrior
 from .problem import MODALITY, Inputs, Problem
-from .profiles import GivenLabels, ImageIfPresent, Technical
+from .profiles import BordersOnly, GivenLabels, ImageIfPresent, Technical
 from .sampler.conjugate import COVARIANCES
 from .sampler.field import State
 from .sampler.mixture import Mixture
 from .start import Options, find_start
-from .storage import learnt_of_genes
+from .storage import learnt_of_genes, on_genes
 from .summary import summarize
 from .transfer import pose_transfer
 
 _COMPOSITION_DIMS = {"shares": ("domain", "cell_type"), "composition": ("domain", "cell_type")}
 _MOST_POOLING = 100_000
-#: A covariance for each domain is poorly known in more dimensions than this.
-_FULL_COMPONENTS = 10
 #: A power of the conditionals at which a draw is their mode.
 _FROZEN = 1_000
 
@@ -51,7 +51,7 @@ class MRFMixture(Model):
     n_domains: int | str | Sequence[int] = "auto"
     prior: LabelPrior | str | Mapping[str, Any] = "potts"
     _: KW_ONLY
-    preset: str | None = None
+    preset: Defaults | str | None = None
     composition: str | None = "auto"
     use_rep: str | None = None
     image_weight: float | None = None
@@ -63,7 +63,8 @@ class MRFMixture(Model):
     min_island: int = 0
     scale: float | None = None
     emission: Emission | str | Mapping[str, Any] | None = None
-    modalities: Sequence[str] = ()
+    criterion: Criterion | str | Mapping[str, Any] = "slope_heuristic"
+    modalities: Sequence[Modality | str | Mapping[str, Any]] = ()
     batch_key: str | None = None
     graph_key: str | None = None
     known: str | None = None
@@ -73,13 +74,15 @@ class MRFMixture(Model):
         object.__setattr__(self, "prior", resolve(self.prior, LabelPrior))
         if self.emission is not None:
             object.__setattr__(self, "emission", resolve(self.emission, Emission))
-        modalities = [self.modalities] if isinstance(self.modalities, str) else self.modalities or ()
-        object.__setattr__(self, "modalities", tuple(dict.fromkeys(modalities)))
+        object.__setattr__(self, "criterion", resolve(self.criterion, Criterion))
+        object.__setattr__(self, "modalities", _distinct_modalities(self.modalities))
         if not (isinstance(self.n_domains, str) and self.n_domains == "auto"):
             listed = isinstance(self.n_domains, list | tuple | range | np.ndarray) and len(self.n_domains) > 0
             for k in self.n_domains if listed else [self.n_domains]:  # type: ignore[union-attr]
                 require_integer("n_domains, unless it is 'auto',", k, 1, MAX_DOMAINS)
-        require_choice("preset", self.preset, PRESETS)
+        defaults = self.defaults
+        if isinstance(self.preset, Mapping):  # As a fit recorded it.
+            object.__setattr__(self, "preset", defaults)
         require_choice("covariance", self.covariance, (None, *COVARIANCES))
         require_choice("expression", self.expression, (True, False))
         require_integer("min_island", self.min_island, 0)
@@ -94,22 +97,37 @@ class MRFMixture(Model):
                 raise InputError(f"Give {first} or {second}, not both.")
         if not self.expression and self.image_weight == 0 and not self.modalities:
             raise InputError("With expression=False and image_weight=0, nothing is left to fit.")
+        if self._reads_counts and (self.use_rep is not None or self.modalities or not self.expression):
+            raise InputError(
+                f"{type(self.emission).__name__} reads raw counts, so it cannot be used with use_rep, "
+                "modalities or expression=False."
+            )
 
     @property
     def defaults(self) -> Defaults:
         """The constants of the preset, or of the default."""
-        return PRESETS[self.preset]
+        return resolve_preset(self.preset, PRESETS)
+
+    @property
+    def _reads_counts(self) -> bool:
+        return isinstance(self.emission, Emission) and self.emission.reads_counts
+
+    @property
+    def _modalities(self) -> tuple[Modality, ...]:
+        return tuple(map(_as_modality, self.modalities))
 
     def profiles(self) -> Mapping[str, DataProfile]:
         profiles: dict[str, DataProfile] = {"geospatial": Geospatial(self.graph_key)}
         if self.composition is not None:
             automatic = isinstance(self.composition, str) and self.composition == "auto"
-            profiles["image"] = ImageIfPresent() if automatic else Image(self.composition)
+            if_present = ImageIfPresent(known_nuclei=self.defaults.weights.known_nuclei)
+            profiles["image"] = if_present if automatic else Image(self.composition)
         for role, column in (("known", self.known), ("init", self.init)):
             if column is not None:
                 profiles[role] = GivenLabels(column)
-        for index, key in enumerate(self.modalities):
-            profiles[f"{MODALITY}{index}"] = Modality(key)
+        for index, modality in enumerate(self._modalities):
+            profiles[f"{MODALITY}{index}"] = modality
+        profiles["borders_only"] = BordersOnly(self._modalities)
         if self.expression:
             profiles["molecular"] = self._molecular()
         profiles["technical"] = Technical(read_counts=self.expression and self.use_rep is None)
@@ -118,10 +136,12 @@ class MRFMixture(Model):
     def _molecular(self) -> Molecular:
         defaults = self.defaults
         width = self.n_components or defaults.n_components
-        if defaults.spatial_axes:
-            # The axes are chosen from more components. A user's embedding need not have its signal first.
-            most = 50 if isinstance(self.n_domains, str) else int(np.max(self.n_domains))
-            width = max(width, defaults.n_components, most) + 15 if self.use_rep is None else 2_048
+        if defaults.spatial_axes and self.use_rep is not None:
+            width = defaults.embedding.most_given_components
+        elif defaults.spatial_axes:
+            is_open = isinstance(self.n_domains, str)
+            most = defaults.embedding.components_for_auto if is_open else int(np.max(self.n_domains))
+            width = max(width, defaults.n_components, most) + defaults.embedding.spare_components
         return Molecular(
             self.use_rep,
             width,
@@ -129,6 +149,7 @@ class MRFMixture(Model):
             scalings=(defaults.scaling,),
             batch_key=self.batch_key,
             graph_key=self.graph_key,
+            defaults=defaults.molecular,
         )
 
     def prepare(self, views: Mapping[str, Any], runtime: Runtime) -> Inputs:
@@ -138,9 +159,9 @@ class MRFMixture(Model):
                 f"The domain model does not read the profile {listing(sorted(unread))}. Put its values in "
                 "obsm, and name that key in `modalities`."
             )
-        modalities = {key: views[f"{MODALITY}{index}"] for index, key in enumerate(self.modalities)}
+        modalities = {own.key: views[f"{MODALITY}{index}"] for index, own in enumerate(self._modalities)}
         present = {key: values for key, values in modalities.items() if values is not None}
-        return Inputs.of(views, present, self.grid)
+        return Inputs.of(views, present, self.grid, self._reads_counts)
 
     def search(self, inputs: Inputs, runtime: Runtime) -> Problem:
         """Compare whole fits, and pose the problem of the partition that is chosen."""
@@ -148,11 +169,17 @@ class MRFMixture(Model):
             raise InputError("image_weight needs a composition: run sm.pp.composition, or name one.")
         if self.batch_key is not None and not (self.expression and self.defaults.spatial_axes):
             runtime.note("batch_key had no effect: neither the preset nor expression=False corrects batches.")
-        width = self.n_components or (
-            _FULL_COMPONENTS if self.covariance == "full" and self.defaults.spatial_axes else None
-        )
-        options = Options(self._candidates(inputs), self._steps(inputs, runtime), width)
+        width = self.n_components
+        if width is None and self.covariance == "full" and self.defaults.spatial_axes:
+            width = self.defaults.embedding.full_covariance_components
+        criterion: Criterion = resolve(self.criterion, Criterion)
+        options = Options(self._candidates(inputs), criterion, self._steps(inputs, runtime), width)
         problem = find_start(inputs, self._mixture(inputs), options, runtime)
+        if self._reads_counts and problem.mixture.has_batches:
+            runtime.note(
+                "The sections have batch effects. The embedding was corrected, but not the raw counts that "
+                "the emission reads, so domains may follow batches."
+            )
         if problem.findings.attrs.get("stability", 1) < self.defaults.least_reproducibility / 2:
             runtime.note(
                 f"The {problem.start.n_domains} domains are unstable: fits to halves of the genes give quite "
@@ -187,9 +214,18 @@ class MRFMixture(Model):
             runtime.note(
                 f"The fit used {listing(absent)}, which this table lacks. It was labelled without that."
             )
-        problem = pose_transfer(inputs, self._mixture(inputs), fit, runtime)
+        problem = self._pose_transfer(inputs, fit, runtime)
         engine: Inference = fit.inference or resolve(fit.settings["inference"], Inference)
         return self.summarize(problem, engine.run(self, problem, runtime))
+
+    def _pose_transfer(self, inputs: Inputs, fit: Fit, runtime: Runtime) -> Problem:
+        if not self._reads_counts:
+            return pose_transfer(inputs, self._mixture(inputs), fit, runtime)
+        assert inputs.molecular is not None
+        assert inputs.molecular.columns is not None
+        shared = on_genes(fit, inputs.molecular.columns >= 0)
+        # The result keeps every gene's parameters, so that it can be transferred in turn.
+        return replace(pose_transfer(inputs, self._mixture(inputs), shared, runtime), learnt=fit["mixture"])
 
     def _mixture(self, inputs: Inputs) -> Mixture:
         defaults = self.defaults
@@ -201,7 +237,10 @@ class MRFMixture(Model):
         if inputs.image is not None and inputs.image.from_counts and self.expression and weight is None:
             weight = 0.0
         weight = weight if self.image_weight is None else self.image_weight
-        return Mixture(defaults, resolve(self.prior, LabelPrior), emission, defaults.scales[0], weight)
+        prior: LabelPrior = resolve(self.prior, LabelPrior)
+        return Mixture(
+            defaults, prior, emission, defaults.scales[0], weight, borders_only=inputs.borders_only
+        )
 
     def _candidates(self, inputs: Inputs) -> list[int] | None:
         candidates = (
@@ -245,17 +284,14 @@ class MRFMixture(Model):
         return state.labels, state.n_domains
 
     def record(self, problem: Problem, state: State) -> Record:
-        dims = {**problem.mixture.emission.dims, **_COMPOSITION_DIMS}
-        # A parameter that all domains share lacks their dimension.
-        record = {
-            name: (dims[name][len(dims[name]) - np.ndim(value) :], value)
-            for name, value in state.parameters.items()
-        }
+        named = with_dims(state.parameters, {**problem.mixture.emission.dims, **_COMPOSITION_DIMS})
+        record = {name: (dims, values) for name, (dims, values) in named.items() if "gene" not in dims}
         return {**record, "strength": ((), state.strength), "lp": ((), problem.field.log_density(state))}
 
     def chain_length(self, problem: Problem) -> tuple[int, int]:
         """On large tissue the parameters hardly move, and the draws only have to resolve each label."""
-        return CHAIN_LENGTH if len(problem.field) < 30_000 else (30, 70)
+        sampler = problem.mixture.defaults.sampler
+        return CHAIN_LENGTH if len(problem.field) < sampler.large_tissue else sampler.short_chains
 
     def start(self, problem: Problem) -> State:
         """The mode that the search chose, with its parameters."""
@@ -264,12 +300,12 @@ class MRFMixture(Model):
         return state
 
     def initialize(self, problem: Problem, rng: np.random.Generator) -> State:
-        """Start from that mode, with a tenth of the labels swapped so that chains differ."""
+        """Start from that mode, with some of the labels swapped so that chains differ."""
         mode = self.start(problem)
         if problem.fixed is not None:
             return mode
         labels = mode.labels.copy()
-        swapped = np.flatnonzero(rng.random(len(labels)) < 0.1)
+        swapped = np.flatnonzero(rng.random(len(labels)) < problem.mixture.defaults.sampler.swapped_share)
         labels[swapped] = rng.permutation(labels[swapped])
         state = problem.field.state(labels, mode.n_domains)
         # The first parameters are the mode's own: those of a small domain would be lost otherwise.
@@ -278,14 +314,14 @@ class MRFMixture(Model):
 
     def sweep(self, problem: Problem, state: State, rng: np.random.Generator) -> State:
         field = problem.field
-        _draw_labels(problem, state, rng, cold=1)
+        _draw_labels(problem, state, rng, power=1)
         field.draw_parameters(state, rng)
         if type(field.prior).update_strength is not LabelPrior.update_strength:
             state.strength = float(field.prior.update_strength(state.strength, field.contacts(state), rng))
         return state
 
     def maximize(self, problem: Problem, state: State) -> State:
-        _draw_labels(problem, state, np.random.default_rng(0), cold=_FROZEN)
+        _draw_labels(problem, state, np.random.default_rng(0), power=_FROZEN)
         problem.field.draw_parameters(state, None)
         return state
 
@@ -294,10 +330,23 @@ class MRFMixture(Model):
         return problem.field.conditionals(given)
 
 
-def _draw_labels(problem: Problem, state: State, rng: np.random.Generator, cold: float) -> None:
+def _draw_labels(problem: Problem, state: State, rng: np.random.Generator, power: float) -> None:
     """In a transfer the labels follow the source's parameters, and the draws describe the new section."""
     state.parameters |= problem.fixed or {}
-    problem.field.draw_labels(state, rng, cold, smallest=1 if problem.fixed is None else 0)
+    problem.field.draw_labels(state, rng, power, smallest=1 if problem.fixed is None else 0)
+
+
+def _as_modality(given: Modality | str | Mapping[str, Any]) -> Modality:
+    if isinstance(given, Mapping):
+        return resolve({"name": Modality.name, **given}, DataProfile)
+    return given if isinstance(given, Modality) else Modality(given)
+
+
+def _distinct_modalities(given: Any) -> tuple[Modality | str, ...]:
+    """One for each key. A bare key stays one, which is how a fit records it."""
+    listed = [given] if isinstance(given, Modality | str | Mapping) else given or ()
+    parsed = [item if isinstance(item, str) else _as_modality(item) for item in listed]
+    return tuple({_as_modality(item).key: item for item in parsed}.values())
 
 
 def _require_number(name: str, value: Any, low: float, high: float) -> None:

@@ -13,9 +13,12 @@ import scipy.sparse as sp
 from ...core.component import Component
 from ...core.errors import InputError
 
+#: One cell's class says little about a border, so each site borrows this many from its neighbours' shares.
+_BORROWED_NUCLEI = 10
+
 
 class Sites(NamedTuple):
-    """What a label prior may look at. The rows are in the sampler's order, and may be merged locations."""
+    """What a label prior or a criterion may read: locations, or groups of them, in the sampler's order."""
 
     #: Symmetric 0/1 adjacency with sorted indices.
     graph: sp.csr_array
@@ -92,9 +95,8 @@ class EdgeWeightedPotts(Potts):
         graph = sites.graph
         profile = sites.embedding
         if sites.composition.shape[1]:
-            # One cell's class says little about a border, so small counts borrow from the neighbours.
             around = graph @ sites.composition + 1 / sites.composition.shape[1]
-            counts = sites.composition + 10 * around / around.sum(axis=1, keepdims=True)
+            counts = sites.composition + _BORROWED_NUCLEI * around / around.sum(axis=1, keepdims=True)
             profile = np.sqrt(counts / counts.sum(axis=1, keepdims=True))
         distance = np.zeros(graph.nnz)
         for column in profile.T:

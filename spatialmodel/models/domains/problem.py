@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 import xarray as xr
 
 from ...core.errors import InputError
+from ...core.limits import require_memory
 from ...profiles.image import Composition
 from ...profiles.molecular import Embedding
 from ...spatial.layout import Layout
@@ -33,10 +35,16 @@ class Inputs:
     known: pd.Categorical | None
     init: pd.Categorical | None
     observations: Observations
+    #: The modalities that may move borders, but add no domain.
+    borders_only: frozenset[str]
 
     @classmethod
     def of(
-        cls, views: Mapping[str, Any], modalities: Mapping[str, np.ndarray], grid: float | None
+        cls,
+        views: Mapping[str, Any],
+        modalities: Mapping[str, np.ndarray],
+        grid: float | None,
+        read_counts: bool,
     ) -> "Inputs":
         layout = views["geospatial"]
         molecular = views.get("molecular")
@@ -44,19 +52,20 @@ class Inputs:
         if molecular is None and image is None and not modalities:
             raise InputError("Without expression, domains need a composition: name one with `composition`.")
         nothing = np.empty((len(layout.sections), 0), np.float32)
-        counts = nothing if image is None else image.counts
+        nuclei = nothing if image is None else image.counts
         if molecular is None:
-            fingerprint = counts @ np.arange(1, 1 + counts.shape[1]) ** 2
+            fingerprint = nuclei @ np.arange(1, 1 + nuclei.shape[1]) ** 2
             fingerprint = fingerprint + sum(values[:, 0] for values in modalities.values())
         else:
             fingerprint = molecular.fingerprint
         scores = nothing if molecular is None else molecular.values
-        observations = Observations.of(layout, fingerprint, scores, counts, dict(modalities))
+        technique = views["technical"]
+        counts = _counts(technique, views["molecular"]) if read_counts else None
+        observations = Observations.of(layout, fingerprint, scores, nuclei, dict(modalities), counts)
         if grid is not None:
             observations = observations.on_grid(grid)
-        return cls(
-            layout, views["technical"], molecular, image, views.get("known"), views.get("init"), observations
-        )
+        labels = views.get("known"), views.get("init")
+        return cls(layout, technique, molecular, image, *labels, observations, views["borders_only"])
 
     @property
     def batches(self) -> np.ndarray:
@@ -72,6 +81,18 @@ class Inputs:
     def pitch(self, grid: float | None) -> float:
         """The distance between neighbouring sites, in `technique.unit`."""
         return float(np.median(self.technique.length_factors * (grid or self.layout.pitch)))
+
+
+def _counts(technique: Technique, molecular: Embedding) -> sp.csr_array:
+    """The counts of the fit's genes, as far as this table has them."""
+    assert technique.counts is not None
+    assert molecular.columns is not None
+    columns = molecular.columns[molecular.columns >= 0]
+    if not len(columns):
+        raise InputError("This table has none of the genes whose counts the fit's emission reads.")
+    # Eight bytes for each entry, and a copy in the sampler's order.
+    require_memory(16.0 * technique.counts.margins.gene_detections[columns].sum(), "An emission of counts")
+    return technique.counts.select(genes=columns)
 
 
 @dataclass(frozen=True)

@@ -12,28 +12,42 @@ from ...core.interfaces import DataProfile, View
 from ...core.limits import MAX_DOMAINS
 from ...core.runtime import Runtime
 from ...data.counts import Counts
+from ...data.labels import label_text
 from ...data.tissue import Tissue
-from ...profiles.image import Image
+from ...profiles.image import Image, view_of
+from ...profiles.modality import Modality
 from ...spatial.units import length_factors
+from .defaults import WeightDefaults
 
 #: What a spreadsheet, or `astype(str)`, leaves where nothing was marked.
 _UNMARKED = ("", "nan", "<NA>")
-_KNOWN_NUCLEI = 0.8
 
 
+@dataclass(frozen=True)
 class ImageIfPresent(Image):
     """The composition, or None if the table has none, or in a transfer one of other classes."""
+
+    known_nuclei: float = WeightDefaults.known_nuclei
 
     def extract(self, tissue: Tissue, runtime: Runtime, learnt: xr.Dataset | None = None) -> View[Any]:
         if self.key not in tissue.table.obsm:
             return View(None)
+        own = self.read(tissue)
         if learnt is not None:
-            own = super().extract(tissue, runtime).value
             is_known = np.isin(own.classes, learnt["nucleus_class"].to_numpy())
-            # Without some of the nuclei, the shares of the rest would not be the fit's.
-            if own.counts[:, is_known].sum() < _KNOWN_NUCLEI * own.counts.sum():
+            if own.counts[:, is_known].sum() < self.known_nuclei * own.counts.sum():
                 return View(None)
-        return super().extract(tissue, runtime, learnt)
+        return view_of(own, runtime, learnt)
+
+
+@dataclass(frozen=True)
+class BordersOnly(DataProfile):
+    """The keys of the modalities that may move borders, but add no domain."""
+
+    modalities: tuple[Modality, ...]
+
+    def extract(self, tissue: Tissue, runtime: Runtime, learnt: xr.Dataset | None = None) -> View[Any]:
+        return View(frozenset(own.key for own in self.modalities if not own.may_add_domains(tissue)))
 
 
 @dataclass(frozen=True)
@@ -46,11 +60,7 @@ class GivenLabels(DataProfile):
         if learnt is not None:
             return View(None, learnt)
         given = tissue.labels(self.column).remove_unused_categories()
-        # A gap turns whole numbers into floats.
-        names = [
-            str(int(name) if isinstance(name, float) and name.is_integer() else name).strip()
-            for name in given.categories
-        ]
+        names = [label_text(name).strip() for name in given.categories]
         marked = [None if name in _UNMARKED else name for name in names]
         codes, distinct = pd.factorize(np.array(marked, dtype=object))
         if not 0 < len(distinct) <= MAX_DOMAINS:
@@ -66,8 +76,8 @@ class Technique(NamedTuple):
 
     #: Numbers for each location that a domain should not merely follow, by name.
     covariates: dict[str, np.ndarray]
-    #: The median total of counts. None if no counts were read.
-    depth: float | None
+    #: The median library size. None if no counts were read.
+    library_size: float | None
     #: Each location's field of view, if known.
     fields: np.ndarray | None
     #: What each section's lengths are multiplied by, and the unit that this gives.
@@ -80,7 +90,7 @@ class Technique(NamedTuple):
 
 @dataclass(frozen=True)
 class Technical(DataProfile):
-    """Depth, mitochondrial share, fields of view and the unit of length, as a `Technique`."""
+    """Library size, mitochondrial share, fields of view and the unit of length, as a `Technique`."""
 
     read_counts: bool = True
 
@@ -97,5 +107,5 @@ class Technical(DataProfile):
         columns = by_symbol[tissue.shared_genes[by_symbol]]
         genes = tissue.gene_labels[columns].copy(data=columns)
         factors, unit = length_factors(tissue)
-        depth = float(np.median(totals))
-        return View(Technique(covariates, depth, tissue.fields, factors, unit, tissue.counts, genes))
+        library_size = float(np.median(totals))
+        return View(Technique(covariates, library_size, tissue.fields, factors, unit, tissue.counts, genes))

@@ -1,39 +1,41 @@
 """Runs the search on a bounded sample, and carries its result over to every location."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import xarray as xr
 
 from ...core.limits import MAX_DOMAINS, require_memory
 from ...core.runtime import Runtime
-from ...profiles.molecular.principal import ENOUGH_COUNTS
+from ...profiles.molecular.principal import gene_subsets
 from ...spatial.moran import moran
-from ...spatial.patches import summing
-from .defaults import Defaults
-from .embedding.axes import Axes, shared_by_neighbours
+from ...spatial.patches import summing, thinned
+from .criteria import Criterion
+from .defaults import Defaults, EmbeddingDefaults, SearchDefaults
+from .embedding.axes import Axes, shared_by_neighbours, whitening
 from .embedding.composition import pearson_residuals
 from .embedding.observations import Observations
 from .embedding.projection import Projection, project_replicates
+from .emissions import with_dims
 from .kmeans import k_means, nearest_centre
 from .landmarks import find_landmarks
 from .problem import Inputs, Problem
 from .sampler.field import Field, State
 from .sampler.mixture import Mixture
 from .search.consensus import count_votes
-from .search.modes import guide, settle
-from .search.partition import Partition, Request, search
+from .search.modes import clustering_values, nearest_mode
+from .search.partition import Partition, Replicate, Request, search
 from .search.weights import Structured, weigh_within
 from .storage import record_embedding, votes_of_prototypes
-
-#: The number of typical points that stand for each domain's votes.
-_PROTOTYPES = 16
 
 
 class Options(NamedTuple):
     """The user's settings that the search reads."""
 
     candidates: list[int] | None
+    criterion: Criterion
     steps: float | None
     n_components: int | None
 
@@ -46,10 +48,10 @@ def find_start(inputs: Inputs, mixture: Mixture, options: Options, runtime: Runt
     require_memory(len(observations) * (32.0 * most + 1_000), f"Fitting {most} domains")
     group = _group_size(inputs, defaults, options.steps)
     grouped = observations.coarsened(group) if group > 1 else observations
-    sample = grouped.sample(defaults.sample_size, defaults.patch_size, inputs.marks)
+    sample = grouped.sample(defaults, inputs.marks)
 
     width = options.n_components or _n_components(sample, defaults, options.candidates)
-    structured = _structured(sample)
+    structured = _structured(sample, defaults.embedding)
     projection = Projection.learn(sample, inputs.batches, width, defaults)
     if inputs.molecular is not None and inputs.batches.any() and not projection.alignment.offsets.any():
         inputs = replace(inputs, molecular=inputs.molecular._replace(batches=None))
@@ -57,7 +59,7 @@ def find_start(inputs: Inputs, mixture: Mixture, options: Options, runtime: Runt
     mixture = replace(mixture, has_batches=bool(inputs.batches.any()))
     data = projection.apply(observations, inputs.batches)
     sample = data if sample is observations else projection.apply(sample, inputs.batches)
-    replicates = _replicates(inputs, sample, projection) if defaults.n_replicates else []
+    replicates = _replicates(inputs, sample, projection, defaults) if defaults.n_replicates else []
     known, init = (
         None if labels is None else sample.marks_by_site(labels) for labels in (inputs.known, inputs.init)
     )
@@ -70,6 +72,7 @@ def find_start(inputs: Inputs, mixture: Mixture, options: Options, runtime: Runt
         mixture,
         Request(
             options.candidates,
+            options.criterion,
             steps,
             structured,
             section_size,
@@ -82,8 +85,8 @@ def find_start(inputs: Inputs, mixture: Mixture, options: Options, runtime: Runt
 
     mixture = found.mixture
     if group > 1:
-        # Half a step more makes up for the label prior, which now reaches a site where it reached a group.
-        mixture = mixture.at(defaults.scale(options.steps or group * (mixture.scale.steps + 0.5)))
+        steps = options.steps or group * (mixture.scale.steps + defaults.search.steps_after_grouping)
+        mixture = mixture.at(defaults.scale(steps))
     sampled = _by_site(found.labels, sample, data)
     # Counts that were summed over groups are noisier than a location's own.
     mixture = weigh_within(data, mixture, sampled) if (sampled >= 0).all() else mixture
@@ -94,6 +97,8 @@ def find_start(inputs: Inputs, mixture: Mixture, options: Options, runtime: Runt
     start = _extend(field, sampled, found.n_domains, runtime.rng)
 
     learnt = record_embedding(projection, features)
+    if data.counts is not None:
+        learnt = learnt.merge(_gene_parameters(field, start, inputs))
     unfamiliar = None
     if defaults.spatial_axes and data.scores.shape[1]:
         landmarks, unfamiliar = find_landmarks(data, inputs, start.labels, mixture, runtime)
@@ -106,47 +111,62 @@ def find_start(inputs: Inputs, mixture: Mixture, options: Options, runtime: Runt
     return _with_votes(problem, found, sample, runtime) if found.replicates else problem
 
 
-def _structured(sample: Observations) -> Structured:
+def _gene_parameters(field: Field, mode: State, inputs: Inputs) -> xr.Dataset:
+    """The parameters that have an entry for each gene, at the mode. Chains would keep too many of them."""
+    assert field.emission is not None
+    assert inputs.molecular is not None
+    field.draw_parameters(mode, None)
+    named = with_dims(mode.parameters, field.emission.dims)
+    variables = {name: (dims, values) for name, (dims, values) in named.items() if "gene" in dims}
+    return xr.Dataset(variables, {"gene": inputs.molecular.genes})
+
+
+def _structured(sample: Observations, defaults: EmbeddingDefaults) -> Structured:
+    is_spatial = partial(shared_by_neighbours, graph=sample.graph, defaults=defaults)
     residuals = pearson_residuals(sample.composition, np.zeros(len(sample), np.intp))
-    modalities = {
-        name for name, values in sample.modalities.items() if shared_by_neighbours(values, sample.graph)
-    }
-    expression = shared_by_neighbours(sample.scores, sample.graph)
-    return Structured(expression, shared_by_neighbours(residuals, sample.graph), modalities)
+    modalities = {name for name, values in sample.modalities.items() if is_spatial(values)}
+    return Structured(is_spatial(sample.scores), is_spatial(residuals), modalities)
 
 
 def _group_size(inputs: Inputs, defaults: Defaults, steps: float | None) -> float:
     """How many sites the search merges: those too shallow alone, or far finer than the scale asked for."""
-    shallow = ENOUGH_COUNTS / (inputs.technique.depth or np.inf)
+    shallow = defaults.molecular.least_library_size / (inputs.technique.library_size or np.inf)
     coarse = (steps or 0) / defaults.scales[-1].steps if defaults.scales[-1].steps else 0
-    size = min(max(shallow, coarse), 4 * len(inputs.observations) / defaults.sample_size)
-    return size if size >= 2 else 1
+    largest = len(inputs.observations) / (defaults.search.least_sample_share * defaults.sample_size)
+    size = min(max(shallow, coarse), largest)
+    return size if size >= defaults.search.smallest_group else 1
 
 
 def _n_components(sample: Observations, defaults: Defaults, candidates: list[int] | None) -> int:
-    """K domains differ in up to K - 1 directions, and a covariance needs about five sites for each."""
+    """K domains differ in up to K - 1 directions, and a covariance needs several sites for each."""
     if not defaults.spatial_axes:
         return defaults.n_components
     wanted = max(defaults.n_components, max(candidates or [0]))
-    # On small sections, components of noise look smooth as well.
-    is_large = np.bincount(sample.layout.sections).max() > 60 * wanted
+    limits = defaults.embedding
+    is_large = np.bincount(sample.layout.sections).max() > limits.sites_per_further_component * wanted
     if candidates is None and is_large and sample.scores.shape[1] > wanted:
         scores = Axes.spatial(sample.scores, sample.graph, sample.layout.sections, MAX_DOMAINS).project(
             sample.scores
         )
         shared = moran(scores, sample.graph).covariance
-        # Many domains give a flat spectrum, where a few give a steep one.
-        if shared[wanted] > 0.1 * shared[2]:
-            wanted = int((shared > 0.02 * shared[2]).sum())
-    return max(2, min(wanted, len(sample) // 5))
+        if shared[wanted] > limits.flat_spectrum * shared[2]:
+            wanted = int((shared > limits.faintest_component * shared[2]).sum())
+    return max(2, min(wanted, len(sample) // limits.sites_per_component))
 
 
-def _replicates(inputs: Inputs, sample: Observations, projection: Projection) -> list[np.ndarray]:
+def _replicates(
+    inputs: Inputs, sample: Observations, projection: Projection, defaults: Defaults
+) -> list[Replicate]:
     if inputs.molecular is None:
         return []
     others = [] if inputs.molecular.replicates is None else inputs.molecular.replicates(sample.rows)
     by_site = [sample.mean_by_site(scores) for scores in others]
-    return project_replicates(by_site, sample, inputs.batches, projection.alignment.slopes)
+    slopes = projection.alignment.slopes
+    projected = project_replicates(by_site, sample, inputs.batches, slopes, defaults.embedding)
+    if sample.counts is None or not others:
+        return [Replicate(scores) for scores in projected]
+    subsets = gene_subsets(sample.counts.shape[1], defaults.molecular)
+    return [Replicate(scores, genes) for scores, (_, genes) in zip(projected, subsets, strict=True)]
 
 
 def _by_site(values: np.ndarray, sample: Observations, data: Observations) -> np.ndarray:
@@ -157,23 +177,23 @@ def _by_site(values: np.ndarray, sample: Observations, data: Observations) -> np
 
 
 def _extend(field: Field, sampled: np.ndarray, k: int, rng: np.random.Generator) -> State:
-    """Give the sites outside the sample the nearest domain, in Mahalanobis's distance, and settle."""
+    """Give the sites outside the sample the nearest domain, in Mahalanobis's distance, and anneal."""
     inside = sampled >= 0
     labels = sampled
     if not inside.all():
-        points = guide(field)
+        points = clustering_values(field)
         means = summing(sampled[inside], mean=True) @ points[inside]
-        residuals = (points[inside] - means[sampled[inside]]).astype(np.float64)
-        within = residuals.T @ residuals / len(residuals) + 1e-3 * np.eye(points.shape[1])
-        whiten = np.linalg.inv(np.linalg.cholesky(within)).T.astype(np.float32)
+        residuals = points[inside] - means[sampled[inside]]
+        whiten = whitening(residuals, field.defaults.search.ridge).astype(np.float32)
         labels = np.where(inside, sampled, nearest_centre(points @ whiten, means @ whiten))
     if field.known is not None:
         labels = np.where(field.known >= 0, field.known, labels)
-    return settle(field, labels, k, rng)
+    return nearest_mode(field, labels, k, rng)
 
 
 def _with_votes(problem: Problem, found: Partition, sample: Observations, runtime: Runtime) -> Problem:
     """Add the other fits' votes. Outside the sample, a site gets those of the sites that it resembles."""
+    defaults = problem.mixture.defaults
     votes = count_votes(found.labels, found.replicates, found.n_domains)
     origin = _by_site(np.arange(len(sample)), sample, problem.data)
     inside = np.flatnonzero(origin >= 0)
@@ -181,8 +201,8 @@ def _with_votes(problem: Problem, found: Partition, sample: Observations, runtim
     shares = votes.shares[origin]
     learnt = problem.learnt
     if points.shape[1]:
-        inside = inside[:: -(-len(inside) // problem.mixture.defaults.sample_size)]
-        groups = _prototypes(points[inside], found.labels[origin[inside]], runtime.rng)
+        inside = thinned(inside, defaults.sample_size)
+        groups = _prototypes(points[inside], found.labels[origin[inside]], defaults.search, runtime.rng)
         mean = summing(groups, mean=True)
         learnt = learnt.assign(
             prototypes=(("prototype", "component"), mean @ points[inside]),
@@ -200,13 +220,15 @@ def _with_votes(problem: Problem, found: Partition, sample: Observations, runtim
     return replace(problem, votes=shares, learnt=learnt, findings=findings)
 
 
-def _prototypes(points: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _prototypes(
+    points: np.ndarray, labels: np.ndarray, defaults: SearchDefaults, rng: np.random.Generator
+) -> np.ndarray:
     """Divide each domain into groups of sites that are alike."""
     groups = np.empty(len(labels), np.intp)
     used = 0
     for label in np.unique(labels):
         members = np.flatnonzero(labels == label)
-        count = int(np.clip(len(members) // 10, 1, _PROTOTYPES))
+        count = int(np.clip(len(members) // defaults.sites_per_prototype, 1, defaults.n_prototypes))
         groups[members] = used + k_means(points[members], count, rng)
         used += count
     return groups

@@ -3,38 +3,38 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from ...spatial.patches import summing
-from .embedding.axes import within_groups
+from ...spatial.patches import crosstab, summing, within_groups
+from .defaults import Defaults, SeparationDefaults, SummaryDefaults
 from .embedding.observations import Observations
 from .problem import Inputs
 from .search.separation import is_smooth_field
 
-#: A domain follows a cause that accounts for this share of what sets it apart.
-_MOST = 0.5
-#: It belongs to a section or a field that holds this share of it.
-_NEARLY_ALL = 0.95
 
-
-def judge_domains(labels: np.ndarray, k: int, data: Observations, inputs: Inputs) -> np.ndarray:
+def judge_domains(
+    labels: np.ndarray, k: int, data: Observations, inputs: Inputs, defaults: Defaults
+) -> np.ndarray:
     """For each domain, the first cause that accounts for it, or "ok". `labels` has one for each site."""
     present, labels = np.unique(labels, return_inverse=True)
+    limits = defaults.summary
     causes: dict[str, np.ndarray] = {}
     if len(present) > 1 and data.scores.shape[1]:
         for name, values in inputs.technique.covariates.items():
-            causes[f"follows {name}"] = _follows(data.mean_by_site(values), labels, data.scores)
+            causes[f"follows {name}"] = _follows(
+                data.mean_by_site(values), labels, data.scores, limits.follows
+            )
     if len(present) > 1 and inputs.technique.fields is not None:
         fields = data.labels_by_site(inputs.technique.fields)
-        causes["follows a field of view"] = _follows_fields(fields, labels, data)
-    causes["one section"] = _lies_in_one(data.layout.sections, labels)
-    causes["one batch"] = _lies_in_one(inputs.batches[data.layout.sections], labels)
+        causes["follows a field of view"] = _follows_fields(fields, labels, data, limits)
+    causes["one section"] = _lies_in_one(data.layout.sections, labels, limits)
+    causes["one batch"] = _lies_in_one(inputs.batches[data.layout.sections], labels, limits)
     if len(present) > 1 and data.scores.shape[1]:
-        causes["gradient"] = _slices_a_gradient(labels, data)
+        causes["gradient"] = _slices_a_gradient(labels, data, defaults.separation)
     status = np.full(k, "ok", dtype=object)
     status[present] = np.select(list(causes.values()), list(causes), "ok")
     return status
 
 
-def _slices_a_gradient(labels: np.ndarray, data: Observations) -> np.ndarray:
+def _slices_a_gradient(labels: np.ndarray, data: Observations, defaults: SeparationDefaults) -> np.ndarray:
     """Whether a domain and the one that it touches most are parts of one smooth change."""
     members = summing(labels)
     contacts = (members @ data.graph @ members.T).toarray()
@@ -43,11 +43,11 @@ def _slices_a_gradient(labels: np.ndarray, data: Observations) -> np.ndarray:
     for label in np.flatnonzero(contacts.any(axis=1)):
         rows = np.flatnonzero((labels == label) | (labels == contacts[label].argmax()))
         sides = (labels[rows] == label).astype(np.intp)
-        slices[label] = is_smooth_field(data.scores[rows], data.graph[rows][:, rows], sides, 1)
+        slices[label] = is_smooth_field(data.scores[rows], data.graph[rows][:, rows], sides, 1, defaults)
     return slices
 
 
-def _follows(covariate: np.ndarray, labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
+def _follows(covariate: np.ndarray, labels: np.ndarray, scores: np.ndarray, share: float) -> np.ndarray:
     """Whether the covariate's effect within domains accounts for what sets a domain apart."""
     mean = summing(labels, mean=True)
     means = mean @ scores
@@ -60,10 +60,12 @@ def _follows(covariate: np.ndarray, labels: np.ndarray, scores: np.ndarray) -> n
     left = means - means[alike] - np.outer(levels - levels[alike], slope)
     # Of two domains that differ in nothing else, the one with the unusual level is the artefact.
     unusual = np.abs(levels - np.median(covariate))
-    return ((left**2).sum(axis=1) < (1 - _MOST) * distance.min(axis=1)) & (unusual > unusual[alike])
+    return ((left**2).sum(axis=1) < (1 - share) * distance.min(axis=1)) & (unusual > unusual[alike])
 
 
-def _follows_fields(fields: np.ndarray, labels: np.ndarray, data: Observations) -> np.ndarray:
+def _follows_fields(
+    fields: np.ndarray, labels: np.ndarray, data: Observations, limits: SummaryDefaults
+) -> np.ndarray:
     """Whether a domain's borders run along the seams, or it is the whole of one field and nothing else."""
     source, target = data.graph.nonzero()
     crossing = labels[source] != labels[target]
@@ -71,13 +73,15 @@ def _follows_fields(fields: np.ndarray, labels: np.ndarray, data: Observations) 
     borders, seams = (
         np.bincount(labels[source], edges, labels.max() + 1) for edges in (crossing, crossing & on_seam)
     )
-    table = (summing(labels) @ summing(fields + 1).T).toarray()
-    fills = table.max(axis=1) > _MOST * table.sum(axis=0)[table.argmax(axis=1)]
-    return (seams > _MOST * borders) | (_lies_in_one(fields + 1, labels) & fills)
+    table = crosstab(labels, fields + 1)
+    fills = table.max(axis=1) > limits.follows * table.sum(axis=0)[table.argmax(axis=1)]
+    return (seams > limits.follows * borders) | (_lies_in_one(fields + 1, labels, limits) & fills)
 
 
-def _lies_in_one(groups: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def _lies_in_one(groups: np.ndarray, labels: np.ndarray, limits: SummaryDefaults) -> np.ndarray:
     """Whether nearly all of a domain lies in one group, while far from all the tissue does."""
-    table = (summing(labels) @ summing(groups).T).toarray()
+    table = crosstab(labels, groups)
     share_of_tissue = table.sum(axis=0)[table.argmax(axis=1)] / len(labels)
-    return (table.max(axis=1) >= _NEARLY_ALL * table.sum(axis=1)) & (share_of_tissue < 0.8)
+    return (table.max(axis=1) >= limits.belongs * table.sum(axis=1)) & (
+        share_of_tissue < limits.largest_group
+    )

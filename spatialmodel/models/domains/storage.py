@@ -1,5 +1,6 @@
 """The `mixture` group of a fit: what a transfer needs in order to see another section in the same way."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -56,6 +57,13 @@ def learnt_of_genes(fit: Fit) -> xr.Dataset | None:
     learnt = learnt.drop_dims(["group", "measured_gene"], errors="ignore")
     learnt["group_counts"] = fit["mixture"]["group_counts"]
     return learnt.assign_attrs(averaged=locations_averaged(max(chosen["pooling"], 1)))
+
+
+def on_genes(fit: Fit, is_kept: np.ndarray) -> Fit:
+    """The fit with its emission's parameters for some of its genes only."""
+    tree = fit.tree.copy()
+    tree["mixture"] = fit["mixture"].isel(gene=is_kept)
+    return replace(fit, tree=tree)
 
 
 def votes_of_prototypes(stored: xr.Dataset, points: np.ndarray) -> np.ndarray:

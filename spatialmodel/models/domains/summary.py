@@ -10,7 +10,7 @@ from ...inference.relabel import best_match, overlap
 from ...results.slots import categorical, graph_group
 from ...spatial.pooling import pool
 from .problem import Problem
-from .search.modes import guide
+from .search.modes import clustering_values
 from .status import judge_domains
 from .tree import grow_tree
 from .zones import CONFIDENT, at_borders, by_size, call_labels, merge_islands, number_zones
@@ -18,13 +18,14 @@ from .zones import CONFIDENT, at_borders, by_size, call_labels, merge_islands, n
 
 def summarize(problem: Problem, chains: Chains, min_island: int, grid: float | None) -> dict[str, xr.Dataset]:
     assert chains.probability is not None
+    defaults = problem.mixture.defaults
     k = problem.start.n_domains
     is_transfer = problem.fixed is not None
     # The chains' labels may have been swapped, and votes, names and parameters go by the start's.
     called = chains.probability.argmax(axis=1).astype(np.uint8)
     matched = np.arange(k) if is_transfer else best_match(overlap(problem.start.labels, called, k))
     within = chains.probability[:, matched]
-    probability = _with_doubt(within, problem)
+    probability = _with_votes(within, problem)
     labels = call_labels(probability, keep_all=not is_transfer)
     if min_island > 1 and grid is None:
         labels = merge_islands(labels, problem.data.graph, min_island)
@@ -44,18 +45,20 @@ def summarize(problem: Problem, chains: Chains, min_island: int, grid: float | N
     by_row = labels[problem.data.site]
     if min_island > 1 and grid is not None:
         by_row = merge_islands(by_row, problem.inputs.layout.graph, min_island)
-    is_published = problem.mixture.defaults.paper_priors
+    is_published = defaults.paper_priors
     unmixed = within.max(axis=1) if is_published else at_borders(within[:, order], labels, problem.data.graph)
     estimates = _by_location(problem, by_row, probability[:, order], unmixed, names)
     estimates = estimates.merge(_embedding(problem), join="exact", compat="equals")
     findings = problem.findings.drop_vars("domain", errors="ignore").isel(domain=order, missing_dims="ignore")
     estimates = estimates.assign({**chains.diagnostics.data_vars, **findings.data_vars})
-    estimates["status"] = "domain", judge_domains(labels, k, problem.data, problem.inputs)
+    estimates["status"] = "domain", judge_domains(labels, k, problem.data, problem.inputs, defaults)
     estimates["trace"] = ("chain", "draw"), chains.sample_stats["lp"].to_numpy()
     mixture = problem.learnt
     if not is_transfer:
-        points = pool(guide(problem.field), problem.data.graph, min(problem.mixture.scale.steps, 1))
-        estimates = estimates.assign(grow_tree(labels, names, points, problem.data.site).data_vars)
+        steps = min(problem.mixture.scale.steps, defaults.summary.tree_steps)
+        points = pool(clustering_values(problem.field), problem.data.graph, steps)
+        tree = grow_tree(labels, names, points, problem.data.site, defaults.summary)
+        estimates = estimates.assign(tree.data_vars)
         parameters = posterior[
             [name for name in [*problem.mixture.emission.dims, "shares"] if name in posterior]
         ]
@@ -72,8 +75,8 @@ def summarize(problem: Problem, chains: Chains, min_island: int, grid: float | N
     }
 
 
-def _with_doubt(within: np.ndarray, problem: Problem) -> np.ndarray:
-    """Widen the probabilities within one partition by the doubt about the partition itself.
+def _with_votes(within: np.ndarray, problem: Problem) -> np.ndarray:
+    """Widen the probabilities within one partition by the uncertainty of the partition itself.
 
     The fits that agree with a site's label pass on its probabilities. The others keep their votes.
     Where the tissue is no smoother than when shuffled, half of the probability is spread evenly.

@@ -7,14 +7,16 @@ import pandas as pd
 import xarray as xr
 
 from ...results.slots import as_categorical, categorical
-from ...spatial.patches import summing
+from ...spatial.patches import summing, thinned
+from .defaults import SummaryDefaults
 from .kmeans import k_means, nearest_centre
 
-_SAMPLE = 4_000
 _NODES = ["tree_left", "tree_right", "tree_parent"]
 
 
-def grow_tree(labels: np.ndarray, names: np.ndarray, points: np.ndarray, site: np.ndarray) -> xr.Dataset:
+def grow_tree(
+    labels: np.ndarray, names: np.ndarray, points: np.ndarray, site: np.ndarray, defaults: SummaryDefaults
+) -> xr.Dataset:
     """Split the domains into about twice as many leaves, and list the merges from those up to one group.
 
     A part of domain "2" is "2a" or "2b", and so on down; a union is named like "1+3".
@@ -28,8 +30,8 @@ def grow_tree(labels: np.ndarray, names: np.ndarray, points: np.ndarray, site: n
     members = {name: rows for name, rows in members.items() if len(rows)}
     above = _merges(members, points)
     below = []
-    halves = {name: _halve(rows, points) for name, rows in members.items()}
-    for _ in range(max(len(members), 4)):
+    halves = {name: _halve(rows, points, defaults) for name, rows in members.items()}
+    for _ in range(max(len(members), defaults.fewest_splits)):
         name = max(halves, key=lambda name: halves[name][0])
         cost, second = halves[name]
         if cost <= 0:
@@ -39,7 +41,7 @@ def grow_tree(labels: np.ndarray, names: np.ndarray, points: np.ndarray, site: n
         parts = _part_names(name, names)
         for part, own in zip(parts, (rows[~second], rows[second]), strict=True):
             members[part] = own
-            halves[part] = _halve(own, points)
+            halves[part] = _halve(own, points, defaults)
         below.append((*parts, name, cost))
     leaves = np.full(len(labels), -1)
     for code, rows in enumerate(members.values()):
@@ -100,14 +102,14 @@ def _ward(sizes: np.ndarray, means: np.ndarray) -> np.ndarray:
     return ((means[:, None] - means) ** 2).sum(axis=2) * np.outer(sizes, sizes) / np.add.outer(sizes, sizes)
 
 
-def _halve(rows: np.ndarray, points: np.ndarray) -> tuple[float, np.ndarray]:
+def _halve(rows: np.ndarray, points: np.ndarray, defaults: SummaryDefaults) -> tuple[float, np.ndarray]:
     """The gain from a group's best division in two, and which of its sites form the smaller half."""
-    if len(rows) < 10:
+    if len(rows) < defaults.smallest_split:
         return 0.0, np.zeros(len(rows), bool)
-    sample = points[rows[:: -(-len(rows) // _SAMPLE)]]
+    sample = points[thinned(rows, defaults.split_sample)]
     rng = np.random.default_rng(0)
     trials = []
-    for _ in range(3):
+    for _ in range(defaults.split_starts):
         halves = k_means(sample, 2, rng)
         means = summing(halves, mean=True) @ sample
         trials.append((float(_ward(np.bincount(halves), means)[0, 1]), means))

@@ -13,20 +13,8 @@ from scipy.spatial.distance import cdist
 
 from ...spatial.layout import Layout
 from ...spatial.patches import group_nearby, summing
+from .defaults import BatchDefaults
 
-#: Sections are compared in tiles of this many locations, each with its nearest few in expression.
-_TILE = 24
-_NEAREST = 3
-#: The share of the smaller section's tiles that must have a mutual neighbour in the other.
-_LEAST_OVERLAP = 0.1
-#: A batch moves most genes. Between two domains, the median gene's log2 ratio stays below this.
-_LEAST_BATCH_EFFECT = 0.08
-#: Past this, it is far more than biology.
-_SURE_BATCH_EFFECT = 0.5
-#: A section that varies less than this, over its squared distance from the others, is of one kind of tissue.
-_LEAST_VARIATION = 0.015
-#: That is, unless its Moran's I is above this.
-_SMOOTH = 0.05
 #: A few counts on both sides keep the ratios of rare genes near 1.
 _PSEUDOCOUNT = 3
 
@@ -40,7 +28,9 @@ class Batches(NamedTuple):
     centred_with: np.ndarray
 
 
-def join_batches(values: np.ndarray, layout: Layout, given: np.ndarray, totals: np.ndarray | None) -> Batches:
+def join_batches(
+    values: np.ndarray, layout: Layout, given: np.ndarray, totals: np.ndarray | None, defaults: BatchDefaults
+) -> Batches:
     """Join the batches that nothing technical sets apart.
 
     Parameters
@@ -54,14 +44,18 @@ def join_batches(values: np.ndarray, layout: Layout, given: np.ndarray, totals: 
     """
     if given.max() == 0:
         return Batches(given, given)
-    tiles = group_nearby(layout, np.arange(len(values)), _TILE)
+    tiles = group_nearby(layout, np.arange(len(values)), defaults.tile_size)
     batch = given[layout.sections]
-    alike = _overlapping(summing(tiles, mean=True) @ values, batch[np.unique(tiles, return_index=True)[1]])
-    change = np.full(alike.shape, np.inf) if totals is None else _median_change(totals)
-    joined = connected_components(sp.csr_array(alike | (change < _LEAST_BATCH_EFFECT)), directed=False)[1]
+    tile_batch = batch[np.unique(tiles, return_index=True)[1]]
+    alike = _overlapping(summing(tiles, mean=True) @ values, tile_batch, defaults)
+    change = np.full(alike.shape, np.inf) if totals is None else _median_change(totals, defaults)
+    alike |= change < defaults.least_batch_effect
+    joined = connected_components(sp.csr_array(alike), directed=False)[1]
     nearest = np.minimum(change, change.T).min(axis=1)
-    is_technical = np.bincount(joined, np.isfinite(nearest) & (nearest > _SURE_BATCH_EFFECT)) > 0
-    corrected_with, centred_with = _with_uniform_joined(values, layout.graph, joined[batch], is_technical)
+    is_technical = np.bincount(joined, np.isfinite(nearest) & (nearest > defaults.sure_batch_effect)) > 0
+    corrected_with, centred_with = _with_uniform_joined(
+        values, layout.graph, joined[batch], is_technical, defaults
+    )
     return Batches(corrected_with[joined][given], centred_with[joined][given])
 
 
@@ -74,23 +68,24 @@ def batch_effects(observed: np.ndarray, expected: np.ndarray, fitted: np.ndarray
     return ratios, float(np.sqrt(max((1.48 * np.median(np.abs(ratios))) ** 2 - sampling, 0)))
 
 
-def _overlapping(tiles: np.ndarray, batch: np.ndarray) -> np.ndarray:
+def _overlapping(tiles: np.ndarray, batch: np.ndarray, defaults: BatchDefaults) -> np.ndarray:
     """Batches × batches: whether tiles of the two are as alike as tiles within one."""
     from sklearn.neighbors import kneighbors_graph
 
-    nearest = sp.csr_array(kneighbors_graph(tiles, min(_NEAREST, len(tiles) - 1)))
+    nearest = sp.csr_array(kneighbors_graph(tiles, min(defaults.n_neighbours, len(tiles) - 1)))
     members = summing(batch)
     matched = members @ ((nearest * nearest.T) @ members.T > 0).astype(np.float32)
-    return matched.toarray() >= np.maximum(_LEAST_OVERLAP * np.bincount(batch)[:, None], 2)
+    needed = np.maximum(defaults.least_overlap * np.bincount(batch), defaults.fewest_mutual)
+    return matched.toarray() >= needed[:, None]
 
 
-def _median_change(totals: np.ndarray) -> np.ndarray:
+def _median_change(totals: np.ndarray, defaults: BatchDefaults) -> np.ndarray:
     """Batches × batches: the typical log2 ratio of a well-counted gene, less the part that is sampling."""
     change = np.full((len(totals),) * 2, np.inf)
     for first, second in zip(*np.triu_indices(len(totals), 1), strict=True):
         pair = totals[[first, second]]
-        pair = pair[:, pair.min(axis=0) >= 50]
-        if pair.shape[1] >= 20:
+        pair = pair[:, pair.min(axis=0) >= defaults.well_counted]
+        if pair.shape[1] >= defaults.fewest_genes:
             ratios = np.log2(pair[0] / pair[1])
             observed = np.median(np.abs(ratios - np.median(ratios)))
             sampling = np.median(np.sqrt((1 / pair).sum(axis=0)))
@@ -99,7 +94,11 @@ def _median_change(totals: np.ndarray) -> np.ndarray:
 
 
 def _with_uniform_joined(
-    values: np.ndarray, graph: sp.csr_array, batch: np.ndarray, is_technical: np.ndarray
+    values: np.ndarray,
+    graph: sp.csr_array,
+    batch: np.ndarray,
+    is_technical: np.ndarray,
+    defaults: BatchDefaults,
 ) -> Batches:
     """New codes for the batches. One of a single kind of tissue shares the correction of the nearest other.
 
@@ -111,7 +110,8 @@ def _with_uniform_joined(
     shared = np.einsum("ij,ij->i", centred, graph @ centred) / max(graph.nnz / len(values), 1)
     distance = cdist(means, means, "sqeuclidean")
     own = mean @ np.einsum("ij,ij->i", centred, centred)
-    is_varied = mean @ shared > np.minimum(_LEAST_VARIATION * distance.mean(axis=1), _SMOOTH * own)
+    least = np.minimum(defaults.least_variation * distance.mean(axis=1), defaults.least_autocorrelation * own)
+    is_varied = mean @ shared > least
     varied = np.flatnonzero(is_varied | is_technical)
     if not is_varied.any():
         return Batches(*np.zeros((2, len(means)), np.intp))

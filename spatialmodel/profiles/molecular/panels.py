@@ -9,14 +9,9 @@ from ...core.errors import InputError, listing
 from ...core.runtime import Runtime
 from ...data.genes import infer_measured
 from ...data.tissue import Tissue
+from .defaults import PanelDefaults
 from .projection import Projection, mean_log
 
-#: A transfer needs this many of the fit's genes, or half of them.
-_FEWEST_GENES = 10
-#: Where few of the genes that the fit used are left, its other genes make up this number.
-_ENOUGH_GENES = 500
-#: A gene's variance beyond Poisson's, over its squared mean, within one kind of tissue.
-_DISPERSION = 0.3
 _MEASURED = "measured_"
 
 
@@ -37,21 +32,25 @@ def from_stored(sums: xr.DataArray) -> xr.DataArray:
     return sums.rename({name: str(name).removeprefix(_MEASURED) for name in sums.coords})
 
 
-def on_shared_genes(tissue: Tissue, learnt: xr.Dataset) -> Tissue:
+def on_shared_genes(tissue: Tissue, learnt: xr.Dataset, defaults: PanelDefaults) -> Tissue:
     """The tissue without the genes that the fit's table lacked, so that a total means the same in both."""
     if "group_counts" not in learnt:
         return tissue
     fitted = from_stored(learnt["group_counts"])
-    columns, found = _locate(fitted["gene"], tissue, tissue.is_gene)
+    columns, found = locate(fitted["gene"], tissue, tissue.is_gene, defaults.fewest_genes)
     # A table that was cut from a joined one has zeros for the genes of other panels.
     totals = np.stack([fitted.sum("group")[found], tissue.counts.margins.gene_totals[columns[found]]])
     return tissue.only_genes(np.isin(np.arange(len(tissue.genes)), columns[found][infer_measured(totals)[1]]))
 
 
-def carry(learnt: xr.Dataset, tissue: Tissue, total: float, runtime: Runtime) -> Carried:
+def carry(
+    learnt: xr.Dataset, tissue: Tissue, total: float, defaults: PanelDefaults, runtime: Runtime
+) -> Carried:
     """`total` is a typical location's count of the genes that all of the tissue's sections measured."""
     has_groups = learnt.sizes.get("group", 0) > 1
-    columns, found = _locate(learnt["gene"], tissue, tissue.shared_genes, required=not has_groups)
+    columns, found = locate(
+        learnt["gene"], tissue, tissue.shared_genes, 0 if has_groups else defaults.fewest_genes
+    )
     loadings = learnt["loading"].to_numpy()
     if not found.all():
         covered = (loadings[0, found] ** 2).sum() / (loadings[0] ** 2).sum()
@@ -62,24 +61,25 @@ def carry(learnt: xr.Dataset, tissue: Tissue, total: float, runtime: Runtime) ->
     coverage = 1.0
     if "group_counts" in learnt:
         groups = from_stored(learnt["group_counts"])
-        located, is_shared = _locate(groups["gene"], tissue, tissue.shared_genes)
+        located, is_shared = locate(groups["gene"], tissue, tissue.shared_genes, defaults.fewest_genes)
         if has_groups and not is_shared.all():
-            return _kriged(learnt, groups, np.where(is_shared, located, -1), total)
+            return _kriged(learnt, groups, np.where(is_shared, located, -1), total, defaults)
         coverage -= float(groups[:, ~is_shared].sum() / groups.sum())
     if not found.all():
         # With no record of how genes vary together, the loadings stand in for it.
-        loadings = np.linalg.pinv(loadings[:, found], rtol=0.1).mT @ (loadings.mT @ loadings)
+        inverse = np.linalg.pinv(loadings[:, found], rtol=defaults.least_singular_value)
+        loadings = inverse.mT @ (loadings.mT @ loadings)
     shares = learnt["share"].to_numpy()[found] / coverage if "share" in learnt else None
     return Carried(Projection(columns[found], loadings, float(learnt["depth"]) * coverage, shares))
 
 
-def _locate(
-    genes: xr.DataArray, tissue: Tissue, measured: np.ndarray, required: bool = True
+def locate(
+    genes: xr.DataArray, tissue: Tissue, measured: np.ndarray, fewest: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each of the fit's genes' column, and whether it is there."""
     columns = tissue.locate_genes(genes)
     found = (columns >= 0) & measured[columns]
-    if required and found.sum() < min(_FEWEST_GENES, len(found) / 2):
+    if found.sum() < min(fewest, len(found) / 2):
         raise InputError(
             f"Only {found.sum():,} of the fit's {len(found):,} genes are in this table, too few to apply it. "
             f"It lacks {listing(genes.to_numpy()[~found])}."
@@ -87,7 +87,9 @@ def _locate(
     return columns, found
 
 
-def _kriged(learnt: xr.Dataset, groups: xr.DataArray, columns: np.ndarray, total: float) -> Carried:
+def _kriged(
+    learnt: xr.Dataset, groups: xr.DataArray, columns: np.ndarray, total: float, defaults: PanelDefaults
+) -> Carried:
     """Predict the missing genes' part of the scores from the others, by how they vary between the groups.
 
     `columns` has each measured gene's place in the table, or -1.
@@ -103,7 +105,7 @@ def _kriged(learnt: xr.Dataset, groups: xr.DataArray, columns: np.ndarray, total
     gene_totals = counts.sum(axis=0) * (columns >= 0)
     ranked = np.lexsort([-gene_totals, ~np.isin(np.arange(len(columns)), used)])
     ranked = ranked[gene_totals[ranked] > 0]
-    read = np.sort(ranked[: max(np.isin(ranked, used).sum(), _ENOUGH_GENES)])
+    read = np.sort(ranked[: max(np.isin(ranked, used).sum(), defaults.enough_genes)])
     weights = whole / whole.sum()
 
     def deviations(means: np.ndarray) -> np.ndarray:
@@ -116,7 +118,7 @@ def _kriged(learnt: xr.Dataset, groups: xr.DataArray, columns: np.ndarray, total
 
     shares = gene_totals[read] / shared.sum()
     averaged = learnt.attrs["averaged"]
-    noise = _noise(total * shares, depth / total, averaged)
+    noise = _noise(total * shares, depth / total, averaged, defaults.dispersion)
     left, lengths, right = np.linalg.svd(seen / noise, full_matrices=False)
     # The groups' own counting noise would make them seem told apart.
     floor = averaged * total / shared.sum() * (np.sqrt(len(counts)) + np.sqrt(len(read))) ** 2
@@ -127,7 +129,7 @@ def _kriged(learnt: xr.Dataset, groups: xr.DataArray, columns: np.ndarray, total
     return Carried(Projection(columns[read], completed, depth, shares), doubt)
 
 
-def _noise(means: np.ndarray, factor: float, averaged: float) -> np.ndarray:
+def _noise(means: np.ndarray, factor: float, averaged: float, dispersion: float) -> np.ndarray:
     """The standard deviation of a normalised gene's mean over so many locations of one kind."""
     slope = (mean_log(1.1 * means, factor) - mean_log(means, factor)) / (0.1 * means)
-    return np.sqrt((means + _DISPERSION * means**2) / averaged) * slope
+    return np.sqrt((means + dispersion * means**2) / averaged) * slope

@@ -11,22 +11,21 @@ from ...core.runtime import together
 from ...data.counts import Counts
 from ...spatial.layout import Layout
 from ...spatial.moran import moran
-from ...spatial.patches import canonical_order, group_nearby, merged_layout, sample_patches, summing
+from ...spatial.patches import (
+    canonical_order,
+    group_nearby,
+    merged_layout,
+    sample_patches,
+    summing,
+    within_groups,
+)
 from ...spatial.pooling import pool
 from .batches import Batches, join_batches
+from .defaults import MolecularDefaults
 from .projection import Projection, expected_at_depth, fingerprint_counts, normalise
 
 #: Each weighting of the genes, as powers of a gene's standard deviation and of its Moran's I.
 SCALINGS = {"balanced": (-0.5, 0.25), "none": (0, 0), "standard": (-1, 0), "moran": (0, 0.5)}
-#: The most rows that the components are learnt from, and how many of them lie together.
-SAMPLE = 16_000
-PATCH = 50
-#: Locations with fewer counts than this are pooled with their neighbours while learning.
-ENOUGH_COUNTS = 30
-#: Genes chosen for a Moran's I that is high by chance would add up to smooth components of pure noise.
-#: So they must pass this false discovery rate. If too few do, the most expressed make up the number.
-_DISCOVERY_RATE = 0.2
-_FEWEST_GENES = 50
 
 
 class Sample(NamedTuple):
@@ -47,11 +46,12 @@ class Genes(NamedTuple):
     centred: np.ndarray
     graph: sp.csr_array
     #: Each gene's Moran's I, less what chance could give. None learns from the locations one by one.
-    coherence: np.ndarray | None
+    autocorrelation: np.ndarray | None
     depth: float
     shares: np.ndarray | None
     #: Each section's batch.
     batches: np.ndarray
+    defaults: MolecularDefaults
 
     def loadings(self, scaling: str, n_components: int, kept: np.ndarray | None = None) -> np.ndarray:
         """Genes × components. Genes that are not `kept`, and components past the rank, get zeros."""
@@ -60,14 +60,14 @@ class Genes(NamedTuple):
         kept = np.arange(len(self.columns)) if kept is None else kept
         values = self.centred[:, kept]
         deviation = np.sqrt(np.einsum("ij,ij->j", values, values, dtype=np.float64) / len(values))
-        by_deviation, by_coherence = SCALINGS[scaling]
+        by_deviation, by_autocorrelation = SCALINGS[scaling]
         weights = np.maximum(deviation, 1e-6) ** by_deviation
-        if self.coherence is not None:
-            weights *= self.coherence[kept] ** by_coherence
-            values = pool(np.ascontiguousarray(values), self.graph, 0.5)
+        if self.autocorrelation is not None:
+            weights *= self.autocorrelation[kept] ** by_autocorrelation
+            values = pool(np.ascontiguousarray(values), self.graph, self.defaults.pooling)
         values = values * weights.astype(np.float32)
         rank = min(n_components, *values.shape)
-        axes = randomized_svd(values, rank, n_iter=3, random_state=0)[2]
+        axes = randomized_svd(values, rank, n_iter=self.defaults.svd_iterations, random_state=0)[2]
         loadings = np.zeros((len(self.columns), min(n_components, *self.centred.shape)), np.float32)
         loadings[kept, :rank] = axes.T * weights[:, None]
         return loadings
@@ -76,28 +76,35 @@ class Genes(NamedTuple):
         return Projection(self.columns, np.stack(loadings), self.depth, self.shares)
 
 
-def variable_genes(counts: Counts, layout: Layout, columns: np.ndarray, n_genes: int) -> Genes:
-    """The published choice: the genes whose log-normalised counts vary most within sections."""
+def highly_variable_genes(
+    counts: Counts, layout: Layout, columns: np.ndarray, n_genes: int, defaults: MolecularDefaults
+) -> Genes:
+    """The published choice: highly variable genes, by their log-normalised counts within sections."""
     depth = float(np.median(counts.margins.location_totals))
-    sample = _sample(counts, layout, columns, depth)
+    sample = _sample(counts, layout, columns, depth, defaults)
     sections = sample.layout.sections
     variance = moran(sample.values, sample.layout.graph, sections).variance
     best = _highest(variance, _varying(variance), n_genes)
-    centred = _centred(sample.values[:, best].toarray(), sections)
+    centred = within_groups(sample.values[:, best].toarray(), sections)
     batches = np.zeros(len(layout.section_names), np.intp)
-    return Genes(columns[best], centred, sample.layout.graph, None, depth, None, batches)
+    return Genes(columns[best], centred, sample.layout.graph, None, depth, None, batches, defaults)
 
 
-def spatial_genes(
-    counts: Counts, layout: Layout, columns: np.ndarray, n_genes: int, given: np.ndarray
+def spatially_variable_genes(
+    counts: Counts,
+    layout: Layout,
+    columns: np.ndarray,
+    n_genes: int,
+    given: np.ndarray,
+    defaults: MolecularDefaults,
 ) -> Genes:
-    """The genes in which neighbours resemble each other, beyond depth and batch.
+    """The genes in which neighbours resemble each other, beyond library size and batch.
 
     The order of `columns` breaks ties, and `given` has each section's batch according to the user.
     """
     depth = float(np.median(counts.margins.location_totals))
     shares = counts.margins.gene_totals[columns] / counts.margins.location_totals.sum()
-    sample = _sample(counts, layout, columns, depth)
+    sample = _sample(counts, layout, columns, depth, defaults)
     graph = sample.layout.graph
 
     def residuals(genes: np.ndarray) -> np.ndarray:
@@ -108,27 +115,39 @@ def spatial_genes(
     if given.max() > 0:
         abundant = _highest(shares, shares > 0, n_genes)
         totals = counts.totals_by(given[layout.sections], given.max() + 1, columns[abundant])
-        batches = join_batches(residuals(abundant), sample.layout, given, totals)
+        batches = join_batches(residuals(abundant), sample.layout, given, totals, defaults.batches)
     batch = batches.centred_with[sample.layout.sections]
 
     screened = moran(sample.values, graph, batch)
-    tested = _often_seen(sample.values, _varying(screened.variance))
-    abundant = _highest(shares, tested, min(n_genes, _FEWEST_GENES))
+    tested = _often_seen(sample.values, _varying(screened.variance), defaults)
+    abundant = _highest(shares, tested, min(n_genes, defaults.fewest_genes))
     candidates = np.union1d(_highest(np.nan_to_num(screened.statistic), tested, n_genes), abundant)
-    centred = _centred(residuals(candidates), batch)
+    centred = within_groups(residuals(candidates), batch)
 
     standard_error = np.sqrt(2 / max(graph.nnz, 2))
     statistic = np.nan_to_num(moran(centred, graph).statistic)
     shuffled = moran(sample.values[_shuffled_within(batch)], graph, batch).statistic[tested]
-    chosen = _discoveries(statistic, shuffled)
-    if chosen.sum() < _FEWEST_GENES:
+    chosen = _discoveries(statistic, shuffled, defaults.false_discovery_rate)
+    if chosen.sum() < defaults.fewest_genes:
         chosen |= np.isin(candidates, abundant)
     best = _highest(statistic, chosen, n_genes)
-    coherence = np.maximum(statistic[best] - 1.5 * standard_error, 0.1 * standard_error)
+    lowered = statistic[best] - defaults.autocorrelation_margin * standard_error
+    autocorrelation = np.maximum(lowered, defaults.least_autocorrelation * standard_error)
     genes = candidates[best]
+    corrected = batches.corrected_with
     return Genes(
-        columns[genes], centred[:, best], graph, coherence, depth, shares[genes], batches.corrected_with
+        columns[genes], centred[:, best], graph, autocorrelation, depth, shares[genes], corrected, defaults
     )
+
+
+def gene_subsets(n_genes: int, defaults: MolecularDefaults) -> list[tuple[str, np.ndarray]]:
+    """Each replicate's scaling, and the positions of its genes: all of them, or a random half."""
+    rng = np.random.default_rng(0)
+    subsets = [(scaling, np.arange(n_genes)) for scaling in defaults.replicate_scalings]
+    for scaling in defaults.halved_scalings:
+        halves = np.array_split(rng.permutation(n_genes), 2)
+        subsets += [(scaling, np.sort(half)) for half in halves if len(half)]
+    return subsets
 
 
 def _highest(score: np.ndarray, allowed: np.ndarray, most: int) -> np.ndarray:
@@ -144,17 +163,18 @@ def _varying(variance: np.ndarray) -> np.ndarray:
     return varies
 
 
-def _often_seen(values: sp.csr_array, varies: np.ndarray) -> np.ndarray:
+def _often_seen(values: sp.csr_array, varies: np.ndarray, defaults: MolecularDefaults) -> np.ndarray:
     """Two neighbours that share a gene's only counts would give it the highest Moran's I of all."""
     seen = np.bincount(values.indices, minlength=values.shape[1])
-    return varies & (seen >= min(max(5, 0.002 * values.shape[0]), np.median(seen[varies])))
+    enough = max(defaults.fewest_detections, defaults.least_detected_share * values.shape[0])
+    return varies & (seen >= min(enough, np.median(seen[varies])))
 
 
-def _discoveries(observed: np.ndarray, shuffled: np.ndarray) -> np.ndarray:
+def _discoveries(observed: np.ndarray, shuffled: np.ndarray, rate: float) -> np.ndarray:
     """The highest statistics, as far down as few of the shuffled ones reach. Sparse genes have long tails."""
     ranked = np.sort(observed)[::-1]
     by_chance = 1 + len(shuffled) - np.searchsorted(np.sort(shuffled), ranked)
-    passed = ranked[by_chance <= _DISCOVERY_RATE * np.arange(1, len(ranked) + 1)]
+    passed = ranked[by_chance <= rate * np.arange(1, len(ranked) + 1)]
     return observed >= passed.min(initial=2 * np.abs(shuffled).max())
 
 
@@ -165,15 +185,13 @@ def _shuffled_within(batch: np.ndarray) -> np.ndarray:
     return order
 
 
-def _centred(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    values -= (summing(groups, mean=True) @ values)[groups]
-    return values
-
-
-def _sample(counts: Counts, layout: Layout, columns: np.ndarray, depth: float) -> Sample:
+def _sample(
+    counts: Counts, layout: Layout, columns: np.ndarray, depth: float, defaults: MolecularDefaults
+) -> Sample:
     fingerprint = fingerprint_counts(counts)
-    pooled = int(np.clip(np.ceil(ENOUGH_COUNTS / depth), 1, max(1, len(fingerprint) // 1_000)))
-    rows = sample_patches(layout, fingerprint, SAMPLE * pooled, PATCH * pooled)
+    largest = max(1, len(fingerprint) // defaults.fewest_groups)
+    pooled = int(np.clip(np.ceil(defaults.least_library_size / depth), 1, largest))
+    rows = sample_patches(layout, fingerprint, defaults.sample_size * pooled, defaults.patch_size * pooled)
     totals = counts.margins.location_totals[rows]
 
     def grouped() -> tuple[np.ndarray, Layout]:

@@ -1,7 +1,7 @@
 """Expression as a few numbers per location: principal components of the counts, or the user's embedding."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import ClassVar, Literal, NamedTuple
 
@@ -13,6 +13,7 @@ import xarray as xr
 from ...core.errors import InputError, listing, require_choice, require_integer
 from ...core.interfaces import DataProfile, View
 from ...core.limits import require_memory
+from ...core.presets import resolve_preset
 from ...core.runtime import Runtime, each
 from ...data.counts import Counts
 from ...data.tissue import Tissue
@@ -21,8 +22,9 @@ from ...spatial.patches import canonical_order, sample_patches
 from ..geospatial import Geospatial
 from ..modality import numbers_in
 from .batches import join_batches
-from .panels import as_stored, carry, on_shared_genes
-from .principal import PATCH, SAMPLE, SCALINGS, Genes, spatial_genes, variable_genes
+from .defaults import MolecularDefaults
+from .panels import as_stored, carry, locate, on_shared_genes
+from .principal import SCALINGS, Genes, gene_subsets, highly_variable_genes, spatially_variable_genes
 from .projection import Projection, fingerprint_counts
 
 
@@ -43,6 +45,8 @@ class Embedding(NamedTuple):
     replicates: Callable[[np.ndarray], list[np.ndarray]] | None = None
     #: In a transfer, a root of the covariance of what the table's missing genes leave open in `values`.
     doubt: np.ndarray | None = None
+    #: The table's column of each gene that the fit used. In a transfer, -1 for one that the table lacks.
+    columns: np.ndarray | None = None
 
     @property
     def values(self) -> np.ndarray:
@@ -63,9 +67,9 @@ class Molecular(DataProfile):
     n_genes
         The most genes to use.
     genes
-        `"spatial"` keeps the genes with a significant Moran's I, and takes from them what a location's
-        depth alone would give. `"variable"` is the published recipe: the genes whose log-normalised
-        counts vary most.
+        `"spatial"` keeps the spatially variable genes, by Moran's I, and takes from them what a location's
+        library size alone would give. `"variable"` is the published recipe: highly variable genes, by
+        their log-normalised counts.
     scalings
         How genes are weighted, with a PCA for each: `"none"`, `"standard"` (unit variance), `"moran"`
         (by the root of Moran's I) or `"balanced"` (halfway between those two).
@@ -73,6 +77,8 @@ class Molecular(DataProfile):
         The `obs` column that names each section's batch. By default each section is one.
     graph_key
         As in `Geospatial`.
+    defaults
+        The other constants.
     """
 
     name: ClassVar[str] = "molecular"
@@ -83,18 +89,21 @@ class Molecular(DataProfile):
     scalings: Sequence[str] = ("none",)
     batch_key: str | None = None
     graph_key: str | None = None
+    defaults: MolecularDefaults = field(default_factory=MolecularDefaults)
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "defaults", resolve_preset(self.defaults, {None: MolecularDefaults()}))
         require_integer("n_components", self.n_components, 1)
         require_integer("n_genes", self.n_genes, 1)
         require_choice("genes", self.genes, ("spatial", "variable"))
-        for scaling in self.scalings or [""]:
+        others = (*self.defaults.replicate_scalings, *self.defaults.halved_scalings)
+        for scaling in (*(self.scalings or [""]), *others):
             require_choice("Each of scalings", scaling, tuple(SCALINGS))
         if not isinstance(self.use_rep, str | None):
             raise InputError(f"use_rep names an entry of obsm; it cannot be a {type(self.use_rep).__name__}.")
 
     def restrict(self, tissue: Tissue, learnt: xr.Dataset) -> Tissue:
-        return on_shared_genes(tissue, learnt)
+        return on_shared_genes(tissue, learnt, self.defaults.panels)
 
     def usable(self, tissue: Tissue) -> np.ndarray:
         if self.use_rep is None:
@@ -108,25 +117,28 @@ class Molecular(DataProfile):
         counts = _shared_counts(tissue)
         if learnt is not None:
             total = float(np.median(counts.margins.location_totals))
-            projection, doubt = carry(learnt, tissue, total, runtime)
-            return View(_embedding(tissue, counts, projection, runtime)._replace(doubt=doubt), learnt)
+            projection, doubt = carry(learnt, tissue, total, self.defaults.panels, runtime)
+            columns, found = locate(learnt["gene"], tissue, tissue.shared_genes, fewest=0)
+            embedding = _embedding(tissue, counts, projection, runtime)
+            return View(embedding._replace(doubt=doubt, columns=np.where(found, columns, -1)), learnt)
         genes = self._choose_genes(tissue, counts, runtime)
         projection = genes.projection(
             each(lambda scaling: genes.loadings(scaling, self.n_components), self.scalings)
         )
         replicates = partial(_replicates, genes, counts, self.n_components)
         embedding = _embedding(tissue, counts, projection, runtime)
-        embedding = embedding._replace(batches=genes.batches, replicates=replicates)
+        embedding = embedding._replace(batches=genes.batches, replicates=replicates, columns=genes.columns)
         return View(embedding, _recorded(projection, tissue, counts))
 
     def _choose_genes(self, tissue: Tissue, counts: Counts, runtime: Runtime) -> Genes:
-        _report_unshared_genes(tissue, runtime)
+        _report_unshared_genes(tissue, self.defaults, runtime)
         layout = Geospatial(self.graph_key).extract(tissue, runtime).value
         columns = tissue.gene_order
         columns = columns[counts.margins.gene_detections[columns] > 0]
         if self.genes == "variable":
-            return variable_genes(counts, layout, columns, self.n_genes)
-        return spatial_genes(counts, layout, columns, self.n_genes, self._given_batches(tissue))
+            return highly_variable_genes(counts, layout, columns, self.n_genes, self.defaults)
+        given = self._given_batches(tissue)
+        return spatially_variable_genes(counts, layout, columns, self.n_genes, given, self.defaults)
 
     def _given_batches(self, tissue: Tissue) -> np.ndarray:
         """Each section's batch, as a code."""
@@ -161,7 +173,9 @@ class Molecular(DataProfile):
         embedding = Embedding([values], values.sum(axis=1))
         if learnt is None and self.genes == "spatial" and (given := self._given_batches(tissue)).any():
             layout = Geospatial(self.graph_key).extract(tissue, runtime).value
-            embedding = embedding._replace(batches=_batches_of_embedding(embedding, layout, given))
+            embedding = embedding._replace(
+                batches=_batches_of_embedding(embedding, layout, given, self.defaults)
+            )
         return View(embedding, xr.Dataset(coords={"component": range(values.shape[1])}))
 
 
@@ -171,10 +185,10 @@ def _shared_counts(tissue: Tissue) -> Counts:
     return tissue.counts if (shared == tissue.is_gene).all() else tissue.counts.only(shared)
 
 
-def _report_unshared_genes(tissue: Tissue, runtime: Runtime) -> None:
+def _report_unshared_genes(tissue: Tissue, defaults: MolecularDefaults, runtime: Runtime) -> None:
     n_genes = tissue.is_gene.sum()
     n_shared = tissue.shared_genes.sum()
-    if n_shared < min(20, 0.2 * n_genes):
+    if n_shared < min(defaults.fewest_shared_genes, defaults.least_shared_share * n_genes):
         raise InputError(f"The sections have only {n_shared} genes in common, too few to fit them together.")
     if n_shared < n_genes:
         runtime.note(
@@ -183,10 +197,14 @@ def _report_unshared_genes(tissue: Tissue, runtime: Runtime) -> None:
         )
 
 
-def _batches_of_embedding(embedding: Embedding, layout: Layout, given: np.ndarray) -> np.ndarray:
-    rows = sample_patches(layout, embedding.fingerprint, SAMPLE, PATCH)
+def _batches_of_embedding(
+    embedding: Embedding, layout: Layout, given: np.ndarray, defaults: MolecularDefaults
+) -> np.ndarray:
+    rows = sample_patches(layout, embedding.fingerprint, defaults.sample_size, defaults.patch_size)
     rows = rows[canonical_order(embedding.fingerprint[rows], layout.subset(rows).graph)]
-    return join_batches(embedding.values[rows], layout.subset(rows), given, None).corrected_with
+    return join_batches(
+        embedding.values[rows], layout.subset(rows), given, None, defaults.batches
+    ).corrected_with
 
 
 def _embedding(tissue: Tissue, counts: Counts, projection: Projection, runtime: Runtime) -> Embedding:
@@ -209,12 +227,8 @@ def _project_block(block: tuple[sp.csr_array, np.ndarray], projection: Projectio
 
 
 def _replicates(genes: Genes, counts: Counts, n_components: int, rows: np.ndarray) -> list[np.ndarray]:
-    """Two embeddings of all the genes, and three pairs of their halves, each pair under another scaling."""
-    rng = np.random.default_rng(0)
-    subsets: list[tuple[str, np.ndarray | None]] = [("none", None), ("standard", None)]
-    for scaling in ("balanced", "standard", "moran"):
-        halves = np.array_split(rng.permutation(len(genes.columns)), 2)
-        subsets += [(scaling, np.sort(half)) for half in halves if len(half)]
+    """The scores of some rows in an embedding of each of the `gene_subsets`."""
+    subsets = gene_subsets(len(genes.columns), genes.defaults)
     loadings = each(lambda subset: genes.loadings(subset[0], n_components, subset[1]), subsets)
     scores = genes.projection(loadings).apply(counts.select(rows), counts.margins.location_totals[rows])
     return [own[:, columns.any(axis=0)] for own, columns in zip(scores, loadings, strict=True)]

@@ -160,10 +160,10 @@ def test_overdispersion_is_recovered_and_shuffled_counts_are_irrelevant():
     labels = (points[:, 0] > 20).astype(int)
     shares = rng.gamma(6 * np.array([[0.6, 0.3, 0.1], [0.2, 0.3, 0.5]])[labels])
     counts = rng.multinomial(22, shares / shares.sum(axis=1, keepdims=True)).astype(float)
-    noise = image_noise(counts, labels, graph)
+    noise = image_noise(counts, labels, graph, 3)
     assert noise.overdispersion == pytest.approx((22 + 6) / (1 + 6), rel=0.1)
     assert noise.relevance > 0.95
-    assert image_noise(rng.permutation(counts), labels, graph).relevance == 0
+    assert image_noise(rng.permutation(counts), labels, graph, 3).relevance == 0
 
 
 def noisy_field(prior, n_classes=3):

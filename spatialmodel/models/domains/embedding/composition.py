@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ....spatial.patches import summing
+from ..defaults import WeightDefaults
 from .observations import Observations
 
 
@@ -18,21 +19,22 @@ class ImageNoise(NamedTuple):
     relevance: float
 
 
-def image_noise(counts: np.ndarray, labels: np.ndarray, graph: sp.csr_array) -> ImageNoise:
+def image_noise(counts: np.ndarray, labels: np.ndarray, graph: sp.csr_array, least_z: float) -> ImageNoise:
     """Judge class counts by their Pearson residuals, within `labels` and overall."""
     labels = np.unique(labels, return_inverse=True)[1]
     within = pearson_residuals(counts, labels)
     occupied = np.count_nonzero(counts.any(axis=1))
     classes = np.count_nonzero(summing(labels) @ counts, axis=1)
-    freedom = np.maximum(np.bincount(labels, counts.any(axis=1)) - 1, 0) @ np.maximum(classes - 1, 0)
+    sites = np.bincount(labels, counts.any(axis=1))
+    degrees_of_freedom = max(np.maximum(sites - 1, 0) @ np.maximum(classes - 1, 0), 1)
     own = (within**2).sum()
     shared = max((within * (graph @ within)).sum(), 0)
     # Shares that were never counts can vary less than counts do. They are worth no more for that.
-    ratios = [float(max(chi_squared / max(freedom, 1), 1)) for chi_squared in (own, own + shared)]
+    ratios = [float(max(chi_squared / degrees_of_freedom, 1)) for chi_squared in (own, own + shared)]
     overall = pearson_residuals(counts, np.zeros_like(labels))
     spread = np.sqrt(2 * graph.nnz * ((overall.T @ overall / len(counts)) ** 2).sum())
     z = (overall * (graph @ overall)).sum() / spread if spread > 0 and occupied > 1 else 0
-    return ImageNoise(ratios[0], ratios[1], float(1 - (3 / max(z, 3)) ** 2))
+    return ImageNoise(ratios[0], ratios[1], float(1 - (least_z / max(z, least_z)) ** 2))
 
 
 def pearson_residuals(counts: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -56,9 +58,10 @@ def nuclear_density(data: Observations) -> np.ndarray:
     return (seen * (roots - means) / np.maximum(means, 1e-12)).astype(np.float32)
 
 
-def density_is_informative(data: Observations) -> bool:
+def density_is_informative(data: Observations, defaults: WeightDefaults) -> bool:
     """One cell a site leaves nothing to learn from the totals, and a cropped image's edge would mislead."""
-    return bool(np.median(np.abs(nuclear_density(data))) > 0.02 and _unimaged(data).mean() < 0.05)
+    varies = np.median(np.abs(nuclear_density(data))) > defaults.least_density_change
+    return bool(varies and _unimaged(data).mean() < defaults.most_unimaged)
 
 
 def _unimaged(data: Observations) -> np.ndarray:

@@ -7,11 +7,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ....spatial.pooling import pool
+from ..defaults import Defaults, WeightDefaults
 from .composition import nuclear_density
 from .observations import Observations
-
-#: The variance of the nuclei's density, in those of a mean component.
-_DENSITY_VARIANCE = 3
 
 
 @dataclass(frozen=True)
@@ -31,14 +29,19 @@ class Features:
     centre: np.ndarray | None = None
     gain: np.ndarray | None = None
 
-    def learn(self, data: Observations, standardise: bool) -> tuple[Features, np.ndarray]:
+    def learn(self, data: Observations, defaults: Defaults) -> tuple[Features, np.ndarray]:
         """Learn the map that centres, and perhaps scales, each column. Return it with `data`'s values."""
         pooled = self.pooled(data)
         softness = _squared_lengths(pooled).mean(dtype=np.float64) if self.unit_length == "softly" else 0
         learnt = replace(self, softness=float(softness))
         blocks = learnt._blocks(data, pooled)
         width = max(pooled.shape[1], 1)
-        wanted = [width, *(width * weight for weight in self._weights.values()), _DENSITY_VARIANCE]
+        wanted = [
+            width,
+            *(width * weight for weight in self._weights.values()),
+            defaults.weights.density_variance,
+        ]
+        standardise = not defaults.paper_priors
         gains = []
         for block, variance in zip(blocks, wanted, strict=False):
             present = block.var(axis=0, dtype=np.float64).sum()
@@ -55,15 +58,13 @@ class Features:
         """The expression's components, from scores that are pooled already."""
         return self._mapped(np.array(self._expression(pooled)))
 
-    def doubt(self, data: Observations) -> np.ndarray:
-        """The variance that the covariance's prior adds to each column.
-
-        A full covariance would undo any rescaling, so a modality of low weight also counts as noisy.
-        """
+    def extra_variance(self, data: Observations, defaults: WeightDefaults) -> np.ndarray:
+        """The variance that the covariance's prior adds to each column: more for a modality of low weight."""
         parts = [np.zeros(data.scores.shape[1])]
         for name, weight in self._weights.items():
             n_columns = data.modalities[name].shape[1]
-            parts.append(np.full(n_columns, max(1 - weight, 0) * 0.25 * data.scores.shape[1] / n_columns))
+            variance = max(1 - weight, 0) * defaults.modality_noise * data.scores.shape[1]
+            parts.append(np.full(n_columns, variance / n_columns))
         return np.concatenate([*parts, np.zeros(int(self.density))])
 
     @property

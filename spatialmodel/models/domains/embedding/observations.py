@@ -13,7 +13,8 @@ from scipy.spatial import KDTree
 from ....core.errors import InputError
 from ....core.runtime import together
 from ....spatial.layout import Layout
-from ....spatial.patches import canonical_order, group_nearby, merged_layout, sample_patches, summing
+from ....spatial.patches import canonical_order, group_nearby, merged_layout, sample_patches, summing, thinned
+from ..defaults import Defaults
 from .ordering import reorder, sweep_order
 
 
@@ -32,6 +33,8 @@ class Observations:
     site: np.ndarray
     #: Sites × components, for each further modality.
     modalities: dict[str, np.ndarray] = field(default_factory=dict)
+    #: Sites × genes, for an emission that reads counts.
+    counts: sp.csr_array | None = None
 
     @classmethod
     def of(
@@ -41,6 +44,7 @@ class Observations:
         scores: np.ndarray,
         composition: np.ndarray,
         modalities: dict[str, np.ndarray],
+        counts: sp.csr_array | None,
     ) -> Observations:
         """Put arrays with a row for each of `layout`'s locations in order."""
         order, blocks = sweep_order(layout.graph, canonical_order(fingerprint, layout.graph))
@@ -49,7 +53,8 @@ class Observations:
         )
         ordered = Layout(layout.coordinates[order], layout.sections[order], layout.section_names, graph)
         modalities = {name: values[order] for name, values in modalities.items()}
-        return cls(ordered, graph, blocks, scores, composition[order], np.argsort(order), modalities)
+        counts = None if counts is None else counts[order].sorted_indices()
+        return cls(ordered, graph, blocks, scores, composition[order], np.argsort(order), modalities, counts)
 
     def __len__(self) -> int:
         return len(self.composition)
@@ -89,13 +94,16 @@ class Observations:
             by_site[np.bincount(sites[can_spare]).argmax()] = label
         return by_site
 
-    def sample(self, size: int, patch: int, marks: pd.Categorical | None = None) -> Observations:
-        """About `size` sites, in patches that are spread over every section, and over each of the marks."""
+    def sample(self, defaults: Defaults, marks: pd.Categorical | None = None) -> Observations:
+        """About `sample_size` sites, in patches that are spread over every section and each of the marks."""
+        size = defaults.sample_size
+        patch = defaults.patch_size
         kept = sample_patches(self.layout, np.arange(len(self)), size, patch)
         if len(kept) == len(self):
             return self
         if marks is not None:
-            kept = self._with_marks(kept, self.marks_by_site(marks), size // 4, patch)
+            further = int(size * defaults.search.marked_share)
+            kept = self._with_marks(kept, self.marks_by_site(marks), further, patch)
         groups = np.full(len(self), -1)
         groups[kept] = np.arange(len(kept))
         return self._merged(groups, self.layout.subset(kept))
@@ -107,7 +115,7 @@ class Observations:
         seen = np.bincount(marks[kept] + 1, minlength=n_labels + 1)[1:]
         for label in np.flatnonzero(seen < patch):
             sites = np.flatnonzero(marks == label)
-            for seed in sites[:: -(-len(sites) // n_patches)]:
+            for seed in thinned(sites, n_patches):
                 near = self.layout.members[self.layout.sections[seed]]
                 offsets = self.layout.coordinates[near] - self.layout.coordinates[seed]
                 nearest = np.argpartition((offsets**2).sum(axis=1), min(patch, len(near)) - 1)[:patch]
@@ -135,15 +143,17 @@ class Observations:
         return self._merged(groups, Layout(centres, sections, layout.section_names, graph))
 
     def _merged(self, groups: np.ndarray, layout: Layout) -> Observations:
-        """One site for each group, with its mean scores and its summed composition. Group -1 is dropped."""
+        """One site for each group, with mean scores and summed nuclei and counts. Group -1 is dropped."""
         kept = np.flatnonzero(groups >= 0)
         mean = summing(groups[kept], mean=True)
+        total = summing(groups[kept])
         merged = Observations.of(
             layout,
             mean @ kept,
             mean @ self.scores[kept],
-            summing(groups[kept]) @ self.composition[kept],
+            total @ self.composition[kept],
             {name: mean @ values[kept] for name, values in self.modalities.items()},
+            None if self.counts is None else total @ self.counts[kept],
         )
         # An appended -1 passes "no site" through each lookup.
         return replace(merged, site=np.r_[merged.site, -1][np.r_[groups, -1][self.site]])

@@ -9,14 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ....core.runtime import each
+from ....spatial.patches import within_groups
 from ....spatial.pooling import pool
-from ..defaults import Defaults
+from ..defaults import Defaults, EmbeddingDefaults
 from .alignment import POOLING, Alignment, align_batches
-from .axes import Axes, within_groups
+from .axes import Axes
 from .observations import Observations
-
-#: The components that are kept of a further modality.
-_MODALITY_COMPONENTS = 10
 
 
 class Projection(NamedTuple):
@@ -34,7 +32,7 @@ class Projection(NamedTuple):
         """`batches` has each section's."""
         batch = batches[sample.layout.sections]
         modality_axes = {
-            name: Axes.spatial(values, sample.graph, batch, _MODALITY_COMPONENTS)
+            name: Axes.spatial(values, sample.graph, batch, defaults.embedding.modality_components)
             for name, values in sample.modalities.items()
         }
         if not sample.scores.shape[1]:
@@ -57,7 +55,11 @@ class Projection(NamedTuple):
 
 
 def project_replicates(
-    embeddings: Sequence[np.ndarray], sample: Observations, batches: np.ndarray, slopes: np.ndarray
+    embeddings: Sequence[np.ndarray],
+    sample: Observations,
+    batches: np.ndarray,
+    slopes: np.ndarray,
+    defaults: EmbeddingDefaults,
 ) -> list[np.ndarray]:
     """Give other embeddings of a projected sample their own axes, and its alignment of the batches.
 
@@ -65,7 +67,8 @@ def project_replicates(
     """
     width = sample.scores.shape[1]
     if not embeddings:
-        return [sample.scores[:, :fewer] for fewer in (3 * width // 4, width // 2) if fewer >= 5]
+        widths = [int(share * width) for share in defaults.replicate_shares]
+        return [sample.scores[:, :fewer] for fewer in widths if fewer >= defaults.few_components]
     batch = batches[sample.layout.sections]
     centred = within_groups(sample.scores + sample.scores[:, :1] * slopes.astype(np.float32)[batch], batch)
 

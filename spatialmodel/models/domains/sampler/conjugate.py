@@ -14,6 +14,8 @@ from scipy.special import gammaln, multigammaln
 Parameters = dict[str, np.ndarray]
 #: The prior on a domain's mean is worth this many locations.
 MEAN_PRIOR = 0.01
+#: The paper's prior on a variance is worth this many locations.
+PAPER_PRIOR_SIZE = 0.2
 COVARIANCES = ("shared", "diagonal", "full")
 
 
@@ -221,13 +223,13 @@ def normal_part(
     values: np.ndarray,
     weight: float,
     sphericity: float = 0.0,
-    doubt: np.ndarray | float = 0.0,
+    extra_variance: np.ndarray | float = 0.0,
     paper_priors: bool = False,
 ) -> NormalPart:
     """The likelihood of centred `values`.
 
     The prior on a covariance is one location's worth of the total covariance, so that units do not matter.
-    A shared one is also pulled towards a sphere by `sphericity`, and has `doubt` added to its diagonal.
+    A shared one is also pulled towards a sphere by `sphericity`, and has `extra_variance` on its diagonal.
     """
     n, d = values.shape
     squares = np.zeros((d, d))
@@ -237,12 +239,14 @@ def normal_part(
     mean_variance = np.trace(squares) / (n * d) or 1
     scatter = np.eye(d) if paper_priors else squares / n + 1e-4 * mean_variance * np.eye(d)
     if covariance == "diagonal":
-        size = 0.2 if paper_priors else 1
+        size = PAPER_PRIOR_SIZE if paper_priors else 1
         return DiagonalNormal(weight, size, size * scatter)
     if covariance == "full":
         return FullNormal(weight, d + 1, scatter)
     evidence = weight * n
-    scatter = scatter + evidence * np.eye(d) * (sphericity * mean_variance + (1 + sphericity) * doubt)
+    scatter = scatter + evidence * np.eye(d) * (
+        sphericity * mean_variance + (1 + sphericity) * extra_variance
+    )
     return SharedNormal(weight, d + 1 + evidence * sphericity, scatter, squares)
 
 

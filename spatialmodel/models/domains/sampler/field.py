@@ -12,12 +12,16 @@ import scipy.sparse as sp
 from scipy.special import softmax
 
 from ....core.errors import InputError
+from ....spatial.pooling import pool
+from ..defaults import Defaults
 from ..emissions import Emission
 from ..priors import LabelPrior, Sites
 from .conjugate import MEAN_PRIOR, Multinomial, Parameters, Part, SharedNormal
 from .sweep import anneal_shared, sweep_labels, tally_neighbours
 from .totals import count_contacts, sum_by_label, tallied_contacts
 
+#: Labels are stored in one byte.
+MAX_LABELS = 255
 #: The log weight against any other label at a site whose label is known.
 _FORBIDDEN = -1e6
 
@@ -58,9 +62,13 @@ class Field:
     parts: list[tuple[Part, np.ndarray | slice]]
     features: np.ndarray
     edges: tuple[np.ndarray, np.ndarray, np.ndarray]
-    #: A likelihood of `sites.embedding` that is not among the conjugate `parts`, and its power.
+    defaults: Defaults = field(default_factory=Defaults)
+    #: A likelihood of the expression that is not among the conjugate `parts`, and its power.
     emission: Emission | None = None
     temper: float = 1.0
+    #: The counts, if it reads those instead of `sites.embedding`, and the steps that pool their likelihood.
+    counts: sp.csr_array | None = None
+    pooling: float = 0.0
     #: Each site's label where the user knows it, and -1 elsewhere.
     known: np.ndarray | None = None
     _terms: dict[int, PriorTerms] = field(default_factory=dict, init=False)
@@ -85,7 +93,7 @@ class Field:
             rows = slice(1 + len(own)) if start == 1 else np.r_[0, start : start + len(own)]
             parts.append((part, rows))
             stack.append(own)
-        weights = _checked(prior, "edge_weights", prior.edge_weights(sites), [(graph.nnz,)])
+        weights = checked(prior, "edge_weights", prior.edge_weights(sites), [(graph.nnz,)])
         edges = graph.indptr.astype(np.uint32), graph.indices.astype(np.uint32), weights
         return cls(sites, blocks, prior, strength, parts, np.ascontiguousarray(np.vstack(stack)), edges)
 
@@ -97,14 +105,19 @@ class Field:
         """Whether the sweep can tally neighbours instead of weighing them."""
         return bool((self.edges[2] == 1).all() and np.diff(self.edges[0]).max() < 16)
 
+    @property
+    def expression(self) -> np.ndarray | sp.csr_array:
+        """What `emission` reads."""
+        return self.sites.embedding if self.counts is None else self.counts
+
     def terms(self, k: int) -> PriorTerms:
         if k not in self._terms:
-            pairwise = _checked(self.prior, "pairwise", self.prior.pairwise(k), [(k, k)])
+            pairwise = checked(self.prior, "pairwise", self.prior.pairwise(k), [(k, k)])
             if not np.allclose(pairwise, pairwise.T):
                 raise InputError(f"{type(self.prior).__name__}.pairwise must be symmetric.")
             unary = np.empty((k, 0), np.float32)
             if (given := self.prior.unary(self.sites, k)) is not None:
-                given = _checked(self.prior, "unary", given, [(k,), (len(self), k)])
+                given = checked(self.prior, "unary", given, [(k,), (len(self), k)])
                 unary = np.array(np.broadcast_to(given, (len(self), k)).T, order="C")
             if self.known is not None:
                 other = (self.known >= 0) & (self.known != np.arange(k)[:, None])
@@ -123,7 +136,7 @@ class Field:
         if self.emission is not None:
             previous = {name: value for name, value in state.parameters.items() if name in self.emission.dims}
             labels = state.labels.astype(np.intp)
-            arguments = self.sites.embedding, labels, state.n_domains, self.temper, previous or None, rng
+            arguments = self.expression, labels, state.n_domains, self.temper, previous or None, rng
             state.parameters |= self.emission.draw(*arguments)
 
     def _emitted(self, state: State) -> np.ndarray:
@@ -131,8 +144,11 @@ class Field:
         assert self.emission is not None
         if self.emission.dims.keys().isdisjoint(state.parameters):
             self.draw_parameters(state, None)
-        values = self.emission.log_likelihood(self.sites.embedding, state.parameters)
-        values = _checked(self.emission, "log_likelihood", values, [(len(self), state.n_domains)])
+        values = self.emission.log_likelihood(self.expression, state.parameters)
+        values = checked(self.emission, "log_likelihood", values, [(len(self), state.n_domains)])
+        if self.counts is not None:
+            # Pooled counts would be dense.
+            values = pool(values, self.sites.graph, self.pooling)
         return np.ascontiguousarray(np.float32(self.temper) * values.T)
 
     def _unary(self, state: State) -> np.ndarray:
@@ -161,15 +177,17 @@ class Field:
             coefficients[:, rows] += part.coefficients(state.parameters)
         return coefficients
 
-    def draw_labels(self, state: State, rng: np.random.Generator, cold: float = 1, smallest: int = 1) -> None:
-        """Sweep once over the labels' conditionals raised to `cold`."""
+    def draw_labels(
+        self, state: State, rng: np.random.Generator, power: float = 1, smallest: int = 1
+    ) -> None:
+        """Sweep once over the labels' conditionals raised to `power`."""
         pairwise = self.terms(state.n_domains).pairwise
         sweep_labels(
             *self._changing(state),
             self.features,
-            (cold * self.coefficients(state)).astype(np.float32),
-            np.float32(cold) * self._unary(state),
-            np.float32(cold * state.strength) * pairwise,
+            (power * self.coefficients(state)).astype(np.float32),
+            np.float32(power) * self._unary(state),
+            np.float32(power * state.strength) * pairwise,
             *self.edges,
             self.blocks,
             np.uint64(rng.bit_generator.random_raw()),
@@ -181,9 +199,9 @@ class Field:
         normal = self.parts[0][0] if self.parts else None
         images = [part for part, _ in self.parts[1:]]
         if not isinstance(normal, SharedNormal):
-            for cold in schedule:
+            for power in schedule:
                 self.draw_parameters(state, None)
-                self.draw_labels(state, rng, cold)
+                self.draw_labels(state, rng, power)
             return
         pairwise, unary = self.terms(state.n_domains)
         weights = [(image.weight, image.update_weight) for image in images if isinstance(image, Multinomial)]
@@ -232,8 +250,15 @@ class Field:
         return gain + sum(part.merge_gain(state.sums[:, rows]) for part, rows in self.parts)
 
 
-def _checked(component: object, method: str, values: np.ndarray, shapes: list[tuple[int, ...]]) -> np.ndarray:
-    values = np.asarray(values, np.float32)
+def checked(
+    component: object,
+    method: str,
+    values: np.ndarray,
+    shapes: list[tuple[int, ...]],
+    dtype: type = np.float32,
+) -> np.ndarray:
+    """What a component's method returned, if it is finite and has one of `shapes`."""
+    values = np.asarray(values, dtype)
     if values.shape not in shapes or not np.isfinite(values).all():
         raise InputError(
             f"{type(component).__name__}.{method} must return finite numbers of shape "

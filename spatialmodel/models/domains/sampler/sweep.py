@@ -269,7 +269,7 @@ def anneal_shared(
     own = unary.copy()
     rewards = pairwise.copy()
     for step in range(len(schedule[0])):
-        cold = schedule[0][step]
+        power = schedule[0][step]
         seed = schedule[1][step]
         _shared_centre(sums, normal, centre)
         for k in range(len(sums)):
@@ -280,10 +280,10 @@ def anneal_shared(
             for f in range(first_class, len(features)):
                 centre[k, f] = weight * np.log(centre[k, f] / total)
             for f in range(len(features)):
-                coefficients[k, f] = cold * centre[k, f]
+                coefficients[k, f] = power * centre[k, f]
             for other in range(len(sums)):
-                rewards[k, other] = _f32(cold * strength) * pairwise[k, other]
+                rewards[k, other] = _f32(power * strength) * pairwise[k, other]
             for i in range(unary.shape[1]):
-                own[k, i] = _f32(cold) * unary[k, i]
+                own[k, i] = _f32(power) * unary[k, i]
         model = features, coefficients, own, rewards, indptr, indices, weights, blocks
         sweep_labels(labels, sums, tallies, *model, seed, np.int64(1))

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from ....inference.relabel import adjusted_rand, best_match, overlap
 from ....spatial.patches import summing
+from ..defaults import SearchDefaults
 from ..zones import call_labels
 
 
@@ -23,18 +24,19 @@ class Votes(NamedTuple):
     stability: float
 
 
-def consensus(partitions: Sequence[np.ndarray]) -> np.ndarray:
-    """The partition nearest to all: k-means of the sites' memberships, from the three most central ones."""
+def consensus(partitions: Sequence[np.ndarray], defaults: SearchDefaults) -> np.ndarray:
+    """The partition nearest to all: k-means of the sites' memberships, from the most central ones."""
     agreement = np.zeros(len(partitions))
     for i, j in combinations(range(len(partitions)), 2):
         agreement[[i, j]] += adjusted_rand(partitions[i], partitions[j])
     memberships = sp.hstack([summing(labels).T for labels in partitions], format="csr")
-    central = np.argsort(-agreement, kind="stable")[:3]
-    return max((_refined(partitions[i], memberships) for i in central), key=lambda found: found[0])[1]
+    central = np.argsort(-agreement, kind="stable")[: defaults.consensus_starts]
+    refined = (_refined(partitions[i], memberships, defaults.consensus_rounds) for i in central)
+    return max(refined, key=lambda found: found[0])[1]
 
 
-def _refined(labels: np.ndarray, memberships: sp.csr_array) -> tuple[float, np.ndarray]:
-    for _ in range(10):
+def _refined(labels: np.ndarray, memberships: sp.csr_array, rounds: int) -> tuple[float, np.ndarray]:
+    for _ in range(rounds):
         centres = (summing(labels, mean=True) @ memberships).toarray()
         closeness = memberships @ centres.T - (centres**2).sum(axis=1) / 2
         labels = call_labels(closeness, keep_all=True)

@@ -6,20 +6,21 @@ import numpy as np
 
 from ....inference.relabel import best_match, overlap
 from ....spatial.patches import summing
+from ..defaults import SearchDefaults
 from ..kmeans import k_means, nearest_centre
 from ..zones import call_labels
 
-#: Marks only name a partition that recovers this share of each of their classes, on average.
-_ENOUGH_AGREEMENT = 0.75
 
-
-def complete(marks: np.ndarray, points: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
+def complete(
+    marks: np.ndarray, points: np.ndarray, k: int, defaults: SearchDefaults, rng: np.random.Generator
+) -> np.ndarray:
     """Label the unmarked sites by the nearest class. Further domains start where no class is near."""
     marked = marks >= 0
     present = np.unique(marks[marked])
     centres = np.empty((k, points.shape[1]), points.dtype)
     centres[present] = summing(np.searchsorted(present, marks[marked]), mean=True) @ points[marked]
-    spare = summing(k_means(points, min(2 * k, len(points)), rng), mean=True) @ points
+    n_groups = min(defaults.groups_per_domain * k, len(points))
+    spare = summing(k_means(points, n_groups, rng), mean=True) @ points
     for label in np.setdiff1d(np.arange(k), present):
         distance = ((spare[:, None] - centres[present]) ** 2).sum(axis=2).min(axis=1)
         centres[label] = spare[distance.argmax()]
@@ -29,7 +30,9 @@ def complete(marks: np.ndarray, points: np.ndarray, k: int, rng: np.random.Gener
     return call_labels(np.eye(k, dtype=np.float32)[labels] - marked[:, None], keep_all=True)
 
 
-def named_by_marks(partitions: Sequence[np.ndarray], marks: np.ndarray, k: int) -> np.ndarray | None:
+def named_by_marks(
+    partitions: Sequence[np.ndarray], marks: np.ndarray, k: int, defaults: SearchDefaults
+) -> np.ndarray | None:
     """The partition that best recovers the marks, under their labels, or None if none does well enough.
 
     Training on a few strokes harms more often than it helps, so a partition found without them comes first.
@@ -37,7 +40,7 @@ def named_by_marks(partitions: Sequence[np.ndarray], marks: np.ndarray, k: int) 
     marked = marks >= 0
     n_classes = len(np.unique(marks[marked]))
     best = None
-    needed = _ENOUGH_AGREEMENT
+    needed = defaults.least_recall
     for labels in partitions:
         table = overlap(marks[marked].astype(np.uint8), labels[marked].astype(np.uint8), k)
         recall = table / np.maximum(table.sum(axis=1, keepdims=True), 1)
@@ -45,5 +48,5 @@ def named_by_marks(partitions: Sequence[np.ndarray], marks: np.ndarray, k: int) 
         agreement = recall[np.arange(k), match].sum() / n_classes
         if agreement > needed:
             best = np.argsort(match)[labels]
-            needed = agreement + 0.02
+            needed = agreement + defaults.better_recall
     return best

@@ -5,27 +5,22 @@ A single-site sampler never leaves the partition that it starts near, so these m
 
 import numpy as np
 
-from ....spatial.patches import summing
+from ....spatial.patches import summing, within_groups
 from ....spatial.pooling import pool
-from ..embedding.axes import within_groups
+from ..defaults import SearchDefaults, SeparationDefaults
 from ..kmeans import k_means
 from ..sampler.conjugate import Multinomial
-from ..sampler.field import Field, State
-
-#: Powers of the posterior in successive sweeps: explore, then freeze.
-_QUICK = (1, 1, 2, 30)
-_THOROUGH = (1,) * 10 + (1.5, 2, 3, 5, 30, 30)
-#: The most domains that are split on trial.
-_SPLITS = 4
+from ..sampler.field import MAX_LABELS, Field, State
 
 
-def guide(field: Field) -> np.ndarray:
-    """The values in which starts and splits are proposed."""
+def clustering_values(field: Field) -> np.ndarray:
+    """The values on which k-means proposes starts and splits."""
     sites = field.sites
     shares = [part for part, _ in field.parts if isinstance(part, Multinomial) and part.weight > 0]
     if not shares:
         return sites.embedding
-    counts = np.maximum(pool(sites.composition, sites.graph, 1), 0) + np.float32(1e-6)
+    pooled = pool(sites.composition, sites.graph, field.defaults.search.usual_steps)
+    counts = np.maximum(pooled, 0) + np.float32(1e-6)
     roots = np.sqrt(counts / counts.sum(axis=1, keepdims=True))
     # On this scale a share's squared difference is what it adds to the log likelihood, doubled.
     return np.hstack(
@@ -33,10 +28,10 @@ def guide(field: Field) -> np.ndarray:
     )
 
 
-def settle(field: Field, labels: np.ndarray, k: int, rng: np.random.Generator) -> State:
+def nearest_mode(field: Field, labels: np.ndarray, k: int, rng: np.random.Generator) -> State:
     """Anneal from `labels` to the nearest mode."""
     state = field.state(labels, k)
-    field.anneal(state, rng, _THOROUGH)
+    field.anneal(state, rng, field.defaults.search.annealing)
     return state
 
 
@@ -49,20 +44,25 @@ def merge_cheapest(field: Field, state: State, rng: np.random.Generator) -> Stat
     sums = np.delete(state.sums, drop, axis=0)
     sums[keep] += state.sums[drop]
     merged = State(renamed[state.labels], sums, state.strength)
-    field.anneal(merged, rng, _QUICK)
+    field.anneal(merged, rng, field.defaults.search.quick_annealing)
     return merged
 
 
 def merge_down(field: Field, state: State, k: int, rng: np.random.Generator) -> State:
     while state.n_domains > k:
         state = merge_cheapest(field, state, rng)
-    field.anneal(state, rng, _THOROUGH)
+    field.anneal(state, rng, field.defaults.search.annealing)
     return state
 
 
+def n_clusters(k: int, n_sites: int, defaults: SearchDefaults | SeparationDefaults) -> int:
+    """How many clusters to start from, in search of `k` domains."""
+    return min(defaults.groups_per_domain * k + defaults.spare_groups, n_sites, MAX_LABELS)
+
+
 def over_cluster(field: Field, points: np.ndarray, k: int, rng: np.random.Generator) -> State:
-    """A mode with `k` domains, from k-means in the `guide`."""
-    return settle(field, k_means(points, k, rng), k, rng)
+    """A mode with `k` domains, from k-means in the `clustering_values`."""
+    return nearest_mode(field, k_means(points, k, rng), k, rng)
 
 
 def split_and_merge(field: Field, state: State, points: np.ndarray, rng: np.random.Generator) -> State:
@@ -71,13 +71,13 @@ def split_and_merge(field: Field, state: State, points: np.ndarray, rng: np.rand
     density = field.log_density(state)
     residuals = within_groups(points, state.labels)
     unevenness = summing(state.labels) @ np.einsum("ij,ij->i", residuals, field.sites.graph @ residuals)
-    for domain in np.argsort(-unevenness, kind="stable")[:_SPLITS]:
+    for domain in np.argsort(-unevenness, kind="stable")[: field.defaults.search.n_splits]:
         members = np.flatnonzero(state.labels == domain)
         if len(members) < 2:
             continue
         labels = state.labels.copy()
         labels[members[k_means(points[members], 2, rng) == 1]] = k
-        trial = merge_down(field, settle(field, labels, k + 1, rng), k, rng)
+        trial = merge_down(field, nearest_mode(field, labels, k + 1, rng), k, rng)
         if (trial_density := field.log_density(trial)) > density:
             state = trial
             density = trial_density
@@ -88,8 +88,8 @@ def best_mode(field: Field, k: int, rng: np.random.Generator, starts: int = 1, s
     """The densest of some starts, each with about twice as many groups as wanted and merged down."""
     if k == 1:
         return field.state(np.zeros(len(field)), 1)
-    points = guide(field)
-    many = min(2 * k + 2, len(field), 255)
+    points = clustering_values(field)
+    many = n_clusters(k, len(field), field.defaults.search)
     states = (merge_down(field, over_cluster(field, points, many, rng), k, rng) for _ in range(starts))
     state = max(states, key=field.log_density)
     return split_and_merge(field, state, points, rng) if split else state

@@ -9,24 +9,19 @@ import numpy as np
 import xarray as xr
 
 from ....core.runtime import Runtime
-from ..defaults import FINE_STEPS, Scale
+from ..criteria import Criterion
+from ..defaults import Scale
 from ..embedding.observations import Observations
 from ..sampler.field import Field
 from ..sampler.mixture import Mixture
+from .candidates import find_candidates, scored, separated_domains
 from .consensus import consensus
-from .counting import clear_domains, rank_candidates
 from .marks import complete, named_by_marks
-from .modes import best_mode, guide, settle
+from .modes import best_mode, clustering_values, n_clusters, nearest_mode
 from .scales import draw_scales, scale_prior
 from .scoring import Covariation
-from .separation import find_clear
-from .weights import APPEARANCE, Structured, weigh_composition, weigh_modalities
-
-#: Until the number of domains is known, weights are judged with this many.
-_PILOT_DOMAINS = 6
-#: Each scale is tried with this many of the ways of scaling the scores' lengths.
-_SCOUTS = 3
-_UNIT_LENGTHS = ("softly", "never", "before", "after")
+from .separation import find_separated
+from .weights import Structured, weigh_composition, weigh_modalities
 
 
 class Request(NamedTuple):
@@ -34,6 +29,7 @@ class Request(NamedTuple):
 
     #: The numbers of domains to choose from. None: any.
     candidates: Sequence[int] | None
+    criterion: Criterion
     #: Steps of pooling. None: the data choose.
     steps: float | None
     structured: Structured
@@ -58,58 +54,67 @@ class Partition(NamedTuple):
     comparisons: xr.Dataset
 
 
+class Replicate(NamedTuple):
+    """One embedding of the sites' expression."""
+
+    scores: np.ndarray
+    #: The positions of its genes in `Observations.counts`. None: all.
+    genes: np.ndarray | None = None
+
+
 class Trial(NamedTuple):
     """One whole fit."""
 
     mixture: Mixture
-    scores: np.ndarray
+    replicate: Replicate
     unit_length: str
     rng: np.random.Generator
 
 
 def search(
-    data: Observations, replicates: Sequence[np.ndarray], mixture: Mixture, request: Request, runtime: Runtime
+    data: Observations, replicates: Sequence[Replicate], mixture: Mixture, request: Request, runtime: Runtime
 ) -> Partition:
-    """Weigh the modalities, choose the number of domains and their scale, and let many fits vote.
-
-    `replicates` holds the sites' scores in other embeddings of the expression.
-    """
+    """Weigh the modalities, choose the number of domains and their scale, and let many fits vote."""
     defaults = mixture.defaults
     scales = defaults.scales if request.steps is None else (defaults.scale(request.steps),)
     if not data.scores.shape[1] and not data.modalities:
-        scales = (defaults.scale(1),)
+        scales = (defaults.scale(defaults.search.usual_steps),)
     candidates = request.candidates or []
-    k = candidates[0] if len(candidates) == 1 else min(_PILOT_DOMAINS, len(data))
-    mixture = weigh_composition(data, mixture.at(_nearest(scales, 1)), k, runtime.rng)
-    fine = mixture.at(_nearest(scales, FINE_STEPS))
+    k = candidates[0] if len(candidates) == 1 else min(defaults.weights.pilot_domains, len(data))
+    usual = mixture.at(_nearest(scales, defaults.search.usual_steps))
+    mixture = weigh_composition(data, usual, k, runtime.rng)
+    fine = mixture.at(_nearest(scales, defaults.search.fine_steps))
     mixture = weigh_modalities(data, fine, request.structured, k, runtime).at(mixture.scale)
 
     comparisons = xr.Dataset()
-    clear = None
+    separated = None
     if len(candidates) != 1:
-        clear = clear_domains(data, _without_looks(data, mixture), runtime)
+        separated = separated_domains(data, _for_counting(data, mixture), runtime)
         is_spatial = any(request.structured)
         if len(scales) > 1:
-            # Domains are counted at one step of pooling, unless that would already blur them.
+            # Domains are counted at the usual scale, unless that would already blur them.
             scores = _compare_scales(data, mixture, k, request._replace(section_size=0), runtime)[1]
             mixture = mixture.at(min(scales[scores.argmax()], mixture.scale))
-        comparisons = rank_candidates(
-            data, _without_looks(data, mixture), request.candidates, clear, request.batch, is_spatial, runtime
+        counted = _for_counting(data, mixture)
+        found = find_candidates(
+            data, counted, request.candidates, separated, request.batch, is_spatial, runtime
         )
+        comparisons = scored(found, request.criterion)
         k = int(comparisons["candidate_score"].idxmax())
     if request.known is not None:
         k = max(k, request.known.max() + 1)
 
     init = request.init
     if init is None and len(scales) > 1 and k > 1:
-        clear = find_clear(data, mixture, min(3 * k + 6, len(data), 255), runtime) if clear is None else clear
-        if _is_the_answer(clear, k, data, mixture, runtime):
-            init = clear
+        if separated is None:
+            separated = find_separated(data, mixture, n_clusters(k, len(data), defaults.separation), runtime)
+        if _is_the_answer(separated, k, data, mixture, runtime):
+            init = separated
             scales = (fine.scale,)
-    scouts: list[np.ndarray] = []
+    by_scale: list[np.ndarray] = []
     scores = np.zeros(1)
     if len(scales) > 1:
-        scouts, scores = _compare_scales(data, mixture, k, request, runtime)
+        by_scale, scores = _compare_scales(data, mixture, k, request, runtime)
         comparisons["scale_score"] = xr.DataArray(
             scores, {"steps": [scale.steps for scale in scales[: len(scores)]]}
         )
@@ -118,20 +123,25 @@ def search(
 
     field = mixture.field(data)
     partitions = _fit_replicates(data, replicates, mixture, drawn, k, init, runtime)
-    labels = consensus(partitions) if partitions else _mode(field, k, init, runtime.rng, starts=6)
+    if partitions:
+        labels = consensus(partitions, defaults.search)
+    else:
+        labels = _mode(field, k, init, runtime.rng, defaults.search.n_starts)
     if request.known is not None:
-        start = named_by_marks([labels, *partitions, *scouts], request.known, k)
+        start = named_by_marks([labels, *partitions, *by_scale], request.known, k, defaults.search)
         start = np.where(request.known >= 0, request.known, -1 if start is None else start)
         labels = _mode(replace(field, known=request.known), k, start, runtime.rng)
         partitions = _fit_replicates(data, replicates, mixture, drawn, k, labels, runtime)
     return Partition(labels, k, mixture, partitions, comparisons)
 
 
-def _without_looks(data: Observations, mixture: Mixture) -> Mixture:
-    """The tissue's edge looks different, and has fewer nuclei. So looks move borders, but add no domain."""
+def _for_counting(data: Observations, mixture: Mixture) -> Mixture:
+    """Without what only moves borders: such modalities, and the nuclei's density, which falls at the edge."""
     if not data.scores.shape[1]:
         return mixture
-    weights = {name: weight for name, weight in mixture.modality_weights.items() if name != APPEARANCE}
+    weights = {
+        name: weight for name, weight in mixture.modality_weights.items() if name not in mixture.borders_only
+    }
     return replace(mixture, density=False, modality_weights=weights)
 
 
@@ -139,13 +149,15 @@ def _nearest(scales: Sequence[Scale], steps: float) -> Scale:
     return min(scales, key=lambda scale: abs(scale.steps - steps))
 
 
-def _is_the_answer(clear: np.ndarray, k: int, data: Observations, mixture: Mixture, runtime: Runtime) -> bool:
-    """Whether K domains stand clear, and explain as much as any. Pooling could only blur small ones."""
-    if clear.max() + 1 != k:
+def _is_the_answer(
+    separated: np.ndarray, k: int, data: Observations, mixture: Mixture, runtime: Runtime
+) -> bool:
+    """Whether K domains are well separated, and explain as much as any. Pooling could only blur them."""
+    if separated.max() + 1 != k:
         return False
     covariation = Covariation.of_all(data, mixture)
     rival = best_mode(mixture.field(data), k, runtime.rng, split=False).labels
-    return covariation.explained(clear) > covariation.explained(rival) - mixture.defaults.least_gain
+    return covariation.explained(separated) > covariation.explained(rival) - mixture.defaults.least_gain
 
 
 def _compare_scales(
@@ -154,24 +166,25 @@ def _compare_scales(
     """Fit the scales up to one past the likeliest. Return the partitions, and each scale's score."""
     defaults = mixture.defaults
     # An image is smooth at every scale, and would draw the choice to the coarsest.
-    mixture = replace(mixture, modality_weights=_without_looks(data, mixture).modality_weights)
+    mixture = replace(mixture, modality_weights=_for_counting(data, mixture).modality_weights)
     prior = scale_prior(request.section_size, k, defaults)
     prior = prior[: prior.argmax() + 2]
-    settings = list(product(defaults.scales[: len(prior)], _UNIT_LENGTHS[:_SCOUTS]))
+    unit_lengths = defaults.search.unit_lengths[: defaults.search.fits_per_scale]
+    settings = list(product(defaults.scales[: len(prior)], unit_lengths))
     trials = [
-        Trial(mixture.at(scale), data.scores, length, rng)
+        Trial(mixture.at(scale), Replicate(data.scores), length, rng)
         for (scale, length), rng in zip(settings, runtime.rng.spawn(len(settings)), strict=True)
     ]
     partitions = runtime.map(_fit, trials, data, k, request.init, False, label="Comparing scales")
     covariation = Covariation.of_all(data, mixture)
-    predicted = np.reshape([covariation.predicted(labels) for labels in partitions], (len(prior), _SCOUTS))
+    predicted = np.reshape([covariation.predicted(labels) for labels in partitions], (len(prior), -1))
     scores = prior + np.log(np.maximum(predicted.mean(axis=1), 1e-6))
     return partitions, scores
 
 
 def _fit_replicates(
     data: Observations,
-    replicates: Sequence[np.ndarray],
+    replicates: Sequence[Replicate],
     mixture: Mixture,
     scales: Sequence[Scale],
     k: int,
@@ -179,17 +192,20 @@ def _fit_replicates(
     runtime: Runtime,
 ) -> list[np.ndarray]:
     """One fit for each of `scales`, taking the embeddings and the ways of scaling their scores in turn."""
-    embeddings = [data.scores, *replicates]
+    embeddings = [Replicate(data.scores), *replicates]
+    unit_lengths = mixture.defaults.search.unit_lengths
     trials = []
     for index, (scale, rng) in enumerate(zip(scales, runtime.rng.spawn(len(scales)), strict=True)):
         lap, embedding = divmod(index, len(embeddings))
-        length = _UNIT_LENGTHS[(embedding + lap) % len(_UNIT_LENGTHS)]
+        length = unit_lengths[(embedding + lap) % len(unit_lengths)]
         trials.append(Trial(mixture.at(scale), embeddings[embedding], length, rng))
     return runtime.map(_fit, trials, data, k, init, True, label="Comparing embeddings")
 
 
 def _fit(trial: Trial, data: Observations, k: int, init: np.ndarray | None, split: bool) -> np.ndarray:
-    field = trial.mixture.field(replace(data, scores=trial.scores), trial.unit_length)
+    scores, genes = trial.replicate
+    counts = data.counts if data.counts is None or genes is None else data.counts[:, genes]
+    field = trial.mixture.field(replace(data, scores=scores, counts=counts), trial.unit_length)
     return _mode(field, k, init, trial.rng, split=split)
 
 
@@ -203,4 +219,5 @@ def _mode(
 ) -> np.ndarray:
     if init is None:
         return best_mode(field, k, rng, starts, split).labels
-    return settle(field, complete(init, guide(field), k, rng), k, rng).labels
+    labels = complete(init, clustering_values(field), k, field.defaults.search, rng)
+    return nearest_mode(field, labels, k, rng).labels

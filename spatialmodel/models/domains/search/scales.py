@@ -1,4 +1,4 @@
-"""Chooses the scale at which to look for a given number of domains.
+"""Chooses the spatial scale for a given number of domains.
 
 The finest scale nearly always predicts best, since it can follow every cluster of one cell type. Domains are
 the coarser structure, so the choice climbs for as long as little is lost, up to the room that K domains have.
@@ -14,10 +14,10 @@ from ..defaults import Defaults, Scale
 
 def scale_prior(section_size: float, k: int, defaults: Defaults) -> np.ndarray:
     """A log weight for each of the default scales. It rises to the one that suits K equal layers."""
-    roomy = max(min(section_size, defaults.sample_size) / k**2 / defaults.room_for_a_step, 1)
+    suitable = max(min(section_size, defaults.sample_size) / k**2 / defaults.room_for_a_step, 1)
     steps = [scale.steps for scale in defaults.scales]
-    rungs = np.arange(len(steps))
-    return -defaults.coarseness_reward * np.abs(rungs - np.interp(roomy, steps, rungs))
+    positions = np.arange(len(steps))
+    return -defaults.coarseness_reward * np.abs(positions - np.interp(suitable, steps, positions))
 
 
 def draw_scales(scales: Sequence[Scale], scores: np.ndarray, n: int, defaults: Defaults) -> list[Scale]:

@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from ....spatial.patches import summing
-from ..embedding.axes import within_groups
+from ....spatial.patches import summing, within_groups
 from ..embedding.composition import pearson_residuals
 from ..embedding.observations import Observations
 from ..sampler.mixture import Mixture
@@ -48,14 +47,14 @@ class Covariation(NamedTuple):
         """The share that is gone from the residuals."""
         return self._gone_from(within_groups(self.values, labels))
 
-    def explained_by_others(self, labels: np.ndarray, batch: np.ndarray) -> float:
+    def explained_by_others(self, labels: np.ndarray, batch: np.ndarray, shrinkage: float) -> float:
         """The same, with each domain's mean taken from the other batches."""
         cells, cell = np.unique(labels.astype(np.intp) * (batch.max() + 1) + batch, return_inverse=True)
         label = cells // (batch.max() + 1)
         sums = summing(cell) @ np.column_stack([self.values, np.ones(len(labels), np.float32)])
         others = (summing(label) @ sums)[label] - sums
         # A mean of a few sites is pulled towards the whole tissue's, which is zero.
-        means = others[:, :-1] / (others[:, -1:] + 10)
+        means = others[:, :-1] / (others[:, -1:] + shrinkage)
         return self._gone_from(self.values - means[cell])
 
     def _gone_from(self, residuals: np.ndarray) -> float:

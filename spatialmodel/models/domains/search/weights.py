@@ -9,13 +9,9 @@ from ....core.runtime import Runtime
 from ..embedding.composition import density_is_informative, image_noise
 from ..embedding.observations import Observations
 from ..sampler.mixture import Mixture
-from .modes import best_mode
+from .modes import best_mode, n_clusters
 from .scoring import Covariation
-from .separation import find_clear
-
-_TRIALS = 4
-#: The image's modality. Glass, folds and edges stand clear in it, so it adds no domain of its own.
-APPEARANCE = "appearance"
+from .separation import find_separated
 
 
 class Structured(NamedTuple):
@@ -34,14 +30,16 @@ def weigh_composition(data: Observations, mixture: Mixture, k: int, rng: np.rand
         cautious = weigh_within(data, mixture, np.zeros(len(data), np.intp))
         mixture = weigh_within(data, mixture, best_mode(cautious.field(data), k, rng, split=False).labels)
     is_used = bool(data.scores.shape[1] and mixture.image_weight(data) and not mixture.defaults.paper_priors)
-    return replace(mixture, density=is_used and density_is_informative(data))
+    # The density is a column of the embedding, which an emission of counts does not read.
+    is_used = is_used and data.counts is None
+    return replace(mixture, density=is_used and density_is_informative(data, mixture.defaults.weights))
 
 
 def weigh_within(data: Observations, mixture: Mixture, labels: np.ndarray) -> Mixture:
     """Overdispersed counts are worth fewer independent ones, and counts unlike their neighbours' none."""
     if not data.composition.shape[1] or mixture.defaults.paper_priors:
         return mixture
-    noise = image_noise(data.composition, labels, data.graph)
+    noise = image_noise(data.composition, labels, data.graph, mixture.defaults.weights.composition_z)
     relevance = noise.relevance if data.scores.shape[1] else 1
     return replace(mixture, image_share=relevance / noise.overdispersion, overdispersion=noise.of_totals)
 
@@ -69,13 +67,16 @@ def _modality_weight(name: str, data: Observations, mixture: Mixture, k: int, ru
     expression = Covariation.of(data.scores, data.graph)
     tasks = list(zip(trials, runtime.rng.spawn(len(trials)), strict=True))
     explained = np.array(runtime.map(_explained, tasks, data, expression, k, label=f"Weighing {name}"))
-    harmless = 1 - explained <= (1 + defaults.modality_cost) * (1 - explained[0]) + 0.01
+    harmless = 1 - explained <= (1 + defaults.modality_cost) * (1 - explained[0]) + defaults.weights.tolerance
     weight = weights[np.logical_and.accumulate(harmless).sum() - 1]
-    if weight < weights[-1] and name != APPEARANCE:
-        # A clear domain of its own may take the place of one that merely sliced the expression.
-        n_groups = min(3 * k + 6, len(data), 255)
-        without, with_it = (find_clear(data, trial, n_groups, runtime) for trial in (trials[0], trials[-1]))
-        if with_it.max() > without.max() and expression.explained(with_it) > explained[0] - 0.1:
+    if weight < weights[-1] and name not in mixture.borders_only:
+        # A well-separated domain of its own may take the place of one that merely sliced the expression.
+        n_groups = n_clusters(k, len(data), defaults.separation)
+        without, with_it = (
+            find_separated(data, trial, n_groups, runtime) for trial in (trials[0], trials[-1])
+        )
+        least = explained[0] - defaults.weights.cost_of_a_domain
+        if with_it.max() > without.max() and expression.explained(with_it) > least:
             return weights[-1]
     return weight
 
@@ -89,4 +90,5 @@ def _explained(
 ) -> float:
     mixture, rng = task
     field = mixture.field(data)
-    return float(np.mean([expression.explained(best_mode(field, k, rng).labels) for _ in range(_TRIALS)]))
+    modes = (best_mode(field, k, rng) for _ in range(mixture.defaults.weights.n_fits))
+    return float(np.mean([expression.explained(mode.labels) for mode in modes]))
