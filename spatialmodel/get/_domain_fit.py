@@ -76,11 +76,12 @@ def domains(data: Any, *, key: str = "domain", table_key: str | None = None) -> 
     reproducibility = (
         table["reproducibility"] if "status" in estimates else estimates.attrs.get("stability", 1)
     )
+    least = estimates.attrs.get("least_reproducibility", Defaults.least_reproducibility)
     faults = {
         "absent": table["n_locations"] == 0,
         "too small": table["n_locations"] < 5,
         "": cause != "ok",
-        "unstable": np.broadcast_to(reproducibility < Defaults.least_reproducibility, len(table)),
+        "unstable": np.broadcast_to(reproducibility < least, len(table)),
         "uncertain": table["zone_share"] > 0.5,
     }
     table["status"] = np.select(list(faults.values()), [name or cause for name in faults], "ok")

@@ -59,12 +59,11 @@ def summarize(problem: Problem, chains: Chains, min_island: int, grid: float | N
         points = pool(clustering_values(problem.field), problem.data.graph, steps)
         tree = grow_tree(labels, names, points, problem.data.site, defaults.summary)
         estimates = estimates.assign(tree.data_vars)
-        parameters = posterior[
-            [name for name in [*problem.mixture.emission.dims, "shares"] if name in posterior]
-        ]
-        mixture = mixture.isel(domain=order, missing_dims="ignore").assign(
-            parameters.mean(["chain", "draw"]).data_vars
-        )
+        means = posterior.mean(["chain", "draw"])
+        parameters = {
+            name: means[name] for name in [*problem.mixture.emission.dims, "shares"] if name in means
+        }
+        mixture = mixture.isel(domain=order, missing_dims="ignore").assign(parameters)
     estimates.attrs = _choices(problem, chains, grid)
     return {
         "estimates": estimates,
@@ -177,6 +176,7 @@ def _choices(problem: Problem, chains: Chains, grid: float | None) -> dict[str, 
         "density": mixture.density,
         "overdispersion": mixture.overdispersion,
         "strength": float(problem.start.strength),
+        "least_reproducibility": mixture.defaults.least_reproducibility,
         "chain_agreement": chains.agreement,
         "from_counts": molecular is not None and molecular.genes is not None,
         **problem.findings.attrs,

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from sklearn.metrics import adjusted_rand_score
 
 import spatialmodel as sm
-from spatialmodel.models.domains.defaults import PRESETS, Defaults
+from spatialmodel.models.domains.defaults import Defaults
 from spatialmodel.models.domains.zones import call_labels, merge_islands, number_zones
-from spatialmodel.profiles.molecular import principal
+from spatialmodel.profiles.molecular import MolecularDefaults
 
 SHORT = sm.inference.Gibbs(chains=2, warmup=20, draws=40)
 
@@ -215,11 +215,10 @@ def test_three_dimensions_from_an_embedding_alone():
     assert accuracy(data) > 0.8
 
 
-def test_large_sparse_tissue_is_searched_in_groups_and_labelled_singly(monkeypatch):
-    monkeypatch.setitem(PRESETS, None, Defaults(sample_size=1_000))
-    monkeypatch.setattr(principal, "SAMPLE", 600)
+def test_large_sparse_tissue_is_searched_in_groups_and_labelled_singly():
+    preset = Defaults(sample_size=1_000, molecular=MolecularDefaults(sample_size=600))
     data = tissue(10_000, layout="square", mean_count=0.05, fold_change=4)
-    assert fit(data).estimates.attrs["pooling"] > 4
+    assert fit(data, preset=preset).estimates.attrs["pooling"] > 4
     empty = np.asarray(data.X.sum(axis=1)).ravel() == 0
     np.testing.assert_array_equal(data.obs["domain"].isna(), empty)
     assert accuracy(data[~empty]) > 0.9

@@ -8,9 +8,9 @@ import scipy.sparse as sp
 from sklearn.metrics import adjusted_rand_score
 
 import spatialmodel as sm
-from spatialmodel.models.domains.defaults import PRESETS, Defaults
+from spatialmodel.models.domains.defaults import Defaults
 from spatialmodel.models.domains.embedding.alignment import align_batches
-from spatialmodel.profiles.molecular import principal
+from spatialmodel.profiles.molecular import MolecularDefaults
 
 pytestmark = pytest.mark.usefixtures("few_replicates")
 
@@ -135,13 +135,12 @@ def test_small_sections_of_the_fits_own_tissue_are_all_labelled():
 
 
 @pytest.mark.parametrize("k", [3, "auto"])
-def test_a_patch_that_the_sample_missed_joins_no_ordinary_domain(monkeypatch, k):
-    monkeypatch.setitem(PRESETS, None, Defaults(n_replicates=4, sample_size=1_000))
-    monkeypatch.setattr(principal, "SAMPLE", 1_000)
+def test_a_patch_that_the_sample_missed_joins_no_ordinary_domain(k):
+    preset = Defaults(n_replicates=4, sample_size=1_000, molecular=MolecularDefaults(sample_size=1_000))
     points = grid(150)
     in_patch = np.hypot(*(points - [25, 110]).T) < 9
     data = labelled(np.where(in_patch, 6, points[:, 0] // 50), points, 0)
-    result = fit(data, k)
+    result = fit(data, k, preset=preset)
     for obs in (data.obs, moved(data, result)):
         ordinary = obs["domain"][~in_patch].value_counts().loc[lambda sizes: sizes > 100].index
         assert obs["domain"][in_patch].isin(ordinary).mean() < 0.1
