@@ -21,6 +21,8 @@ class SampleDefaults:
     region: float = 0.8
     #: In years. A second biopsy, or a matched control, is seldom further off than this.
     most_ageing: float = 5
+    #: Beyond that, the donors' ages must correlate between the conditions with a p-value below this.
+    ageing_pvalue: float = 0.05
     #: Whole numbers label batches if there are at most this many of them, or if they count up and number
     #: at most this share of the donors. A measurement repeats less.
     most_numbered_labels: int = 10
