@@ -1,7 +1,6 @@
 """The domains against annotations: `python benchmarks/domains_accuracy.py [PART ...] [--seeds N]`."""
 
 from itertools import combinations
-from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,7 @@ from domains_common import STUDIES, fit, joined, load, main
 from sklearn.metrics import adjusted_mutual_info_score
 
 import spatialmodel as sm
-from spatialmodel.models.domains.defaults import PRESETS, Defaults
+from spatialmodel.models.domains.defaults import Defaults
 
 
 def zonation(data):
@@ -69,11 +68,11 @@ def left_out(seeds):
     """Choose the two constants of the choice of scale on all studies but one, and score that one."""
     scores = {}
     for reward, room in ((0.06, 17), (0.09, 17), (0.09, 30), (0.12, 17)):
-        with patch.dict(PRESETS, {None: Defaults(coarseness_reward=reward, room_for_a_step=room)}):
-            scores[reward, room] = {
-                study: np.mean([mean_ari(load(name), seeds, inference="icm") for name in names])
-                for study, names in STUDIES.items()
-            }
+        preset = Defaults(coarseness_reward=reward, room_for_a_step=room)
+        scores[reward, room] = {
+            study: np.mean([mean_ari(load(name), seeds, preset=preset, inference="icm") for name in names])
+            for study, names in STUDIES.items()
+        }
     table = pd.DataFrame(scores)
     unseen = [row[table.drop(study).mean().idxmax()] for study, row in table.iterrows()]
     print(table.round(2).to_string(), table.mean().round(3).to_dict(), sep="\n")
