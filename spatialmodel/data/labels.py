@@ -42,6 +42,11 @@ def label_text(label: object) -> str:
     return str(int(label) if isinstance(label, float) and label.is_integer() else label)
 
 
+def text_categories(labels: pd.Categorical) -> pd.Index:
+    """The categories as `read_labels` spells them, whether or not they occur."""
+    return _as_text(labels).categories
+
+
 def _as_text(labels: pd.Categorical) -> pd.Categorical:
     text = [label_text(name) for name in labels.categories]
     merged, names = pd.factorize(np.array(text, object))

@@ -56,7 +56,7 @@ class Image(DataProfile):
                 f"The composition is named by an obsm key or an obs column, not a {type(self.key).__name__}."
             )
         found = _counted(tissue, self.key) if self.key in tissue.table.obsm else _cell_types(tissue, self.key)
-        if not found.counts.any():
+        if not found.counts.any() and not (learnt is not None and tissue.is_part):
             raise InputError(f"The composition {self.key!r} is empty: no location has a nucleus or a type.")
         return found
 
@@ -115,7 +115,7 @@ def _cell_types(tissue: Tissue, column: str) -> Composition:
         values = tissue.obs(column)
     except InputError as error:
         raise InputError(
-            f"The composition {column!r} is not in obsm, which has {listing(tissue.table.obsm)}, and {error}"
+            f"The composition {column!r} is not in obsm, which has {listing(tissue.obsm_keys)}, and {error}"
         ) from None
     if values.dtype.kind == "f" and (values.dropna() % 1).any():
         raise InputError(f"obs[{column!r}] holds measurements, not cell types.")

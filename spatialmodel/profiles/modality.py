@@ -1,6 +1,5 @@
 """Any further measurement of each location, such as proteins or the appearance of the image."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -33,7 +32,7 @@ class Modality(DataProfile):
     adds_domains
         Whether a region that stands out in this alone may become a domain. If not, it only moves borders,
         as suits an image, in which glass, folds and edges stand out. By default, all may but what
-        `sm.pp.appearance` wrote.
+        `sm.pp.appearance` wrote, as its record in `uns` shows.
     """
 
     name: ClassVar[str] = "modality"
@@ -47,12 +46,7 @@ class Modality(DataProfile):
 
     def may_add_domains(self, tissue: Tissue) -> bool:
         """`adds_domains`, or else its default for this table."""
-        if self.adds_domains is not None:
-            return self.adds_domains
-        record = tissue.table.uns.get(self.key)
-        is_image = isinstance(record, Mapping) and "encoder" in record
-        # Joining tables drops the record in `uns`, and leaves only the usual key to go by.
-        return not (is_image or self.key == Modality.key)
+        return self.key not in tissue.appearances if self.adds_domains is None else self.adds_domains
 
     def extract(
         self, tissue: Tissue, runtime: Runtime, learnt: xr.Dataset | None = None

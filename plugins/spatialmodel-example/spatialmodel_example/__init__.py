@@ -2,6 +2,7 @@
 
 import spatialmodel as sm
 
+from .clusters import PooledKMeans
 from .count_emission import Multinomial
 from .criterion import MostStable
 from .emission import StudentT
@@ -22,6 +23,7 @@ __all__ = [
     "MostStable",
     "Multinomial",
     "OneSided",
+    "PooledKMeans",
     "RationalQuadratic",
     "SignatureScore",
     "StainAmounts",
@@ -40,6 +42,7 @@ def spatialmodel_components() -> list[type]:
         MostStable,
         Multinomial,
         OneSided,
+        PooledKMeans,
         RationalQuadratic,
         SignatureScore,
         StainAmounts,

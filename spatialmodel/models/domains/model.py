@@ -1,7 +1,7 @@
 """Spatial domains as a mixture under a Markov random field."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -20,6 +20,7 @@ from ...profiles.geospatial import Geospatial
 from ...profiles.image import Image
 from ...profiles.modality import Modality
 from ...profiles.molecular import Molecular
+from .counts import pose_count_transfer
 from .criteria import Criterion
 from .defaults import PRESETS, Defaults, steps_of_width
 from .emissions import Emission, Normal, with_dims
@@ -30,7 +31,7 @@ from .sampler.conjugate import COVARIANCES
 from .sampler.field import State
 from .sampler.mixture import Mixture
 from .start import Options, find_start
-from .storage import learnt_of_genes, on_genes
+from .storage import learnt_of_genes
 from .summary import summarize
 from .transfer import pose_transfer
 
@@ -215,18 +216,10 @@ class MRFMixture(Model):
             runtime.note(
                 f"The fit used {listing(absent)}, which this table lacks. It was labelled without that."
             )
-        problem = self._pose_transfer(inputs, fit, runtime)
+        pose = pose_count_transfer if self._reads_counts else pose_transfer
+        problem = pose(inputs, self._mixture(inputs), fit, runtime)
         engine: Inference = fit.inference or resolve(fit.settings["inference"], Inference)
         return self.summarize(problem, engine.run(self, problem, runtime))
-
-    def _pose_transfer(self, inputs: Inputs, fit: Fit, runtime: Runtime) -> Problem:
-        if not self._reads_counts:
-            return pose_transfer(inputs, self._mixture(inputs), fit, runtime)
-        assert inputs.molecular is not None
-        assert inputs.molecular.columns is not None
-        shared = on_genes(fit, inputs.molecular.columns >= 0)
-        # The result keeps every gene's parameters, so that it can be transferred in turn.
-        return replace(pose_transfer(inputs, self._mixture(inputs), shared, runtime), learnt=fit["mixture"])
 
     def _mixture(self, inputs: Inputs) -> Mixture:
         defaults = self.defaults

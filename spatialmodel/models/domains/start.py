@@ -5,20 +5,19 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import xarray as xr
 
 from ...core.limits import MAX_DOMAINS, require_memory
 from ...core.runtime import Runtime
 from ...profiles.molecular.principal import gene_subsets
 from ...spatial.moran import moran
 from ...spatial.patches import summing, thinned
+from .counts import gene_parameters
 from .criteria import Criterion
 from .defaults import Defaults, EmbeddingDefaults, SearchDefaults
 from .embedding.axes import Axes, shared_by_neighbours, whitening
 from .embedding.composition import pearson_residuals
 from .embedding.observations import Observations
 from .embedding.projection import Projection, project_replicates
-from .emissions import with_dims
 from .kmeans import k_means, nearest_centre
 from .landmarks import find_landmarks
 from .problem import Inputs, Problem
@@ -98,7 +97,7 @@ def find_start(inputs: Inputs, mixture: Mixture, options: Options, runtime: Runt
 
     learnt = record_embedding(projection, features)
     if data.counts is not None:
-        learnt = learnt.merge(_gene_parameters(field, start, inputs))
+        learnt = learnt.merge(gene_parameters(field, start, inputs))
     unfamiliar = None
     if defaults.spatial_axes and data.scores.shape[1]:
         landmarks, unfamiliar = find_landmarks(data, inputs, start.labels, mixture, runtime)
@@ -109,16 +108,6 @@ def find_start(inputs: Inputs, mixture: Mixture, options: Options, runtime: Runt
     findings.attrs["is_spatial"] = any(structured) or known is not None or not defaults.n_replicates
     problem = Problem(field, start, mixture, inputs, data, None, learnt, findings, None, unfamiliar)
     return _with_votes(problem, found, sample, runtime) if found.replicates else problem
-
-
-def _gene_parameters(field: Field, mode: State, inputs: Inputs) -> xr.Dataset:
-    """The parameters that have an entry for each gene, at the mode. Chains would keep too many of them."""
-    assert field.emission is not None
-    assert inputs.molecular is not None
-    field.draw_parameters(mode, None)
-    named = with_dims(mode.parameters, field.emission.dims)
-    variables = {name: (dims, values) for name, (dims, values) in named.items() if "gene" in dims}
-    return xr.Dataset(variables, {"gene": inputs.molecular.genes})
 
 
 def _structured(sample: Observations, defaults: EmbeddingDefaults) -> Structured:

@@ -12,7 +12,7 @@ from ...spatial.pooling import pool
 from .problem import Problem
 from .search.modes import clustering_values
 from .status import judge_domains
-from .tree import grow_tree
+from .tree import TREE, find_leaves, grow_tree
 from .zones import CONFIDENT, at_borders, by_size, call_labels, merge_islands, number_zones
 
 
@@ -54,16 +54,23 @@ def summarize(problem: Problem, chains: Chains, min_island: int, grid: float | N
     estimates["status"] = "domain", judge_domains(labels, k, problem.data, problem.inputs, defaults)
     estimates["trace"] = ("chain", "draw"), chains.sample_stats["lp"].to_numpy()
     mixture = problem.learnt
+    steps = min(problem.mixture.scale.steps, defaults.summary.tree_steps)
+    points = pool(clustering_values(problem.field), problem.data.graph, steps)
     if not is_transfer:
-        steps = min(problem.mixture.scale.steps, defaults.summary.tree_steps)
-        points = pool(clustering_values(problem.field), problem.data.graph, steps)
-        tree = grow_tree(labels, names, points, problem.data.site, defaults.summary)
-        estimates = estimates.assign(tree.data_vars)
+        tree = grow_tree(labels, names, points, defaults.summary)
+        estimates = estimates.assign(tree[TREE].data_vars)
+        mixture = mixture.assign(tree.drop_vars(TREE).data_vars)
         means = posterior.mean(["chain", "draw"])
         parameters = {
             name: means[name] for name in [*problem.mixture.emission.dims, "shares"] if name in means
         }
         mixture = mixture.isel(domain=order, missing_dims="ignore").assign(parameters)
+    # A fit of an earlier format did not keep its splits.
+    if "split_centres" in mixture:
+        if points.shape[1] < mixture.sizes["column"]:
+            # The table lacks one of the fit's modalities, so its leaves go by the expression.
+            points = points[:, : problem.data.scores.shape[1]]
+        estimates["leaf"] = find_leaves(estimates, mixture, points[problem.data.site])
     estimates.attrs = _choices(problem, chains, grid)
     return {
         "estimates": estimates,

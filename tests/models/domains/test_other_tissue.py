@@ -145,6 +145,7 @@ def test_a_patch_that_the_sample_missed_joins_no_ordinary_domain(k):
         ordinary = obs["domain"][~in_patch].value_counts().loc[lambda sizes: sizes > 100].index
         assert obs["domain"][in_patch].isin(ordinary).mean() < 0.1
         assert obs["domain"][~in_patch].isna().mean() < 0.005
+        assert obs["domain_leaf"].isna().equals(obs["domain"].isna())
 
 
 @pytest.mark.parametrize("share", [0.89, 0.97])
@@ -190,7 +191,7 @@ def test_a_tilt_that_batches_share_is_kept_and_their_own_is_removed():
     def slopes_after(directions):
         scores = np.column_stack([main, main[:, None] * 0.3 * np.eye(6)[directions][batch]])
         scores += rng.normal(0, 0.5, scores.shape) + rng.normal(0, 2, (6, 7))[batch]
-        aligned = align_batches(scores, batch).apply(scores, batch)
+        aligned = align_batches(scores, batch, Defaults().alignment).apply(scores, batch)
         return np.array(
             [np.polyfit(main[batch == code], aligned[batch == code, 1:], 1)[0] for code in range(6)]
         )
@@ -213,6 +214,21 @@ def test_another_cancer_is_left_unassigned_and_the_same_one_is_not(section):
     other_patient = moved(section("her2_F1"), result)
     assert other_patient["domain"].notna().mean() > 0.99
     assert (other_patient["domain_confidence"] >= 0.9).mean() < 0.05
+
+
+@pytest.mark.parametrize(
+    ("source", "target"),
+    [("merfish_hypothalamus_04", "merfish_hypothalamus_14"), ("dlpfc_151674", "dlpfc_151507")],
+)
+def test_an_annotation_is_carried_over_and_its_confident_labels_are_right(section, source, target):
+    source = section(source)
+    result = fit(source, source.obs["label"].nunique(), known="label")
+    obs = moved(section(target), result).dropna(subset="label")
+    right = obs["domain"].astype(object) == obs["label"].astype(object)
+    is_sure = obs["domain_confidence"] >= 0.9
+    assert right.mean() > 0.7
+    assert is_sure.mean() > 0.15
+    assert right[is_sure].mean() >= 0.85
 
 
 def test_white_matter_that_the_fit_never_saw_is_left_unassigned(section):

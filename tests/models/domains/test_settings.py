@@ -113,6 +113,7 @@ def test_a_modality_says_whether_it_adds_domains_whatever_its_key(tmp_path):
     extra = (x > np.median(x)) & (data.obs["true_domain"] == "domain 1").to_numpy()
     values = np.random.default_rng(0).poisson(20 * (1 + 3 * np.outer(extra, np.arange(10) < 3)))
     data.obsm["stain"] = data.obsm["appearance"] = values
+    data.uns["appearance"] = {"encoder": "{}"}
 
     def n_domains(modality):
         return fit(data, [2, 3], modalities=[modality], pooling=0.5).estimates.attrs["n_domains"]
@@ -121,13 +122,10 @@ def test_a_modality_says_whether_it_adds_domains_whatever_its_key(tmp_path):
     assert n_domains({"key": "stain", "adds_domains": False}) == 2
     fit(data, modalities=Modality("stain", adds_domains=False), pooling=0.5).save(tmp_path / "fit.zarr")
     assert sm.tl.transfer(data, tmp_path / "fit.zarr").model.modalities == (Modality("stain", False),)
-
-    def by_default(key):
-        return Modality(key).may_add_domains(sm.Tissue.of(data))
-
-    assert (by_default("stain"), by_default("appearance")) == (True, False)
-    data.uns["stain"] = {"encoder": "{}"}
-    assert not by_default("stain")
+    assert [Modality(key).may_add_domains(sm.Tissue.of(data)) for key in ("stain", "appearance")] == [
+        True,
+        False,
+    ]
 
 
 def test_a_transfer_reads_the_composition_once(monkeypatch):
