@@ -47,9 +47,9 @@ class Image(DataProfile):
     def extract(
         self, tissue: Tissue, runtime: Runtime, learnt: xr.Dataset | None = None
     ) -> View[Composition]:
-        return view_of(self.read(tissue), runtime, learnt)
+        return view_of(self.read(tissue, learnt), runtime, learnt)
 
-    def read(self, tissue: Tissue) -> Composition:
+    def read(self, tissue: Tissue, learnt: xr.Dataset | None) -> Composition:
         """The table's own classes, whatever those of a fit are."""
         if not isinstance(self.key, str):
             raise InputError(

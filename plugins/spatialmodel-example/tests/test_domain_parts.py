@@ -28,7 +28,7 @@ def test_the_density_is_scipys_but_for_a_constant():
 
 def test_student_t_gets_the_number_of_domains_zones_and_transfer(tmp_path):
     source, target = (sm.datasets.tissue(400, 60, n_domains=3, n_modules=0, rng=seed) for seed in (0, 1))
-    fit = sm.tl.domains(source, emission="student_t", inference=UntilConverged(r_hat=1.2))
+    fit = sm.tl.domains(source, preset=FEW_FITS, emission="student_t", inference=UntilConverged(r_hat=1.2))
     assert fit["posterior"]["scatter"].dims[2:] == ("component", "other_component")
     assert sm.get.domain_diagnostics(source)["r_hat"].max() <= 1.2
     fit.save(tmp_path / "fit.zarr")

@@ -1,4 +1,4 @@
-"""What an emission of raw counts needs: its parameters by gene in a fit, and the shared genes in a transfer."""
+"""What an emission of raw counts needs: its parameters by gene, and in a transfer the shared genes."""
 
 from dataclasses import dataclass, replace
 from typing import Any

@@ -32,7 +32,7 @@ class ImageIfPresent(Image):
     def extract(self, tissue: Tissue, runtime: Runtime, learnt: xr.Dataset | None = None) -> View[Any]:
         if self.key not in tissue.table.obsm:
             return View(None)
-        own = self.read(tissue)
+        own = self.read(tissue, learnt)
         if learnt is not None:
             is_known = np.isin(own.classes, learnt["nucleus_class"].to_numpy())
             if own.counts[:, is_known].sum() < self.known_nuclei * own.counts.sum():

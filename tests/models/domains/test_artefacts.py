@@ -9,6 +9,7 @@ from scipy.optimize import nnls
 from sklearn.metrics import adjusted_rand_score
 
 import spatialmodel as sm
+from spatialmodel.models.domains.defaults import Defaults, SelectionDefaults
 from spatialmodel.models.domains.embedding.alignment import nearest_blend
 from spatialmodel.models.domains.search.consensus import consensus, count_votes
 from spatialmodel.profiles.molecular.projection import expected_at_depth
@@ -72,10 +73,9 @@ def test_small_and_thin_domains_are_found(label_of):
     assert 2 * (truth & found).sum() / (truth.sum() + found.sum()) > 0.9
 
 
-@pytest.mark.usefixtures("few_replicates")
 def test_thirty_clear_domains_are_found():
     data = sm.datasets.tissue(3_000, 600, n_domains=30, n_modules=0, pattern="patches", fold_change=4)
-    fit(data)
+    fit(data, preset=Defaults(n_replicates=2, selection=SelectionDefaults(n_searches=2)))
     assert adjusted_rand_score(data.obs["true_domain"], data.obs["domain"]) > 0.95
 
 
@@ -162,7 +162,7 @@ def test_votes_ignore_how_each_fit_numbered_its_domains():
         rng.permutation(3)[np.where(rng.random(600) < 0.3, rng.integers(3, size=600), truth)]
         for _ in range(15)
     ]
-    labels = consensus(fits, sm.models.domains.Defaults().search)
+    labels = consensus(fits, Defaults.search)
     assert adjusted_rand_score(truth, labels) > 0.99
     votes = count_votes(labels, fits, 3)
     assert votes.shares.max(axis=1).mean() == pytest.approx(0.8, abs=0.02)

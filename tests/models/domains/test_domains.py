@@ -144,8 +144,9 @@ def test_result_ignores_order_frame_storage_and_threads(seed, angle, unit, layou
     other.X = other.X.toarray().astype(np.uint16)
     turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
     other.obsm["spatial"] = other.obsm["spatial"] @ turn * unit - 1e4
-    fit(data)
-    fit(other, n_jobs=2)
+    one_for_each_embedding = Defaults(n_replicates=9, scales=Defaults.scales[:3])
+    fit(data, preset=one_for_each_embedding)
+    fit(other, preset=one_for_each_embedding, n_jobs=2)
     np.testing.assert_array_equal(
         other.obsm["domain_probability"], data.obsm["domain_probability"].iloc[rows]
     )

@@ -33,15 +33,18 @@ def test_published_setting_on_a_grid_of_cells(section):
 def test_default_across_sections(section):
     source, target = section("starmap_mpfc_BZ5"), section("starmap_mpfc_BZ14")
     both = anndata.concat([source, target], label="slide", index_unique="-")
-    sm.tl.transfer(target, sm.tl.domains(source, 4))
+    short = sm.inference.Gibbs(2, 20, 40)
+    sm.tl.transfer(target, sm.tl.domains(source, 4, inference=short))
     assert accuracy(target) >= 0.75
-    sm.tl.domains(both, 4, section_key="slide")
+    sm.tl.domains(both, 4, inference=short, section_key="slide")
     assert accuracy(both) >= 0.8
 
 
 def test_domains_of_six_patients_follow_the_tissue(section):
     patients = [section(f"her2_{patient}1") for patient in "ABCEFH"]
     cohort = anndata.concat(patients, join="outer", label="patient", index_unique="-")
-    sm.tl.domains(cohort, 6, inference="icm", section_key="patient")
+    sm.tl.domains(
+        cohort, 6, sm.models.domains.Defaults(n_replicates=9), inference="icm", section_key="patient"
+    )
     assert accuracy(cohort) > 0.2
     assert adjusted_rand_score(cohort.obs["patient"], cohort.obs["domain"]) < 0.2
