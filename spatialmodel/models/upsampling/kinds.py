@@ -30,22 +30,24 @@ class _Rasters(ResultKind):
         slots.require_key(key)
         key = super().checked_key(tissue, re.sub("_(upsampled|predicted)$", "", key) + self.ending)
         if hasattr(tissue.data, "images"):
-            rasters.require_free(tissue, key)
+            rasters.require_free(tissue.data, key, rasters.suffixes(tissue).values())
         return key
 
     def write(self, tissue: Tissue, key: str, fit: Fit) -> None:
         """The fit's `raster` estimate takes the elements' names. An AnnData gets the table's part alone."""
         drawn = fit.tree[rasters.RASTERS].children if rasters.RASTERS in fit.tree.children else {}
         groups = [fit[f"{rasters.RASTERS}/{position}"] for position in range(len(drawn))]
+        ends = [group.attrs["suffix"] for group in groups]
+        if takes_rasters := hasattr(tissue.data, "images"):
+            rasters.require_free(tissue.data, key, ends)  # The fit may have been given other sections.
         if groups:
-            names = np.array([f"{key}{group.attrs['suffix']}" for group in groups], object)
+            names = np.array([f"{key}{end}" for end in ends], object)
             fit.tree["estimates"] = fit.estimates.assign(raster=("section", names))
         super().write(tissue, key, fit)
         maps = fit.estimates["map"].to_numpy().tolist()
-        for group in groups if hasattr(tissue.data, "images") else ():
-            rasters.write_elements(
-                tissue.data, key, group, maps, labels=are_labels(fit.estimates, fit.settings)
-            )
+        labels = are_labels(fit.estimates, fit.settings)
+        for group in groups if takes_rasters else ():
+            rasters.write_elements(tissue.data, key, group, maps, labels=labels)
 
     def remove(self, tissue: Tissue, key: str) -> None:
         for raster in slots.stored(tissue.table, key).estimates["raster"].to_numpy():

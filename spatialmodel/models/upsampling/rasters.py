@@ -1,6 +1,6 @@
 """Drawn maps as groups of a `Fit`, and as a SpatialData's elements."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ RASTERS = "rasters"
 
 def suffixes(tissue: Tissue) -> dict[str, str]:
     """What ends the names of each section's elements. Without a table, each image is a section."""
-    sections = tissue.sections.categories if len(tissue) else elements.photographs(tissue.data)
+    sections = tissue.named_sections.categories if len(tissue) else elements.photographs(tissue.data)
     are_several = len(sections) > 1 or tissue.is_part
     names = element_names(sections)
     return {section: f"_{name}" * are_several for section, name in zip(sections, names, strict=True)}
@@ -32,10 +32,9 @@ def as_group(canvas: Canvas, maps: np.ndarray, systems: dict[str, np.ndarray], s
     return xr.Dataset(variables, {"system": np.array(list(systems), object)}, {"suffix": suffix})
 
 
-def require_free(tissue: Tissue, key: str) -> None:
+def require_free(sdata: Any, key: str, ends: Iterable[str]) -> None:
     """Refuse to replace elements that are not earlier maps."""
-    sdata = tissue.data
-    for suffix in suffixes(tissue).values():
+    for suffix in ends:
         image = f"{key}{suffix}"
         is_ours = image in sdata.images and image not in elements.photographs(sdata)
         if taken := [name for name in (image, f"{key}_labels{suffix}") if name in sdata and not is_ours]:

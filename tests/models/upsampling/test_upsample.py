@@ -338,6 +338,15 @@ def test_the_parts_of_a_cohort_combine_into_the_same_tables(two_sections, sectio
     assert pooled[0] == pytest.approx(first[0])  # The second part lacks that label.
 
 
+def test_sections_that_lie_over_each_other_are_inherited():
+    one = sm.datasets.tissue(64, 20)
+    table = anndata.concat({"a": one, "b": one}, label="slice", index_unique="-")
+    data = slide_of(table, sm.datasets.he_image(sm.datasets.nuclei(one, 30), 4), 4)
+    sm.tl.distance(data, "domain 1", groupby="true_domain", section_key="slice")
+    sm.tl.upsample(data, "distance")
+    assert list(data.images) == ["image", "distance_upsampled_a", "distance_upsampled_b"]
+
+
 def test_other_constants_are_used_and_recorded(section_files):
     data = sm.read(section_files[0])
     fit = sm.fit(data, sm.models.Upsampling("true_domain", preset=replace(DEFAULTS, n_rectifiers=8)))
