@@ -146,6 +146,12 @@ def test_a_label_that_the_sample_lacks_is_tested(cohort):
     require_the_same_in_parts(data, sm.tl.abundance, "condition", "donor", "type")
 
 
+def test_a_part_of_one_location_has_no_contacts(cohort, tmp_path):
+    model = sm.models.DonorRegression(measure="contacts", within="domain")
+    fit = sm.fit(cohort[:1].copy(), model.for_part(), n_jobs=1)
+    assert reloaded(fit, tmp_path / "fit")["sums"].sizes["pair"] == 0
+
+
 @pytest.mark.parametrize("model", [sm.models.DonorRegression(), sm.models.PseudobulkGLM()])
 def test_a_part_without_labels_has_no_data(cohort, model):
     part = cohort[cohort.obs["domain"].isna()].copy()
