@@ -11,9 +11,9 @@ from ..data.tissue import Tissue
 from ..display.colours import as_bytes, palette
 from ..display.labels import labels_of
 from ..display.panels import Panel
-from ..histology.upsampling.learning import INTERPOLATED
 from ..io.names import element_names
-from ..results.kinds import kind_at
+from ..models.upsampling.learning import INTERPOLATED
+from ..models.upsampling.scores import by_section
 from ..results.slots import settings_of, stored, stored_keys
 from ..results.staleness import current
 from ._axes import Drawn, add_legend, axes_for, plain, returned
@@ -79,7 +79,7 @@ def upsampled(
     tissue = next(holders, None)
     if tissue is not None and current(tissue, result).estimates.attrs["stale"]:
         stamp(axes[bool(pictures) :], [result])
-    remarks = _remarks(tissue, result)
+    remarks = _remarks(tissue, result, result + end)
     if as_labels:
         colours = _colours(tissue, result, names)
         lookup = np.vstack([np.zeros((1, 4), np.uint8), as_bytes(colours)])
@@ -125,12 +125,14 @@ def _pictures(sdata: Any, raster: str) -> list[elements.Picture]:
     return []
 
 
-def _remarks(tissue: Tissue | None, result: str) -> dict[str, str]:
+def _remarks(tissue: Tissue | None, result: str, raster: str) -> dict[str, str]:
     if tissue is None:
         return {}
-    scores = stored(tissue.table, result).estimates
+    estimates = stored(tissue.table, result).estimates
+    own = np.flatnonzero(estimates["raster"] == raster)
+    scores = by_section(estimates).isel(section=own[0]) if len(own) else estimates
     held_out = scores["r_held_out"].to_series()
-    if kind_at(tissue.table, result).name != "upsampling":
+    if "status" not in scores:
         return {name: f"\npredicted; r = {r:.2f} where learnt" for name, r in held_out.items()}
     status = scores["status"].to_series()
     return {name: f"\n{status[name]}, held-out r = {r:.2f}" for name, r in held_out.items()}

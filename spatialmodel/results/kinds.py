@@ -1,7 +1,7 @@
 """What a result is: the estimates that it has, and how edits of the table act on it."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,9 @@ from ..core.registry import components
 from ..data.tissue import Tissue
 from . import slots
 from .inputs import Relabelling
+
+if TYPE_CHECKING:
+    from ..core.fit import Fit
 
 
 class ResultKind(Component):
@@ -37,6 +40,8 @@ class ResultKind(Component):
     optional: ClassVar[Mapping[str, Collection[str]]] = {}
     #: Whether it still holds when locations are dropped.
     survives_subsetting: ClassVar[bool] = True
+    #: The function of `sm.tl` or `sm.pp` that computes it, if that is not called as the kind is.
+    function: ClassVar[str | None] = None
     #: The function of `sm.get` that gives its table in an output folder, and what that file's name ends in.
     getter: ClassVar[str | None] = None
     file_ending: ClassVar[str | None] = None
@@ -90,6 +95,17 @@ class ResultKind(Component):
 
     def input_renamed(self, tissue: Tissue, key: str, column: str, names: Mapping[str, str]) -> None:
         """Carry a renaming of an input into what the result keeps outside the table, such as images."""
+
+    def checked_key(self, tissue: Tissue, key: str) -> str:
+        """Where a result that is asked for under `key` goes. A key that cannot take it is refused."""
+        slots.require_key(key, tissue.table)
+        return key
+
+    def write(self, tissue: Tissue, key: str, fit: "Fit") -> None:
+        """Store a fit under a checked key, with whatever it keeps outside the table."""
+        slots.write(tissue, key, fit.estimates, fit.settings, fit.inputs)
+        if "graph" in fit.tree.children:
+            slots.write_graph(tissue, key, fit["graph"])
 
     def remove(self, tissue: Tissue, key: str) -> None:
         """Delete the result, with whatever it keeps outside the table."""
