@@ -62,7 +62,7 @@ def routes(truth, tmp_path_factory):
     steps = {
         "domains": {**QUICK, "known": "marks"},
         "markers": {},
-        "distance": {"to": "domain 1"},
+        "distance": {"to": "domain 1", "groupby": "true_domain"},
         "trends": {"along": "distance"},
         "signature": {"genes": truth.var_names[truth.var["true_domain"] == "domain 2"].tolist()},
         "clusters": {},
