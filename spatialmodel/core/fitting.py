@@ -124,10 +124,10 @@ def transfer(
                     raise
                 runtime.note("The table has no location that this fit applies to.")
                 rows, views = np.zeros(len(tissue.locations), bool), {}
-        if rows.any():
+        if rows.any() or not len(rows):
             groups = model.transfer({name: view.value for name, view in views.items()}, source, runtime)
         else:
-            groups = {"estimates": source.estimates.isel(location=slice(0))}
+            groups = {"estimates": source.estimates.isel(location=slice(0), missing_dims="ignore")}
     settings = {**source.settings, **_context(tissue, rng, runtime), "transferred": True}
     settings["kind"] = model.result_kind or kind_in(settings)
     return Fit(_tree(groups, views, tissue, rows, reads, settings["kind"]), settings, model, source.inference)
