@@ -130,7 +130,7 @@ def kind_named(name: str) -> ResultKind:
 def kind_at(table: Any, key: str) -> ResultKind:
     """The kind of the results under `key`, as far as the table still has their estimates."""
     kind = kind_named(slots.kind_of(table, key))
-    return kind if set(kind.required) <= set(slots.present_estimates(table, key)) else ResultKind()
+    return kind if slots.has_estimates(table, key, kind.required) else ResultKind()
 
 
 def keys_of_kind(table: Any, name: str) -> list[str]:

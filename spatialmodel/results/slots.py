@@ -3,7 +3,8 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -110,10 +111,11 @@ def fit_id(estimates: xr.Dataset) -> str | None:
     return hashlib.sha256(estimates["value"].to_numpy().astype("<i4").tobytes()).hexdigest()[:12]
 
 
-def present_estimates(table: Any, key: str) -> list[str]:
-    """The estimates under `key` whose slots have not been deleted."""
-    variables = _record(table, key)["variables"]
-    return [name for name, item in variables.items() if item["name"] in _holder(table, key, item["slot"])]
+def has_estimates(table: Any, key: str, names: Iterable[str]) -> bool:
+    """Whether the results under `key` have these estimates, in slots that have not been deleted."""
+    items = map(_record(table, key)["variables"].get, names)
+    holder = _holders(table, key)
+    return all(item is not None and item["name"] in holder(item["slot"]) for item in items)
 
 
 def owners(table: Any) -> dict[tuple[str, str], str]:
@@ -260,10 +262,10 @@ def stored(table: Any, key: str) -> Stored:
     require_known_format(int(table.uns[key]["format_version"]), f"The result {key!r}")
     record = _record(table, key)
     variables = {}
+    holder = _holders(table, key)
     for name, item in record["variables"].items():
-        holder = _holder(table, key, item["slot"])
-        if item["name"] in holder:
-            variables[name] = _unpack(holder[item["name"]], item)
+        if item["name"] in holder(item["slot"]):
+            variables[name] = _unpack(holder(item["slot"])[item["name"]], item)
     coords = {name: (coord["dims"], coord["data"]) for name, coord in record["coords"].items()}
     estimates = xr.Dataset(variables, coords, record["attrs"])
     axes = {"location": table.obs_names, "gene": table.var_names}
@@ -338,8 +340,9 @@ def _record(table: Any, key: str) -> dict[str, Any]:
     return json.loads(table.uns[key]["spatialmodel"])
 
 
-def _holder(table: Any, key: str, slot: str) -> Any:
-    return table.uns[key] if slot == "uns" else getattr(table, slot)
+def _holders(table: Any, key: str) -> Callable[[str], Any]:
+    """Finds each slot once, since anndata validates all its entries every time."""
+    return cache(lambda slot: table.uns[key] if slot == "uns" else getattr(table, slot))
 
 
 def _owned(table: Any, key: str) -> Iterator[tuple[str, str]]:

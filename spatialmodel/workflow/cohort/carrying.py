@@ -20,7 +20,7 @@ from ...results.notes import tell
 from .. import outputs
 from ..analysis import Analysis, Workers
 from ..steps import Step, can_transfer, combines
-from . import tables
+from . import scratch, tables
 from .parts import rows_of
 from .work import Part, Work, write_facts
 
@@ -51,7 +51,7 @@ def analyse(work: Work, part: Part, folder: Path, workers: Workers) -> None:
             keys[step.name] = fit.settings["key"]
             if sample is None or combines(sample):
                 groups = fit.tree.map_over_datasets(lambda own: own.drop_dims("location", errors="ignore"))
-                sm.Fit(groups, fit.settings).save(folder / f"{step.name}.zarr")
+                scratch.save(sm.Fit(groups, fit.settings), folder, f"fit-{step.name}")
         del fit
 
     (folder / "outputs").mkdir()
@@ -60,9 +60,9 @@ def analyse(work: Work, part: Part, folder: Path, workers: Workers) -> None:
     table = tissue.table
     with quiet_libraries():
         results = AnnData(None, table.obs, table.var, table.uns, obsm=dict(table.obsm), varm=dict(table.varm))
-        tables.save(rows_of(results, part.sampled), folder / "tiles.h5ad")
+        scratch.save(rows_of(results, part.sampled), folder, "tiles")
     results.obsp = dict(table.obsp)
-    tables.save(results, folder / "results.h5ad")
+    scratch.save(results, folder, "results")
     keys = {name: key for name, key in keys.items() if key in slots.stored_keys(table)}
     write_facts(folder, keys=keys, errors=errors, tallies=outputs.tallies(tissue))
 

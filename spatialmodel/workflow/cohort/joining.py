@@ -22,7 +22,7 @@ from ...results.notes import as_record, collected, tell
 from .. import outputs
 from ..analysis import Analysis, Workers
 from ..steps import Step, combines
-from . import tables
+from . import scratch, tables
 from .work import Part, Work, facts_in, write_facts
 
 _EVERY_KIND = (*SPATIAL_KINDS, "tables")
@@ -30,18 +30,18 @@ _EVERY_KIND = (*SPATIAL_KINDS, "tables")
 
 def join(work: Work, folder: Path, workers: Workers) -> None:
     """The summary is the sample with the whole cohort's results, and the template has a few of its rows."""
-    summary = tables.load(work.learnt / "sample.h5ad")
+    summary = scratch.load(work.learnt, "sample")
     analysis = work.analysis(summary, work.settings, workers)
-    tiles = [tables.load(part.analysed / "tiles.h5ad") for part in work.parts]
+    tiles = [scratch.load(part.analysed, "tiles") for part in work.parts]
     # A part deletes the results that a step has outdated, also where the sample was spared the step.
     for outdated in set(slots.stored_keys(summary)).difference(*map(slots.stored_keys, tiles)):
         slots.remove(summary, outdated)
     keys = [key for step in work.steps_taken() if (key := _combine(step, work, analysis, tiles))]
     write_facts(folder, keys=list(dict.fromkeys(keys)))
-    tables.save(summary, folder / "summary.h5ad")
+    scratch.save(summary, folder, "summary")
     template = tables.first_rows(summary)
     del template.uns[PART_KEY]
-    tables.save(template, folder / "template.h5ad")
+    scratch.save(template, folder, "template")
 
     out = folder / "outputs"
     out.mkdir()
@@ -59,8 +59,8 @@ def join(work: Work, folder: Path, workers: Workers) -> None:
 def finished(work: Work, part: Part, joined: Path, *, backed: bool) -> Any:
     """A part with its own results by location, and the cohort's others."""
     data = work.read(part, backed=backed)
-    results = tables.load(part.analysed / "results.h5ad")
-    template = tables.load(joined / "template.h5ad")
+    results = scratch.load(part.analysed, "results")
+    template = scratch.load(joined, "template")
     for key in set(facts_in(joined)["keys"]) - set(part.outcome["keys"].values()):
         tables.write_blank(results, key, template)
     table = data["table"]
@@ -98,7 +98,7 @@ def _combine(step: Step, work: Work, analysis: Analysis, tiles: list[AnnData]) -
         shared, settings = slots.stored(summary.table, key)
     if sample is None or combines(sample):
         model: sm.Model = resolve(settings["model"], sm.Model)
-        parts = (sm.Fit.load(part.analysed / f"{step.name}.zarr") for part in done)
+        parts = (scratch.load(part.analysed, f"fit-{step.name}") for part in done)
         with sm.Runtime.create(n_jobs=analysis.workers.n_jobs).running(), collected(quiet=True) as notes:
             shared = model.combine(parts, sample)
         settings |= as_record(notes)

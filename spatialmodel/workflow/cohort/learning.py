@@ -5,23 +5,25 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+import spatialmodel as sm
+
 from ...results.notes import collected, tell
 from .. import outputs
 from ..analysis import Workers, steps_of
 from ..names import drop_unused_names
 from ..steps import combines
-from . import tables
+from . import scratch, tables
 from .work import Work, write_facts
 
 
 def learn(work: Work, folder: Path, workers: Workers) -> None:
-    samples = {part.title: tables.load(part.prepared / "sample.h5ad") for part in work.parts}
+    samples = {part.title: scratch.load(part.prepared, "sample") for part in work.parts}
     added = sorted({key for part in work.parts for key in part.facts["added"]})
     table = tables.joined_samples(samples, added, of_one_table=work.sheet.is_one_table)
     del samples
     for column, values in work.sheet.facts.select_dtypes("category").items():
         table.obs[column] = pd.Categorical(table.obs[column], values.cat.categories)
-    tables.save(tables.first_rows(table), folder / "template.h5ad")
+    scratch.save(tables.first_rows(table), folder, "template")
 
     analysis = work.analysis(table, work.settings, workers)
     steps = [step for step in steps_of(work.settings) if not step.prepares]
@@ -42,12 +44,15 @@ def learn(work: Work, folder: Path, workers: Workers) -> None:
         if note not in outdated:
             tell(note)
 
-    outputs.write_fits(analysis.fits, folder)
-    tables.save(table, folder / "sample.h5ad")
+    for name, fit in analysis.fits.items():
+        scratch.save(sm.Fit(fit.tree, fit.settings), folder, f"fit-{name}")
+    (folder / "outputs").mkdir()
+    outputs.write_fits(analysis.transferable, folder / "outputs")
+    scratch.save(table, folder, "sample")
     analysis.settings.tables["table"] = work.settings.tables["table"] | analysis.settings.tables["table"]
     (folder / "settings.toml").write_text(analysis.settings.toml(), encoding="utf-8")
     names = [step.name for step in steps if step.name in {own.name for own in taken}]
-    write_facts(folder, steps=names, saved=list(analysis.transferable), ids_repeat=_ids_repeat(work))
+    write_facts(folder, steps=names, fitted=list(analysis.fits), ids_repeat=_ids_repeat(work))
 
 
 def _ids_repeat(work: Work) -> bool:

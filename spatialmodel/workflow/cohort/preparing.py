@@ -18,7 +18,7 @@ from ...results.notes import tell
 from ...results.staleness import stale_note, why_stale
 from ..analysis import Analysis, Workers, steps_of
 from ..settings import Settings
-from . import tables
+from . import scratch, tables
 from .parts import cut, rows_of, section_sizes
 from .work import Work, write_facts
 
@@ -54,7 +54,7 @@ def prepare(work: Work, names: list[str], n_parts: int, folder: Path, workers: W
         with quiet_libraries():
             part = sm.Tissue.of(cut(tissue, sections), section_key=tissue.section_key)
             sampled = work.sampling.rows(part, len(work.sections), marks, settings.seed)
-            tables.save(rows_of(part.table, sampled), place / "sample.h5ad")
+            scratch.save(rows_of(part.table, sampled), place, "sample")
             _store(part, place / "input.zarr", stored)
         np.save(place / "sampled.npy", sampled)
         np.save(

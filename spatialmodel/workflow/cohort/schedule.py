@@ -5,7 +5,6 @@ import uuid
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 
 from ...core.errors import listing
@@ -18,7 +17,7 @@ from .. import outputs
 from ..analysis import Workers, steps_of
 from ..settings import Settings
 from ..sheet import Sheet
-from . import parts, tables
+from . import parts, scratch
 from .carrying import analyse
 from .joining import finished, join
 from .learning import learn
@@ -53,14 +52,11 @@ def run_in_parts(
         raise
 
     tell("Writing", "progress")
-    for entry in (work.joined / "outputs").iterdir():
+    for entry in [*(work.joined / "outputs").iterdir(), *(work.learnt / "outputs").iterdir()]:
         duplicate(entry, folder / entry.name)
-    for fit in map(work.fit_path, facts_in(work.learnt)["saved"]):
-        (folder / "fits").mkdir(exist_ok=True)
-        duplicate(fit, folder / "fits" / fit.name)
     settings = work.learnt_settings()
     outputs.write_settings(settings, folder, out)
-    summary = tables.load(work.joined / "summary.h5ad")
+    summary = scratch.load(work.joined, "summary")
     if not slots.stored_keys(summary):
         return None
     # An adaptive cluster may have no worker left to ask.
@@ -141,7 +137,7 @@ def _digest(rows: Sheet, settings: Settings, *others: str) -> str:
     """Of some inputs, and how they are read."""
     facts = rows.inputs.to_json(), rows.facts.to_json(), rows.facts.dtypes.map(repr).tolist()
     reading = rows.shared_arguments(settings), settings.tables["table"]
-    return fingerprint(rows.files(), version("spatialmodel"), facts, reading, others)
+    return fingerprint(rows.files(), scratch.versions(), facts, reading, others)
 
 
 def _clear(root: Path, needed: set[Path]) -> None:

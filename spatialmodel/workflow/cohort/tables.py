@@ -12,7 +12,6 @@ from anndata import AnnData
 from ...data.tissue import PART_KEY, Tissue
 from ...io.assembly import assemble, scenes_of
 from ...io.merging import merge
-from ...io.stores.h5ad_writing import write_h5ad
 from ...io.stores.opening import quiet_libraries
 from ...io.stores.stacking import blank_like
 from ...io.stores.writing import write
@@ -24,12 +23,6 @@ from .parts import rows_of
 OF_A_PART = "spatialdata_attrs", PART_KEY
 
 
-def save(table: AnnData, path: Path) -> None:
-    path.parent.mkdir(exist_ok=True)
-    with quiet_libraries():
-        write_h5ad(table, path)
-
-
 def save_elements(data: Any, names: Collection[str], path: Path) -> None:
     """Write some elements as a store, unless there are none."""
     from spatialdata import SpatialData
@@ -37,11 +30,6 @@ def save_elements(data: Any, names: Collection[str], path: Path) -> None:
     if names:
         with quiet_libraries():
             write(SpatialData.init_from_elements({name: data[name] for name in names}), path)
-
-
-def load(path: Path) -> AnnData:
-    with quiet_libraries():
-        return anndata.read_h5ad(path)
 
 
 def joined_samples(samples: Mapping[str, AnnData], prepared: Collection[str], *, of_one_table: bool) -> Any:

@@ -18,7 +18,7 @@ from ..analysis import Analysis, Workers
 from ..settings import Settings
 from ..sheet import Sheet
 from ..steps import Step
-from . import tables
+from . import scratch
 from .parts import Sampling
 
 
@@ -91,11 +91,9 @@ class Work:
         """The settings, with the names of domains as far as they belong to the sample's fit."""
         return Settings.load(self.learnt / "settings.toml")
 
-    def fit_path(self, name: str) -> Path:
-        return self.learnt / "fits" / f"{name}.zarr"
-
     def sample_fit(self, step: Step) -> sm.Fit | None:
-        return sm.Fit.load(path) if (path := self.fit_path(step.name)).exists() else None
+        is_fitted = step.name in facts_in(self.learnt)["fitted"]
+        return scratch.load(self.learnt, f"fit-{step.name}") if is_fitted else None
 
     def analysis(self, data: Any, settings: Settings, workers: Workers) -> Analysis:
         """An analysis of a part or of the sample, whose only table no longer has the inputs' name."""
@@ -108,7 +106,7 @@ class Work:
         data = sm.read(part.prepared / "input.zarr", backed=backed)
         if not self.sheet.is_one_table:
             with quiet_libraries():
-                table = conform(data["table"], tables.load(self.learnt / "template.h5ad"))
+                table = conform(data["table"], scratch.load(self.learnt, "template"))
                 if facts_in(self.learnt)["ids_repeat"] and not part.facts["ids_name_sections"]:
                     table.obs_names = table.obs_names + "-" + table.obs["library_id"].astype(str).to_numpy()
                 data["table"] = table

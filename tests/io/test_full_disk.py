@@ -9,7 +9,7 @@ from spatialmodel.io.stores.opening import quiet_libraries
 from spatialmodel.workflow.cohort import parts
 
 
-def test_an_atlas_whose_h5ad_file_outgrows_its_room_gives_one_line(command, tmp_path, monkeypatch, capsys):
+def test_an_atlas_whose_work_outgrows_its_room_gives_one_line(command, tmp_path, monkeypatch, capsys):
     resource = pytest.importorskip("resource")
     for seed in range(2):
         sm.write(sm.datasets.tissue(400, 40, rng=seed), tmp_path / f"{seed}.h5ad")

@@ -1,0 +1,22 @@
+"""What one stage leaves for the next. Only the same run reads it, and pickle is much faster than zarr."""
+
+import pickle
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+
+def save(value: Any, folder: Path, name: str) -> None:
+    folder.mkdir(exist_ok=True)
+    with (folder / f"{name}.pickle").open("wb") as file:
+        pickle.dump(value, file, pickle.HIGHEST_PROTOCOL)
+
+
+def load(folder: Path, name: str) -> Any:
+    with (folder / f"{name}.pickle").open("rb") as file:
+        return pickle.load(file)
+
+
+def versions() -> list[str]:
+    """Work that other versions left may not open, and is done again."""
+    return [version(name) for name in ("spatialmodel", "anndata", "numpy", "pandas", "scipy", "xarray")]
