@@ -124,7 +124,7 @@ def transfer(
                     raise
                 runtime.note("The table has no location that this fit applies to.")
                 rows, views = np.zeros(len(tissue.locations), bool), {}
-        if rows.any() or not len(rows):
+        if rows.any() or not allow_empty:
             groups = model.transfer({name: view.value for name, view in views.items()}, source, runtime)
         else:
             groups = {"estimates": source.estimates.isel(location=slice(0), missing_dims="ignore")}
@@ -143,7 +143,8 @@ def _extract(
     for profile in profiles.values():
         if (usable := profile.usable(tissue)) is not None:
             rows &= usable
-    if len(rows) and not rows.any():
+    # Images without a table have no locations, and need none. An empty part of a table does.
+    if not rows.any() and (len(rows) or tissue.rows is not None):
         raise NoData("No location has data to fit: all are empty, unlabelled or outside the tissue.")
     note_left_out(int(rows.sum()), len(rows), runtime)
     if not rows.all():

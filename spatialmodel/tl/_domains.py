@@ -32,7 +32,7 @@ from ..results.kinds import kind_at
 def domains(
     data: Any,
     n_domains: int | str | Sequence[int] = "auto",
-    preset: Defaults | str | None = None,
+    preset: Defaults | str | Mapping[str, Any] | None = None,
     composition: str | None = "auto",
     use_rep: str | None = None,
     image_weight: float | None = None,
@@ -75,6 +75,7 @@ def domains(
         The number of domains, a list of candidates, or `"auto"`.
     preset
         `"iimpact"` for the published setting, or a `sm.models.domains.Defaults` with constants of your own.
+        A mapping changes some of the usual ones.
     composition
         An `obsm` key of nuclei counts, an `obs` column of cell types, None, or `"auto"` for
         `obsm["composition"]` if it is there.

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import spatialmodel as sm
+from spatialmodel.core import registry
 from spatialmodel.core.component import describe
 from spatialmodel.models.domains import Defaults, SlopeHeuristic
 from spatialmodel.models.domains.defaults import PRESETS, SamplerDefaults, Scale
@@ -95,6 +96,28 @@ def test_a_criterion_chooses_among_the_candidates_and_its_scores_are_kept():
         fit(data, [2, 3], criterion=Nearest(np.nan), pooling=0.5)
     with pytest.raises(sm.InputError, match=r"No criterion is called 'icl'.*'slope_heuristic'"):
         fit(data, criterion="icl")
+
+
+def test_a_run_takes_a_criterion_and_constants_and_its_report_names_the_rule(tmp_path, monkeypatch):
+    monkeypatch.setattr(registry, "_by_hand", registry.Registry())
+
+    @sm.register
+    @dataclass(frozen=True)
+    class Named(Nearest):
+        name = "nearest_number"
+
+    tissue().write_h5ad(tmp_path / "section.h5ad")
+    domains = tomllib.loads("""
+        n_domains = [2, 3]
+        inference = "icm"
+        criterion = { name = "nearest_number", wanted = 2 }
+        preset = { n_replicates = 2 }
+    """)
+    sm.run(tmp_path / "section.h5ad", out=tmp_path / "out", steps=["domains"], domains=domains)
+    saved = sm.Fit.load(tmp_path / "out" / "fits" / "domains.zarr")
+    assert saved.estimates.attrs["n_domains"] == saved.settings["model"]["preset"]["n_replicates"] == 2
+    report = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+    assert report.count("by the criterion “nearest_number”") >= 2
 
 
 def test_the_contract_of_a_criterion():
