@@ -13,6 +13,7 @@ from ..display.panels import point_panels
 from ..histology.meaning import beyond_depth, correlations
 from ..histology.slide import Slide, Window
 from ..profiles.image import Image
+from ..results.inheritance import inherited
 from ._results import says_if_stale
 
 # The genes with the most counts, and the locations, that are enough to find what follows a class.
@@ -68,6 +69,7 @@ def nuclei_classes(
     """
     require_integer("n_genes", n_genes, 1)
     tissue = Tissue.of(data, table_key=table_key, layer=layer, section_key=section_key)
+    tissue = inherited(tissue, [modules_key])
     composition = Image(key).extract(tissue, Runtime.create()).value
     if composition.from_counts:
         raise InputError(

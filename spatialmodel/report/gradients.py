@@ -10,6 +10,7 @@ from .. import get
 from ..display.colours import palette
 from ..get._trends import ranking
 from ..models.markers.origin import PATCHINESS
+from ..models.measures.kinds import measured_to
 from .charts import Series, chart
 from .markers import ALPHA
 from .results import Results
@@ -46,10 +47,8 @@ class Measure:
             model = settings["model"]
             groupby = model["groupby"] if model["groupby"] in results.tissue.table.obs else groupby
             frame = get.distance(results.tissue, groupby, key=key) if groupby else pd.DataFrame()
-            lead = (
-                f"The distance in {estimates.attrs['unit']} to the border of {', '.join(model['to'])}, "
-                "negative inside."
-            )
+            inside = ", ".join(measured_to(results.stored[key]))
+            lead = f"The distance in {estimates.attrs['unit']} to the border of {inside}, negative inside."
         else:
             frame = get.signatures(results.tissue, groupby, key=key)
             lead = "The level of each gene set, where 1 is what genes of like abundance predict."

@@ -8,6 +8,7 @@ from typing import Any
 from .. import models
 from ..core.presets import resolve_preset
 from ..data.labels import as_list
+from ..models.measures.kinds import measured_to
 from ..models.modules.defaults import PRESETS as MODULE_PRESETS
 from ..results import slots
 from .cohort import subject
@@ -189,8 +190,9 @@ def _axis(results: Results, key: str, n_sections: int) -> Iterator[str]:
 
 def _distance(results: Results, key: str, n_sections: int) -> Iterator[str]:
     model = results.stored[key].settings["model"]
+    inside = _listed(measured_to(results.stored[key]))
     yield (
-        f"Signed distances{_under(key, 'distance')} to the border of {_listed(model['to'])} in "
+        f"Signed distances{_under(key, 'distance')} to the border of {inside} in "
         f"“{model['groupby']}” were measured within each section."
     )
 

@@ -41,6 +41,7 @@ def _frames(estimates: xr.Dataset) -> Iterator[tuple[str, pd.DataFrame]]:
         if "location" not in estimate.dims:
             by_dimensions.setdefault(estimate.dims, []).append(name)
     single = {name: _values(estimates[name])[0] for name in by_dimensions.pop((), [])} | estimates.attrs
+    del single["stale"]  # Only current results are shown.
     if single:
         texts = [f"{value:.4g}" if isinstance(value, float) else str(value) for value in single.values()]
         yield "Overall", pd.DataFrame({"name": list(map(str, single)), "value": texts})

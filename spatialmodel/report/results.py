@@ -20,7 +20,7 @@ from ..results.inheritance import tissue_of
 from ..results.kinds import kind_at
 from ..results.notes import Note, from_record
 from ..results.slots import Stored
-from ..results.staleness import stale_note, why_stale
+from ..results.staleness import current, stale_note, why_stale
 from ..spatial.units import microns_per_unit
 from .tree import Tree
 
@@ -60,7 +60,7 @@ class Results:
             )
         stale = {key: cause for key in keys if (cause := why_stale(tissue, key))}
         shown = (key for key in keys if key not in stale or kind_at(tissue.table, key).name == "domains")
-        stored = {key: slots.stored(tissue.table, key) for key in shown}
+        stored = {key: current(tissue, key) for key in shown}
         layers = (slots.settings_of(tissue.table, key).get("layer") for key in [*stored, *stale])
         layer = next((name for name in layers if name is not None and name in tissue.table.layers), None)
         return cls(tissue if layer == tissue.layer else replace(tissue, layer=layer), stored, stale)

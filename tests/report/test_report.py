@@ -316,9 +316,11 @@ def test_a_refusal_leaves_what_was_there(table, tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
 
 
-def test_view_serves_its_result_on_loopback_and_nothing_else(analysed, tmp_path, monkeypatch, capsys):
-    sm.write(analysed["table"], tmp_path / "result.zarr")
-    sm.report.write(analysed["table"], tmp_path / "report.html", notes="A </script> note of the run.")
+def test_view_serves_its_result_on_loopback_and_nothing_else(tmp_path, monkeypatch, capsys):
+    table = sm.datasets.tissue(100, 80, n_domains=2, n_modules=0)
+    sm.tl.distance(table, "domain 1", "true_domain")  # A result of few arrays is stored quickly.
+    sm.write(table, tmp_path / "result.zarr")
+    sm.report.write(table, tmp_path / "report.html", notes="A </script> note of the run.")
     (tmp_path / "private.txt").write_text("private")
     answers = {}
 

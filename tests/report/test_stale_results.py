@@ -141,13 +141,21 @@ def test_a_current_result_stands_for_its_kind_when_the_first_is_stale(current, t
     assert "_inputs" not in " ".join(layer_titles(page)) and "distance" not in layer_titles(page)
 
 
+def test_a_distance_is_described_by_the_present_names(current, tmp_path):
+    data = current.copy()
+    sm.tl.rename_domains(data, {"1": "tumour", "2": "1"})
+    assert "out of date" not in str(sm.report.write(data, tmp_path / "report.html"))
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert re.findall(r"to the border of “?(\w+)", page) == ["tumour", "tumour"]
+
+
 def test_the_record_of_inputs_is_no_choice(current):
     assert "domain_inputs" in current.obsm
     for mistake in (
         lambda: sm.get.along(current, "axis", "domain_inputs"),
         lambda: sm.get.composition(current, cell_types="domain_inputs"),
-        lambda: sm.tl.domains(current.copy(), 2, use_rep="nonesuch"),
-        lambda: sm.tl.domains(current.copy(), 2, composition="nonesuch"),
+        lambda: sm.tl.domains(current.copy(), 2, use_rep="nonesuch", section_key="piece"),
+        lambda: sm.tl.domains(current.copy(), 2, composition="nonesuch", section_key="piece"),
     ):
         with pytest.raises(sm.InputError) as raised:
             mistake()

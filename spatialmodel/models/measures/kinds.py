@@ -37,4 +37,10 @@ class Distance(ResultKind):
         is_kept = sides.pop(None, {None}) == {None} and all(
             own in ({True}, {False}) for own in sides.values()
         )
-        return result.estimates if is_kept else None
+        inside = sorted(str(name) for name, own in sides.items() if own == {True})
+        return result.estimates.assign_attrs(to=inside) if is_kept else None
+
+
+def measured_to(result: Stored) -> list[str]:
+    """The groups to whose border a distance was measured, under their present names."""
+    return list(result.estimates.attrs.get("to", result.settings["model"]["to"]))
