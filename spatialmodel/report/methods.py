@@ -1,11 +1,12 @@
 """A paragraph on every step that ran, from what the results recorded."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
 from .. import models
+from ..core.interfaces import Model
 from ..core.presets import resolve_preset
 from ..data.labels import as_list
 from ..models.measures.kinds import measured_to
@@ -230,7 +231,7 @@ def _other(results: Results, key: str, n_sections: int) -> Iterator[str]:
 
 
 #: Each kind's built-in model, and its paragraph. Another model of that kind is only named.
-_DESCRIPTIONS = {
+_DESCRIPTIONS: dict[str | None, tuple[type[Model] | None, Callable[[Results, str, int], Iterator[str]]]] = {
     "domains": (models.MRFMixture, _domains),
     "markers": (models.NegativeBinomialGLM, _markers),
     "pseudobulk": (models.PseudobulkGLM, _pseudobulk),

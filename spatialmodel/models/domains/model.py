@@ -202,7 +202,7 @@ class MRFMixture(Model):
         if inputs.image is not None and inputs.image.from_counts and self.expression and weight is None:
             weight = 0.0
         weight = weight if self.image_weight is None else self.image_weight
-        prior = resolve(self.prior, LabelPrior)
+        prior: LabelPrior = resolve(self.prior, LabelPrior)
         appearances = tuple(inputs.technique.appearances)
         return Mixture(defaults, prior, emission, defaults.scales[0], weight, appearances=appearances)
 
