@@ -137,8 +137,11 @@ def _extract(
     tissue: Tissue, profiles: Mapping[str, DataProfile], runtime: Runtime, learnt: Mapping[str, xr.Dataset]
 ) -> tuple[np.ndarray, dict[str, View[Any]]]:
     """Return the mask of usable rows, and each profile's view of them."""
+    # The sections may be cached, and are an input all the same.
     if tissue.section_key is not None:
-        tissue.labels(tissue.section_key)  # The sections may be cached, and are an input all the same.
+        tissue.labels(tissue.section_key)
+    elif "library_id" in tissue.table.obs and (tissue.whole or tissue).has_several_sections:
+        tissue.labels("library_id")
     rows = tissue.in_tissue.copy()
     for profile in profiles.values():
         if (usable := profile.usable(tissue)) is not None:

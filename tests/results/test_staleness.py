@@ -77,6 +77,15 @@ def test_a_changed_input_of_the_domains_reaches_the_end_of_the_chain(data):
     assert stale(data) == {"domain", *OF_DOMAINS}
 
 
+def test_sections_that_no_key_named_are_an_input():
+    data = sm.datasets.cohort(2, 100, 20)
+    sm.tl.distance(data, "domain 1", "true_domain")
+    data.obs["library_id"] = data.obs["library_id"].cat.rename_categories(["left", "right"])
+    assert not sm.get.distance(data).attrs["stale"]
+    data.obs["library_id"] = data.obs["library_id"].array[::-1].take(np.roll(np.arange(len(data)), 7))
+    assert sm.get.distance(data).attrs["stale"]
+
+
 def test_harmless_edits_outdate_nothing(data, tmp_path):
     sm.tl.rename_domains(data, {"1": "2", "2": "1", "3": "stroma"})
     data.obs["donor"] = "patient " + data.obs["donor"].astype(str)
