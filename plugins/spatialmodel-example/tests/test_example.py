@@ -27,6 +27,8 @@ def test_the_entry_point_registers_every_part():
         "directional_potts",
         "hotspots",
         "loom",
+        "most_stable",
+        "multinomial",
         "one_sided",
         "pooled_kmeans",
         "student_t",

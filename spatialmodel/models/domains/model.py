@@ -53,7 +53,7 @@ class MRFMixture(Model):
     n_domains: int | str | Sequence[int] = "auto"
     prior: LabelPrior | str | Mapping[str, Any] = "potts"
     _: KW_ONLY
-    preset: Defaults | str | None = None
+    preset: Defaults | str | Mapping[str, Any] | None = None
     composition: str | None = "auto"
     use_rep: str | None = None
     image_weight: float | None = None
