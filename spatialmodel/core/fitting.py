@@ -82,7 +82,7 @@ def fit(
         groups = chosen.solve({name: view.value for name, view in views.items()}, engine, runtime)
     settings = {"model": describe(chosen), "inference": describe(engine), "key": chosen.default_key}
     settings["kind"] = chosen.result_kind or settings["model"]["name"]
-    settings |= _context(tissue, rng, runtime) | {"fit_id": fit_id(groups["estimates"])}
+    settings |= _context(tissue, rng, runtime) | {"fit_id": fit_id(groups.get("estimates", xr.Dataset()))}
     return Fit(_tree(groups, views, tissue, rows, reads, settings["kind"]), settings, chosen, engine)
 
 

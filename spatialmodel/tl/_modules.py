@@ -1,4 +1,4 @@
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 import numpy as np
@@ -21,7 +21,7 @@ from ..models.modules.prediction import predict
 def modules(
     data: Any,
     n_modules: int | Literal["auto"] = "auto",
-    preset: ModuleDefaults | str | None = None,
+    preset: ModuleDefaults | str | Mapping[str, Any] | None = None,
     genes: Iterable[str] | None = None,
     kernel: Kernel | str = "squared_exponential",
     prior: LoadingPrior | str | None = None,

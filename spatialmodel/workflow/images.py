@@ -76,7 +76,10 @@ def _wants_appearance(analysis: Analysis) -> bool:
     """The image helps to find domains, unless the user chose a paper's setting or what to fit."""
     domains = analysis.settings.tables["domains"]
     if "modalities" in domains:
-        return "appearance" in domains["modalities"]
+        return any(
+            "appearance" in (own.values() if isinstance(own, dict) else [own])
+            for own in domains["modalities"]
+        )
     declined = "preset" in domains or domains.get("composition") == "none"
     return "appearance" in analysis.settings.steps and not declined
 

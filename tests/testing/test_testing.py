@@ -56,19 +56,26 @@ def section():
 def made(cls):
     """An instance, with the columns of `section` where it needs some, and short runs."""
     needed = {"groupby": "domain", "condition": "condition", "donor": "donor", "n_domains": 2}
+    needed |= {"n_types": 2, "of": "domain"}
     needed |= {"chains": 2, "warmup": 10, "draws": 20, "n_modules": 2}
     needed |= {"to": ["domain 1"], "gene_sets": {"set": ["gene0", "gene1", "gene2"]}}
     return cls(**{name: value for name, value in needed.items() if name in cls.__dataclass_fields__})
 
 
+def data_for(cls, section):
+    return (
+        sm.datasets.slide(section, microns_per_pixel=4) if "encoder" in cls.__dataclass_fields__ else section
+    )
+
+
 @built_in(sm.DataProfile)
 def test_built_in_profiles(cls, section):
-    sm.testing.check_profile(made(cls), section)
+    sm.testing.check_profile(made(cls), data_for(cls, section))
 
 
 @built_in(sm.Model)
 def test_built_in_models(cls, section):
-    sm.testing.check_model(made(cls), section)
+    sm.testing.check_model(made(cls), data_for(cls, section))
 
 
 @built_in(sm.Inference)
