@@ -92,7 +92,7 @@ def check_model(model: Model, data: Any = None, *, inference: Inference | str | 
     fit.annotate(table, "checked")
     with tempfile.TemporaryDirectory() as folder:
         write(table, Path(folder) / "table.h5ad")
-        read = slots.stored(anndata.read_h5ad(Path(folder) / "table.h5ad"), "checked")
+        read = slots.stored(anndata.read_h5ad(Path(folder) / "table.h5ad"), fit.settings["key"])
     require(set(read.estimates) == set(fit.estimates), "Every estimate must survive in a saved table.")
 
 

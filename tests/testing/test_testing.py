@@ -59,6 +59,7 @@ def made(cls):
     needed |= {"n_types": 2, "of": "domain"}
     needed |= {"chains": 2, "warmup": 10, "draws": 20, "n_modules": 2}
     needed |= {"to": ["domain 1"], "gene_sets": {"set": ["gene0", "gene1", "gene2"]}}
+    needed |= {"key": "domain"} if "max_maps" in cls.__dataclass_fields__ else {}
     return cls(**{name: value for name, value in needed.items() if name in cls.__dataclass_fields__})
 
 
