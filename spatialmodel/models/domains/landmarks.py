@@ -56,12 +56,16 @@ def _grouped(
 
 
 def _diluted(sums: xr.DataArray, groups: np.ndarray, labels: np.ndarray) -> xr.DataArray:
-    """Fill each small group up with its domains' mean, so that a patch cannot vouch for itself."""
+    """Mix each small group with its domains' mean, so that a patch cannot vouch for itself.
+
+    A group of half the usual size keeps a quarter of the say.
+    """
     table = (summing(groups) @ summing(labels).T).toarray().astype(np.float64)
     sizes = table.sum(axis=1, keepdims=True)
     shares = table / sizes
     means = shares.T @ sums.to_numpy() / np.maximum(table.sum(axis=0), 1)[:, None]
-    return sums + np.maximum(sizes.mean() - sizes, 0) * (shares @ means)
+    own = np.minimum(sizes / sizes.mean(), 1)
+    return own * sums + np.maximum(sizes, sizes.mean()) * (1 - own**2) * (shares @ means)
 
 
 def _unexplained(
