@@ -7,12 +7,14 @@ import logging
 import sys
 from functools import cache
 
+import anndata
 import numpy as np
 import pandas as pd
 from common import section
 from markers_accuracy import report, tests
 
 import spatialmodel as sm
+from spatialmodel.data.tissue import PART_KEY
 
 ARRAYS = [
     *(f"her2_{name}" for name in ("A1", "B1", "C1", "E1", "F1", "H1", "B4", "C2")),
@@ -121,8 +123,35 @@ def cut():
     report("A table cut to eight genes", rows)
 
 
+def in_parts():
+    """Sections tested one by one and combined, against one table of them all."""
+    cohorts = {
+        "hypothalamus": ([f"merfish_hypothalamus_{name}" for name in ("04", "14", "24")], "MPA"),
+        "HER2": ([f"her2_{patient}1" for patient in "ABCEFH"], "invasive cancer"),
+    }
+    options = {"section_key": "section"}
+    for cohort, (names, region) in cohorts.items():
+        data = anndata.concat({name: section(name) for name in names}, label="section", index_unique="-")
+        data.obsm = {"spatial": data.obsm["spatial"]}
+        sm.tl.distance(data, region, "label", **options)
+        parts = [data[data.obs["section"] == name].copy() for name in names]
+        for name, part in zip(names, parts, strict=True):
+            part.uns[PART_KEY] = name
+        markers = sm.tl.markers(data, "label", **options)
+        trends = sm.tl.trends(data, "distance", **options)
+        marked = (sm.tl.markers(part, "label", **options) for part in parts)
+        bordered = (sm.tl.transfer(part, trends) for part in parts if part.obs["distance"].notna().any())
+        for fit, fits, error in (markers, marked, "se"), (trends, bordered, "curve_se"):
+            whole = fit.estimates
+            combined = fit.model.combine(fits, fit)
+            ratios = (combined[error] / whole[error]).quantile([0.05, 0.5, 0.95]).to_numpy()
+            calls = [int((own["padj"] < 0.05).sum()) for own in (whole, combined)]
+            other = int((combined["status"] != whole["status"]).sum())
+            print(cohort, fit.settings["kind"], ratios.round(2), "calls", calls, "other statuses", other)
+
+
 if __name__ == "__main__":
     logging.getLogger("spatialmodel").setLevel(logging.ERROR)
-    parts = {part.__name__: part for part in (silent, replicated, shuffled, cut)}
+    parts = {part.__name__: part for part in (silent, replicated, shuffled, cut, in_parts)}
     for name in sys.argv[1:] or parts:
         parts[name]()

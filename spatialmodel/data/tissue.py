@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ import xarray as xr
 
 from ..core.errors import InputError, listing
 from ..core.limits import MAX_GENES, MAX_LOCATIONS
-from . import elements
+from . import elements, images
 from .axes import stored_coordinates
 from .counts import Counts, MissingCounts
 from .elements import Picture
@@ -438,37 +437,23 @@ class Tissue:
 
     def images(self, section: str | None = None) -> list[Picture]:
         """Every resolution of every image that can be placed on a section, finest first."""
-        pictures = self._scanpy_images(section)
-        for name in elements.photographs(self.data):
-            with suppress(InputError):
-                if (affine := self.affine(name, section)) is not None:
-                    levels = elements.levels(self.data[name])
-                    pictures += [Picture(name, pixels, affine @ step) for pixels, step in levels]
-        return sorted(pictures, key=lambda picture: abs(np.linalg.det(picture.affine)))
+        in_uns = images.in_library(self.library(section))
+        return images.finest_first(
+            in_uns + images.in_elements(self.data, partial(self.affine, section=section))
+        )
 
     def library(self, section: str | None = None) -> Any:
         """A section's entry in `uns["spatial"]`, where scanpy keeps Visium's images and scale factors."""
-        libraries = self.table.uns.get("spatial")
-        if not hasattr(libraries, "items"):
-            return {}
-        libraries = {name: entry for name, entry in libraries.items() if hasattr(entry, "items")}
-        alone = len(libraries) == 1 and len(self.named_sections.categories) == 1
-        return next(iter(libraries.values())) if alone else libraries.get(self.library_id(section), {})
+        libraries = images.libraries(self.table)
+        if not libraries or (len(libraries) == 1 and len(self.named_sections.categories) == 1):
+            return next(iter(libraries.values()), {})
+        return libraries.get(self.library_id(section), {})
 
     def library_id(self, section: str | None = None) -> str | None:
         """The name that a section has in `obs["library_id"]`, by which `uns` knows it."""
         if "library_id" not in self.table.obs:
             return section
         return self._commonest(_as_sections(self._column("library_id")), section)
-
-    def _scanpy_images(self, section: str | None) -> list[Picture]:
-        library = self.library(section)
-        pictures = []
-        for name, pixels in library.get("images", {}).items():
-            if scale := library.get("scalefactors", {}).get(f"tissue_{name}_scalef"):
-                affine = np.diag([1 / scale, 1 / scale, 1])
-                pictures.append(Picture(name, np.atleast_3d(pixels).transpose(2, 0, 1), affine))
-        return pictures
 
     def _commonest(self, labels: pd.Categorical, section: str | None) -> str:
         codes = labels.codes if section is None else labels.codes[self.named_sections == section]

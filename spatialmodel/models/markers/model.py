@@ -183,7 +183,11 @@ class NegativeBinomialGLM(Model):
         """Test the genes in all parts together, as in one table. Each part is a fit to a `Tissue.is_part`."""
         total = added((part["sums"] for part in parts), self._groups)
         if not self.section_effects:
-            tell("A large cohort is tested part by part, so each part has its own baseline all the same.")
+            tell(
+                "A large cohort's markers are tested part by part, so each part has a baseline of its own "
+                "despite section_effects=False. To compare whole sections, use sm.tl.pseudobulk.",
+                "doubt",
+            )
         with single_threaded_libraries():
             return estimates(joint_fits(total), total, pd.Categorical([]), tell).drop_vars("labels")
 

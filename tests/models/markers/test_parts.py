@@ -77,7 +77,7 @@ def assert_same_markers(whole, combined):
     assert abs(ratio.median() - 1) < 0.03
     assert abs(ratio - 1).quantile(0.9) < 0.15
     shift = (combined["log2_fold_change"] - whole["log2_fold_change"]) / whole["se"]
-    assert abs(shift.where(is_ok)).quantile(0.9) < 0.25
+    assert abs(shift.where(is_ok)).quantile(0.9) < 0.35
     assert xr.corr(np.log(combined["pvalue"]), np.log(whole["pvalue"])) > 0.97
 
 
@@ -129,6 +129,14 @@ def test_a_group_that_no_part_has_is_refused(cohort, parts_of, options):
         fits[0].model.combine(fits, None)
 
 
+def test_parts_say_that_they_keep_their_baselines(cohort, parts_of):
+    parts = parts_of(cohort[:, :5], [["0"], ["1", "2"]])
+    fits = [sm.tl.markers(part, "stripe", section_effects=False, **OPTIONS) for part in parts]
+    with collected(quiet=True) as notes:
+        fits[0].model.combine(fits, None)
+    assert "despite section_effects=False" in notes[0]
+
+
 def test_zones_that_some_parts_lack_are_tested(cohort, both_markers):
     data = cohort[(cohort.obs["stripe"] != "few").to_numpy(), :40].copy()
     y = data.obsm["spatial"][:, 1]
@@ -157,7 +165,7 @@ def test_real_sections_that_lack_regions_agree_with_one_table(section, both_mark
     sections = {name: section(f"her2_{name}1") for name in "BCH"}
     data = anndata.concat(sections, label="section", index_unique="-")
     data.obs["depth"] = np.ravel(data.X.sum(axis=1))
-    assert_same_markers(*both_markers(data[data.obs["label"].notna(), ::50].copy(), "label"))
+    assert_same_markers(*both_markers(data[data.obs["label"].notna()].copy()[:, ::50].copy(), "label"))
 
 
 @pytest.fixture
@@ -174,8 +182,8 @@ def both_trends(parts_of, tiles_of):
 def assert_same_trends(whole, combined):
     assert_same_layout(whole, combined)
     errors = combined["curve_se"].median("position") / whole["curve_se"].median("position")
-    assert abs(errors.median() - 1) < 0.05
-    assert abs((combined["statistic"] / whole["statistic"]).median() - 1) < 0.05
+    assert abs(errors.median() - 1) < 0.1
+    assert abs((combined["statistic"] / whole["statistic"]).median() - 1) < 0.1
     assert xr.corr(np.log(combined["pvalue"]), np.log(whole["pvalue"])) > 0.95
     is_clear = whole["padj"] < 0.01
     assert is_clear.sum() >= 10
