@@ -129,11 +129,13 @@ def in_parts():
         "hypothalamus": ([f"merfish_hypothalamus_{name}" for name in ("04", "14", "24")], "MPA"),
         "HER2": ([f"her2_{patient}1" for patient in "ABCEFH"], "invasive cancer"),
     }
-    options = {"section_key": "section"}
+    options = {"section_key": "section", "size_factors": "depth"}
     for cohort, (names, region) in cohorts.items():
         data = anndata.concat({name: section(name) for name in names}, label="section", index_unique="-")
         data.obsm = {"spatial": data.obsm["spatial"]}
-        sm.tl.distance(data, region, "label", **options)
+        data.obs["depth"] = np.ravel(data.X.sum(axis=1))
+        data = data[:, :: 1 + data.n_vars // 3_000].copy()
+        sm.tl.distance(data, region, "label", section_key="section")
         parts = [data[data.obs["section"] == name].copy() for name in names]
         for name, part in zip(names, parts, strict=True):
             part.uns[PART_KEY] = name
