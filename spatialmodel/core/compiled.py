@@ -21,7 +21,7 @@ def compiled(function: Callable[..., Any] | None = None, /, **options: Any) -> A
     if is_jitted(dispatcher):  # NUMBA_DISABLE_JIT leaves the function as it is.
         with suppress(RuntimeError):  # No cache folder is writable, as in a read-only container.
             dispatcher.enable_caching()
-        dispatcher.compile = partial(_despite_a_full_disk, dispatcher.compile)
+        dispatcher.compile = partial(_despite_a_full_disk, dispatcher.compile)  # type: ignore[method-assign]
     return dispatcher
 
 

@@ -52,10 +52,12 @@ def test_pieces_cover_the_rows_once():
 
 
 def test_threads_change_nothing_on_tissue_that_is_cut_into_pieces():
+    tissue = sm.datasets.tissue(20_000, 60, n_domains=3, layout="irregular")
+    short = sm.inference.Gibbs(chains=2, warmup=10, draws=20)
     fits = []
     for n_jobs in (1, 3):
-        cells = sm.datasets.tissue(20_000, 60, n_domains=3, layout="irregular")
-        domains = sm.tl.domains(cells, 3, n_jobs=n_jobs)
+        cells = tissue.copy()
+        domains = sm.tl.domains(cells, 3, inference=short, n_jobs=n_jobs)
         fits.append([domains, sm.tl.markers(cells, n_jobs=n_jobs), sm.tl.modules(cells, 3, n_jobs=n_jobs)])
     for one, three in zip(*fits, strict=True):
         assert one.estimates.identical(three.estimates)

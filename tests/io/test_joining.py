@@ -1,5 +1,6 @@
 """Counts meet their locations by id, and by row only if one file has no ids."""
 
+import gzip
 import zipfile
 
 import numpy as np
@@ -133,7 +134,8 @@ def test_the_published_her2_files(shared, name, places):
     listed.index = [f"{round(x)}x{round(y)}" for x, y in zip(listed["x"], listed["y"], strict=True)]
     table = sdata["table"]
     np.testing.assert_allclose(table.obsm["spatial"], listed.loc[table.obs_names, ["pixel_x", "pixel_y"]])
-    assert list(table.var_names) == list(pd.read_csv(folder / f"{name}.tsv.gz", sep="\t", nrows=0))[1:]
+    with gzip.open(folder / f"{name}.tsv.gz", "rt") as counts:
+        assert list(table.var_names) == counts.readline().rstrip("\n").split("\t")[1:]
     assert "IDS" in table.var_names
     if name == "C2":
         assert microns_per_unit(sm.Tissue.of(sdata)).microns == pytest.approx(0.69, 0.03)

@@ -7,6 +7,7 @@ import pytest
 import scipy.sparse as sp
 
 import spatialmodel as sm
+from spatialmodel.data.tissue import PART_KEY
 from spatialmodel.io.stores.stacking import conform
 
 N_GENES = 40
@@ -56,7 +57,7 @@ def test_genes_are_joined_by_id(tmp_path, spellings):
     assert table.varm["measured"].all(axis=None)
     assert sm.Tissue.of(table).locate_genes(["G20", IDS[3]]).tolist() == [20, 3]
     for own in first, *others:  # A large cohort's sections are fitted to the table one by one.
-        own.uns["spatialdata_attrs"] = {}
+        own.uns = {"spatialdata_attrs": {}, PART_KEY: "section"}
         template = anndata.AnnData(table.X, var=table.var)
         assert (conform(own, template).X.toarray() == np.arange(1, N_GENES + 1)).all()
 

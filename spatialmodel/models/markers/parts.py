@@ -38,7 +38,7 @@ def part_sums(fits: Fits, shared: Shared, information: np.ndarray) -> xr.Dataset
     sums = xr.Dataset({name: (("examined", "contrast"), values) for name, values in by_test.items()})
     if shared.geometry is None or (ladder := shared.geometry.ladder) is None:
         return sums
-    is_seen = fits["detections"].any(axis=1)
+    is_seen = fits["detections"].sum(axis=1) > 0
     spectrum = np.nan_to_num(ladder.by_octave(fits["spectrum"])) * is_seen[:, None, None]
     sums["spectrum"] = ("examined", "moment", "octave"), spectrum
     sums["n_covered"] = "examined", is_seen * fits["coverage"] * len(shared.sizes)
@@ -56,7 +56,7 @@ def added(parts: Iterable[xr.Dataset], groups: Groups) -> xr.Dataset:
         if total is not None:
             contrasts = list(dict.fromkeys(contrasts_of(total) + contrasts_of(part)))
             levels = total.indexes["level"].union(part.indexes["level"], sort=False)
-            part = add(*(_laid_out(own, contrasts, levels) for own in (total, part)), rules)
+            part = add(_laid_out(total, contrasts, levels), _laid_out(part, contrasts, levels), rules)
         total = part
     if total is None:
         raise InputError("There is no section whose marker tests could be combined.")
@@ -83,15 +83,14 @@ def joint_fits(total: xr.Dataset) -> Fits:
         return fits
     ladder = Ladder.of(total)
     candidates = ladder.candidates()
+    is_fitted = bool(sums["fitted"].any())
     coverage = np.where(sums["n_covered"] > 0, sums["n_covered"] / sums["n_locations"].sum(), 1)
 
     def errors(first: int) -> Fits:
         genes = slice(first, first + _BLOCK_GENES)
         spectrum = sums["spectrum"][genes][:, :, ladder.octaves]
         tests = fits["effect"][genes], fits["ratio"][genes]
-        return spatial_errors(
-            spectrum, *tests, candidates, coverage[genes], fitted=sums["fitted"].any()
-        )._asdict()
+        return spatial_errors(spectrum, *tests, candidates, coverage[genes], fitted=is_fitted)._asdict()
 
     return fits | joined(each(errors, range(0, len(status), _BLOCK_GENES)))
 

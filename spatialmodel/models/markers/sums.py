@@ -8,7 +8,7 @@ import xarray as xr
 from ...core.errors import InputError
 
 #: What does not add up. The first is the same in all parts.
-_RULES = dict.fromkeys(("own", "fitted", "radius"), np.maximum)
+_RULES: dict[str, np.ufunc] = dict.fromkeys(("own", "fitted", "radius"), np.maximum)
 _RULES |= dict.fromkeys(("excluded", "lacks_depth", "leaf_size"), np.minimum)
 
 

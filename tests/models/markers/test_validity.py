@@ -108,10 +108,11 @@ def test_the_origin_of_labels_is_recognised(fitted):
     data.obsm["elsewhere"] = (
         np.random.default_rng(0).normal(size=(data.n_obs, 3)) + data.obsm["spatial"][:, :1]
     )
-    sm.tl.domains(data, 2, use_rep="elsewhere", key_added="foreign")
+    short = sm.inference.Gibbs(chains=1, warmup=5, draws=10)
+    sm.tl.domains(data, 2, use_rep="elsewhere", inference=short, key_added="foreign")
     data.obs["n_nuclei"] = 10
     sm.pp.deconvolve(data, 3)
-    sm.tl.domains(data, 3, expression=False, key_added="by_topics")
+    sm.tl.domains(data, 3, expression=False, inference=short, key_added="by_topics")
 
     def is_fitted(data, column, **options):
         sm.tl.markers(data, column, **options)

@@ -81,7 +81,7 @@ def joint_tests(total: xr.Dataset) -> Fits:
     n = sums["n_locations"]
     centre = sums["value"] / np.where(n > 0, n, np.nan)
     place = sums["place"]
-    tests = Tests(centre, place, Shapes.of(place), ladder.candidates(), n.sum(), sums["fitted"].any())
+    tests = Tests(centre, place, Shapes.of(place), ladder.candidates(), n.sum(), bool(sums["fitted"].any()))
     step = int(np.clip(_BLOCK // sums["exposure"].size, 1, _BLOCK_GENES))
 
     def block(first: int) -> Fits:
