@@ -75,11 +75,12 @@ def domains(data: Any, *, key: str = "domain", table_key: str | None = None) -> 
     # Format 1 has one stability for all domains.
     is_judged = has("status") or has("reproducibility")
     reproducibility = table["reproducibility"] if is_judged else estimates.attrs.get("stability", 1)
+    least = estimates.attrs.get("least_reproducibility", Defaults.least_reproducibility)
     faults = {
         "absent": table["n_locations"] == 0,
         "too small": table["n_locations"] < 5,
         "": cause != "ok",
-        "unstable": np.broadcast_to(reproducibility < Defaults.least_reproducibility, len(table)),
+        "unstable": np.broadcast_to(reproducibility < least, len(table)),
         "uncertain": table["zone_share"] > 0.5,
     }
     status = pd.Series(

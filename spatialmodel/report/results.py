@@ -14,6 +14,7 @@ from ..core.fit import Fit
 from ..core.interfaces import Model
 from ..data.tissue import Tissue
 from ..display.labels import Labels, labels_of
+from ..models.domains import SlopeHeuristic
 from ..models.domains.tree import with_present_names
 from ..results import slots
 from ..results.inheritance import tissue_of
@@ -145,3 +146,9 @@ def length(value: float, microns: float | None) -> str:
 def scale_of(learnt: Mapping[str, Any]) -> str:
     """The scale at which domains were fitted, in words."""
     return length(learnt["scale"], 1 if learnt["scale_unit"] == "µm" else None)
+
+
+def other_criterion(model: Mapping[str, Any]) -> str | None:
+    """The rule that chose the number of domains, from the model's settings, unless it is the built-in one."""
+    name = model.get("criterion", {}).get("name")
+    return None if name == SlopeHeuristic.name else name
