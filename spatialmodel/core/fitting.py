@@ -82,7 +82,7 @@ def fit(
         groups = chosen.solve({name: view.value for name, view in views.items()}, engine, runtime)
     settings = {"model": describe(chosen), "inference": describe(engine), "key": chosen.default_key}
     settings["kind"] = chosen.result_kind or settings["model"]["name"]
-    settings |= _context(tissue, rng, runtime) | {"fit_id": fit_id(groups["estimates"])}
+    settings |= _context(tissue, rng, runtime) | {"fit_id": fit_id(groups.get("estimates", xr.Dataset()))}
     return Fit(_tree(groups, views, tissue, rows, reads, settings["kind"]), settings, chosen, engine)
 
 
@@ -124,10 +124,10 @@ def transfer(
                     raise
                 runtime.note("The table has no location that this fit applies to.")
                 rows, views = np.zeros(len(tissue.locations), bool), {}
-        if rows.any():
+        if rows.any() or not allow_empty:
             groups = model.transfer({name: view.value for name, view in views.items()}, source, runtime)
         else:
-            groups = {"estimates": source.estimates.isel(location=slice(0))}
+            groups = {"estimates": source.estimates.isel(location=slice(0), missing_dims="ignore")}
     settings = {**source.settings, **_context(tissue, rng, runtime), "transferred": True}
     settings["kind"] = model.result_kind or kind_in(settings)
     return Fit(_tree(groups, views, tissue, rows, reads, settings["kind"]), settings, model, source.inference)
@@ -137,13 +137,17 @@ def _extract(
     tissue: Tissue, profiles: Mapping[str, DataProfile], runtime: Runtime, learnt: Mapping[str, xr.Dataset]
 ) -> tuple[np.ndarray, dict[str, View[Any]]]:
     """Return the mask of usable rows, and each profile's view of them."""
+    # The sections may be cached, and are an input all the same.
     if tissue.section_key is not None:
-        tissue.labels(tissue.section_key)  # The sections may be cached, and are an input all the same.
+        tissue.labels(tissue.section_key)
+    elif "library_id" in tissue.table.obs and (tissue.whole or tissue).has_several_sections:
+        tissue.labels("library_id")
     rows = tissue.in_tissue.copy()
     for profile in profiles.values():
         if (usable := profile.usable(tissue)) is not None:
             rows &= usable
-    if len(rows) and not rows.any():
+    # Images without a table have no locations, and need none. An empty part of a table does.
+    if not rows.any() and (len(rows) or tissue.rows is not None):
         raise NoData("No location has data to fit: all are empty, unlabelled or outside the tissue.")
     note_left_out(int(rows.sum()), len(rows), runtime)
     if not rows.all():

@@ -14,6 +14,7 @@ from ..histology.association import correlations, rank_residuals
 from ..histology.defaults import DEFAULTS
 from ..histology.slide import Slide, Window
 from ..profiles.image import Image
+from ..results.inheritance import inherited
 from ._results import says_if_stale
 
 _ASSOCIATION = DEFAULTS.association
@@ -63,6 +64,7 @@ def nuclei_classes(
     """
     require_integer("n_genes", n_genes, 1)
     tissue = Tissue.of(data, table_key=table_key, layer=layer, section_key=section_key)
+    tissue = inherited(tissue, [modules_key])
     composition = Image(key).extract(tissue, Runtime.create()).value
     if composition.from_counts:
         raise InputError(

@@ -14,7 +14,7 @@ from ..models.modules.model import NO_MODULE
 from ..results.notes import is_doubt
 from .cohort import subject
 from .markers import ALPHA
-from .results import Results, scale_of
+from .results import Results, other_criterion, scale_of
 
 #: Chains whose labels agree this well (adjusted Rand index) differ at borders only, which confidence shows.
 LEAST_AGREEMENT = 0.8
@@ -177,6 +177,8 @@ def _why_this_many(results: Results, key: str) -> str:
     most = scores.index.max()
     if most == 1:
         return f"{count}: no other number was tried."
+    if criterion := other_criterion(settings["model"]):
+        return f"{count}, chosen among {fewest} to {most} by the criterion “{criterion}”."
     if n == 1:
         return f"{count}: no division into up to {most} describes it better than one of noise would."
     below = "fewer were not tried" if n == fewest else "fewer would merge tissue that differs"

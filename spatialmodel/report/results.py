@@ -14,13 +14,14 @@ from ..core.fit import Fit
 from ..core.interfaces import Model
 from ..data.tissue import Tissue
 from ..display.labels import Labels, labels_of
+from ..models.domains import SlopeHeuristic
 from ..models.domains.tree import with_present_names
 from ..results import slots
 from ..results.inheritance import tissue_of
 from ..results.kinds import kind_at
 from ..results.notes import Note, from_record
 from ..results.slots import Stored
-from ..results.staleness import stale_note, why_stale
+from ..results.staleness import current, stale_note, why_stale
 from ..spatial.units import microns_per_unit
 from .tree import Tree
 
@@ -60,7 +61,7 @@ class Results:
             )
         stale = {key: cause for key in keys if (cause := why_stale(tissue, key))}
         shown = (key for key in keys if key not in stale or kind_at(tissue.table, key).name == "domains")
-        stored = {key: slots.stored(tissue.table, key) for key in shown}
+        stored = {key: current(tissue, key) for key in shown}
         layers = (slots.settings_of(tissue.table, key).get("layer") for key in [*stored, *stale])
         layer = next((name for name in layers if name is not None and name in tissue.table.layers), None)
         return cls(tissue if layer == tissue.layer else replace(tissue, layer=layer), stored, stale)
@@ -145,3 +146,9 @@ def length(value: float, microns: float | None) -> str:
 def scale_of(learnt: Mapping[str, Any]) -> str:
     """The scale at which domains were fitted, in words."""
     return length(learnt["scale"], 1 if learnt["scale_unit"] == "µm" else None)
+
+
+def other_criterion(model: Mapping[str, Any]) -> str | None:
+    """The rule that chose the number of domains, from the model's settings, unless it is the built-in one."""
+    name = model.get("criterion", {}).get("name")
+    return None if name == SlopeHeuristic.name else name

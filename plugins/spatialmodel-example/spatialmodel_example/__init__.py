@@ -3,6 +3,8 @@
 import spatialmodel as sm
 
 from .clusters import PooledKMeans
+from .count_emission import Multinomial
+from .criterion import MostStable
 from .emission import StudentT
 from .encoder import StainAmounts
 from .engine import UntilConverged
@@ -18,6 +20,8 @@ __all__ = [
     "DirectionalPotts",
     "Hotspots",
     "Loom",
+    "MostStable",
+    "Multinomial",
     "OneSided",
     "PooledKMeans",
     "RationalQuadratic",
@@ -35,6 +39,8 @@ def spatialmodel_components() -> list[type]:
         DirectionalPotts,
         Hotspots,
         Loom,
+        MostStable,
+        Multinomial,
         OneSided,
         PooledKMeans,
         RationalQuadratic,
