@@ -183,6 +183,8 @@ class FadingDefaults:
     whole_nucleus: float = 0.8
     #: Blocks under this share of the usual density are tested for lying off the plane of the two dyes.
     pale: float = 0.75
+    #: That takes so many of them, about 0.15 mm². A few dark specks can make a smaller part look pale.
+    min_blocks: int = 150
     #: That plane is fitted to cells under this density in red. Denser ones saturate.
     max_density: float = 2.5
     #: The distance from it that shows lost haematoxylin. Pale tissue and weak staining gave up to 0.006.
@@ -191,9 +193,9 @@ class FadingDefaults:
     min_off_plane_haze: float = 0.005
     min_haziness: float = 1.08
     #: Blocks under this share of the usual density are tested for being pinker.
-    slightly_pale: float = 0.86
+    slightly_pale: float = 0.85
     #: They lost haematoxylin if they are this much pinker, and restoring it leaves this share at most.
-    min_pinkness: float = 0.018
+    min_pinkness: float = 0.012
     max_unexplained: float = 0.6
     #: The blocks at this quantile of darkness are taken to be free of haze, and to have all their dye.
     clear_quantile: float = 0.99

@@ -26,6 +26,17 @@ class _Comparison(NamedTuple):
     whole: np.ndarray
     glass: Colour
 
+    @classmethod
+    def of(
+        cls, densities: np.ndarray, stained: np.ndarray, remaining: np.ndarray, pale: float, glass: Colour
+    ) -> "_Comparison":
+        """Blocks are pale under the share `pale` of what usually remains."""
+        usual = np.quantile(remaining[stained], DEFAULTS.normalisation.usual_quantile)
+        whole = densities[1] > _FADING.whole_nucleus * envelope(densities[1])
+        return cls(
+            stained & (remaining < pale * usual), stained & (remaining >= usual), stained, whole, glass
+        )
+
     def pinkness(self, nuclei: np.ndarray) -> float:
         """How much further the pale nuclei's hue lies from haematoxylin's, towards eosin's."""
         red, green, _ = _hues(optical_density(nuclei, self.glass))
@@ -59,34 +70,48 @@ class _Comparison(NamedTuple):
 
 def find_fading(cells: np.ndarray, nuclei: np.ndarray, glass: Colour) -> Correction | None:
     """Judge from the uint8 colours of each block's cells, and of its darkest nucleus."""
+    return _if_greyer(cells, nuclei, glass) or _if_pinker(nuclei, glass)
+
+
+def _if_greyer(cells: np.ndarray, nuclei: np.ndarray, glass: Colour) -> Correction | None:
+    """Haze, or the loss of haematoxylin from nuclei that hold little else."""
     densities = optical_density(nuclei, glass)
-    stained = has_nuclei(envelope(densities[0]), _FADING.min_share)
+    stained = _stained(densities)
     red, green, blue = (envelope(channel, _FADING.darkest).clip(_FAINTEST) for channel in densities)
     # Either may understate a loss: red saturates in dark nuclei, and green also holds their eosin.
     remaining = np.minimum(
         *(relative(channel, stained, _FADING.unfaded_quantile) for channel in (red, green))
     )
-    usual = np.quantile(remaining[stained], DEFAULTS.normalisation.usual_quantile)
-    reference = stained & (remaining >= usual)
-    pale = stained & (remaining < _FADING.pale * usual)
-    whole = densities[1] > _FADING.whole_nucleus * envelope(densities[1])
-    compared = _Comparison(pale, reference, stained, whole, glass)
-
+    compared = _Comparison.of(densities, stained, remaining, _FADING.pale, glass)
     off_plane = compared.off_plane(nuclei, cells)
-    if off_plane > _FADING.min_off_plane_haze:
-        # Haze makes the darkest nuclei grey and all alike.
-        greyness = np.median((blue / green)[pale]) / np.median((blue / green)[reference])
-        variety = np.median((green / envelope(densities[1], _FADING.dark).clip(_FAINTEST))[pale])
-        if greyness / np.sqrt(variety) > _FADING.min_haziness:
-            contrast = relative(1 - np.exp(-red), stained, _FADING.clear_quantile)
-            return Correction(remove_haze, contrast.clip(max=1))
-
+    if compared.pale.sum() < _FADING.min_blocks or off_plane < _FADING.min_off_plane_haze:
+        return None
+    # Haze makes the darkest nuclei grey and all alike.
+    greyness = np.median((blue / green)[compared.pale]) / np.median((blue / green)[compared.reference])
+    variety = np.median((green / envelope(densities[1], _FADING.dark).clip(_FAINTEST))[compared.pale])
+    if greyness / np.sqrt(variety) > _FADING.min_haziness:
+        contrast = relative(1 - np.exp(-red), stained, _FADING.clear_quantile)
+        return Correction(remove_haze, contrast.clip(max=1))
     restaining = Correction(restore_haematoxylin, remaining.clip(max=1))
-    compared = compared._replace(pale=stained & (remaining < _FADING.slightly_pale * usual))
+    return restaining if off_plane > _FADING.min_off_plane else None
+
+
+def _if_pinker(nuclei: np.ndarray, glass: Colour) -> Correction | None:
+    """The loss of haematoxylin from nuclei that keep their eosin, if restoring it gives back their hue."""
+    densities = optical_density(nuclei, glass)
+    stained = _stained(densities)
+    remaining = relative(envelope(densities[0]), stained, DEFAULTS.normalisation.usual_quantile)
+    restaining = Correction(restore_haematoxylin, remaining.clip(max=1))
+    compared = _Comparison.of(densities, stained, remaining, _FADING.slightly_pale, glass)
     before = compared.pinkness(nuclei)
     after = compared.pinkness(restaining.applied(nuclei, glass))
-    explains_hue = before > _FADING.min_pinkness and abs(after) < _FADING.max_unexplained * before
-    return restaining if off_plane > _FADING.min_off_plane or explains_hue else None
+    explains = before > _FADING.min_pinkness and abs(after) < _FADING.max_unexplained * before
+    return restaining if explains else None
+
+
+def _stained(densities: np.ndarray) -> np.ndarray:
+    # Red is the measure here, since colour deconvolution goes by the hue.
+    return has_nuclei(envelope(densities[0]), _FADING.min_share)
 
 
 def _hues(densities: np.ndarray) -> np.ndarray:
