@@ -9,7 +9,7 @@ import numpy as np
 
 from .defaults import DEFAULTS
 from .envelopes import envelope, has_nuclei, relative
-from .restoration import Correction, remove_haze, restore_haematoxylin
+from .restoration import Correction, pure_haematoxylin, remove_haze, restore_haematoxylin
 from .stains import Colour, optical_density
 
 _FADING = DEFAULTS.fading
@@ -100,7 +100,9 @@ def _if_pinker(nuclei: np.ndarray, glass: Colour) -> Correction | None:
     """The loss of haematoxylin from nuclei that keep their eosin, if restoring it gives back their hue."""
     densities = optical_density(nuclei, glass)
     stained = _stained(densities)
-    remaining = relative(envelope(densities[0]), stained, DEFAULTS.normalisation.usual_quantile)
+    remaining = relative(
+        envelope(pure_haematoxylin(densities)), stained, DEFAULTS.normalisation.usual_quantile
+    )
     restaining = Correction(restore_haematoxylin, remaining.clip(max=1))
     compared = _Comparison.of(densities, stained, remaining, _FADING.slightly_pale, glass)
     before = compared.pinkness(nuclei)

@@ -36,10 +36,15 @@ def restore_both_dyes(colours: np.ndarray, remaining: np.ndarray, glass: Colour)
 
 
 def restore_haematoxylin(colours: np.ndarray, remaining: np.ndarray, glass: Colour) -> np.ndarray:
-    """Add the lost share of what colour deconvolution finds of the pure dye."""
-    present = np.einsum("c,c...->...", np.linalg.pinv(_STAIN_VECTORS)[:, 0], optical_density(colours, glass))
+    """Add what was lost of the pure dye."""
+    present = pure_haematoxylin(optical_density(colours, glass))
     lost = present.clip(0) * (1 / remaining - 1)
     return (colours * np.exp(-lost[..., None] * _STAIN_VECTORS[0]) + 0.5).astype(np.uint8)
+
+
+def pure_haematoxylin(densities: np.ndarray) -> np.ndarray:
+    """The dye's concentration, by colour deconvolution."""
+    return np.einsum("c,c...->...", np.linalg.pinv(_STAIN_VECTORS)[:, 0], densities)
 
 
 def remove_haze(colours: np.ndarray, remaining: np.ndarray, glass: Colour) -> np.ndarray:
