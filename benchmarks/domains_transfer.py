@@ -1,6 +1,6 @@
 """Fits that meet other tissue and other genes: `python benchmarks/domains_transfer.py [PART ...]`."""
 
-from contextlib import ExitStack
+from dataclasses import replace
 from functools import cache
 from unittest import mock
 
@@ -11,9 +11,8 @@ from domains_common import STUDIES, joined, main
 from domains_simulation import cells
 
 import spatialmodel as sm
-from spatialmodel.models.domains import kinship, placing
-from spatialmodel.models.domains.defaults import Familiarity
-from spatialmodel.models.domains.embedding import alignment
+from spatialmodel.models.domains import placing
+from spatialmodel.models.domains.defaults import PRESETS, Defaults
 from spatialmodel.models.domains.familiarity import compare
 
 #: Sections of one tissue. The limits of familiarity were chosen on the first lists, and not on the second.
@@ -67,13 +66,30 @@ HIDDEN = [
     ("merfish_hypothalamus_04", "V3", "merfish_hypothalamus_14"),
     ("baristaseq_1", "VISp_wm", "baristaseq_2"),
 ]
-#: The constants that decide from the genes what gets no label, and the multiples of each that are tried.
+#: The constants that decide from the genes what gets no label, and other values of each.
 LIMITS = {
-    name: value
-    for name, value in (Familiarity()._asdict() | vars(kinship)).items()
-    if isinstance(value, int | float) and name not in ("full_kinship", "radii", "spread")
+    "novelty": (0.18, 0.35),
+    "times_typical": (1.4, 2.8),
+    "core": (1.3, 2),
+    "border": (0.45, 0.8),
+    "plain_share": (0.05, 0.2),
+    "familiar_share": (0.25, 0.6),
+    "batch_effect": (0.5, 1),
+    "outlier": (2, 4.5),
+    "least_kinship": (0.1, 0.22),
+    "cost_of_foreign": (0.15, 0.6),
 }
-MULTIPLES = [0.5, 0.7, 1, 1.4, 2]
+#: The values that switch a rule off.
+WITHOUT = {
+    "times_typical": 0,
+    "core": 1,
+    "border": 1,
+    "plain_share": 2,
+    "smallest_share": 0,
+    "fewest_tiles": 1,
+    "outlier": 1e6,
+    "cost_of_foreign": 0,
+}
 #: Known tissue without a label counts as this many times as much unknown tissue with one.
 COST_OF_LOSS = 10
 #: The sections that are fitted together, and other values of the constants that align them.
@@ -82,10 +98,10 @@ JOINT = {study: STUDIES[study] for study in ("mPFC", "MERFISH", "liver", "bulb",
     "HER2": [f"her2_{patient}1" for patient in "ABCEFH"],
 }
 ALIGNMENTS = {
-    "UNIFORM": (0.2, 0.5),
-    "_CLEARLY_BETTER": (0.12, 0.5),
-    "_TAIL": (0.02, 0.1),
-    "_NEARLY_AS_GOOD": (0.6, 0.9),
+    "uniform": (0, 0.5),
+    "clearly_better": (0.12, np.inf),
+    "tail": (0.02, 0.1),
+    "nearly_as_good": (0.6, 0.9),
 }
 
 
@@ -194,20 +210,16 @@ def patch(seeds):
 
 
 def comparison(source, hidden, target, seed):
-    """A function from multiples of the limits to the shares of unknown and known tissue left unassigned."""
+    """A function from other limits to the shares of unknown and known tissue left unassigned."""
     with mock.patch.object(placing, "compare", wraps=compare) as spy:
         obs = moved(section(target), fitted(source, seed, without=hidden))
-    data, *arguments, _ = spy.call_args.args
+    data, *arguments, limits = spy.call_args.args
     is_unknown = np.full(len(data.site), (source, target) in FOREIGN + FOREIGN_UNSEEN, float)
     if hidden:
         is_unknown = (obs["label"] == hidden).astype(float).where(obs["label"].notna()).to_numpy()
 
-    def shares(multiples):
-        limits = {name: type(LIMITS[name])(LIMITS[name] * factor) for name, factor in multiples.items()}
-        with ExitStack() as stack:
-            for name in set(limits) - set(Familiarity._fields):
-                stack.enter_context(mock.patch.object(kinship, name, limits.pop(name)))
-            is_new = compare(data, *arguments, Familiarity(**limits)).is_new[data.site]
+    def shares(**changes):
+        is_new = compare(data, *arguments, replace(limits, **changes)).is_new[data.site]
         return pd.Series(is_new).groupby(is_unknown).mean().reindex([1, 0]).to_numpy()
 
     return shares
@@ -223,18 +235,22 @@ def limits_left_out(seeds):
     rows = []
     for seed in seeds:
         scorers = [comparison(*case, seed) for case in cases]
-        # Limits × multiples × cases × (unknown, known).
-        tried = np.array(
-            [[[score({name: factor}) for score in scorers] for factor in MULTIPLES] for name in LIMITS]
-        )
+        # The default comes last, so that it wins no tie.
+        values = {name: [*other, getattr(Defaults().familiarity, name)] for name, other in LIMITS.items()}
+        usual = [score() for score in scorers]
+        # For each limit: values × cases × (unknown, known).
+        tried = {
+            name: np.array([*([score(**{name: value}) for score in scorers] for value in other), usual])
+            for name, other in LIMITS.items()
+        }
         for index, score in enumerate(scorers):
-            others = np.nanmean(tried[:, :, [not own & studies[index] for own in studies]], axis=2)
-            costs = (COST_OF_LOSS * others[..., 1] - others[..., 0]).round(3)
-            # Of equally good values the middle one is taken, whether or not it is the default.
-            best = [int(np.median(np.flatnonzero(row == row.min()))) for row in costs]
-            results = {name: tried[i, best[i], index] for i, name in enumerate(LIMITS)}
-            results["all at once"] = score(dict(zip(LIMITS, np.take(MULTIPLES, best), strict=True)))
-            results["the defaults"] = score({})
+            is_apart = [not own & studies[index] for own in studies]
+            others = {name: np.nanmean(shares[:, is_apart], axis=1) for name, shares in tried.items()}
+            best = {name: (shares @ [-1, COST_OF_LOSS]).round(3).argmin() for name, shares in others.items()}
+            results = {"the defaults": usual[index]}
+            results["all at once"] = score(**{name: values[name][i] for name, i in best.items()})
+            results |= {name: tried[name][i, index] for name, i in best.items()}
+            results |= {f"without {name}": score(**{name: off}) for name, off in WITHOUT.items()}
             rows += [(name, kinds[index], *result) for name, result in results.items()]
     table = pd.DataFrame(rows, columns=["chosen", "kind", "unknown", "known"])
     print(table.pivot_table(index="chosen", columns="kind", sort=False).round(3).to_string())
@@ -255,9 +271,10 @@ def alignment_left_out(seeds):
     defaults = pd.Series({study: score(names) for study, names in JOINT.items()})
     print(f"The defaults: {defaults.mean():.3f}", flush=True)
     for name, values in ALIGNMENTS.items():
-        table = defaults.to_frame(getattr(alignment, name))
+        table = defaults.to_frame(getattr(Defaults().alignment, name))
         for value in values:
-            with mock.patch.object(alignment, name, value):
+            changed = Defaults(alignment=replace(Defaults().alignment, **{name: value}))
+            with mock.patch.dict(PRESETS, {None: changed}):
                 table[value] = [score(names) for names in JOINT.values()]
         unseen = [row[table.drop(study).mean().idxmax()] for study, row in table.iterrows()]
         print(table.round(3).T.to_string(), f"{name}, left out: {np.mean(unseen):.3f}", sep="\n", flush=True)

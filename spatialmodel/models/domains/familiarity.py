@@ -78,6 +78,9 @@ def compare(
     is_distant = np.zeros(batch.max() + 1, bool)
     for code in range(batch.max() + 1):
         sites = np.flatnonzero(batch == code)
+        # So few sites show no kinship with any tissue, and are too few for a new area.
+        if len(sites) < limits.smallest_area[0]:
+            continue
         own = tiles.subset(np.unique(tile[sites]))
         sample = own.halves[:, :: -(-len(own.n_sites) // limits.most_tiles)]
         factors, is_distant[code], typical = _on_familiar_tissue(sample, known, limits)
