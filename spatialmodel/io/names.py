@@ -1,14 +1,18 @@
 """Names that a store accepts. Each becomes a path in it, so a bad one fails only when it is saved."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
-from anndata import AnnData
 
 from ..core.errors import listing
 from ..data.genes import unique_names
 from ..results.notes import tell
+
+if TYPE_CHECKING:
+    from anndata import AnnData
 
 Renaming = Callable[[Iterable[Any]], list[str]]
 _MAPPINGS = ("obsm", "varm", "obsp", "varp", "layers", "uns")
@@ -30,6 +34,8 @@ def without_slashes(names: Iterable[Any]) -> list[str]:
 
 def shallow_copy(table: AnnData) -> AnnData:
     """A table that shares the matrices of `table`, since the libraries' writers change what they write."""
+    from anndata import AnnData
+
     table = table.to_memory() if table.isbacked else table.copy() if table.is_view else table
     parts = {slot: {k: v for k, v in getattr(table, slot).items() if k is not None} for slot in _MAPPINGS}
     raw = (

@@ -1,12 +1,17 @@
 """A paragraph on every step that ran, from what the results recorded."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
+from .. import models
+from ..core.interfaces import Model
 from ..core.presets import resolve_preset
 from ..data.labels import as_list
+from ..models.measures.kinds import measured_to
 from ..models.modules.defaults import PRESETS as MODULE_PRESETS
+from ..results import slots
 from .cohort import subject
 from .results import Results, scale_of
 from .sheets import Summary
@@ -29,13 +34,16 @@ def methods(results: Results, sheets: Sequence[Summary]) -> list[str]:
     """A paragraph for the data, and one for each result."""
     n_sections = len({sheet.section for sheet in sheets})
     paragraphs = [_data(results, sheets, n_sections), _image(results, sheets)]
-    for kind, describe in _DESCRIPTIONS.items():
-        paragraphs += [describe(results, key, n_sections) for key in results.keys(kind)]
+    for kind, (model, describe) in _DESCRIPTIONS.items():
+        for key in results.keys(kind):
+            is_known = model is None or results.is_by(key, model)
+            sentences = describe(results, key, n_sections) if is_known else _other(results, key, n_sections)
+            paragraphs.append(chain(sentences, ["They are out of date."] * (key in results.stale)))
     return [text for sentences in paragraphs if (text := " ".join(sentences))]
 
 
 def _data(results: Results, sheets: Sequence[Summary], n_sections: int) -> Iterator[str]:
-    settings = [result.settings for result in results.stored.values()]
+    settings = [slots.settings_of(results.tissue.table, key) for key in {**results.stored, **results.stale}]
     versions = " and ".join(dict.fromkeys(own["package_version"] for own in settings))
     layouts = " or ".join(sorted({_LAYOUTS[sheet.lattice] for sheet in sheets}))
     where = f" in {n_sections} sections" if n_sections > 1 else ""
@@ -61,9 +69,8 @@ def _image(results: Results, sheets: Sequence[Summary]) -> Iterator[str]:
             yield f"Cell types ({classes}) were estimated from the counts by latent Dirichlet allocation."
         else:
             yield f"Nuclei of the classes {classes} were counted at each location."
-    appearance = table.uns.get("appearance")
-    if isinstance(appearance, Mapping) and "encoder" in appearance:
-        encoder = _named(json.loads(appearance["encoder"]))
+    for key in results.tissue.appearances:
+        encoder = _named(json.loads(table.uns[key]["encoder"]))
         yield f"The image around each location was described by the {encoder} encoder."
 
 
@@ -81,7 +88,7 @@ def _domains(results: Results, key: str, n_sections: int) -> Iterator[str]:
             named = f" (“{model['batch_key']}”)" if model.get("batch_key") else ""
             yield f"Expression was corrected between {n_batches} batches{named}."
     yield from _domain_inputs(results, model, learnt)
-    if "candidate_score" in estimates:
+    if results.has(key, "candidates"):
         tried = estimates["candidate"].to_numpy()
         yield (
             f"The number of domains, {learnt['n_domains']}, was chosen among {tried.min()} to {tried.max()} "
@@ -184,8 +191,9 @@ def _axis(results: Results, key: str, n_sections: int) -> Iterator[str]:
 
 def _distance(results: Results, key: str, n_sections: int) -> Iterator[str]:
     model = results.stored[key].settings["model"]
+    inside = _listed(measured_to(results.stored[key]))
     yield (
-        f"Signed distances{_under(key, 'distance')} to the border of {_listed(model['to'])} in "
+        f"Signed distances{_under(key, 'distance')} to the border of {inside} in "
         f"“{model['groupby']}” were measured within each section."
     )
 
@@ -218,20 +226,23 @@ def _other(results: Results, key: str, n_sections: int) -> Iterator[str]:
     settings = results.stored[key].settings
     engine = f", run by {_named(settings['inference'])}" if settings.get("inference") else ""
     yield f"The result “{key}” comes from the model {_named(settings['model'])}{engine}."
+    if settings.get("transferred"):
+        yield "It was fitted to other tissue, and applied to this."
 
 
-_DESCRIPTIONS = {
-    "domains": _domains,
-    "markers": _markers,
-    "pseudobulk": _pseudobulk,
-    "modules": _modules,
-    "abundance": _abundance,
-    "axis": _axis,
-    "distance": _distance,
-    "signature": _signature,
-    "trends": _trends,
-    "upsampling": _upsampling,
-    None: _other,
+#: Each kind's built-in model, and its paragraph. Another model of that kind is only named.
+_DESCRIPTIONS: dict[str | None, tuple[type[Model] | None, Callable[[Results, str, int], Iterator[str]]]] = {
+    "domains": (models.MRFMixture, _domains),
+    "markers": (models.NegativeBinomialGLM, _markers),
+    "pseudobulk": (models.PseudobulkGLM, _pseudobulk),
+    "modules": (models.SpatialFactorization, _modules),
+    "abundance": (models.DonorRegression, _abundance),
+    "axis": (models.TissueAxis, _axis),
+    "distance": (models.BorderDistance, _distance),
+    "signature": (models.Signature, _signature),
+    "trends": (models.TrendGLM, _trends),
+    "upsampling": (None, _upsampling),
+    None: (None, _other),
 }
 
 

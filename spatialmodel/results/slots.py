@@ -3,7 +3,8 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -110,10 +111,11 @@ def fit_id(estimates: xr.Dataset) -> str | None:
     return hashlib.sha256(estimates["value"].to_numpy().astype("<i4").tobytes()).hexdigest()[:12]
 
 
-def present_estimates(table: Any, key: str) -> list[str]:
-    """The estimates under `key` whose slots have not been deleted."""
-    variables = _record(table, key)["variables"]
-    return [name for name, item in variables.items() if item["name"] in _holder(table, key, item["slot"])]
+def has_estimates(table: Any, key: str, names: Iterable[str]) -> bool:
+    """Whether the results under `key` have these estimates, in slots that have not been deleted."""
+    items = map(_record(table, key)["variables"].get, names)
+    holder = _holders(table, key)
+    return all(item is not None and item["name"] in holder(item["slot"]) for item in items)
 
 
 def owners(table: Any) -> dict[tuple[str, str], str]:
@@ -136,7 +138,7 @@ def write(
     """Replace the results under `key`. All that can fail comes before the first change."""
     require_key(key, tissue.table)
     table = tissue.table
-    aligned = _aligned(estimates, tissue)
+    aligned = aligned_with(estimates, tissue)
     values: dict[tuple[str, str], Any] = {}
     layout: dict[str, Any] = {}
     for name, variable in aligned.data_vars.items():
@@ -158,7 +160,7 @@ def write(
         }
         inputs = inputs.drop_vars([name for name, place in places.items() if place in values])
     if inputs:
-        columns = {name: _pack(item, "obs", table) for name, item in _aligned(inputs, tissue).items()}
+        columns = {name: _pack(item, "obs", table) for name, item in aligned_with(inputs, tissue).items()}
         values["obsm", slot_name(key, _INPUTS)] = pd.DataFrame(columns, table.obs_names)
         read = {"places": {name: place for name, place in places.items() if name in inputs}}
         read["n_used"] = inputs.attrs.get("n_used")
@@ -230,7 +232,7 @@ def graph_group(graph: sp.csr_array) -> xr.Dataset:
 
 def write_graph(tissue: Tissue, key: str, graph: xr.Dataset) -> None:
     """Write the edges between the table's locations to `obsp`."""
-    nodes = _aligned(graph, tissue)["node"].to_numpy()
+    nodes = aligned_with(graph, tissue)["node"].to_numpy()
     rows = np.flatnonzero(np.isfinite(nodes))
     row_of_node = np.full(graph.sizes["location"], -1, np.int32)
     row_of_node[nodes[rows].astype(np.intp)] = rows
@@ -260,10 +262,10 @@ def stored(table: Any, key: str) -> Stored:
     require_known_format(int(table.uns[key]["format_version"]), f"The result {key!r}")
     record = _record(table, key)
     variables = {}
+    holder = _holders(table, key)
     for name, item in record["variables"].items():
-        holder = _holder(table, key, item["slot"])
-        if item["name"] in holder:
-            variables[name] = _unpack(holder[item["name"]], item)
+        if item["name"] in holder(item["slot"]):
+            variables[name] = _unpack(holder(item["slot"])[item["name"]], item)
     coords = {name: (coord["dims"], coord["data"]) for name, coord in record["coords"].items()}
     estimates = xr.Dataset(variables, coords, record["attrs"])
     axes = {"location": table.obs_names, "gene": table.var_names}
@@ -271,7 +273,7 @@ def stored(table: Any, key: str) -> Stored:
     return Stored(estimates.assign_coords(named), record["settings"])
 
 
-def _aligned(estimates: xr.Dataset, tissue: Tissue) -> xr.Dataset:
+def aligned_with(estimates: xr.Dataset, tissue: Tissue) -> xr.Dataset:
     """Put the estimates in the table's order of rows and genes."""
     for name, variable in estimates.data_vars.items():
         if {"location", "gene"} & set(variable.dims) and variable.ndim > 2:
@@ -338,8 +340,9 @@ def _record(table: Any, key: str) -> dict[str, Any]:
     return json.loads(table.uns[key]["spatialmodel"])
 
 
-def _holder(table: Any, key: str, slot: str) -> Any:
-    return table.uns[key] if slot == "uns" else getattr(table, slot)
+def _holders(table: Any, key: str) -> Callable[[str], Any]:
+    """Finds each slot once, since anndata validates all its entries every time."""
+    return cache(lambda slot: table.uns[key] if slot == "uns" else getattr(table, slot))
 
 
 def _owned(table: Any, key: str) -> Iterator[tuple[str, str]]:

@@ -198,8 +198,9 @@ def test_edited_domains_are_reported_as_they_now_are_and_earlier_markers_are_not
     sm.tl.rename_domains(table, {"1": "stroma", "2": "tumour", "3": "tumour"})
     later = report(table[::2].copy(), tmp_path)
     assert manifest(later)["layers"][0]["names"] == ["stroma", "tumour"] and "Domain 1" not in later
-    assert re.search(r"gene\d", words(page, "domains")) and "labels have changed" not in page
-    assert not re.search(r"gene\d", words(later, "domains")) and "labels have changed" in later
+    assert re.search(r"gene\d", words(page, "domains")) and "out of date" not in words(page, "verdict")
+    assert not re.search(r"gene\d", words(later, "domains")) and "tests-markers" not in later
+    assert "'markers' are out of date: obs['domain'] has changed" in words(later, "verdict")
 
 
 def test_a_model_that_the_report_does_not_know_gets_its_maps_and_tables(table, tmp_path):
@@ -315,9 +316,11 @@ def test_a_refusal_leaves_what_was_there(table, tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
 
 
-def test_view_serves_its_result_on_loopback_and_nothing_else(analysed, tmp_path, monkeypatch, capsys):
-    sm.write(analysed["table"], tmp_path / "result.zarr")
-    sm.report.write(analysed["table"], tmp_path / "report.html", notes="A </script> note of the run.")
+def test_view_serves_its_result_on_loopback_and_nothing_else(tmp_path, monkeypatch, capsys):
+    table = sm.datasets.tissue(100, 80, n_domains=2, n_modules=0)
+    sm.tl.distance(table, "domain 1", "true_domain")  # A result of few arrays is stored quickly.
+    sm.write(table, tmp_path / "result.zarr")
+    sm.report.write(table, tmp_path / "report.html", notes="A </script> note of the run.")
     (tmp_path / "private.txt").write_text("private")
     answers = {}
 

@@ -77,6 +77,15 @@ def test_a_changed_input_of_the_domains_reaches_the_end_of_the_chain(data):
     assert stale(data) == {"domain", *OF_DOMAINS}
 
 
+def test_sections_that_no_key_named_are_an_input():
+    data = sm.datasets.cohort(2, 100, 20)
+    sm.tl.distance(data, "domain 1", "true_domain")
+    data.obs["library_id"] = data.obs["library_id"].cat.rename_categories(["left", "right"])
+    assert not sm.get.distance(data).attrs["stale"]
+    data.obs["library_id"] = data.obs["library_id"].array[::-1].take(np.roll(np.arange(len(data)), 7))
+    assert sm.get.distance(data).attrs["stale"]
+
+
 def test_harmless_edits_outdate_nothing(data, tmp_path):
     sm.tl.rename_domains(data, {"1": "2", "2": "1", "3": "stroma"})
     data.obs["donor"] = "patient " + data.obs["donor"].astype(str)
@@ -123,6 +132,26 @@ def test_later_steps_inherit_the_sections_and_the_layer(data):
     pd.testing.assert_frame_equal(inherited, sm.get.markers(data))
     with pytest.raises(sm.InputError, match="layer='counts'"):
         sm.tl.markers(data, layer="X")
+
+
+def test_a_key_s_name_changes_no_statistic():
+    data = sm.datasets.tissue(400, 80, n_domains=2, n_modules=0, fold_change=4, mean_count=3)
+    first = (data.obs["true_domain"] == "domain 1").to_numpy()
+    x = data.obsm["spatial"][:, 0]
+    patch = first & (x > np.median(x[first]))
+    proteins = np.random.default_rng(0).poisson(20 * (1 + 3 * np.outer(patch, np.arange(10) < 3)))
+
+    def probability(key):
+        data.obsm[key] = proteins
+        fit = sm.tl.domains(data, [2, 3], inference="icm", modalities=[key])
+        return fit.estimates["probability"].to_numpy()
+
+    as_proteins = probability("protein")
+    np.testing.assert_array_equal(probability("appearance"), as_proteins)
+    assert as_proteins.shape[1] == 3
+    # What pp.appearance wrote adds no domain, under any key.
+    data.uns["stain"] = {"encoder": '{"name": "texture"}'}
+    assert probability("stain").shape[1] == 2
 
 
 def test_a_fit_that_is_written_late_knows_what_it_read(data):

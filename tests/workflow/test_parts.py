@@ -30,10 +30,10 @@ class Clusters(sm.Model):
     default_inference: ClassVar[str] = "direct"
 
     def profiles(self):
-        return {"molecular": sm.profiles.Embedding("X_true")}
+        return {"molecular": sm.profiles.Molecular(use_rep="X_true")}
 
     def prepare(self, views, runtime):
-        return views["molecular"]
+        return views["molecular"].values
 
     def compute(self, problem, runtime):
         return KMeans(4, random_state=len(problem)).fit_predict(problem)
@@ -62,7 +62,7 @@ def routes(truth, tmp_path_factory):
     steps = {
         "domains": {**QUICK, "known": "marks"},
         "markers": {},
-        "distance": {"to": "domain 1"},
+        "distance": {"to": "domain 1", "groupby": "true_domain"},
         "trends": {"along": "distance"},
         "signature": {"genes": truth.var_names[truth.var["true_domain"] == "domain 2"].tolist()},
         "clusters": {},
