@@ -183,7 +183,10 @@ def _tree(
     kind: str,
 ) -> xr.DataTree:
     nodes = {name: _on_all_rows(group, tissue, rows) for name, group in groups.items()}
-    nodes |= {f"learnt/{name}": view.learnt for name, view in views.items() if view.learnt is not None}
+    for name, view in views.items():
+        # A model that had a profile learn again has given that group itself.
+        if view.learnt is not None:
+            nodes.setdefault(f"learnt/{name}", view.learnt)
     if inputs := snapshot(tissue, reads, None if kind_named(kind).survives_subsetting else rows):
         nodes["inputs"] = inputs
     return xr.DataTree.from_dict(nodes)

@@ -33,6 +33,8 @@ class Inputs:
     known: pd.Categorical | None
     init: pd.Categorical | None
     observations: Observations
+    #: What the molecular profile learnt, if the search had it learn again.
+    relearnt: xr.Dataset | None = None
 
     @classmethod
     def of(

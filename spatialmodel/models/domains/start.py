@@ -51,9 +51,8 @@ def find_start(inputs: Inputs, mixture: Mixture, options: Options, runtime: Runt
     width = options.n_components or _n_components(sample, defaults, options.candidates)
     structured = _structured(sample)
     projection = Projection.learn(sample, inputs.batches, width, defaults)
-    if inputs.molecular is not None and inputs.batches.any() and not projection.alignment.offsets.any():
-        inputs = replace(inputs, molecular=inputs.molecular._replace(batches=None))
-        projection = Projection.learn(sample, inputs.batches, width, defaults)
+    if inputs.batches.any() and not projection.alignment.offsets.any():
+        return find_start(_as_one_batch(inputs, sample, width, defaults), mixture, options, runtime)
     mixture = replace(mixture, has_batches=bool(inputs.batches.any()))
     data = projection.apply(observations, inputs.batches)
     sample = data if sample is observations else projection.apply(sample, inputs.batches)
@@ -104,6 +103,20 @@ def find_start(inputs: Inputs, mixture: Mixture, options: Options, runtime: Runt
     findings.attrs["is_spatial"] = any(structured) or known is not None or not defaults.n_replicates
     problem = Problem(field, start, mixture, inputs, data, None, learnt, findings, None, unfamiliar)
     return _with_votes(problem, found, sample, runtime) if found.replicates else problem
+
+
+def _as_one_batch(inputs: Inputs, sample: Observations, width: int, defaults: Defaults) -> Inputs:
+    """Join batches that need no correction. Components that were learnt within them miss what sets them
+    apart, so they are learnt again, unless that brings a batch effect to light."""
+    assert inputs.molecular is not None
+    if inputs.molecular.as_one_batch is not None:
+        view = inputs.molecular.as_one_batch()
+        scores = view.value.values
+        sample = replace(sample, scores=sample.mean_by_site(scores[sample.rows]))
+        if not Projection.learn(sample, inputs.batches, width, defaults).alignment.offsets.any():
+            observations = replace(inputs.observations, scores=inputs.observations.mean_by_site(scores))
+            return replace(inputs, molecular=view.value, observations=observations, relearnt=view.learnt)
+    return replace(inputs, molecular=inputs.molecular._replace(batches=None))
 
 
 def _structured(sample: Observations) -> Structured:

@@ -71,7 +71,9 @@ def summarize(problem: Problem, chains: Chains, min_island: int, grid: float | N
             points = points[:, : problem.data.scores.shape[1]]
         estimates["leaf"] = find_leaves(estimates, mixture, points[problem.data.site])
     estimates.attrs = _choices(problem, chains, grid)
+    relearnt = problem.inputs.relearnt
     return {
+        **({} if relearnt is None else {"learnt/molecular": relearnt}),
         "estimates": estimates,
         "posterior": posterior,
         "sample_stats": chains.sample_stats,

@@ -43,6 +43,8 @@ class Embedding(NamedTuple):
     replicates: Callable[[np.ndarray], list[np.ndarray]] | None = None
     #: In a transfer, a root of the covariance of what the table's missing genes leave open in `values`.
     doubt: np.ndarray | None = None
+    #: Learns again as from one batch, and so also from the genes that set the batches apart.
+    as_one_batch: "Callable[[], View[Embedding]] | None" = None
 
     @property
     def values(self) -> np.ndarray:
@@ -110,23 +112,32 @@ class Molecular(DataProfile):
             total = float(np.median(counts.margins.location_totals))
             projection, doubt = carry(learnt, tissue, total, runtime)
             return View(_embedding(tissue, counts, projection, runtime)._replace(doubt=doubt), learnt)
-        genes = self._choose_genes(tissue, counts, runtime)
+        return self._learn(tissue, counts, runtime)
+
+    def _learn(
+        self, tissue: Tissue, counts: Counts, runtime: Runtime, *, is_one_batch: bool = False
+    ) -> View[Embedding]:
+        genes = self._choose_genes(tissue, counts, runtime, is_one_batch)
         projection = genes.projection(
             each(lambda scaling: genes.loadings(scaling, self.n_components), self.scalings)
         )
         replicates = partial(_replicates, genes, counts, self.n_components)
         embedding = _embedding(tissue, counts, projection, runtime)
         embedding = embedding._replace(batches=genes.batches, replicates=replicates)
+        if genes.batches.any():
+            again = partial(self._learn, tissue, counts, runtime, is_one_batch=True)
+            embedding = embedding._replace(as_one_batch=again)
         return View(embedding, _recorded(projection, tissue, counts))
 
-    def _choose_genes(self, tissue: Tissue, counts: Counts, runtime: Runtime) -> Genes:
+    def _choose_genes(self, tissue: Tissue, counts: Counts, runtime: Runtime, is_one_batch: bool) -> Genes:
         _report_unshared_genes(tissue, runtime)
         layout = Geospatial(self.graph_key).extract(tissue, runtime).value
         columns = tissue.gene_order
         columns = columns[counts.margins.gene_detections[columns] > 0]
         if self.genes == "variable":
             return variable_genes(counts, layout, columns, self.n_genes)
-        return spatial_genes(counts, layout, columns, self.n_genes, self._given_batches(tissue))
+        given = self._given_batches(tissue)
+        return spatial_genes(counts, layout, columns, self.n_genes, 0 * given if is_one_batch else given)
 
     def _given_batches(self, tissue: Tissue) -> np.ndarray:
         """Each section's batch, as a code."""
