@@ -72,6 +72,8 @@ class AlignmentDefaults:
     clearly_better: float = 0.25
     #: A smaller shift is preferred if it matches this share of what the larger one does.
     nearly_as_good: float = 0.75
+    #: Batches that need no shift hold different tissue if this share of the variance lies between them.
+    other_tissue: float = 0.1
 
 
 @dataclass(frozen=True)

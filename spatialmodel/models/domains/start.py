@@ -11,7 +11,7 @@ from ...profiles.molecular.principal import ENOUGH_COUNTS
 from ...spatial.moran import moran
 from ...spatial.patches import summing
 from .defaults import Defaults
-from .embedding.axes import Axes, shared_by_neighbours
+from .embedding.axes import Axes, shared_by_neighbours, within_groups
 from .embedding.composition import pearson_residuals
 from .embedding.observations import Observations
 from .embedding.projection import Projection, project_replicates
@@ -106,10 +106,15 @@ def find_start(inputs: Inputs, mixture: Mixture, options: Options, runtime: Runt
 
 
 def _as_one_batch(inputs: Inputs, sample: Observations, width: int, defaults: Defaults) -> Inputs:
-    """Join batches that need no correction. Components that were learnt within them miss what sets them
-    apart, so they are learnt again, unless that brings a batch effect to light."""
+    """Join batches that need no correction.
+
+    If they hold different tissue, components that were learnt within them miss what sets it apart. So those
+    are learnt again, unless that brings a batch effect to light.
+    """
     assert inputs.molecular is not None
-    if inputs.molecular.as_one_batch is not None:
+    within = within_groups(sample.scores, inputs.batches[sample.layout.sections]).var(axis=0).sum()
+    differ = within < (1 - defaults.alignment.other_tissue) * sample.scores.var(axis=0).sum()
+    if differ and inputs.molecular.as_one_batch is not None:
         view = inputs.molecular.as_one_batch()
         scores = view.value.values
         sample = replace(sample, scores=sample.mean_by_site(scores[sample.rows]))

@@ -232,6 +232,17 @@ def test_an_annotation_is_carried_over_and_its_confident_labels_are_right(sectio
     assert right[is_sure].mean() >= 0.85
 
 
+def test_sections_of_different_layers_are_fitted_as_the_one_batch_that_they_are(section):
+    data = section("dlpfc_151673")
+    data = data[data.obs["label"].notna()].copy()
+    data.obs["slide"] = data.obs["label"].isin(["L5", "L6", "WM"]).astype(str)
+    data.obs["run"] = "one"
+    told, found = (fit(data, 7, section_key="slide", batch_key=key) for key in ("run", None))
+    assert adjusted_rand_score(told.estimates["value"], found.estimates["value"]) > 0.99
+    # A transfer must read the genes that were chosen last.
+    assert found.learnt("molecular").equals(told.learnt("molecular"))
+
+
 def test_white_matter_that_the_fit_never_saw_is_left_unassigned(section):
     source = section("dlpfc_151674")
     source = source[source.obs["label"].notna() & (source.obs["label"] != "WM")].copy()
