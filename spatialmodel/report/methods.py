@@ -13,7 +13,7 @@ from ..models.measures.kinds import measured_to
 from ..models.modules.defaults import PRESETS as MODULE_PRESETS
 from ..results import slots
 from .cohort import subject
-from .results import Results, scale_of
+from .results import Results, other_criterion, scale_of
 from .sheets import Summary
 
 _LAYOUTS = {
@@ -90,9 +90,12 @@ def _domains(results: Results, key: str, n_sections: int) -> Iterator[str]:
     yield from _domain_inputs(results, model, learnt)
     if results.has(key, "candidates"):
         tried = estimates["candidate"].to_numpy()
+        rule = "what each further domain explains, against what dividing noise does"
+        if criterion := other_criterion(model):
+            rule = f"the criterion “{criterion}”"
         yield (
             f"The number of domains, {learnt['n_domains']}, was chosen among {tried.min()} to {tried.max()} "
-            "by what each further domain explains, against what dividing noise does."
+            f"by {rule}."
         )
     elif not settings.get("transferred"):
         yield f"The number of domains was set to {learnt['n_domains']}."
