@@ -334,7 +334,7 @@ class TransferDefaults:
     """How sure the labels of a transfer are."""
 
     #: A location's scores may be off by this many times their distance from the nearest landmark.
-    error: float = 1.4
+    error: float = 1.2
     #: The say of the fit's own parameters. The other fits may have lost a domain that the user marked.
     own_vote: float = 0.5
     #: The user is told if a section's kinship is under this share of `full_kinship`.

@@ -118,7 +118,8 @@ def _as_one_batch(inputs: Inputs, sample: Observations, width: int, defaults: De
     assert inputs.molecular is not None
     within = within_groups(sample.scores, inputs.batches[sample.layout.sections]).var(axis=0).sum()
     differ = within < (1 - defaults.alignment.other_tissue) * sample.scores.var(axis=0).sum()
-    if differ and inputs.molecular.as_one_batch is not None:
+    # An emission of counts keeps the genes that it was given.
+    if differ and inputs.molecular.as_one_batch is not None and sample.counts is None:
         view = inputs.molecular.as_one_batch()
         scores = view.value.values
         sample = replace(sample, scores=sample.mean_by_site(scores[sample.rows]))

@@ -10,6 +10,7 @@ from ...inference.relabel import best_match, overlap
 from ...results.slots import categorical, graph_group
 from ...spatial.pooling import pool
 from .problem import Problem
+from .search.consensus import passed_on
 from .search.modes import clustering_values
 from .status import judge_domains
 from .tree import TREE, find_leaves, grow_tree
@@ -86,19 +87,13 @@ def summarize(problem: Problem, chains: Chains, min_island: int, grid: float | N
 def _with_votes(within: np.ndarray, problem: Problem) -> np.ndarray:
     """Widen the probabilities within one partition by the uncertainty of the partition itself.
 
-    The fits that agree with a site's label pass on its probabilities. The others keep their votes.
     Where the tissue is no smoother than when shuffled, half of the probability is spread evenly.
     """
     if not problem.findings.attrs.get("is_spatial", True):
         return (within + 1 / within.shape[1]) / 2
     if problem.votes is None:
         return within
-    sites = np.arange(len(within))
-    own = within.argmax(axis=1)
-    probability = problem.votes.copy()
-    agreeing = probability[sites, own]
-    probability[sites, own] = 0
-    probability += agreeing[:, None] * within
+    probability = passed_on(problem.votes, within)
     if problem.field.known is not None:
         probability[problem.field.known >= 0] = within[problem.field.known >= 0]
     return probability.clip(max=1)

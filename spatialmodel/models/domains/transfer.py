@@ -17,6 +17,7 @@ from .placing import Placed, place
 from .problem import Inputs, Problem
 from .sampler.conjugate import Parameters
 from .sampler.mixture import Mixture
+from .search.consensus import passed_on
 from .storage import from_format_1, stored_projection, votes_of_prototypes
 from .tree import TREE
 
@@ -69,8 +70,10 @@ def pose_transfer(inputs: Inputs, mixture: Mixture, fit: Fit, runtime: Runtime) 
     start = field.state(log_weights.argmax(axis=1), k)
     votes = votes_of_prototypes(seen, values) if "prototypes" in seen else None
     if votes is not None and placed is not None:
-        own = _despite_errors(log_weights, placed, features, mixture, fixed)
-        votes += mixture.defaults.transfer.own_vote * (own - votes)
+        own_vote = mixture.defaults.transfer.own_vote
+        votes *= 1 - own_vote
+        votes[np.arange(len(votes)), start.labels] += own_vote
+        votes = passed_on(votes, _despite_errors(log_weights, placed, features, mixture, fixed))
         votes += (1 - placed.familiar.trust[:, None]) * (1 / k - votes)
     inherited = ["reproducibility", *(TREE if "split_centres" in learnt else ())]
     findings = fit.estimates[[name for name in inherited if name in fit.estimates]]

@@ -55,3 +55,13 @@ def count_votes(labels: np.ndarray, partitions: Sequence[np.ndarray], k: int) ->
         jaccard.append(shared / np.maximum(table.sum(axis=1) + table.sum(axis=0)[match] - shared, 1))
     stability = np.mean([adjusted_rand(labels, other) for other in partitions])
     return Votes(shares / len(partitions), np.mean(jaccard, axis=0), float(stability))
+
+
+def passed_on(votes: np.ndarray, probability: np.ndarray) -> np.ndarray:
+    """The votes for a site's likeliest label are shared out by its probabilities. The others stay."""
+    sites = np.arange(len(votes))
+    own = probability.argmax(axis=1)
+    shared = votes.copy()
+    shared[sites, own] = 0
+    shared += votes[sites, own][:, None] * probability
+    return shared
