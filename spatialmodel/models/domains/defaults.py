@@ -104,7 +104,7 @@ class FamiliarityDefaults:
     #: Past this standard deviation of log2 effects, a section needs some kinship with the fit's tissue.
     batch_effect: float = 0.7
     #: So it does if the genes that lie past this many such deviations would alone make it new.
-    outlier: float = 3
+    outlier: float = 2
 
     #: Kinship compares the correlations of this many of each side's most variable genes.
     leading_genes: int = 100

@@ -33,12 +33,15 @@ def find_landmarks(
         if len(data) > mixture.defaults.sample_size:
             is_new = _unexplained(data, inputs, _diluted(sums, groups, labels), labels, mixture)
         if is_new.any():
+            # A patch's rim would form landmarks of its own, which would claim its outer sites.
+            is_clear = ~is_new & (data.graph @ is_new == 0)
+            landmarks, groups = _grouped(pooled, is_clear, defaults)
+            sums = sum_counts(inputs.technique, groups[data.site], groups.max() + 1)[:-1]
+            is_new |= _unexplained(data, inputs, sums, labels, mixture)
             runtime.note(
                 f"{is_new[data.site].sum():,} locations lie in patches that are unlike every domain. "
                 "They were left unassigned."
             )
-            landmarks, groups = _grouped(pooled, ~is_new, defaults)
-            sums = sum_counts(inputs.technique, groups[data.site], groups.max() + 1)[:-1]
         stored["group_counts"] = as_stored(sums)
     return stored | {
         "landmarks": (("landmark", "axis"), landmarks.points),
