@@ -107,6 +107,12 @@ def joint(seeds):
                 f"{name}, batch_key={batch_key}:",
                 mean_ari(data, seeds, section_key="slide", batch_key=batch_key),
             )
+    for name, cut in (
+        ("below layer 4", whole.obs["label"].astype(str).str.contains("[1234]")),
+        ("straight", whole.obsm["spatial"][:, 0] > np.median(whole.obsm["spatial"][:, 0])),
+    ):
+        whole.obs["slide"] = cut.astype(str)
+        print(f"DLPFC 151673 cut {name}:", mean_ari(whole, seeds, section_key="slide"))
 
 
 def cohort(seeds):

@@ -37,6 +37,7 @@ SAME_UNSEEN = [
     ("her2_C3", "her2_C4"),
     ("cosmx_lung", "cosmx_lung_typed"),
 ]
+HYPOTHALAMI = [("merfish_hypothalamus_14", f"merfish_hypothalamus_{name}") for name in ("04", "24")]
 PATIENTS = [("her2_H1", f"her2_{patient}1") for patient in "ABEF"] + [("xenium_idc", "her2_H1")]
 PATIENTS_UNSEEN = [("her2_F1", f"her2_{patient}1") for patient in "ABCH"] + [("xenium_breast", "her2_F1")]
 FOREIGN = [
@@ -75,7 +76,7 @@ LIMITS = {
     "plain_share": (0.05, 0.2),
     "familiar_share": (0.25, 0.6),
     "batch_effect": (0.5, 1),
-    "outlier": (2, 4.5),
+    "outlier": (3, 4.5),
     "least_kinship": (0.1, 0.22),
     "cost_of_foreign": (0.15, 0.6),
 }
@@ -157,7 +158,7 @@ def confidence(seeds):
     """A fit that was given one section's annotation, against that of another section."""
     rows = []
     for seed in seeds:
-        for source, target in SAME[:7] + PATIENTS[:4]:
+        for source, target in SAME[:7] + SAME_UNSEEN[:5] + HYPOTHALAMI + PATIENTS[:4]:
             obs = moved(section(target), fitted(source, seed, known="label"))
             rows.append((f"{source} to {target}", *calibration(obs, obs["label"])))
     show(rows, ["right", "at 0.9", "right at 0.9"])
