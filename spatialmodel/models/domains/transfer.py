@@ -106,7 +106,7 @@ def _despite_errors(
     n_others = len(features.centre) - landmarks.shape[1]
 
     def log_likelihood(scores: np.ndarray) -> np.ndarray:
-        values = np.pad(features.of_pooled(np.vstack(scores)), [(0, 0), (0, n_others)])
+        values = np.pad(features.of_pooled(scores.reshape(-1, landmarks.shape[1])), [(0, 0), (0, n_others)])
         return mixture.scale.temper * mixture.emission.log_likelihood(values, fixed).reshape(
             len(scores), -1, k
         )
@@ -121,7 +121,7 @@ def _despite_errors(
     distances = np.linalg.norm(placed.pooled - landmarks.astype(np.float32)[nearest], axis=1, keepdims=True)
     in_radii = mixture.defaults.transfer.error * distances / max(radius, 1e-9)
     directions = landmarks - landmarks.mean(axis=0)
-    directions *= radius / max(np.linalg.norm(directions), 1e-12)
+    directions *= radius / max(float(np.linalg.norm(directions)), 1e-12)
     variance = in_radii**2 * variances(directions)[nearest, best]
     if len(placed.missing):
         variance += variances(placed.missing)[nearest, best]
