@@ -77,6 +77,8 @@ class AlignmentDefaults:
     clearly_better: float = 0.25
     #: A smaller shift is preferred if it matches this share of what the larger one does.
     nearly_as_good: float = 0.75
+    #: Batches that need no shift hold different tissue if this share of the variance lies between them.
+    other_tissue: float = 0.1
 
 
 @dataclass(frozen=True)
@@ -102,7 +104,7 @@ class FamiliarityDefaults:
     #: Past this standard deviation of log2 effects, a section needs some kinship with the fit's tissue.
     batch_effect: float = 0.7
     #: So it does if the genes that lie past this many such deviations would alone make it new.
-    outlier: float = 3
+    outlier: float = 2
 
     #: Kinship compares the correlations of this many of each side's most variable genes.
     leading_genes: int = 100
@@ -332,7 +334,7 @@ class TransferDefaults:
     """How sure the labels of a transfer are."""
 
     #: A location's scores may be off by this many times their distance from the nearest landmark.
-    error: float = 1.4
+    error: float = 1.2
     #: The say of the fit's own parameters. The other fits may have lost a domain that the user marked.
     own_vote: float = 0.5
     #: The user is told if a section's kinship is under this share of `full_kinship`.

@@ -37,6 +37,8 @@ class Inputs:
     observations: Observations
     #: The modalities that may move borders, but add no domain.
     borders_only: frozenset[str]
+    #: What the molecular profile learnt, if the search had it learn again.
+    relearnt: xr.Dataset | None = None
 
     @classmethod
     def of(

@@ -10,7 +10,7 @@ from ...core.limits import MAX_DOMAINS, require_memory
 from ...core.runtime import Runtime
 from ...profiles.molecular.principal import gene_subsets
 from ...spatial.moran import moran
-from ...spatial.patches import summing, thinned
+from ...spatial.patches import summing, thinned, within_groups
 from .counts import gene_parameters
 from .criteria import Criterion
 from .defaults import Defaults, EmbeddingDefaults, SearchDefaults
@@ -52,9 +52,8 @@ def find_start(inputs: Inputs, mixture: Mixture, options: Options, runtime: Runt
     width = options.n_components or _n_components(sample, defaults, options.candidates)
     structured = _structured(sample, defaults.embedding)
     projection = Projection.learn(sample, inputs.batches, width, defaults)
-    if inputs.molecular is not None and inputs.batches.any() and not projection.alignment.offsets.any():
-        inputs = replace(inputs, molecular=inputs.molecular._replace(batches=None))
-        projection = Projection.learn(sample, inputs.batches, width, defaults)
+    if inputs.batches.any() and not projection.alignment.offsets.any():
+        return find_start(_as_one_batch(inputs, sample, width, defaults), mixture, options, runtime)
     mixture = replace(mixture, has_batches=bool(inputs.batches.any()))
     data = projection.apply(observations, inputs.batches)
     sample = data if sample is observations else projection.apply(sample, inputs.batches)
@@ -108,6 +107,26 @@ def find_start(inputs: Inputs, mixture: Mixture, options: Options, runtime: Runt
     findings.attrs["is_spatial"] = any(structured) or known is not None or not defaults.n_replicates
     problem = Problem(field, start, mixture, inputs, data, None, learnt, findings, None, unfamiliar)
     return _with_votes(problem, found, sample, runtime) if found.replicates else problem
+
+
+def _as_one_batch(inputs: Inputs, sample: Observations, width: int, defaults: Defaults) -> Inputs:
+    """Join batches that need no correction.
+
+    If they hold different tissue, components that were learnt within them miss what sets it apart. So those
+    are learnt again, unless that brings a batch effect to light.
+    """
+    assert inputs.molecular is not None
+    within = within_groups(sample.scores, inputs.batches[sample.layout.sections]).var(axis=0).sum()
+    differ = within < (1 - defaults.alignment.other_tissue) * sample.scores.var(axis=0).sum()
+    # An emission of counts keeps the genes that it was given.
+    if differ and inputs.molecular.as_one_batch is not None and sample.counts is None:
+        view = inputs.molecular.as_one_batch()
+        scores = view.value.values
+        sample = replace(sample, scores=sample.mean_by_site(scores[sample.rows]))
+        if not Projection.learn(sample, inputs.batches, width, defaults).alignment.offsets.any():
+            observations = replace(inputs.observations, scores=inputs.observations.mean_by_site(scores))
+            return replace(inputs, molecular=view.value, observations=observations, relearnt=view.learnt)
+    return replace(inputs, molecular=inputs.molecular._replace(batches=None))
 
 
 def _structured(sample: Observations, defaults: EmbeddingDefaults) -> Structured:

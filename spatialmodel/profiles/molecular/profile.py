@@ -47,6 +47,8 @@ class Embedding(NamedTuple):
     doubt: np.ndarray | None = None
     #: The table's column of each gene that the fit used. In a transfer, -1 for one that the table lacks.
     columns: np.ndarray | None = None
+    #: Learns again as from one batch, and so also from the genes that set the batches apart.
+    as_one_batch: "Callable[[], View[Embedding]] | None" = None
 
     @property
     def values(self) -> np.ndarray:
@@ -121,16 +123,24 @@ class Molecular(DataProfile):
             columns, found = locate(learnt["gene"], tissue, tissue.shared_genes, fewest=0)
             embedding = _embedding(tissue, counts, projection, runtime)
             return View(embedding._replace(doubt=doubt, columns=np.where(found, columns, -1)), learnt)
-        genes = self._choose_genes(tissue, counts, runtime)
+        return self._learn(tissue, counts, runtime)
+
+    def _learn(
+        self, tissue: Tissue, counts: Counts, runtime: Runtime, *, is_one_batch: bool = False
+    ) -> View[Embedding]:
+        genes = self._choose_genes(tissue, counts, runtime, is_one_batch)
         projection = genes.projection(
             each(lambda scaling: genes.loadings(scaling, self.n_components), self.scalings)
         )
         replicates = partial(_replicates, genes, counts, self.n_components)
         embedding = _embedding(tissue, counts, projection, runtime)
         embedding = embedding._replace(batches=genes.batches, replicates=replicates, columns=genes.columns)
+        if genes.batches.any():
+            again = partial(self._learn, tissue, counts, runtime, is_one_batch=True)
+            embedding = embedding._replace(as_one_batch=again)
         return View(embedding, _recorded(projection, tissue, counts))
 
-    def _choose_genes(self, tissue: Tissue, counts: Counts, runtime: Runtime) -> Genes:
+    def _choose_genes(self, tissue: Tissue, counts: Counts, runtime: Runtime, is_one_batch: bool) -> Genes:
         _report_unshared_genes(tissue, self.defaults, runtime)
         layout = Geospatial(self.graph_key).extract(tissue, runtime).value
         columns = tissue.gene_order
@@ -138,6 +148,7 @@ class Molecular(DataProfile):
         if self.genes == "variable":
             return highly_variable_genes(counts, layout, columns, self.n_genes, self.defaults)
         given = self._given_batches(tissue)
+        given = 0 * given if is_one_batch else given
         return spatially_variable_genes(counts, layout, columns, self.n_genes, given, self.defaults)
 
     def _given_batches(self, tissue: Tissue) -> np.ndarray:
