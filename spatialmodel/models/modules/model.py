@@ -80,7 +80,7 @@ class SpatialFactorization(Model):
     default_key: ClassVar[str] = "modules"
 
     n_modules: int | Literal["auto"] = "auto"
-    preset: ModuleDefaults | str | None = None
+    preset: ModuleDefaults | str | Mapping[str, Any] | None = None
     genes: Iterable[str] | None = None
     kernel: Kernel | str = "squared_exponential"
     prior: LoadingPrior | str | None = None
