@@ -178,9 +178,7 @@ def _on_familiar_tissue(
 
 def _far(known: np.ndarray, limits: FamiliarityDefaults) -> float:
     """The squared distance from `known` at which new tissue begins."""
-    variance = _profiles(known, limits.depth).var(axis=0).sum()
-    # The landmarks of a small fit differ mostly by noise, of which half is left as a margin.
-    return limits.novelty * float(max(variance - _noise(known, limits.depth).mean(), variance / 2))
+    return limits.novelty * float(_profiles(known, limits.depth).var(axis=0).sum())
 
 
 def _new_areas(tiles: Tiles, known: np.ndarray, typical: float, limits: FamiliarityDefaults) -> np.ndarray:
