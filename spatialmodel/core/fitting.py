@@ -149,7 +149,8 @@ def _extract(
     # Images without a table have no locations, and need none. An empty part of a table does.
     if not rows.any() and (len(rows) or tissue.rows is not None):
         raise NoData("No location has data to fit: all are empty, unlabelled or outside the tissue.")
-    note_left_out(int(rows.sum()), len(rows), runtime)
+    if not tissue.is_sample:  # Each part counts its own.
+        note_left_out(int(rows.sum()), len(rows), runtime)
     if not rows.all():
         tissue = tissue.subset(rows)
     return rows, {

@@ -24,7 +24,7 @@ from .layers import matrix_of, where_counts_are
 from .reads import record_read
 from .sections import are_stacked, libraries_in_barcodes, require_fields_apart, require_one_section
 
-#: In `uns`, it marks a table as some sections of a cohort, and names the first of them.
+#: In `uns`, it marks a table as some sections of a cohort, and names the first. A sample has "".
 PART_KEY = "spatialmodel_part"
 _ONE_SECTION = "section"
 _LOCATED = ("points", "shapes", "labels")
@@ -106,6 +106,11 @@ class Tissue:
     def is_part(self) -> bool:
         """Whether the table holds only some of a cohort's locations."""
         return PART_KEY in self.table.uns
+
+    @property
+    def is_sample(self) -> bool:
+        """Whether those are tiles of all its sections."""
+        return bool(self.table.uns.get(PART_KEY) == "")
 
     @property
     def has_several_sections(self) -> bool:

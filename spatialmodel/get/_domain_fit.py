@@ -9,8 +9,10 @@ from scipy.special import xlogy
 from ..data.tissue import Tissue
 from ..models.domains import Defaults
 from ..models.domains.edits import as_labelled
+from ..models.domains.tally import OF_COHORT, described, tally
 from ..models.domains.tree import with_present_names
 from ..results import slots
+from ..results.inheritance import tissue_of
 from ..results.kinds import kind_at
 from ._domains import composition
 from ._markers import gene_lists
@@ -53,19 +55,14 @@ def domains(data: Any, *, key: str = "domain", table_key: str | None = None) -> 
     >>> sm.get.domains(data)["status"].tolist()
     ['ok', 'ok', 'ok']
     """
-    tissue = Tissue.of(data, table_key=table_key)
+    tissue = tissue_of(data, key, table_key, None)
     stored = result_of(tissue, key, "domains")
     estimates = as_labelled(stored.estimates)
     has = partial(kind_at(tissue.table, key).has, estimates)
-    columns = {
-        "confidence": estimates["confidence"].to_numpy() if has("confidence") else np.nan,
-        "zone_share": estimates["zone"].to_numpy() if has("zones") else np.nan,
-    }
-    labels = slots.as_categorical(estimates["value"])
-    groups = pd.DataFrame(columns, pd.RangeIndex(len(labels))).groupby(labels, observed=False)
-    table = groups.mean()
-    table.insert(0, "n_locations", groups.size())
-    table.index = table.index.astype(str).rename("domain")
+    if tissue.is_part and OF_COHORT in estimates.attrs:
+        table = pd.DataFrame.from_dict(estimates.attrs[OF_COHORT], "index").rename_axis("domain")
+    else:
+        table = described(tally(tissue, estimates), estimates["value"].attrs["categories"])
     table["reproducibility"] = estimates["reproducibility"].to_series() if has("reproducibility") else np.nan
     table[["markers", "candidates"]] = gene_lists(tissue, key).reindex(table.index, fill_value="")
     table["name"] = _suggested_names(tissue, stored, key, table)

@@ -93,6 +93,14 @@ class ResultKind(Component):
         codes = marks.set_categories(value.attrs["categories"]).codes
         return estimates.assign(value=value.copy(data=np.where(codes >= 0, codes, value)))
 
+    def tally(self, tissue: Tissue, key: str) -> pd.DataFrame | None:
+        """Sums over a part of a large cohort, for what the cohort's sample could only estimate."""
+        return None
+
+    def with_tally(self, tissue: Tissue, key: str, sums: pd.DataFrame) -> xr.Dataset:
+        """The estimates of the sample, corrected by the rows of every part's `tally`."""
+        return slots.stored(tissue.table, key).estimates
+
     def input_renamed(self, tissue: Tissue, key: str, column: str, names: Mapping[str, str]) -> None:
         """Carry a renaming of an input into what the result keeps outside the table, such as images."""
 

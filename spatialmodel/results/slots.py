@@ -108,7 +108,8 @@ def fit_id(estimates: xr.Dataset) -> str | None:
     """A digest of a fit's labels, which tells whether saved names are meant for them."""
     if "value" not in estimates or "categories" not in estimates["value"].attrs:
         return None
-    return hashlib.sha256(estimates["value"].to_numpy().astype("<i4").tobytes()).hexdigest()[:12]
+    codes = estimates["value"].to_numpy()
+    return hashlib.sha256(codes[codes >= 0].astype("<i4").tobytes()).hexdigest()[:12]
 
 
 def has_estimates(table: Any, key: str, names: Iterable[str]) -> bool:

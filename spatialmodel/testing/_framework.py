@@ -60,7 +60,8 @@ def check_profile(profile: DataProfile, data: Any = None) -> None:
 def check_model(model: Model, data: Any = None, *, inference: Inference | str | None = None) -> None:
     """Check that a fit changes nothing, depends on the seed but not on threads, and can be stored and read.
 
-    If its `result_kind` is a registered `ResultKind`, it must have that kind's required estimates.
+    If its `result_kind` is a registered `ResultKind`, it must have that kind's required estimates. If it has
+    a `transfer`, that must work from the saved fit.
 
     Parameters
     ----------
@@ -86,6 +87,11 @@ def check_model(model: Model, data: Any = None, *, inference: Inference | str | 
         "The same seed must give the same estimates on any number of threads. Draw from the generator given.",
     )
     require(_saved_and_loaded(fit).estimates.equals(fit.estimates), "A saved fit must load unchanged.")
+    if type(model).transfer is not Model.transfer:
+        moved = fitting.transfer(
+            tissue, _saved_and_loaded(fit), model, n_jobs=1, client=None, rng=0
+        ).estimates
+        require(("value" in moved) >= ("value" in fit.estimates), "A transfer must give the fit's `value`.")
     table = anndata.AnnData(
         obs=pd.DataFrame(index=tissue.table.obs_names), var=pd.DataFrame(index=tissue.table.var_names)
     )

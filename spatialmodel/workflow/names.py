@@ -15,17 +15,31 @@ from .settings import Settings
 def name_domains(tissue: sm.Tissue, key: str, settings: Settings) -> None:
     """Apply the saved names if they are meant for this fit, and then the new ones. Record both."""
     tables = settings.tables
-    own = slots.settings_of(tissue.table, key).get("fit_id")
-    if tables["names"] and own is not None and tables["named_fit"].get("id", own) != own:
+    if not tables["names"] and not settings.new_names:
+        return
+    estimates, recorded = slots.stored(tissue.table, key)
+    if (own := recorded.get("fit_id")) is None:  # Earlier formats have none, and a merge would change it.
+        own = slots.fit_id(estimates)
+        slots.amend(tissue.table, key, settings=recorded | {"fit_id": own})
+    if tables["names"] and tables["named_fit"].get("id", own) != own:
         if not settings.new_names:
             return
         drop_unused_names(settings)
     for names in filter(None, [tables["names"], settings.new_names]):
         sm.tl.rename_domains(tissue, names, key=key)
     tables["names"] = in_turn(tables["names"], settings.new_names)
-    tables["named_fit"] = {"id": own} if own and tables["names"] else {}
+    tables["named_fit"] = {"id": own} if tables["names"] else {}
     settings.new_names = {}
     settings.names_were_used = True
+
+
+def identify_named_fit(settings: Settings) -> None:
+    """Earlier releases saved names without their fit's id. That fit lies beside their settings."""
+    tables = settings.tables
+    if tables["names"] and not tables["named_fit"] and settings.folder is not None:
+        fit = settings.folder / "fits" / "domains.zarr"
+        if fit.exists():
+            tables["named_fit"] = {"id": slots.fit_id(sm.Fit.load(fit).estimates)}
 
 
 def drop_unused_names(settings: Settings) -> None:

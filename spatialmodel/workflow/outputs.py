@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 import spatialmodel as sm
@@ -22,11 +21,6 @@ from ..results.staleness import why_stale
 from ..spatial.units import instrument_of
 from .analysis import Analysis
 from .settings import Settings
-
-#: For each key of domains and each of its labels: the number of locations, and the sums of `_AVERAGED`.
-Tallies = dict[str, dict[str, dict[str, float]]]
-#: The columns of the domains' summary that are means of an estimate by location.
-_AVERAGED = {"confidence": "confidence", "zone_share": "zone"}
 
 
 def write_outputs(analysis: Analysis, notes: Sequence[str], folder: Path, out: Path) -> Verdict | None:
@@ -83,31 +77,12 @@ def join_by_location(folders: Sequence[Path], folder: Path) -> None:
             shutil.copyfileobj(rows, table)
 
 
-def tallies(tissue: sm.Tissue) -> Tallies:
-    found = {}
-    for key, kind in _current(tissue):
-        if kind.name == "domains":
-            frame = _along(tissue.table, key, "location")
-            own = {column: frame.get(name, np.nan) for column, name in _AVERAGED.items()}
-            values = pd.DataFrame({"n_locations": 1, **own}, frame.index, dtype=float)
-            found[key] = values.groupby(frame[key], observed=True).sum(min_count=1).to_dict("index")
-    return found
-
-
-def write_summaries(tissue: sm.Tissue, folder: Path, parts: Sequence[Tallies] = ()) -> None:
-    """Write each result's table: that of its function in `sm.get`, or else its estimates by gene.
-
-    If `tissue` is a cohort's sample, the `parts` count all of its locations.
-    """
+def write_summaries(tissue: sm.Tissue, folder: Path) -> None:
+    """Write each result's table: that of its function in `sm.get`, or else its estimates by gene."""
     for key, kind in _current(tissue):
         if kind.getter is not None:
-            table = getattr(sm.get, kind.getter)(tissue, key=key)
-            if counted := [pd.DataFrame(part[key]).T for part in parts if key in part]:
-                sums = pd.concat(counted).groupby(level=0).sum(min_count=1).reindex(table["domain"])
-                table["n_locations"] = sums["n_locations"].fillna(0).to_numpy(int)
-                table[list(_AVERAGED)] = sums[list(_AVERAGED)].div(sums["n_locations"], axis=0).to_numpy()
             stem = key if kind.file_ending is None else _singular(key) + kind.file_ending
-            write_csv(table, folder / f"{stem}.csv")
+            write_csv(getattr(sm.get, kind.getter)(tissue, key=key), folder / f"{stem}.csv")
         elif len((frame := _along(tissue.table, key, "gene")).columns):
             write_csv(frame.reset_index(names="gene"), folder / f"{key}_genes.csv")
 

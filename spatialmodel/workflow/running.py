@@ -16,7 +16,7 @@ from .analysis import Analysis, Workers, require_replicates, result_keys, steps_
 from .checks import check
 from .cohort import Survey, run_in_parts
 from .connection import connect
-from .names import drop_unused_names, in_turn, read_names
+from .names import drop_unused_names, identify_named_fit, in_turn, read_names
 from .settings import Settings
 from .sheet import Sheet
 
@@ -30,6 +30,7 @@ def carry_out(
     """
     settings.new_names = read_names(names) if isinstance(names, Path) else dict(names or {})
     check(settings)
+    identify_named_fit(settings)
     if not settings.steps and [Path(path).resolve() for path in settings.paths()] == [_store(out)]:
         return _update(settings, out)
     sheet = _sheet(settings)
@@ -75,6 +76,7 @@ def _update(settings: Settings, out: Path) -> Verdict:
     """Write an output folder's tables and report anew from its own store. Its fits and settings stay."""
     with output_folder(out) as folder, collected() as notes:
         first = Settings.load(out / "settings.toml")
+        identify_named_fit(first)
         settings.tables["table"] = first.tables["table"] | settings.tables["table"]
         analysis = Analysis(Sheet.of_inputs(settings.tables["input"]).read(settings), settings)
         _analyse(analysis)
@@ -84,7 +86,7 @@ def _update(settings: Settings, out: Path) -> Verdict:
                 duplicate(out / name, folder / name)
         if settings.tables["names"]:
             first.tables["names"] = in_turn(first.tables["names"], settings.tables["names"])
-            first.tables["named_fit"] = settings.tables["named_fit"]
+            first.tables["named_fit"] = first.tables["named_fit"] or settings.tables["named_fit"]
             outputs.update_store(analysis.tissue, folder / "result.zarr")
         outputs.write_by_location(analysis.tissue, folder)
         outputs.write_summaries(analysis.tissue, folder)

@@ -46,6 +46,8 @@ class Settings:
     #: Names for the domains that come after those of the table `names`, and join them once applied.
     new_names: dict[str, str] = field(default_factory=dict)
     names_were_used: bool = False
+    #: Where the file lay, if there was one.
+    folder: Path | None = None
 
     @classmethod
     def gather(
@@ -61,7 +63,6 @@ class Settings:
         if file is None and len(inputs) == 1 and inputs[0].suffix.lower() == ".toml":
             file, inputs = inputs[0], []
         settings = cls() if file is None else cls.load(file.expanduser())
-        as_saved = deepcopy((settings.seed, settings.tables["domains"]))
         settings.seed = settings.seed if seed is None else seed
         require_integer("seed", settings.seed, 0)
         for preset in presets:
@@ -71,8 +72,6 @@ class Settings:
                 settings.tables[name] |= table
         if inputs:
             settings.tables["input"]["path"] = inputs[0] if len(inputs) == 1 else list(inputs)
-        if settings.tables["names"] and as_saved != (settings.seed, settings.tables["domains"]):
-            settings.tables["named_fit"].setdefault("id", "another")  # Earlier releases recorded none.
         settings.steps = _in_order([*settings.steps, *_further_steps(tables)] if steps is None else steps)
         settings._require_inputs()
         return settings.with_paths(lambda path: str(Path(path).expanduser().absolute()))
@@ -100,7 +99,7 @@ class Settings:
                 return str(earlier)
             return str(beside if beside.exists() else earlier)
 
-        return cls(steps, seed, defaultdict(dict, content)).with_paths(found)
+        return cls(steps, seed, defaultdict(dict, content), folder=file.absolute().parent).with_paths(found)
 
     def arguments(self, table: str) -> dict[str, Any]:
         """A table as keyword arguments. TOML has no None, so "none" stands for no composition."""

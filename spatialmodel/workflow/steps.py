@@ -58,6 +58,10 @@ class Step:
         given = settings.tables[self.name]
         return [given[name] for name in (self.model.marks if self.model else ()) if name in given]
 
+    def labels_to_sample(self, settings: Settings) -> list[str]:
+        """The columns of whose every label the step must meet some locations."""
+        return [*self.marks(settings), *settings.tables[self.name].get("restrict_to", [])[:1]]
+
     @property
     def needs_genes(self) -> bool:
         return (

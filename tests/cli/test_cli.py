@@ -170,13 +170,13 @@ def test_a_coarse_image_is_named_and_the_analysis_goes_on(inputs, tmp_path, caps
 def test_other_points_are_not_taken_for_the_nuclei(inputs, tmp_path, monkeypatch, unsaved):
     sdata = sm.read(inputs / "section.h5ad", nuclei=inputs / "nuclei.csv")
     sdata["nuclei_rejected"] = sdata.points.pop("nuclei")
-    monkeypatch.setattr("spatialmodel.workflow.running.sm.read", lambda **_: sdata)
+    monkeypatch.setattr(sm, "read", lambda **_: sdata)
     assert run("domains", "any.zarr", "--domains", 1, "--out", tmp_path) == 0
     assert "composition" not in unsaved[0].obsm
 
 
 def test_running_out_of_memory_gives_one_line(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr("spatialmodel.workflow.running.sm.read", lambda **_: np.empty(2**58))
+    monkeypatch.setattr(sm, "read", lambda **_: np.empty(2**58))
     assert run("run", "any.h5ad", "--out", tmp_path) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert "memory ran out" in line

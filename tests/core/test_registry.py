@@ -77,7 +77,7 @@ def test_the_built_in_parts_arrive_through_the_hook():
     assert registry.installed().broken == {}
     kinds = {entry.kind for entry in sm.components() if entry.distribution == "spatialmodel"}
     interfaces = (sm.DataProfile, sm.Model, sm.Inference, sm.LabelPrior, sm.LoadingPrior, sm.Kernel)
-    others = (sm.NucleiClassifier, sm.Emission, sm.Encoder, sm.Reader, sm.ResultKind)
+    others = (sm.NucleiClassifier, sm.Emission, sm.Encoder, sm.Reader, sm.ResultKind, sm.Criterion)
     assert kinds == {interface.kind for interface in (*interfaces, *others)}
 
 

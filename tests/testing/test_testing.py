@@ -213,6 +213,8 @@ def test_faulty_models_and_inferences_are_caught(section):
         sm.testing.check_model(Constant(lambda _: {"estimates": xr.Dataset({"level": next(calls)})}), section)
     with pytest.raises(AssertionError, match="some estimates"):
         sm.testing.check_model(Constant(lambda _: {"posterior": xr.Dataset()}), section)
+    with pytest.raises(ZeroDivisionError):
+        sm.testing.check_model(faulty(Constant, transfer=lambda *_: 1 / 0), section)
     with pytest.raises(AssertionError, match="any number of threads"):
         sm.testing.check_inference(faulty(Once, run=lambda *given: given[-1].n_jobs), Constant(), section)
     with pytest.raises(AssertionError, match="name the protocol"):

@@ -119,7 +119,7 @@ analyse = schedule.analyse
 
 def fatal(work, part, *others):
     analyse(work, part, *others)
-    if part.title == "section3":
+    if part.facts["sections"] == ["section3"]:
         os.kill(os.getpid(), signal.SIGKILL)
 
 parts.SAMPLING = parts.Sampling(least=1_000, least_of_each=500)

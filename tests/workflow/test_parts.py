@@ -15,6 +15,9 @@ from sklearn.metrics import adjusted_rand_score
 
 import spatialmodel as sm
 from spatialmodel.core import registry
+from spatialmodel.data.tissue import PART_KEY
+from spatialmodel.results import slots
+from spatialmodel.results.kinds import kind_at
 from spatialmodel.workflow.cohort import parts, schedule
 
 SMALL = parts.Sampling(least=800, least_of_each=200)
@@ -118,6 +121,45 @@ def test_the_results_by_location_agree(routes, truth):
     np.testing.assert_allclose(summary["confidence"], groups.mean(), rtol=1e-4)
 
 
+def test_a_result_in_parts_is_an_input_in_parts(routes, tmp_path, monkeypatch):
+    monkeypatch.setattr(parts, "SAMPLING", SMALL)
+    monkeypatch.setattr(sm.report, "write", lambda *_, **__: None)
+    data = sm.read(routes["parts"].folder / "result.zarr")
+    assert len(data["table"].obsp["domain_connectivities"].nonzero()[0]) > len(data["table"])
+    data.attrs["study"] = "cores"
+    data["table"].X = (
+        sp.diags((data["table"].obs["core"] != "section1").to_numpy(np.float32)) @ data["table"].X
+    )
+    sm.write(data, tmp_path / "input.zarr")
+    divided = {
+        "n_domains": 2,
+        "inference": "icm",
+        "restrict_to": ["domain", ["domain 2"]],
+        "key_added": "sub",
+    }
+    given = {"steps": ["domains", "markers"], "domains": divided, "markers": {"groupby": "sub"}}
+    again = sm.read(sm.run(tmp_path / "input.zarr", out=tmp_path / "out", **given).folder / "result.zarr")
+    obs = again["table"].obs
+    assert again.attrs == {"study": "cores"}
+    assert obs["domain"].tolist() == data["table"].obs["domain"].tolist()
+    assert obs["sub"][obs["core"] != "section1"].notna().all()
+    assert not sm.get.markers(again).attrs["stale"]
+
+
+def test_sizes_and_statuses_are_the_cohort_s_and_not_the_sample_s(routes):
+    sample = sm.read(routes["whole"].folder / "result.zarr")["table"]
+    sample.uns[PART_KEY] = ""
+    tissue = sm.Tissue.of(sample, section_key="core")
+    kind = kind_at(sample, "domain")
+    sums = kind.tally(tissue, "domain")
+    assert set(sm.get.domains(sample)["status"]) == {"ok"}
+    elsewhere = [(f"section{number}", "domain 1") for number in (2, 3, 4)]
+    slots.rewrite(tissue, "domain", kind.with_tally(tissue, "domain", 2 * sums.drop(elsewhere)))
+    table = sm.get.domains(sample).set_index("domain")
+    assert table["status"].tolist() == ["one section", "ok", "ok", "ok"]
+    assert table["n_locations"]["domain 2"] == 2 * (sample.obs["domain"] == "domain 2").sum()
+
+
 def test_the_tests_agree(routes):
     one, other = (table.set_index(["gene", "group"]).sort_index() for table in tables(routes, "markers.csv"))
     assert one["status"].equals(other["status"])
@@ -148,7 +190,7 @@ def test_small_inputs_share_a_part_and_keep_the_ids_of_a_whole_table(inputs, mon
     analyse = schedule.analyse
     monkeypatch.setattr(schedule, "analyse", lambda *given: titles.append(given[1].title) or analyse(*given))
     out = sm.run(inputs[:3], out="out", steps=["domains"], domains=QUICK).folder
-    assert titles == ["section1 to section2", "section3"]
+    assert titles == ["'section1' to 'section2'", "'section3'"]
     whole, by_part = sm.read(inputs[:3]), sm.read(out / "result.zarr")
     assert by_part["table"].obs_names.tolist() == whole["table"].obs_names.tolist()
     assert set(by_part.shapes) == set(whole.shapes)

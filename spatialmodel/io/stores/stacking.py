@@ -74,7 +74,12 @@ def _moved(matrix: Any, positions: np.ndarray, n_columns: int) -> Any:
 
 
 def write_stacked(
-    template: AnnData, name: str, tables: Iterable[AnnData], elements: Iterable[Path], path: Path
+    template: AnnData,
+    name: str,
+    attrs: Mapping[str, Any],
+    tables: Iterable[AnnData],
+    elements: Iterable[Path],
+    path: Path,
 ) -> None:
     """Write a SpatialData store whose table has the rows of all `tables`, in order.
 
@@ -82,8 +87,8 @@ def write_stacked(
     ----------
     template
         A row of each region. It gives the table's layout, and all that is not by location.
-    name
-        The table's name.
+    name, attrs
+        The table's name, and the `attrs` of the SpatialData.
     tables
         The sections, each with every slot of `template`.
     elements
@@ -102,7 +107,7 @@ def write_stacked(
     if template.raw is not None:
         template.raw = AnnData(sp.csr_matrix(template.raw.X), var=template.raw.var)
     with opening.quiet_libraries():
-        write(SpatialData(tables={name: template}), path)
+        write(SpatialData(tables={name: template}, attrs=dict(attrs)), path)
         _link(elements, path)
         group: Any = zarr.open_group(path / "tables" / name, mode="r+", use_consolidated=False)
         stacks = {place: _Stack(group, place) for place in _by_location(template)}
@@ -204,6 +209,11 @@ class _Stack:
         if self.encoding == "csr_matrix":
             n_columns = self.n_rows if self.name.startswith("obsp/") else self.group.attrs["shape"][1]
             self.group.attrs["shape"] = [self.n_rows, n_columns]
+            if len(self.arrays["data"]) <= np.iinfo(np.int32).max:  # SciPy needs both indices of one type.
+                ends = self.group["indptr"][:]
+                narrow = _Rows(self.group, "indptr", np.int32)
+                narrow.append(ends)
+                narrow.finish()
         elif self.encoding == "categorical":
             write_elem(self.group, "categories", self.categories.infer_objects().to_numpy())
 

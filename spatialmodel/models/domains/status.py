@@ -25,8 +25,8 @@ def judge_domains(
     if len(present) > 1 and inputs.technique.fields is not None:
         fields = data.labels_by_site(inputs.technique.fields)
         causes["follows a field of view"] = _follows_fields(fields, labels, data, limits)
-    causes["one section"] = _lies_in_one(data.layout.sections, labels, limits)
-    causes["one batch"] = _lies_in_one(inputs.batches[data.layout.sections], labels, limits)
+    causes["one section"] = lies_in_one(crosstab(labels, data.layout.sections), limits)
+    causes["one batch"] = lies_in_one(crosstab(labels, inputs.batches[data.layout.sections]), limits)
     if len(present) > 1 and data.scores.shape[1]:
         causes["gradient"] = _slices_a_gradient(labels, data, defaults.separation)
     status = np.full(k, "ok", dtype=object)
@@ -75,13 +75,12 @@ def _follows_fields(
     )
     table = crosstab(labels, fields + 1)
     fills = table.max(axis=1) > limits.follows * table.sum(axis=0)[table.argmax(axis=1)]
-    return (seams > limits.follows * borders) | (_lies_in_one(fields + 1, labels, limits) & fills)
+    return (seams > limits.follows * borders) | (lies_in_one(table, limits) & fills)
 
 
-def _lies_in_one(groups: np.ndarray, labels: np.ndarray, limits: SummaryDefaults) -> np.ndarray:
-    """Whether nearly all of a domain lies in one group, while far from all the tissue does."""
-    table = crosstab(labels, groups)
-    share_of_tissue = table.sum(axis=0)[table.argmax(axis=1)] / len(labels)
+def lies_in_one(table: np.ndarray, limits: SummaryDefaults) -> np.ndarray:
+    """Given domains × groups: whether nearly all of one lies in a group, while far from all tissue does."""
+    share_of_tissue = table.sum(axis=0)[table.argmax(axis=1)] / table.sum()
     return (table.max(axis=1) >= limits.belongs * table.sum(axis=1)) & (
         share_of_tissue < limits.largest_group
     )

@@ -64,7 +64,9 @@ def analyse(work: Work, part: Part, folder: Path, workers: Workers) -> None:
     results.obsp = dict(table.obsp)
     scratch.save(results, folder, "results")
     keys = {name: key for name, key in keys.items() if key in slots.stored_keys(table)}
-    write_facts(folder, keys=keys, errors=errors, tallies=outputs.tallies(tissue))
+    write_facts(folder, keys=keys, errors=errors)
+    tallies = {key: kind_at(table, key).tally(tissue, key) for key in slots.stored_keys(table)}
+    scratch.save({key: sums for key, sums in tallies.items() if sums is not None}, folder, "tallies")
 
 
 def _carry(step: Step, sample: sm.Fit, analysis: Analysis, work: Work, part: Part) -> sm.Fit:

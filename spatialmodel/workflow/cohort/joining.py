@@ -5,13 +5,14 @@ from pathlib import Path
 from typing import Any
 
 import anndata
+import pandas as pd
 import scipy.sparse as sp
 import xarray as xr
 from anndata import AnnData
 
 import spatialmodel as sm
 
-from ...core.errors import InputError, listing
+from ...core.errors import InputError
 from ...core.registry import resolve
 from ...data.tissue import PART_KEY
 from ...io.stores.opening import SPATIAL_KINDS, quiet_libraries
@@ -23,7 +24,7 @@ from .. import outputs
 from ..analysis import Analysis, Workers
 from ..steps import Step, combines
 from . import scratch, tables
-from .work import Part, Work, facts_in, write_facts
+from .work import Part, Work, facts_in, some_of, write_facts
 
 _EVERY_KIND = (*SPATIAL_KINDS, "tables")
 
@@ -38,6 +39,10 @@ def join(work: Work, folder: Path, workers: Workers) -> None:
         slots.remove(summary, outdated)
     keys = [key for step in work.steps_taken() if (key := _combine(step, work, analysis, tiles))]
     write_facts(folder, keys=list(dict.fromkeys(keys)))
+    tallies = [scratch.load(part.analysed, "tallies") for part in work.parts]
+    for key in {key: None for own in tallies for key in own}:
+        sums = pd.concat([own[key] for own in tallies if key in own])
+        slots.rewrite(analysis.tissue, key, kind_at(summary, key).with_tally(analysis.tissue, key, sums))
     scratch.save(summary, folder, "summary")
     template = tables.first_rows(summary)
     del template.uns[PART_KEY]
@@ -45,7 +50,7 @@ def join(work: Work, folder: Path, workers: Workers) -> None:
 
     out = folder / "outputs"
     out.mkdir()
-    outputs.write_summaries(analysis.tissue, out, [part.outcome["tallies"] for part in work.parts])
+    outputs.write_summaries(analysis.tissue, out)
     del summary, analysis, tiles
     outputs.join_by_location([part.analysed / "outputs" for part in work.parts], out)
     stores = [part.analysed / "elements.zarr" for part in work.parts]
@@ -53,7 +58,8 @@ def join(work: Work, folder: Path, workers: Workers) -> None:
     elements = [element for store in stores for element in elements_in(store)]
     elements += [own for place in work.prepared for own in elements_in(place / "rest.zarr", _EVERY_KIND)]
     name = work.parts[0].facts["table"]
-    write_stacked(template, name, _tables(work, template, folder), elements, out / "result.zarr")
+    attrs = scratch.load(next(iter(work.prepared)), "attrs")
+    write_stacked(template, name, attrs, _tables(work, template, folder), elements, out / "result.zarr")
 
 
 def finished(work: Work, part: Part, joined: Path, *, backed: bool) -> Any:
@@ -61,8 +67,9 @@ def finished(work: Work, part: Part, joined: Path, *, backed: bool) -> Any:
     data = work.read(part, backed=backed)
     results = scratch.load(part.analysed, "results")
     template = scratch.load(joined, "template")
-    for key in set(facts_in(joined)["keys"]) - set(part.outcome["keys"].values()):
-        tables.write_blank(results, key, template)
+    for key in facts_in(joined)["keys"]:
+        if key not in part.outcome["keys"].values():
+            tables.write_blank(results, key, template)
     table = data["table"]
     table.obs = results.obs
     table.obsm = results.obsm
@@ -124,7 +131,7 @@ def _tell_failures(step: Step, work: Work, analysis: Analysis) -> None:
         analysis.leave_out(step, InputError(next(iter(errors.values()))))
         return
     for error in dict.fromkeys(errors.values()):
-        titles = listing(title for title in errors if errors[title] == error)
+        titles = some_of([title for title in errors if errors[title] == error])
         tell(f"The step {step.name!r} leaves out {titles}. {error}")
 
 

@@ -32,7 +32,7 @@ def learn(work: Work, folder: Path, workers: Workers) -> None:
         taken = analysis.run(step for step in steps if step.learns_from_sample)
     taken += [step for step in steps if not step.learns_from_sample and analysis.can_take(step)]
     drop_unused_names(analysis.settings)
-    if analysis.fits:
+    if not all(fit.settings.get("transferred") for fit in analysis.fits.values()):
         tell(
             f"What the sections share was learnt from {table.n_obs:,} locations, in tiles of every section. "
             "Each section was then analysed whole."

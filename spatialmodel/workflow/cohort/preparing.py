@@ -47,7 +47,7 @@ def prepare(work: Work, names: list[str], n_parts: int, folder: Path, workers: W
     groups = work.sampling.groups(section_sizes(tissue))
     _drop_what_parts_cannot_keep(tissue, groups, settings)
 
-    marks = [column for step in steps for column in step.marks(settings)]
+    marks = [column for step in steps for column in step.labels_to_sample(settings)]
     stored: dict[str, Path] = {}
     for number, sections in enumerate(groups):
         place = folder / f"part-{number:05}"
@@ -62,6 +62,7 @@ def prepare(work: Work, names: list[str], n_parts: int, folder: Path, workers: W
         )
         write_facts(place, sections=sections, **facts)
         del part
+    scratch.save(data.attrs, folder, "attrs")
     rest = [name for _, name, element in data.gen_elements() if element is not table and name not in stored]
     tables.save_elements(data, rest, folder / "rest.zarr")
 

@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from ...core.errors import listing
 from ...core.staging import duplicate
 from ...io.stores.folder import unfinished
 from ...report.findings import Verdict
@@ -24,7 +23,7 @@ from .learning import learn
 from .preparing import prepare
 from .survey import Survey, sizes_in
 from .tasks import Task, fingerprint, finish
-from .work import Work, facts_in, write_facts
+from .work import Work, facts_in, some_of, title_of, write_facts
 
 #: Finishes some tasks under a label.
 Stage = Callable[[Sequence[Task], str], None]
@@ -84,9 +83,8 @@ def _go_through(survey: Survey, settings: Settings, token: Path, stage: Stage) -
     preparing = []
     for target, names in work.prepared.items():
         n_parts = len(work.sampling.groups({own: n for name in names for own, n in sizes[name].items()}))
-        title = names[0] if len(names) == 1 else f"{names[0]} to {names[-1]}"
         files = [*sheet.only(*names).files(), *_files_of_steps(settings, prepares=True)]
-        preparing.append(Task(title, target, partial(prepare, work, names, n_parts), files))
+        preparing.append(Task(title_of(names), target, partial(prepare, work, names, n_parts), files))
     stage(preparing, "Preparing the sections")
     prepared = list(work.prepared)
     learning = Task("sample", work.learnt, partial(learn, work), prepared)
@@ -114,7 +112,7 @@ def _plan(sheet: Sheet, settings: Settings, sizes: Sizes, root: Path) -> Work:
         groups = [sheet.names]
     steps = steps_of(settings)
     early = {step.name: settings.tables[step.name] for step in steps if step.prepares}
-    marks = [step.marks(settings) for step in steps]
+    marks = [step.labels_to_sample(settings) for step in steps]
     options = (
         settings.tables["composition"],
         settings.tables["domains"],
@@ -155,4 +153,4 @@ def _tell(tasks: Sequence[Task], said: list[str]) -> None:
             if note not in said:
                 titles[note].append(task.title)
     for note, own in titles.items():
-        tell(note if len(own) == len(tasks) else f"In {listing(own)}: {note}", Note(note).severity)
+        tell(note if len(own) == len(tasks) else f"In {some_of(own)}: {note}", Note(note).severity)

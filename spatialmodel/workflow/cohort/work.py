@@ -30,6 +30,15 @@ def facts_in(folder: Path) -> dict[str, Any]:
     return dict(json.loads((folder / "facts.json").read_text()))
 
 
+def title_of(names: Sequence[str]) -> str:
+    """What a message calls some sections that follow one another."""
+    return repr(names[0]) if len(names) == 1 else f"{names[0]!r} to {names[-1]!r}"
+
+
+def some_of(titles: Sequence[str], most: int = 8) -> str:
+    return ", ".join(titles[:most]) + (", ..." if len(titles) > most else "")
+
+
 @dataclass(frozen=True)
 class Part:
     """Some whole sections that are analysed together."""
@@ -47,8 +56,7 @@ class Part:
 
     @property
     def title(self) -> str:
-        first, *others = self.facts["sections"]
-        return str(f"{first} to {others[-1]}" if others else first)
+        return title_of(self.facts["sections"])
 
     @property
     def sampled(self) -> np.ndarray:

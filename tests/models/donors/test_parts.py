@@ -11,6 +11,7 @@ import spatialmodel as sm
 from spatialmodel.core import fitting
 from spatialmodel.core.errors import NoData
 from spatialmodel.core.registry import resolve
+from spatialmodel.data.tissue import PART_KEY
 
 SIDE = 20
 SIZE = SIDE**2
@@ -72,6 +73,7 @@ def require_the_same_in_parts(data, test, *columns, folder=None, **options):
     fits = []
     for number, sections in enumerate(PARTS):
         part = data[data.obs["library_id"].cat.codes.isin(sections)].copy()
+        part.uns[PART_KEY] = part.obs["library_id"].iloc[0]
         fit = fitting.fit_into(sm.Tissue.of(part), "key", model.for_part(), n_jobs=1)
         assert set(fit.estimates) == {name for name, own in whole.estimates.items() if "location" in own.dims}
         for name, own in fit.estimates.items():
