@@ -90,16 +90,16 @@ class Domains(ResultKind):
             estimates["zone_id"] = _zone_numbers(tissue, estimates["zone"].to_numpy())
         return estimates
 
-
-def n_fitted(estimates: xr.Dataset) -> int:
-    """How many domains there were before any was merged or divided, if the model recorded that."""
-    return int(estimates.attrs.get("n_domains", len(estimates["value"].attrs["categories"])))
-
     def tally(self, tissue: Tissue, key: str) -> pd.DataFrame:
         return tally(tissue, slots.stored(tissue.table, key).estimates)
 
     def with_tally(self, tissue: Tissue, key: str, sums: pd.DataFrame) -> xr.Dataset:
         return with_tally(tissue, key, sums)
+
+
+def n_fitted(estimates: xr.Dataset) -> int:
+    """How many domains there were before any was merged or divided, if the model recorded that."""
+    return int(estimates.attrs.get("n_domains", len(estimates["value"].attrs["categories"])))
 
 
 def _zone_numbers(tissue: Tissue, in_zone: np.ndarray) -> xr.Variable:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -83,7 +83,7 @@ class ModuleGenes(DataProfile):
     """
 
     name: ClassVar[str] = "module_genes"
-    preset: ModuleDefaults | str | None = None
+    preset: ModuleDefaults | str | Mapping[str, Any] | None = None
     genes: Iterable[str] | None = None
     n_variable: int | None = None
     min_locations: float | None = None
