@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import joblib
@@ -158,8 +159,9 @@ class Runtime:
 
 
 def each(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
-    """Short for `list(Runtime.current().threads(function, items))`."""
-    return list(Runtime.current().threads(function, items))
+    """`function(item)` for each item in order, on the threads of the runtime that is `running`."""
+    running = _RUNNING.get()
+    return list(running[1].in_order(function, items) if running else map(function, items))
 
 
 def together(*jobs: Callable[[], Any]) -> list[Any]:
@@ -177,7 +179,7 @@ def single_threaded_libraries() -> Iterator[None]:
     """Hold BLAS and OpenMP to one thread: their sums would otherwise depend on the number of cores."""
     import scipy.linalg  # noqa: F401  (its own BLAS must be loaded before it can be limited)
 
-    libraries = ThreadpoolController()
+    libraries = _loaded_libraries(len(sys.modules))
     # OpenMP's limit is the thread's own. That of BLAS is the process's, so the last to leave restores it.
     with _BLAS_LOCK:
         _BLAS_LIMITS.append(libraries.select(user_api="blas").limit(limits=1))
@@ -189,6 +191,12 @@ def single_threaded_libraries() -> Iterator[None]:
             first_if_last = _BLAS_LIMITS.pop()
             if not _BLAS_LIMITS:
                 first_if_last.restore_original_limits()
+
+
+@lru_cache(maxsize=1)
+def _loaded_libraries(n_modules: int) -> ThreadpoolController:
+    """Searching the process for libraries is slow, and only an import brings a new one."""
+    return ThreadpoolController()
 
 
 def _on_one_thread(item: Any, job: tuple[Callable[..., T], tuple[Any, ...]]) -> T:

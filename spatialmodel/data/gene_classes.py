@@ -32,10 +32,11 @@ def technical_class(genes: Iterable[str]) -> np.ndarray:
     """
     names = [str(gene).upper() for gene in genes]
     known = set(names)
+    patterns = [(label, re.compile(pattern)) for label, pattern in [*_PATTERNS.items(), *_IDS.items()]]
 
     def classify(name: str) -> str:
-        for label, pattern in [*_PATTERNS.items(), *_IDS.items()]:
-            if re.match(pattern, name):
+        for label, pattern in patterns:
+            if pattern.match(name):
                 return label
         copy = _PSEUDOGENE.match(name)
         return "pseudogene" if copy and copy[1] in known else ""

@@ -86,11 +86,13 @@ def _overlap(coordinates: np.ndarray, obs: pd.DataFrame, in_obs: np.ndarray) -> 
     points = coordinates[rows]
     rows = in_obs[rows]
     distance, neighbours = (part[:, 1:] for part in KDTree(points).query(points, k=_FEWEST))
+    closest = distance[:, 0] <= np.quantile(distance[:, 0], 0.1)
+    is_crowded = distance[closest, 0].mean() < 0.45 * np.median(distance[:, 3])
     for name, column in obs.items():
-        if _PLANE_NAME.fullmatch(str(name)):
+        if not is_crowded or _PLANE_NAME.fullmatch(str(name)):
             continue
         groups = pd.factorize(column.iloc[rows].astype(object).astype(str))[0]
-        if _separates(groups, distance, neighbours, named=_is_named_as_sections(str(name), column, in_obs)):
+        if _separates(groups, closest, neighbours, named=_is_named_as_sections(str(name), column, in_obs)):
             return f"the groups of obs[{name!r}] overlap"
     # One in nine random points has a neighbour three times closer than the next.
     if np.sum(3 * distance[:, 0] < distance[:, 1]) > max(0.4 * len(points), 2 * _FEWEST):
@@ -110,19 +112,17 @@ def _is_named_as_sections(name: str, column: pd.Series, rows: np.ndarray) -> boo
     return bool(_SECTION_NAME.fullmatch(name))
 
 
-def _separates(groups: np.ndarray, distance: np.ndarray, neighbours: np.ndarray, *, named: bool) -> bool:
+def _separates(groups: np.ndarray, closest: np.ndarray, neighbours: np.ndarray, *, named: bool) -> bool:
     """Whether groups are mixed in space as sections are, and cell types are not.
 
     Spots and cells keep their distance within a section, but not between sections. So the closest pairs
     of all are nearly always from different groups.
     """
     alike = groups[neighbours[:, :6]] == groups[:, None]
-    closest = distance[:, 0] <= np.quantile(distance[:, 0], 0.1)
     if alike.mean() > 0.85 or alike.mean() < (0.005 if named else 0.05):
         return False
-    crowded = distance[closest, 0].mean() < 0.45 * np.median(distance[:, 3])
     expected = alike.mean() * closest.sum()
-    return bool(crowded and (named or (expected >= 20 and alike[closest, 0].sum() < expected / 10)))
+    return bool(named or (expected >= 20 and alike[closest, 0].sum() < expected / 10))
 
 
 def _interleaved_lattices(points: np.ndarray, distance: np.ndarray, neighbours: np.ndarray) -> bool:
@@ -130,12 +130,21 @@ def _interleaved_lattices(points: np.ndarray, distance: np.ndarray, neighbours: 
 
     On a lattice, each neighbour has its mirror image on the other side. A point of another lattice does not.
     """
-    mirrors = 2 * points[:, None] - points[neighbours]
+    tree = KDTree(points)
     tolerance = 0.1 * np.median(distance[:, 3])
-    mirrored = np.isfinite(KDTree(points).query(mirrors, distance_upper_bound=tolerance)[0])
-    mirrored &= distance > 2 * tolerance  # Closer than that, a point passes for its twin's mirror image.
-    ring = np.sort(np.where(mirrored, distance, np.inf), axis=1)
-    invaded = np.isfinite(ring[:, 3]) & (ring[:, 3] < 1.1 * ring[:, 0]) & (distance[:, 0] < 0.75 * ring[:, 0])
+
+    def mirrored_distances(rows: np.ndarray, n_neighbours: int) -> np.ndarray:
+        mirrors = 2 * points[rows, None] - points[neighbours[rows, :n_neighbours]]
+        mirrored = np.isfinite(tree.query(mirrors, distance_upper_bound=tolerance)[0])
+        own = distance[rows, :n_neighbours]
+        # Closer than that, a point passes for its twin's mirror image.
+        return np.where(mirrored & (own > 2 * tolerance), own, np.inf)
+
+    # Only these can have a stranger nearest to them, and on a single lattice they are few.
+    rows = np.flatnonzero(np.isinf(mirrored_distances(np.arange(len(points)), 1)))
+    ring = np.sort(mirrored_distances(rows, neighbours.shape[1]), axis=1)
+    invaded = np.isfinite(ring[:, 3]) & (ring[:, 3] < 1.1 * ring[:, 0])
+    invaded &= distance[rows, 0] < 0.75 * ring[:, 0]
     if not invaded.any():
         return False
     radii = ring[invaded, 0]

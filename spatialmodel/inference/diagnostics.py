@@ -51,10 +51,20 @@ def _split(draws: np.ndarray) -> np.ndarray:
 
 
 def _normal_scores(draws: np.ndarray) -> np.ndarray:
-    from scipy.stats import rankdata
-
-    ranks = rankdata(draws.reshape(-1, draws.shape[2]), axis=0)
-    return special.ndtri((ranks - 3 / 8) / (len(ranks) + 1 / 4)).reshape(draws.shape)
+    """The normal quantile of each draw's rank. SciPy's `rankdata` sorts stably, which is much slower."""
+    rows = np.ascontiguousarray(draws.reshape(-1, draws.shape[2]).T)
+    n = rows.shape[1]
+    order = (rows.argsort(axis=1) + n * np.arange(len(rows))[:, None]).ravel()
+    ordered = rows.ravel()[order]
+    is_new = np.append(True, ordered[1:] != ordered[:-1])
+    is_new[::n] = True
+    starts = np.flatnonzero(is_new)
+    n_tied = np.diff(starts, append=rows.size)
+    # Ties share their mean rank, which is a multiple of a half.
+    quantiles = special.ndtri((np.arange(2, 2 * n + 1) / 2 - 3 / 8) / (n + 1 / 4))
+    scores = np.empty(rows.size)
+    scores[order] = quantiles[2 * (starts % n) + n_tied - 1].repeat(n_tied)
+    return scores.reshape(rows.shape).T.reshape(draws.shape)
 
 
 def _variances(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,6 @@
 """Averages values over neighbours, by diffusion on the graph."""
 
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import scipy.sparse as sp
@@ -22,10 +22,7 @@ def pool(values: np.ndarray, graph: sp.csr_array, steps: float) -> np.ndarray:
     rounds = int(np.ceil(2 * steps))
     if rounds == 0 or graph.nnz == 0:
         return values
-    series = binom.pmf(np.arange(rounds, 2 * rounds + 1), 2 * rounds, 0.5)
-    series[1:] *= 2
-    series = series[series > _NEGLIGIBLE]
-    series = (series / series.sum()).astype(np.float32)
+    series = _chebyshev_series(rounds)
     values = np.ascontiguousarray(values, np.float32)
     edges = graph.indptr.astype(np.uint32), graph.indices.astype(np.uint32)
     # Neighbours lie far apart in the sampler's order. Taken by their lowest neighbour, they stay in cache.
@@ -39,6 +36,14 @@ def pool(values: np.ndarray, graph: sp.csr_array, steps: float) -> np.ndarray:
         each(partial(_recur, *edges, weights, values, newer, older), parts)
         newer, older = older, newer
     return newer
+
+
+@cache
+def _chebyshev_series(rounds: int) -> np.ndarray:
+    series = binom.pmf(np.arange(rounds, 2 * rounds + 1), 2 * rounds, 0.5)
+    series[1:] *= 2
+    series = series[series > _NEGLIGIBLE]
+    return (series / series.sum()).astype(np.float32)
 
 
 @compiled(fastmath=True)

@@ -72,7 +72,7 @@ def check_model(model: Model, data: Any = None, *, inference: Inference | str | 
 
     Examples
     --------
-    >>> sm.testing.check_model(sm.models.MRFMixture(3))
+    >>> sm.testing.check_model(sm.models.MRFMixture(3), inference="icm")
     """
     require_instance(model, Model)
     tissue = Tissue.of(_example() if data is None else data)
@@ -86,11 +86,10 @@ def check_model(model: Model, data: Any = None, *, inference: Inference | str | 
         fit.estimates.equals(fitting.fit(tissue.data, model, inference, n_jobs=2).estimates),
         "The same seed must give the same estimates on any number of threads. Draw from the generator given.",
     )
-    require(_saved_and_loaded(fit).estimates.equals(fit.estimates), "A saved fit must load unchanged.")
+    loaded = _saved_and_loaded(fit)
+    require(loaded.estimates.equals(fit.estimates), "A saved fit must load unchanged.")
     if type(model).transfer is not Model.transfer:
-        moved = fitting.transfer(
-            tissue, _saved_and_loaded(fit), model, n_jobs=1, client=None, rng=0
-        ).estimates
+        moved = fitting.transfer(tissue, loaded, model, n_jobs=1, client=None, rng=0).estimates
         require(("value" in moved) >= ("value" in fit.estimates), "A transfer must give the fit's `value`.")
     table = anndata.AnnData(
         obs=pd.DataFrame(index=tissue.table.obs_names), var=pd.DataFrame(index=tissue.table.var_names)

@@ -39,7 +39,7 @@ class Axes(NamedTuple):
         centred = within_groups(embedding.astype(np.float64), batch)
         directions = spatial_directions(centred, graph)[:, :n_components]
         scores = centred @ directions
-        signs = np.where((scores**3).sum(axis=0) < 0, -1, 1)
+        signs = np.where((scores**2 * scores).sum(axis=0) < 0, -1, 1)
         weights = np.sqrt(np.fmax(moran(scores, graph).statistic, _LEAST_AUTOCORRELATION))
         spread = np.sqrt(np.mean((scores * weights) ** 2)) or 1
         return cls(embedding.mean(axis=0, dtype=np.float64), directions * signs * weights / spread)

@@ -38,7 +38,7 @@ def nearest_mode(field: Field, labels: np.ndarray, k: int, rng: np.random.Genera
 def merge_cheapest(field: Field, state: State, rng: np.random.Generator) -> State:
     """Merge the pair that costs least, and let the labels adjust."""
     gain = field.merge_gain(state)
-    gain[np.tril_indices(len(gain))] = -np.inf
+    gain[np.tri(len(gain), dtype=bool)] = -np.inf
     keep, drop = np.unravel_index(gain.argmax(), gain.shape)
     renamed = np.insert(np.arange(len(gain) - 1, dtype=np.uint8), drop, keep)
     sums = np.delete(state.sums, drop, axis=0)
