@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from anndata import AnnData
 
 import spatialmodel as sm
 from spatialmodel.cli import main
+from spatialmodel.models.domains.defaults import PRESETS, Defaults
 
 os.environ["MPLBACKEND"] = "Agg"  # For the commands that tests start.
 plt.switch_backend("Agg")
@@ -21,6 +23,13 @@ hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, database=None
 )
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector from walking through the imported libraries again and again."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session")
@@ -42,6 +51,12 @@ def section(shared):
 def _close_figures():
     yield
     plt.close("all")
+
+
+@pytest.fixture
+def few_replicates(monkeypatch):
+    """For tests of something else than the votes, which take most of a small domain fit's time."""
+    monkeypatch.setitem(PRESETS, None, Defaults(n_replicates=4))
 
 
 @pytest.fixture(scope="session")

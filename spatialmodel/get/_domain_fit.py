@@ -137,7 +137,7 @@ def domain_candidates(data: Any, *, key: str = "domain", table_key: str | None =
     Examples
     --------
     >>> data = sm.datasets.tissue(400, 60, n_domains=3, n_modules=0)
-    >>> fit = sm.tl.domains(data, [2, 3, 4])
+    >>> fit = sm.tl.domains(data, [2, 3, 4], inference="icm")
     >>> int(sm.get.domain_candidates(data)["n_domains"][0])
     3
     """
@@ -157,7 +157,7 @@ def domain_diagnostics(data: Any, *, key: str = "domain", table_key: str | None 
 
     Examples
     --------
-    >>> data = sm.datasets.tissue(400, 60, n_domains=3)
+    >>> data = sm.datasets.tissue(225, 40, n_domains=3)
     >>> fit = sm.tl.domains(data, 3)
     >>> list(sm.get.domain_diagnostics(data))
     ['parameter', 'r_hat', 'ess']

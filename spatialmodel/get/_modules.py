@@ -29,7 +29,7 @@ def modules(data: Any, *, key: str = "modules", table_key: str | None = None) ->
     Examples
     --------
     >>> data = sm.datasets.planted_modules(144, 120, n_modules=1, fold_change=4)
-    >>> fit = sm.tl.modules(data)
+    >>> fit = sm.tl.modules(data, 1)
     >>> sm.get.modules(data)["status"].tolist()
     ['ok']
     """
@@ -73,7 +73,7 @@ def module_genes(
     Examples
     --------
     >>> data = sm.datasets.planted_modules(144, 120, n_modules=1, fold_change=4)
-    >>> fit = sm.tl.modules(data)
+    >>> fit = sm.tl.modules(data, 1)
     >>> len(sm.get.module_genes(data, "module_1", n_genes=5))
     5
     """
@@ -119,7 +119,7 @@ def module_maps(
     Examples
     --------
     >>> data = sm.datasets.planted_modules(144, 120, n_modules=1, fold_change=4)
-    >>> fit = sm.tl.modules(data)
+    >>> fit = sm.tl.modules(data, 1)
     >>> sm.get.module_maps(data, "signed_log").shape
     (144, 1)
     """
@@ -142,7 +142,7 @@ def spatial_genes(data: Any, *, key: str = "modules", table_key: str | None = No
     Examples
     --------
     >>> data = sm.datasets.planted_modules(144, 120, n_modules=1, fold_change=4)
-    >>> fit = sm.tl.modules(data)
+    >>> fit = sm.tl.modules(data, 1)
     >>> sm.get.spatial_genes(data)["module"][0]
     'module_1'
     """
@@ -178,7 +178,7 @@ def module_domains(
     Examples
     --------
     >>> data = sm.datasets.planted_modules(144, 120, n_modules=1, fold_change=4)
-    >>> fit = sm.tl.modules(data)
+    >>> fit = sm.tl.modules(data, 1)
     >>> data.obs["inside"] = data.obsm["true_modules"][:, 0] > 0
     >>> sm.get.module_domains(data, "inside")["auroc"].round(1).tolist()
     [0.0, 1.0]
@@ -221,7 +221,7 @@ def module_overlap(
     Examples
     --------
     >>> data = sm.datasets.planted_modules(144, 120, n_modules=1, fold_change=4)
-    >>> fit = sm.tl.modules(data)
+    >>> fit = sm.tl.modules(data, 1)
     >>> sm.get.module_overlap(fit, data, n_genes=20)["overlap"].tolist()
     [20]
     """

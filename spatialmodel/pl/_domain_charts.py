@@ -21,7 +21,7 @@ def candidates(data: Any, *, key: str = "domain", table_key: str | None = None, 
     Examples
     --------
     >>> data = sm.datasets.tissue(400, 40, n_domains=2)
-    >>> fit = sm.tl.domains(data, [2, 3])
+    >>> fit = sm.tl.domains(data, [2, 3], inference="icm")
     >>> axes = sm.pl.candidates(data)
     """
     from matplotlib.ticker import MaxNLocator

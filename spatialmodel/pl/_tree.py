@@ -21,8 +21,8 @@ def domain_tree(
 
     Examples
     --------
-    >>> data = sm.datasets.tissue(400, 60, n_domains=3)
-    >>> fit = sm.tl.domains(data, 3)
+    >>> data = sm.datasets.tissue(225, 40, n_domains=3)
+    >>> fit = sm.tl.domains(data, 3, inference="icm")
     >>> ax = sm.pl.domain_tree(data)
     """
     tree = get.domain_tree(data, key=key, table_key=table_key).set_index("parent")

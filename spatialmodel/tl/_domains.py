@@ -262,7 +262,7 @@ def cut_domains(
 
     Examples
     --------
-    >>> data = sm.datasets.tissue(400, 60, n_domains=3)
+    >>> data = sm.datasets.tissue(225, 40, n_domains=3)
     >>> fit = sm.tl.domains(data, 3)
     >>> sm.tl.cut_domains(data, 5)
     >>> data.obs["domain_5"].nunique()
@@ -305,9 +305,9 @@ def image_weight_path(
 
     Examples
     --------
-    >>> data = sm.datasets.tissue(400, 60, n_domains=3)
+    >>> data = sm.datasets.tissue(225, 40, n_domains=3)
     >>> sm.pp.composition(data, sm.datasets.nuclei(data))
-    >>> fit = sm.tl.domains(data, 3)
+    >>> fit = sm.tl.domains(data, 3, inference="icm")
     >>> sm.tl.image_weight_path(data, [0, 0.1])["image_weight"].tolist()
     [0.0, 0.1]
     """

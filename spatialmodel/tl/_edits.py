@@ -42,7 +42,7 @@ def rename_domains(
     Examples
     --------
     >>> data = sm.datasets.tissue(400, 40, n_domains=2)
-    >>> fit = sm.tl.domains(data, 2)
+    >>> fit = sm.tl.domains(data, 2, inference="icm")
     >>> sm.tl.rename_domains(data, {"1": "tumour", "2": "stroma"})
     >>> list(data.obsm["domain_probability"])
     ['tumour', 'stroma']
@@ -89,8 +89,8 @@ def merge_domains(
 
     Examples
     --------
-    >>> data = sm.datasets.tissue(400, 60, n_domains=3)
-    >>> fit = sm.tl.domains(data, 3)
+    >>> data = sm.datasets.tissue(225, 40, n_domains=3)
+    >>> fit = sm.tl.domains(data, 3, inference="icm")
     >>> sm.tl.merge_domains(data, ["1", "3"])
     >>> list(data.obs["domain"].cat.categories)
     ['1+3', '2']

@@ -139,7 +139,7 @@ def predict_modules(fit: Fit, coordinates: ArrayLike, section: str | None = None
 
     Examples
     --------
-    >>> fit = sm.tl.modules(sm.datasets.planted_modules(144, 120, n_modules=1, fold_change=4))
+    >>> fit = sm.tl.modules(sm.datasets.planted_modules(144, 120, n_modules=1, fold_change=4), 1)
     >>> sm.tl.predict_modules(fit, [[150, 150], [250, 150]])["value"].shape
     (2, 1)
     """

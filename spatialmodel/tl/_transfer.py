@@ -56,7 +56,7 @@ def transfer(
 
     Examples
     --------
-    >>> fit = sm.tl.domains(sm.datasets.tissue(400, 60, n_domains=3), 3)
+    >>> fit = sm.tl.domains(sm.datasets.tissue(225, 40, n_domains=3), 3)
     >>> other = sm.datasets.tissue(400, 60, n_domains=3, rng=1)
     >>> transferred = sm.tl.transfer(other, fit)
     >>> list(other.obs["domain"].cat.categories)

@@ -51,6 +51,7 @@ def test_pieces_cover_the_rows_once():
         assert by_rows(lambda rows: (rows.start, rows.stop), 10, 4) == [(0, 4), (4, 8), (8, 10)]
 
 
+@pytest.mark.usefixtures("few_replicates")
 def test_threads_change_nothing_on_tissue_that_is_cut_into_pieces():
     tissue = sm.datasets.tissue(20_000, 60, n_domains=3, layout="irregular")
     short = sm.inference.Gibbs(chains=2, warmup=10, draws=20)

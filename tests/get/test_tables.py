@@ -18,9 +18,14 @@ def blank(n=900, layout="square", pitch=1.0):
     return anndata.AnnData(obs=pd.DataFrame(index=np.arange(n).astype(str)), obsm={"spatial": points})
 
 
+@pytest.fixture(scope="module")
+def small_square():
+    return blank(64)
+
+
 @given(st.integers(0, 1_000))
-def test_contacts_and_pieces_equal_an_enumeration(seed):
-    data = blank(64)
+def test_contacts_and_pieces_equal_an_enumeration(small_square, seed):
+    data = small_square.copy()
     labels = np.random.default_rng(seed).choice(["a", "b", "c", None], 64)
     data.obs["region"] = labels
     touching = np.isclose(cdist(data.obsm["spatial"], data.obsm["spatial"]), 1)

@@ -40,7 +40,7 @@ def changed(table, rows, genes, unit, angle, shift, storage):
 
 
 def domains(table):
-    sm.tl.domains(table, 3, n_jobs=1)
+    sm.tl.domains(table, 3, inference=sm.inference.Gibbs(2, 20, 40), n_jobs=1)
     return table.obsm["domain_probability"]
 
 

@@ -29,7 +29,9 @@ def current():
     data.obs["piece"] = data.obs.pop("library_id")
     data.obsm["composition"] = np.random.default_rng(0).poisson(3, (data.n_obs, 2))
     quick = sm.inference.Gibbs(chains=2, warmup=10, draws=20)
-    sm.tl.domains(data, [3, 4], inference=quick, section_key="piece")
+    sm.tl.domains(
+        data, [3, 4], sm.models.domains.Defaults(n_replicates=4), inference=quick, section_key="piece"
+    )
     sm.tl.modules(data, 1, section_key="piece")
     sm.tl.markers(data)
     sm.tl.abundance(data, "condition", "donor")

@@ -11,7 +11,7 @@ import spatialmodel as sm
 def fitted():
     data = sm.datasets.tissue(900, 60, n_domains=3, n_modules=0, fold_change=1.7)
     data.obs["kind"] = data.obs["true_domain"]
-    sm.tl.domains(data, 3)
+    sm.tl.domains(data, 3, inference=sm.inference.Gibbs(2, 20, 40))
     sm.tl.markers(data, errors="independent")
     return data
 

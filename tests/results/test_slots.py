@@ -15,6 +15,7 @@ from spatialmodel.results import slots
 
 ODD_NAMES = ["HLA-A", "MARCH1", "NA", "=1+1", "twin", "twin"]
 LEFT_OUT = [3, 40]
+QUICK = {"preset": sm.models.domains.Defaults(n_replicates=4), "inference": sm.inference.Gibbs(2, 10, 20)}
 
 
 def simulated(**settings):
@@ -22,7 +23,7 @@ def simulated(**settings):
 
 
 def analyse(data, **options):
-    sm.tl.domains(data, 3, **options)
+    sm.tl.domains(data, 3, **QUICK, **options)
     sm.tl.markers(data, **options)
     sm.tl.modules(data, 4, **options)
 
@@ -94,7 +95,7 @@ def test_spatialdata_plot_draws_the_domains(analysed):
 def test_running_again_replaces_everything_and_a_failure_nothing():
     table, fresh = simulated(), simulated()
     sm.pp.composition(table, sm.datasets.nuclei(table))
-    sm.tl.domains(table, 4)
+    sm.tl.domains(table, 4, **QUICK)
     before = slots.stored(table, "domain")
     with pytest.raises(sm.InputError, match="locations"):
         sm.tl.domains(table[:20].copy(), 21)
@@ -104,7 +105,7 @@ def test_running_again_replaces_everything_and_a_failure_nothing():
     assert slots.stored(table, "domain").estimates.identical(before.estimates)
     table.obsm["spatial"][0, 0] = x
     for data in (table, fresh):
-        sm.tl.domains(data, 1, composition=None)
+        sm.tl.domains(data, 1, composition=None, **QUICK)
     assert set(table.uns["domain"]) == set(fresh.uns["domain"])
     assert slots.stored(table, "domain").estimates.identical(slots.stored(fresh, "domain").estimates)
     assert set(table.obs["domain"]) == {"1"}
@@ -139,5 +140,5 @@ def test_an_embedding_needs_no_counts():
     embedding = pd.get_dummies(table.obs["true_domain"]).to_numpy(float)
     embedding = embedding + np.random.default_rng(0).normal(0, 0.2, embedding.shape)
     bare = AnnData(obs=table.obs, obsm={"spatial": table.obsm["spatial"], "umap": embedding})
-    sm.tl.domains(bare, 3, use_rep="umap")
+    sm.tl.domains(bare, 3, use_rep="umap", **QUICK)
     assert adjusted_rand_score(bare.obs["domain"], bare.obs["true_domain"]) > 0.95

@@ -24,7 +24,8 @@ def analysed():
     data.obsm["protein"] = np.random.default_rng(0).normal(size=(data.n_obs, 3))
     data.layers["counts"] = data.X
     data.X = data.X.log1p()
-    sm.tl.domains(data, 4, inference="icm", modalities=["protein"], section_key="piece", layer="counts")
+    few = sm.models.domains.Defaults(n_replicates=4)
+    sm.tl.domains(data, 4, few, inference="icm", modalities=["protein"], section_key="piece", layer="counts")
     sm.tl.markers(data)
     for test in sm.tl.abundance, sm.tl.compare_contacts, sm.tl.pseudobulk:
         test(data, "condition", "donor")
@@ -65,6 +66,7 @@ def test_a_merge_outdates_the_distance_and_its_trends_only_across_the_border(dat
     assert stale(data) == OF_DOMAINS
 
 
+@pytest.mark.usefixtures("few_replicates")
 def test_another_fit_outdates_all_that_built_on_the_first(data):
     sm.tl.domains(data, 2, inference="icm", section_key="piece", layer="counts")
     assert stale(data) >= OF_DOMAINS - {"distance", "trends"}
@@ -134,6 +136,7 @@ def test_later_steps_inherit_the_sections_and_the_layer(data):
         sm.tl.markers(data, layer="X")
 
 
+@pytest.mark.usefixtures("few_replicates")
 def test_a_key_s_name_changes_no_statistic():
     data = sm.datasets.tissue(400, 80, n_domains=2, n_modules=0, fold_change=4, mean_count=3)
     first = (data.obs["true_domain"] == "domain 1").to_numpy()

@@ -9,6 +9,8 @@ import spatialmodel as sm
 from spatialmodel.models.domains import Potts
 from spatialmodel.models.modules import SpikeAndSlab
 
+pytestmark = pytest.mark.usefixtures("few_replicates")
+
 BUILT_IN = [entry for entry in sm.components() if entry.distribution == "spatialmodel"]
 
 
@@ -76,7 +78,8 @@ def test_built_in_profiles(cls, section):
 
 @built_in(sm.Model)
 def test_built_in_models(cls, section):
-    sm.testing.check_model(made(cls), data_for(cls, section))
+    short = made(sm.inference.Gibbs) if cls is sm.models.MRFMixture else None
+    sm.testing.check_model(made(cls), data_for(cls, section), inference=short)
 
 
 @built_in(sm.Inference)

@@ -112,7 +112,7 @@ def test_shuffled_spots_are_one_domain(section):
 
 def test_noise_gets_no_confidence():
     data = cells(30, lambda x, y: 0 * x)
-    sm.tl.domains(data, 4)
+    sm.tl.domains(data, 4, inference=sm.inference.Gibbs(2, 50, 100))
     assert (data.obs["domain_confidence"] >= 0.9).mean() < 0.05
     assert sm.get.domains(data)["reproducibility"].max() < 0.5
 

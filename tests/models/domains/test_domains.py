@@ -217,7 +217,7 @@ def test_three_dimensions_from_an_embedding_alone():
 
 
 def test_large_sparse_tissue_is_searched_in_groups_and_labelled_singly():
-    preset = Defaults(sample_size=1_000, molecular=MolecularDefaults(sample_size=600))
+    preset = Defaults(n_replicates=4, sample_size=1_000, molecular=MolecularDefaults(sample_size=600))
     data = tissue(10_000, layout="square", mean_count=0.05, fold_change=4)
     assert fit(data, preset=preset).estimates.attrs["pooling"] > 4
     empty = np.asarray(data.X.sum(axis=1)).ravel() == 0

@@ -51,7 +51,7 @@ def grid(side):
 def wide():
     """Two sections, and a fit to the first."""
     source, target = (sm.datasets.tissue(900, 600, n_domains=5, n_modules=0, rng=seed) for seed in (0, 1))
-    return source, target, fit(source, 5)
+    return source, target, fit(source, 5, preset=Defaults(n_replicates=4))
 
 
 @pytest.mark.parametrize("preset", [None, "iimpact"])
@@ -61,7 +61,8 @@ def test_a_fit_to_a_panel_reads_a_whole_transcriptome_as_that_panel(wide, preset
     fit(source, 5, preset=preset, n_components=6).save(tmp_path / "fit.zarr")
     target = target.copy()
     target.X = sp.csr_matrix(target.X.toarray() * (np.arange(600) % 6 + np.arange(900)[:, None] > 0))
-    whole, cut = (moved(data, tmp_path / "fit.zarr") for data in (target, target[:, ::6]))
+    saved = sm.Fit.load(tmp_path / "fit.zarr")
+    whole, cut = (moved(data, saved) for data in (target, target[:, ::6]))
     pd.testing.assert_frame_equal(whole, cut)
     assert list(np.flatnonzero(whole["domain"].isna())) == [0]
     assert is_right(whole, source).mean() > 0.9

@@ -16,6 +16,8 @@ from spatialmodel.models.markers.patches import Patches
 from spatialmodel.spatial.layout import Layout
 from spatialmodel.spatial.pooling import pool
 
+SHORT = sm.inference.Gibbs(chains=2, warmup=20, draws=40)
+
 
 @pytest.mark.parametrize("scale", [0.7, 3, 12])
 @pytest.mark.parametrize("n_axes", [2, 3])
@@ -70,7 +72,7 @@ def test_little_power_is_lost_without_correlation(simulate, table):
 @pytest.mark.parametrize(("n_genes", "n_fields"), [(100, 100), (200, 40)])
 def test_domains_forced_on_smooth_fields_have_no_markers(simulate, table, n_genes, n_fields):
     data = simulate(n_genes, 40, scale=3, n_fields=n_fields)
-    sm.tl.domains(data, 4)
+    sm.tl.domains(data, 4, inference=SHORT)
     assert (table(data, "domain")["padj"] < 0.05).mean() <= 0.05
     assert (table(data, "domain", errors="independent")["padj"] < 0.05).mean() > 0.3
 
@@ -86,7 +88,7 @@ def test_clusters_of_pure_noise_have_no_markers(simulate, table):
 @pytest.fixture(scope="module")
 def fitted(simulate):
     data = simulate(120, fold=2, n_marked=30)
-    sm.tl.domains(data, 3)
+    sm.tl.domains(data, 3, inference=SHORT)
     return data
 
 
@@ -99,6 +101,7 @@ def test_true_markers_of_fitted_domains_are_found(fitted, table):
     pd.testing.assert_series_equal(found["log2_fold_change"], given["log2_fold_change"])
 
 
+@pytest.mark.usefixtures("few_replicates")
 def test_the_origin_of_labels_is_recognised(fitted):
     data = fitted.copy()
     data.obs["renamed"] = data.obs["domain"].astype(str).map({"1": "x", "2": "y", "3": "y"})

@@ -35,12 +35,13 @@ def test_maps_and_statuses_are_the_same(fits):
 @pytest.mark.parametrize("source", [by_symbol, by_id])
 def test_a_saved_fit_finds_its_genes_under_any_names(fits, source, tmp_path):
     fits[source][1].save(tmp_path / "fit")
+    saved = sm.Fit.load(tmp_path / "fit")
     renamed = by_symbol()
     renamed.var_names = np.roll(renamed.var_names, 60)
     without_ids = by_symbol()
     del without_ids.var["gene_ids"]
     for target in (by_id(), renamed, without_ids):
-        sm.tl.transfer(target, tmp_path / "fit")
+        sm.tl.transfer(target, saved)
         expected = fits[source][0]
         assert target.obsm["modules"].corrwith(expected.obsm["modules"]).min() > 0.99
         np.testing.assert_array_equal(target.varm["modules_loading"], expected.varm["modules_loading"])
