@@ -13,6 +13,7 @@ from ...results import slots
 from ...results.inputs import Relabelling
 from ...results.kinds import ResultKind
 from .edits import regrouped
+from .tally import tally, with_tally
 from .zones import number_zones
 
 
