@@ -193,7 +193,7 @@ def killed(cohort: Cohort, n_sections: int) -> list[dict]:
     command = cohort.command(n_sections, "killed")
     with psutil.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         work = cohort.folder / ".killed.unfinished"
-        while len(list(work.glob("cohort-*/inputs-*/results.pickle"))) < n_sections // 2:
+        while len(list(work.glob("cohort-*/inputs-*/results.pickle.gz"))) < n_sections // 2:
             time.sleep(0.2)
         process.kill()
     return [{**measured(command)[0], "same": cohort.same_as_alone(n_sections, "killed")}]

@@ -16,8 +16,8 @@ def test_an_atlas_whose_work_outgrows_its_room_gives_one_line(command, tmp_path,
     (tmp_path / "samples.csv").write_text("path\n0.h5ad\n1.h5ad\n")
     monkeypatch.setattr(parts, "SAMPLING", parts.Sampling(least=600, least_of_each=300))
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    # Room for every file of a section's store, but not for its sample.
-    resource.setrlimit(resource.RLIMIT_FSIZE, (70_000, limits[1]))
+    # No room for a section's sample.
+    resource.setrlimit(resource.RLIMIT_FSIZE, (5_000, limits[1]))
     try:
         status = command("domains", "--samples", tmp_path / "samples.csv", "--out", tmp_path / "out")
     finally:

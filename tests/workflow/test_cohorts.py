@@ -7,6 +7,7 @@ import subprocess
 import sys
 from unittest import mock
 
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,6 +16,8 @@ from sklearn.metrics import adjusted_rand_score
 import spatialmodel as sm
 from spatialmodel.spatial.tiles import sample_tiles
 from spatialmodel.workflow.cohort import parts, schedule
+
+SHORT_CHAINS = '[domains]\ninference = { name = "gibbs", chains = 2, warmup = 20, draws = 40 }\n'
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +43,8 @@ def sheet(truth, tmp_path_factory):
 @pytest.fixture(scope="module")
 def arguments(sheet):
     comparison = ["--condition", "condition", "--donor", "donor"]
-    return ["run", "--samples", sheet, *comparison, "--domains", 4, "--modules", 2]
+    (settings := sheet.with_name("short.toml")).write_text(SHORT_CHAINS)
+    return ["run", "--samples", sheet, "--settings", settings, *comparison, "--domains", 4, "--modules", 2]
 
 
 @pytest.fixture(scope="module")
@@ -199,9 +203,10 @@ def test_tiles_keep_neighbours_and_reach_every_part(seed):
 
 
 @pytest.mark.parametrize("least", [10**6, 100], ids=["whole", "by section"])
-def test_a_section_may_lack_the_image_and_nuclei_that_others_have(command, tmp_path, monkeypatch, least):
+def test_a_section_may_lack_the_image_and_nuclei_that_others_have(
+    command, tmp_path, monkeypatch, unsaved, least
+):
     monkeypatch.setattr(parts, "SAMPLING", parts.Sampling(least=least, least_of_each=200))
-    monkeypatch.setattr(sm.report, "write", lambda *_, **__: None)
     section = sm.datasets.tissue(200, 40, n_domains=2, n_modules=0, fold_change=5)
     sm.write(sm.datasets.slide(section.copy(), microns_per_pixel=4), tmp_path / "imaged.zarr")
     sm.write(section, tmp_path / "bare.h5ad")
@@ -209,7 +214,7 @@ def test_a_section_may_lack_the_image_and_nuclei_that_others_have(command, tmp_p
     (tmp_path / "samples.csv").write_text("path,nuclei\nimaged.zarr,nuclei.csv\nbare.h5ad,\n")
     out = tmp_path / "out"
     assert command("domains", "--samples", tmp_path / "samples.csv", "--domains", 2, "--out", out) == 0
-    table = sm.read(out / "result.zarr")["table"]
+    table = anndata.concat(unsaved)
     assert adjusted_rand_score(table.obs["true_domain"], table.obs["domain"]) > 0.85
     assert np.isnan(table.obsm["appearance"][200:]).all()
     assert not sm.Fit.load(out / "fits" / "domains.zarr").settings["model"]["modalities"]

@@ -31,7 +31,7 @@ SHEET = {
 }
 
 
-@pytest.mark.parametrize("least", [10**6, 100], ids=["whole", "by section"])
+@pytest.mark.parametrize("least", [10**6, 300], ids=["whole", "by section"])
 def test_a_sheet_of_doses_batches_and_two_references(command, tmp_path, monkeypatch, least):
     monkeypatch.setattr(parts, "SAMPLING", parts.Sampling(least=least, least_of_each=100))
     is_whole = least > 900

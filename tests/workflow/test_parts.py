@@ -10,8 +10,10 @@ import pytest
 import scipy.sparse as sp
 import shapely
 import xarray as xr
+from anndata import AnnData
 from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
+from spatialdata import SpatialData
 
 import spatialmodel as sm
 from spatialmodel.core import registry
@@ -81,11 +83,16 @@ def routes(truth, tmp_path_factory):
     return runs
 
 
+@pytest.fixture(scope="module")
+def stored(routes):
+    return {name: sm.read(run.folder / "result.zarr") for name, run in routes.items()}
+
+
 def tables(routes, name):
     return (pd.read_csv(run.folder / name) for run in routes.values())
 
 
-def test_the_files_columns_and_slots_are_the_same(routes):
+def test_the_files_columns_and_slots_are_the_same(routes, stored):
     whole, by_part = routes.values()
     assert "tiles of every section" in str(by_part.verdict)
     assert "tiles of every section" not in str(whole.verdict)
@@ -95,7 +102,7 @@ def test_the_files_columns_and_slots_are_the_same(routes):
     for name in (name for name in names if name.endswith(".csv")):
         one, other = tables(routes, name)
         assert (list(one), len(one)) == (list(other), len(other)), name
-    one, other = (sm.read(run.folder / "result.zarr")["table"] for run in routes.values())
+    one, other = (data["table"] for data in stored.values())
     for slot in "obs", "obsm", "var", "varm", "uns":
         assert set(getattr(one, slot)) == set(getattr(other, slot)), slot
     assert (one.X != other[one.obs_names].X).nnz == 0
@@ -105,10 +112,8 @@ def test_the_files_columns_and_slots_are_the_same(routes):
     assert "links different sections" in str(by_part.verdict)
 
 
-def test_the_results_by_location_agree(routes, truth):
-    one, other = (
-        sm.read(run.folder / "result.zarr")["table"][truth.obs_names].obs for run in routes.values()
-    )
+def test_the_results_by_location_agree(routes, stored, truth):
+    one, other = (data["table"][truth.obs_names].obs for data in stored.values())
     is_marked = truth.obs["marks"].notna()
     assert other["domain"][is_marked].tolist() == truth.obs["marks"][is_marked].tolist()
     assert (one["domain"].astype(str) == other["domain"].astype(str)).mean() > 0.95
@@ -121,33 +126,24 @@ def test_the_results_by_location_agree(routes, truth):
     np.testing.assert_allclose(summary["confidence"], groups.mean(), rtol=1e-4)
 
 
-def test_a_result_in_parts_is_an_input_in_parts(routes, tmp_path, monkeypatch):
+def test_a_result_in_parts_is_an_input_in_parts(stored, tmp_path, monkeypatch, unsaved):
     monkeypatch.setattr(parts, "SAMPLING", SMALL)
-    monkeypatch.setattr(sm.report, "write", lambda *_, **__: None)
-    data = sm.read(routes["parts"].folder / "result.zarr")
-    assert len(data["table"].obsp["domain_connectivities"].nonzero()[0]) > len(data["table"])
-    data.attrs["study"] = "cores"
-    data["table"].X = (
-        sp.diags((data["table"].obs["core"] != "section1").to_numpy(np.float32)) @ data["table"].X
-    )
-    sm.write(data, tmp_path / "input.zarr")
-    divided = {
-        "n_domains": 2,
-        "inference": "icm",
-        "restrict_to": ["domain", ["domain 2"]],
-        "key_added": "sub",
-    }
+    table = stored["parts"]["table"].copy()
+    assert len(table.obsp["domain_connectivities"].nonzero()[0]) > len(table)
+    has_counts = (table.obs["core"] != "section1") & (table.obs["core"] != "section2")
+    table.X = sp.diags(has_counts.to_numpy(np.float32)) @ table.X
+    sm.write(table, tmp_path / "input.h5ad")
+    divided = {**QUICK, "n_domains": 2, "restrict_to": ["domain", ["domain 2"]], "key_added": "sub"}
     given = {"steps": ["domains", "markers"], "domains": divided, "markers": {"groupby": "sub"}}
-    again = sm.read(sm.run(tmp_path / "input.zarr", out=tmp_path / "out", **given).folder / "result.zarr")
-    obs = again["table"].obs
-    assert again.attrs == {"study": "cores"}
-    assert obs["domain"].tolist() == data["table"].obs["domain"].tolist()
-    assert obs["sub"][obs["core"] != "section1"].notna().all()
-    assert not sm.get.markers(again).attrs["stale"]
+    sm.run(tmp_path / "input.h5ad", out=tmp_path / "out", **given)
+    obs = pd.concat([part.obs for part in unsaved])
+    assert obs["domain"].tolist() == table.obs["domain"].tolist()
+    assert obs["sub"][has_counts].notna().all()
+    assert not any(sm.get.markers(part).attrs["stale"] for part in unsaved)
 
 
-def test_sizes_and_statuses_are_the_cohort_s_and_not_the_sample_s(routes):
-    sample = sm.read(routes["whole"].folder / "result.zarr")["table"]
+def test_sizes_and_statuses_are_the_cohort_s_and_not_the_sample_s(stored):
+    sample = stored["whole"]["table"].copy()
     sample.uns[PART_KEY] = ""
     tissue = sm.Tissue.of(sample, section_key="core")
     kind = kind_at(sample, "domain")
@@ -197,7 +193,19 @@ def test_small_inputs_share_a_part_and_keep_the_ids_of_a_whole_table(inputs, mon
     assert adjusted_rand_score(whole["table"].obs["true_domain"], by_part["table"].obs["domain"]) > 0.85
 
 
-def test_regions_that_changed_since_a_run_was_cut_off_are_read_again(inputs, tmp_path, monkeypatch):
+def test_a_store_keeps_its_attributes_and_other_tables(truth, tmp_path, monkeypatch):
+    monkeypatch.setattr(parts, "SAMPLING", SMALL)
+    table = AnnData(obs=truth.obs[["core"]], obsm={"spatial": truth.obsm["spatial"]})
+    tables = {"cells": table, "notes": AnnData(obs=pd.DataFrame({"age": [61]}, ["A"]))}
+    sm.write(SpatialData(tables=tables, attrs={"study": "cores"}), tmp_path / "input.zarr")
+    given = {"table": {"section_key": "core", "table_key": "cells"}, "steps": ["nuclei", "appearance"]}
+    again = sm.read(sm.run(tmp_path / "input.zarr", out=tmp_path / "out", **given).folder / "result.zarr")
+    assert again.attrs == {"study": "cores"}
+    assert again["notes"].obs["age"].tolist() == [61]
+    assert again["cells"].obs_names.tolist() == truth.obs_names.tolist()
+
+
+def test_regions_that_changed_since_a_run_was_cut_off_are_read_again(inputs, tmp_path, monkeypatch, unsaved):
     def draw(name):
         outline = shapely.box(0, 0, 900, 900).__geo_interface__
         (tmp_path / "drawn.json").write_text(json.dumps({"geometry": outline, "properties": {"name": name}}))
@@ -211,5 +219,5 @@ def test_regions_that_changed_since_a_run_was_cut_off_are_read_again(inputs, tmp
         patch.setattr(schedule, "join", interrupt)
         sm.run(*inputs[:3], **given)
     draw("stroma")
-    obs = sm.read(sm.run(*inputs[:3], **given).folder / "result.zarr")["table"].obs
-    assert set(obs["annotation"].dropna()) == {"stroma", "unannotated"}
+    sm.run(*inputs[:3], **given)
+    assert set(unsaved[-1].obs["annotation"]) == {"stroma", "unannotated"}

@@ -2,15 +2,15 @@
 
 import json
 
+import pandas as pd
 import shapely
 
 import spatialmodel as sm
 from spatialmodel.workflow.cohort import parts
 
 
-def test_a_large_cohort_gets_each_sections_regions(command, tmp_path, monkeypatch, capsys):
+def test_a_large_cohort_gets_each_sections_regions(command, tmp_path, monkeypatch, capsys, unsaved):
     monkeypatch.setattr(parts, "SAMPLING", parts.Sampling(least=100, least_of_each=50))
-    monkeypatch.setattr(sm.report, "write", lambda *_, **__: None)
     for number in range(3):
         sm.write(sm.datasets.tissue(100, 8, layout="square", rng=number), tmp_path / f"s{number}.h5ad")
     for name, width in (("tumour", 350), ("stroma", 550)):
@@ -27,7 +27,7 @@ def test_a_large_cohort_gets_each_sections_regions(command, tmp_path, monkeypatc
         return command("run", "settings.toml", "--out", "out")
 
     assert run('{s1 = "tumour.json", s2 = "stroma.json"}') == 0
-    obs = sm.read("out/result.zarr")["table"].obs
+    obs = pd.concat([table.obs for table in unsaved])
     assert obs.groupby(["library_id", "annotation"], observed=True).size().to_dict() == {
         ("s1", "tumour"): 30,
         ("s1", "unannotated"): 70,

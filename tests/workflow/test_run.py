@@ -32,12 +32,11 @@ def test_the_command_gives_the_same_files_and_verdict(first, command, tmp_path, 
     ("n_domains", "has_id", "is_named"),
     [(3, True, True), (2, True, False), (3, False, True), (2, False, False)],
 )
-def test_saved_names_hold_only_for_their_own_fit(first, tmp_path, monkeypatch, n_domains, has_id, is_named):
+def test_saved_names_hold_only_for_their_own_fit(first, tmp_path, unsaved, n_domains, has_id, is_named):
     saved = first.folder / "settings.toml"
     if not has_id:  # As earlier releases wrote it.
         text = saved.read_text().replace("[named_fit]\nid", "[named_fit]\n# id")
         (saved := saved.with_name("earlier.toml")).write_text(text)
-    monkeypatch.setattr(sm.report, "write", lambda *_, notes, **__: " ".join(notes))
     again = sm.run(saved, out=tmp_path, steps=["domains"], domains={"n_domains": n_domains})
     assert ("tumour" in set(pd.read_csv(tmp_path / "domains.csv")["domain"])) == is_named
     assert ("names" in tomllib.loads((tmp_path / "settings.toml").read_text())) == is_named
@@ -47,8 +46,8 @@ def test_saved_names_hold_only_for_their_own_fit(first, tmp_path, monkeypatch, n
 def test_a_stale_result_gets_no_table(first, tmp_path):
     data = sm.read(first.folder / "result.zarr")
     sm.tl.merge_domains(data, ["2", "3"])
-    sm.write(data, tmp_path / "merged.zarr")
-    finished = sm.run(tmp_path / "merged.zarr", out=tmp_path / "out", steps=[])
+    sm.write(data, tmp_path / "merged.h5ad")
+    finished = sm.run(tmp_path / "merged.h5ad", out=tmp_path / "out", steps=[])
     assert (finished.folder / "domains.csv").exists()
     assert not (finished.folder / "markers.csv").exists()
     assert "out of date" in str(finished.verdict)

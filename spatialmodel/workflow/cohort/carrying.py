@@ -22,7 +22,7 @@ from ..analysis import Analysis, Workers
 from ..steps import Step, can_transfer, combines
 from . import scratch, tables
 from .parts import rows_of
-from .work import Part, Work, write_facts
+from .work import Part, Work, with_elements, write_facts
 
 #: A model that is fitted to each part by itself must correlate so well with its fit to the sample.
 _LEAST_AGREEMENT = 0.5
@@ -30,7 +30,7 @@ _LEAST_AGREEMENT = 0.5
 
 def analyse(work: Work, part: Part, folder: Path, workers: Workers) -> None:
     """Keep the part's results by location, and what is combined later."""
-    data = work.read(part, backed=False)
+    data = with_elements(work.table(part), part.prepared)
     analysis = work.analysis(data, work.learnt_settings(), workers)
     tissue = analysis.tissue
     earlier = set(tissue.names(*SPATIAL_KINDS))

@@ -24,7 +24,7 @@ from .. import outputs
 from ..analysis import Analysis, Workers
 from ..steps import Step, combines
 from . import scratch, tables
-from .work import Part, Work, facts_in, some_of, write_facts
+from .work import Part, Work, facts_in, some_of, with_elements, write_facts
 
 _EVERY_KIND = (*SPATIAL_KINDS, "tables")
 
@@ -54,7 +54,7 @@ def join(work: Work, folder: Path, workers: Workers) -> None:
     del summary, analysis, tiles
     outputs.join_by_location([part.analysed / "outputs" for part in work.parts], out)
     stores = [part.analysed / "elements.zarr" for part in work.parts]
-    stores += [part.prepared / "input.zarr" for part in work.parts]
+    stores += [part.prepared / "elements.zarr" for part in work.parts]
     elements = [element for store in stores for element in elements_in(store)]
     elements += [own for place in work.prepared for own in elements_in(place / "rest.zarr", _EVERY_KIND)]
     name = work.parts[0].facts["table"]
@@ -62,25 +62,26 @@ def join(work: Work, folder: Path, workers: Workers) -> None:
     write_stacked(template, name, attrs, _tables(work, template, folder), elements, out / "result.zarr")
 
 
-def finished(work: Work, part: Part, joined: Path, *, backed: bool) -> Any:
-    """A part with its own results by location, and the cohort's others."""
-    data = work.read(part, backed=backed)
+def finished(work: Work, part: Part) -> Any:
+    """A part with all its results and elements, once the cohort is joined."""
+    return with_elements(_finished_table(work, part, work.joined), part.prepared, part.analysed)
+
+
+def _finished_table(work: Work, part: Part, joined: Path) -> AnnData:
+    """With the part's own results by location, and the cohort's others."""
     results = scratch.load(part.analysed, "results")
     template = scratch.load(joined, "template")
     for key in facts_in(joined)["keys"]:
         if key not in part.outcome["keys"].values():
             tables.write_blank(results, key, template)
-    table = data["table"]
+    table = work.table(part)
     table.obs = results.obs
     table.obsm = results.obsm
     table.obsp = {name: sp.csr_matrix((table.n_obs,) * 2) for name in template.obsp} | dict(results.obsp)
     table.var = template.var
     table.varm = template.varm
     table.uns = {**template.uns, **{key: table.uns[key] for key in tables.OF_A_PART if key in table.uns}}
-    if (own := part.analysed / "elements.zarr").exists():
-        for _, name, element in sm.read(own).gen_elements():
-            data[name] = element
-    return data
+    return table
 
 
 def _combine(step: Step, work: Work, analysis: Analysis, tiles: list[AnnData]) -> str | None:
@@ -140,7 +141,7 @@ def _tables(work: Work, template: AnnData, joined: Path) -> Iterator[AnnData]:
     keys = facts_in(joined)["keys"]
     n_earlier = {slots.slot_name(key, name): 0 for key in keys for name in kind_at(template, key).numbered}
     for part in work.parts:
-        table = finished(work, part, joined, backed=False)["table"]
+        table = _finished_table(work, part, joined)
         for column in table.obs.columns.intersection(list(n_earlier)):
             labels = table.obs[column].cat.remove_unused_categories()
             first = n_earlier[column] + 1

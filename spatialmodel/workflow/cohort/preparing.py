@@ -12,6 +12,7 @@ import spatialmodel as sm
 from ...data.tissue import PART_KEY
 from ...io.stores.opening import SPATIAL_KINDS, quiet_libraries
 from ...io.stores.stacking import link_elements
+from ...io.stores.writing import write
 from ...results import slots
 from ...results.kinds import kind_at
 from ...results.notes import tell
@@ -55,7 +56,8 @@ def prepare(work: Work, names: list[str], n_parts: int, folder: Path, workers: W
             part = sm.Tissue.of(cut(tissue, sections), section_key=tissue.section_key)
             sampled = work.sampling.rows(part, len(work.sections), marks, settings.seed)
             scratch.save(rows_of(part.table, sampled), place, "sample")
-            _store(part, place / "input.zarr", stored)
+            scratch.save(part.table, place, "table")
+            _store_elements(part, place / "elements.zarr", stored)
         np.save(place / "sampled.npy", sampled)
         np.save(
             place / "ids.npy", pd.util.hash_array(part.table.obs_names.to_numpy(object), categorize=False)
@@ -67,10 +69,14 @@ def prepare(work: Work, names: list[str], n_parts: int, folder: Path, workers: W
     tables.save_elements(data, rest, folder / "rest.zarr")
 
 
-def _store(part: sm.Tissue, path: Path, stored: dict[str, Path]) -> None:
+def _store_elements(part: sm.Tissue, path: Path, stored: dict[str, Path]) -> None:
     """An element that several parts lie on, such as the scan of a tissue microarray, is written once."""
+    from spatialdata import SpatialData
+
     names = part.names(*SPATIAL_KINDS)
-    tables.save_elements(part.data, ["table", *(name for name in names if name not in stored)], path)
+    new = [name for name in names if name not in stored]
+    if names:
+        write(SpatialData.init_from_elements({name: part.data[name] for name in new}), path)
     link_elements({name: stored[name] for name in names if name in stored}, path)
     stored |= {name: stored.get(name, path) for name in names}
 

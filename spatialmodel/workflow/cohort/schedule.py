@@ -60,7 +60,7 @@ def run_in_parts(
         return None
     # An adaptive cluster may have no worker left to ask.
     on_workers = workers.client is not None and set(workers.client.run(token.exists).values()) == {True}
-    loaders = {part.title: partial(finished, work, part, work.joined, backed=True) for part in work.parts}
+    loaders = {part.title: partial(finished, work, part) for part in work.parts}
     client = workers.client if on_workers else None
     return outputs.write_report(summary, settings, notes, folder, sections=loaders, client=client)
 

@@ -5,15 +5,17 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from xopen import xopen
+
 
 def save(value: Any, folder: Path, name: str) -> None:
     folder.mkdir(exist_ok=True)
-    with (folder / f"{name}.pickle").open("wb") as file:
+    with xopen(folder / f"{name}.pickle.gz", "wb", compresslevel=1, threads=0) as file:
         pickle.dump(value, file, pickle.HIGHEST_PROTOCOL)
 
 
 def load(folder: Path, name: str) -> Any:
-    with (folder / f"{name}.pickle").open("rb") as file:
+    with xopen(folder / f"{name}.pickle.gz", "rb", threads=0) as file:
         return pickle.load(file)
 
 

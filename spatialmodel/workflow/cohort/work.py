@@ -109,13 +109,22 @@ class Work:
         settings.tables["table"].pop("table_key", None)
         return Analysis(data, settings, workers)
 
-    def read(self, part: Part, *, backed: bool) -> Any:
-        """A part's store, with the cohort's genes, columns and ids."""
-        data = sm.read(part.prepared / "input.zarr", backed=backed)
+    def table(self, part: Part) -> Any:
+        """A part's table, with the cohort's genes, columns and ids."""
+        table = scratch.load(part.prepared, "table")
         if not self.sheet.is_one_table:
             with quiet_libraries():
-                table = conform(data["table"], scratch.load(self.learnt, "template"))
+                table = conform(table, scratch.load(self.learnt, "template"))
                 if facts_in(self.learnt)["ids_repeat"] and not part.facts["ids_name_sections"]:
                     table.obs_names = table.obs_names + "-" + table.obs["library_id"].astype(str).to_numpy()
-                data["table"] = table
-        return data
+        return table
+
+
+def with_elements(table: Any, *folders: Path) -> Any:
+    """A SpatialData of a table and the elements that some stages left. A later one replaces an earlier."""
+    from spatialdata import SpatialData
+
+    stores = [sm.read(store) for folder in folders if (store := folder / "elements.zarr").exists()]
+    elements = {name: element for store in stores for _, name, element in store.gen_elements()}
+    with quiet_libraries():
+        return SpatialData.init_from_elements({**elements, "table": table})

@@ -1,0 +1,18 @@
+import pytest
+
+import spatialmodel as sm
+from spatialmodel.workflow.cohort import joining
+
+
+@pytest.fixture
+def unsaved(monkeypatch):
+    """Collect each run's tables instead of writing its store and report, which take most of its time."""
+    tables, write = [], sm.write
+
+    def keep(data, path):
+        tables.append(data["table"]) if str(path).endswith("result.zarr") else write(data, path)
+
+    monkeypatch.setattr(sm, "write", keep)
+    monkeypatch.setattr(joining, "write_stacked", lambda *given: tables.extend(given[3]))
+    monkeypatch.setattr(sm.report, "write", lambda *_, notes, **__: " ".join(notes))
+    return tables
