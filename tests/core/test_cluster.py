@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, Future, LocalCluster, get_client, get_worker
-from distributed.utils import get_mp_context
 
 import spatialmodel as sm
 from spatialmodel.cli import main
@@ -30,15 +29,6 @@ LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_
 
 @pytest.fixture(scope="module")
 def client():
-    """Workers are forked from a process that has the libraries, so a killed one is back at once."""
-    with dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}):
-        get_mp_context().set_forkserver_preload(
-            ["distributed", "spatialdata", "spatialmodel.workflow.running"]
-        )
-        yield from _client()
-
-
-def _client():
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as cluster,
         Client(cluster, set_as_default=False) as client,  # As the command line connects.
