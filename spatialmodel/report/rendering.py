@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
+from functools import cache
 from importlib.resources import files
 from typing import Any
 
@@ -50,6 +51,7 @@ def _scripts() -> dict[str, str]:
     return {f"report/{file.name}": data_uri(file.read_bytes(), "text/javascript") for file in scripts}
 
 
+@cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("spatialmodel.report"),
