@@ -11,10 +11,6 @@ from scipy import sparse
 Array = Any
 """An array of any library that follows the array API standard, which defines no static type."""
 
-#: A matrix of at most so many cells, with this share of them filled, multiplies faster dense.
-SMALL = 2**21
-FILLED = 0.2
-
 
 class Matrix(Protocol):
     """A sparse matrix that multiplies dense vectors and matrices."""
@@ -69,9 +65,6 @@ class Host:
         return values
 
     def matrix(self, values: sparse.csr_array) -> Matrix:
-        size = values.shape[0] * values.shape[1]
-        if size <= SMALL and values.nnz > FILLED * size:
-            return values.toarray().astype(float)
         return _HostMatrix(values)
 
     def numpy(self, values: np.ndarray) -> np.ndarray:

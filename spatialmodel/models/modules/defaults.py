@@ -58,7 +58,7 @@ class RedundancyDefaults:
 
     #: A map is compared with this many others at a time, on about this many locations, to bound the time.
     n_parents: int = 3
-    n_compared: int = 1_500
+    n_compared: int = 4_000
     #: A map is curved if a quadratic in those leaves under this share of what a line does. A faint factor's
     #: map is noisy, so less is asked of it.
     curved: float = 0.4
@@ -71,7 +71,7 @@ class RedundancyDefaults:
     close: float = 0.5
     #: Genes with this share of a new factor's top loading no longer fall with the other maps.
     end_genes: float = 0.25
-    #: A split is not worth making if it leaves each factor's loadings with this cosine to what they were.
+    #: A split that leaves every factor this share of its length is not worth a refit.
     unchanged: float = 0.99
     #: A variant is judged on this share of its `leading_genes`: the first, which a reader sees.
     head: float = 2 / 3
@@ -141,11 +141,10 @@ class GridDefaults:
     #: Where the correlation stays below this, the grid closes its gaps and ends its padding.
     negligible: float = 2e-3
     #: Steps of conjugate gradients in one update, from the last solution and from none. Later updates go on.
-    #: A first map that is far from solved leaks into its neighbours' loadings, and the leak stays.
-    warm_steps: int = 1
-    cold_steps: int = 16
+    warm_steps: int = 2
+    cold_steps: int = 8
     #: The last solve goes on to this relative residual, or for this many steps.
-    tolerance: float = 1e-6
+    tolerance: float = 1e-4
     max_steps: int = 200
     #: A check of the residual waits for the device, so it is made once in this many steps.
     steps_between_checks: int = 4
@@ -215,16 +214,11 @@ class ModuleDefaults:
     seed_genes: int = 2
     #: A factor gets this many updates to find its genes before it must pay for itself in the ELBO.
     grace_updates: int = 3
-    #: Tissue is never quite linear, so one more simplification can always be found. Few are worth making.
+    #: Tissue is never quite linear, so one more simplification can always be found. Few are worth a refit.
     most_refits: int = 4
-    #: The first so many may split factors, and so start the maps afresh. One leaves tiling programmes mixed.
-    splitting_moves: int = 2
-    #: The factors are judged once an update gains under this share of the ELBO, or after this many updates.
-    settled: float = 0.003
-    most_settling_updates: int = 30
     #: Two factors whose loadings, or whose maps, have a cosine above this may be one programme.
     alike: float = 0.75
-    #: Maps with a cosine above this are all tried as duplicates in one move.
+    #: Maps with a cosine above this are all tried as duplicates in one refit.
     same: float = 0.9
     #: A factor is minor beside another that explains this many times more.
     minor: float = 3.0

@@ -34,7 +34,7 @@ class CountProducts:
         xp = array_namespace(by_gene)
         n = len(self.scaled.sections)
         linear = xp.empty((by_gene.shape[0], n), dtype=xp.float64, device=device(by_gene))
-        squared = None if weights is None else xp.empty(n, dtype=xp.float64, device=device(by_gene))
+        squared = None if weights is None else xp.empty_like(linear[0, :])
         shift = self.offsets @ by_gene.T
         squared_shift = None if weights is None else self.offsets**2 @ weights
 

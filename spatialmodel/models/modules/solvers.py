@@ -14,7 +14,7 @@ from ...core.limits import require_memory
 from ...inference.backend import Array, Backend, fetch
 from .defaults import ModuleDefaults, ProcessDefaults
 from .frame import Frame
-from .grid import Field, Grid
+from .grid import Grid
 from .periodogram import Correlation, GaussianProcess
 
 
@@ -27,7 +27,7 @@ class MapPosterior:
     variance: Array
     evidence: Array
     #: What the grid solver starts from next time.
-    smooth: Field | None = None
+    coefficients: Array = None
     better_nugget: Array = 0.0
 
 
@@ -143,7 +143,7 @@ class GridSolver:
         grid = self.grids[scale]
         warm = None
         if previous and previous.process.length_scale == scale:
-            warm = previous.smooth
+            warm = previous.coefficients
             process = replace(process, nugget=previous.better_nugget)
         defaults = self.defaults
         n_steps = None if final else defaults.grid.cold_steps if warm is None else defaults.grid.warm_steps
@@ -151,17 +151,18 @@ class GridSolver:
         nugget = process.nugget + process.smooth * (1 - self.on_grid * (1 - grid.unresolved))
         kept = 1 / (1 + nugget * precision)
         weight = precision * kept
-        smooth, gain = grid.condition(observed, weight, process.smooth, warm, n_steps)
+        coefficients, gain = grid.condition(observed, weight, process.smooth, warm, n_steps)
+        smooth = grid.values(coefficients)
         variance, log_determinant = grid.spread(weight, process.smooth, local=final)
         variance = variance * self.on_grid
         evidence = 0.5 * (gain - log_determinant + xp.sum((precision - weight) * observed**2 + xp.log(kept)))
-        residual = observed - smooth.values
+        residual = observed - smooth
         better = 0.0
         if defaults.nugget:
             better = _better_nugget(process.nugget, residual, weight, variance, defaults.process)
         mean = observed - kept * residual
         variance = kept * (nugget + kept * variance)
-        return MapPosterior(process, mean, variance, evidence, smooth, better)
+        return MapPosterior(process, mean, variance, evidence, coefficients, better)
 
 
 def _better_nugget(
