@@ -6,6 +6,8 @@ from pathlib import Path
 
 import spatialmodel as sm
 
+STORED = Path(__file__).parents[1] / "io" / "stored"
+
 
 class UninstalledKernel(sm.Kernel):
     """Stands for a plugin that the reader does not have."""
@@ -36,4 +38,4 @@ def main(folder):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         main(Path(scratch))
-        print(shutil.make_archive(str(Path(__file__).parent / "stored" / sm.__version__), "zip", scratch))
+        print(shutil.make_archive(str(STORED / sm.__version__), "zip", scratch))

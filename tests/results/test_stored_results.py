@@ -9,7 +9,7 @@ import pytest
 
 import spatialmodel as sm
 
-ARCHIVES = sorted((Path(__file__).parent / "stored").glob("*.zip"))
+ARCHIVES = sorted((Path(__file__).parents[1] / "io" / "stored").glob("*.zip"))
 TEXT = dict.fromkeys(["gene", "group", "domain", "module", "cell_type", "status"], str)
 
 

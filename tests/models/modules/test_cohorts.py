@@ -167,7 +167,7 @@ def test_loadings_from_a_sample_map_the_whole_section():
 
 
 def test_a_fit_in_format_1_transfers_and_predicts(tmp_path):
-    shutil.unpack_archive(Path(__file__).parents[2] / "results" / "stored" / "0.1.0.zip", tmp_path)
+    shutil.unpack_archive(Path(__file__).parents[2] / "io" / "stored" / "0.1.0.zip", tmp_path)
     table = sm.read(tmp_path / "result.h5ad")["table"]
     fit = sm.Fit.load(tmp_path / "modules.zarr")
     fit.settings["model"]["kernel"] = "matern"  # Its own is not installed.
