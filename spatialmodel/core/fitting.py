@@ -78,7 +78,7 @@ def fit(
         tissue = inherited(tissue, chosen.builds_on)
     with runtime.running():
         with recorded_reads() as reads:
-            rows, views = _extract(tissue, chosen.profiles(), runtime, {})
+            rows, views = extract(tissue, chosen.profiles(), runtime, {})
         groups = chosen.solve({name: view.value for name, view in views.items()}, engine, runtime)
     settings = {"model": describe(chosen), "inference": describe(engine), "key": chosen.default_key}
     settings["kind"] = chosen.result_kind or settings["model"]["name"]
@@ -118,7 +118,7 @@ def transfer(
             tissue = profiles[name].restrict(tissue, known)
         with recorded_reads() as reads:
             try:
-                rows, views = _extract(tissue, profiles, runtime, learnt)
+                rows, views = extract(tissue, profiles, runtime, learnt)
             except NoData:
                 if not allow_empty:
                     raise
@@ -133,7 +133,7 @@ def transfer(
     return Fit(_tree(groups, views, tissue, rows, reads, settings["kind"]), settings, model, source.inference)
 
 
-def _extract(
+def extract(
     tissue: Tissue, profiles: Mapping[str, DataProfile], runtime: Runtime, learnt: Mapping[str, xr.Dataset]
 ) -> tuple[np.ndarray, dict[str, View[Any]]]:
     """Return the mask of usable rows, and each profile's view of them."""

@@ -6,6 +6,7 @@ from ._domains import composition, domain_contacts, domain_sections, domain_shap
 from ._domains_zones import zone_richness, zones
 from ._enrichment import enrichment
 from ._markers import leading_genes, markers, rank_genes_groups
+from ._marks import questions
 from ._measures import axis, distance, signatures
 from ._modules import module_domains, module_genes, module_maps, module_overlap, modules, spatial_genes
 from ._nuclei import nuclei_classes, nuclei_examples
@@ -37,6 +38,7 @@ __all__ = [
     "modules",
     "nuclei_classes",
     "nuclei_examples",
+    "questions",
     "rank_genes_groups",
     "signatures",
     "spatial_genes",

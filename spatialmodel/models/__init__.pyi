@@ -1,6 +1,7 @@
 from . import domains as domains
 from . import donors as donors
 from . import markers as markers
+from . import marks as marks
 from . import measures as measures
 from . import modules as modules
 from . import topics as topics
@@ -12,6 +13,7 @@ from .donors import DonorRegression as DonorRegression
 from .donors import PseudobulkGLM as PseudobulkGLM
 from .markers import NegativeBinomialGLM as NegativeBinomialGLM
 from .markers import TrendGLM as TrendGLM
+from .marks import MarkClassifier as MarkClassifier
 from .measures import BorderDistance as BorderDistance
 from .measures import Signature as Signature
 from .measures import TissueAxis as TissueAxis

@@ -4,6 +4,7 @@ from ._cohorts import abundance, compare_contacts, compare_levels, pseudobulk
 from ._domains import cut_domains, domains, image_weight_path
 from ._edits import merge_domains, rename_domains
 from ._markers import markers
+from ._marks import learn_domains
 from ._measures import axis, distance, signature
 from ._modules import modules, predict_modules
 from ._transfer import transfer
@@ -19,6 +20,7 @@ __all__ = [
     "distance",
     "domains",
     "image_weight_path",
+    "learn_domains",
     "markers",
     "merge_domains",
     "modules",

@@ -25,4 +25,6 @@ __all__ = [
 
 @hookimpl
 def spatialmodel_components() -> list[type]:
-    return [MRFMixture, Potts, EdgeWeightedPotts, Normal, SlopeHeuristic, Domains]
+    from ..marks import MarkClassifier  # It builds on this package.
+
+    return [MRFMixture, MarkClassifier, Potts, EdgeWeightedPotts, Normal, SlopeHeuristic, Domains]

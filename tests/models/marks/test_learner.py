@@ -1,0 +1,64 @@
+"""Learning from marks on arrays."""
+
+import numpy as np
+import pytest
+
+import spatialmodel as sm
+
+
+@pytest.fixture(scope="module")
+def section():
+    data = sm.datasets.tissue(400, 60, n_domains=3, n_modules=0)
+    data.obs["in_tissue"] = np.arange(400) > 0
+    return data
+
+
+@pytest.fixture(scope="module")
+def learner(section):
+    return sm.models.MarkClassifier().learner(sm.Tissue.of(section))
+
+
+@pytest.fixture(scope="module")
+def truth(section):
+    return section.obs["true_domain"].cat.codes.to_numpy()
+
+
+ROWS = np.random.default_rng(0).choice(np.arange(1, 400), 30, replace=False)
+
+
+def test_a_few_marks_give_the_simulated_domains(learner, truth):
+    lesson = learner.learn(ROWS, truth[ROWS], 4)
+    probability = lesson.predict()
+    assert np.isnan(probability[0]).all()
+    assert (probability[1:].argmax(axis=1) == truth[1:]).mean() > 0.9
+    assert (probability[1:, 3] == 0).all()
+    assert (probability[ROWS, truth[ROWS]] == 1).all()
+    np.testing.assert_allclose(lesson.predict([7, 0, 3]), probability[[7, 0, 3]], atol=1e-4)
+
+
+def test_questions_leave_out_marked_skipped_and_empty_rows(learner, truth):
+    lesson = learner.learn(ROWS, truth[ROWS], 3)
+    skipped = lesson.questions(5)
+    assert sorted(lesson.questions(400, skipped)) == sorted(set(range(1, 400)) - {*ROWS, *skipped})
+    assert set(truth[learner.first_questions(5)]) == {0, 1, 2}
+
+
+def test_a_wrong_mark_is_doubted(learner, truth):
+    codes = truth[ROWS].copy()
+    codes[0] = (codes[0] + 1) % 3
+    doubted = learner.learn(ROWS, codes, 3).doubted
+    assert (doubted.rows.tolist(), doubted.codes.tolist()) == ([ROWS[0]], [truth[ROWS[0]]])
+
+
+@pytest.mark.parametrize(
+    ("rows", "codes", "cause"),
+    [
+        ([1, 2], [0, 0], "two classes"),
+        ([0, 2], [0, 1], "two classes"),
+        ([1, 1, 2], [0, 1, 1], "Row 1 is marked as two"),
+        ([1, 400], [0, 1], "rows below 400"),
+    ],
+)
+def test_bad_marks_are_refused(learner, rows, codes, cause):
+    with pytest.raises(sm.InputError, match=cause):
+        learner.learn(rows, codes, 2)
