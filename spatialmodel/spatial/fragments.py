@@ -45,10 +45,13 @@ def tissue_pieces(layout: Layout) -> np.ndarray:
     """Number the separate pieces of tissue of all sections, from 0."""
     codes = np.zeros(len(layout.sections), np.int32)
     used = 0
+    bonds = _bonds(layout.coordinates, layout.graph)
+    component = connected_components(bonds, directed=False)[1]
     for rows in filter(len, layout.members):
-        graph = layout.graph[rows][:, rows] if len(rows) < len(codes) else layout.graph
-        points = layout.coordinates[rows]
-        codes[rows] = used + fragments(points, _bonds(points, graph)).piece
+        codes[rows] = used
+        if np.ptp(component[rows]):
+            graph = bonds[rows][:, rows] if len(rows) < len(codes) else bonds
+            codes[rows] += fragments(layout.coordinates[rows], graph).piece
         used = codes[rows].max() + 1
     return codes
 

@@ -1,9 +1,6 @@
 """Allows for totals that a table's own markers have moved: the composition bias of library sizes."""
 
-from functools import partial
-
 import numpy as np
-from scipy.stats import median_abs_deviation
 
 from ...core.errors import InputError
 from ...core.runtime import Runtime
@@ -56,10 +53,11 @@ def _is_moved(totals: np.ndarray, voters: np.ndarray, n_locations: np.ndarray) -
         seen = voters[whole[voters] * min(scale, 1) / (1 + scale) >= _LIMITS.enough_counts]
         if outside.any() and len(seen) >= _LIMITS.enough_genes:
             changes = np.log((inside[seen] + 0.5) / (scale * (outside[seen] + 0.5)))
-            scatter = median_abs_deviation(changes)
+            middle = np.median(changes)
+            scatter = np.median(np.abs(changes - middle))
             # Genes that agree to within a change that matters are plainly unchanged, so less is asked.
             clear = scatter if scatter < DEFAULTS.least_shift else DEFAULTS.clear_shift * scatter
-            if abs(np.median(changes)) > max(clear, DEFAULTS.least_shift / 2):
+            if abs(middle) > max(clear, DEFAULTS.least_shift / 2):
                 return True
     return False
 
@@ -76,18 +74,25 @@ def _median_shift(totals: np.ndarray, voters: np.ndarray, n_locations: np.ndarra
     full_vote = np.quantile(expected, _LIMITS.full_vote, axis=1, keepdims=True)
     weights = np.minimum(expected, full_vote.clip(*_LIMITS.full_vote_bounds))
 
-    median = partial(np.quantile, q=0.5, method="inverted_cdf")
     shift = ratios[:, -1]
     for _ in range(_LIMITS.polish_rounds):
-        baseline = median(ratios - shift[:, None], axis=0, weights=weights)
-        shift = median(ratios - baseline, axis=1, weights=weights)
+        baseline = _weighted_median(ratios - shift[:, None], weights, axis=0)
+        shift = _weighted_median(ratios - baseline, weights, axis=1)
     # Many markers on one side still drag a median through the others' noise, so they lose their votes.
     for _ in range(_LIMITS.steady_rounds):
         scatter = np.sum(weights * (ratios - baseline - shift[:, None]) ** 2, axis=0)
         steady = scatter <= DEFAULTS.unsteady * np.median(scatter)
-        shift = median((ratios - baseline)[:, steady], axis=1, weights=weights[:, steady])
-        baseline = median(ratios - shift[:, None], axis=0, weights=weights)
+        shift = _weighted_median((ratios - baseline)[:, steady], weights[:, steady], axis=1)
+        baseline = _weighted_median(ratios - shift[:, None], weights, axis=0)
     return shift
+
+
+def _weighted_median(values: np.ndarray, weights: np.ndarray, axis: int) -> np.ndarray:
+    """NumPy's weighted quantile loops over the other axis in Python."""
+    order = np.argsort(values, axis=axis)
+    below = np.cumsum(np.take_along_axis(weights, order, axis), axis=axis)
+    middle = np.argmax(below >= below.take([-1], axis) / 2, axis=axis, keepdims=True)
+    return np.take_along_axis(values, np.take_along_axis(order, middle, axis), axis).squeeze(axis)
 
 
 def undecided(effect: np.ndarray, known: np.ndarray, deepening: np.ndarray) -> np.ndarray:

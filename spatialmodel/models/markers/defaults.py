@@ -41,6 +41,8 @@ class SolverDefaults:
 
     #: The step in log size factor of the pooling. Coefficients then agree with the exact fit's to about 1e-5.
     grid_step: float = 0.125
+    #: Every stratum, such as a section, has a grid. More than these get one twice as coarse, good to 1e-4.
+    many_strata: int = 100
     #: On the squared Newton step, in standard errors. The Poisson start and the null fit need less.
     tolerance: float = 1e-7
     start_tolerance: float = 0.1

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from ...spatial.patches import summing
 from .regression import Grid, Regression
 
 
@@ -13,7 +14,8 @@ class Design(NamedTuple):
 
     group: np.ndarray
     stratum: np.ndarray
-    #: Strata × columns, the intercept first.
+    #: By stratum: its level of the factor that has most, such as the section, and its other covariates.
+    baseline: np.ndarray
     covariates: np.ndarray
     grid: Grid
 
@@ -25,14 +27,19 @@ class Design(NamedTuple):
             codes, levels = pd.factorize(column)
             stratum = pd.factorize(stratum * len(levels) + codes)[0]
         examples = covariates.iloc[np.unique(stratum, return_index=True)[1]]
-        return cls(group, stratum, design_matrix(examples), Grid.of(sizes))
+        n_levels = examples.select_dtypes("category").nunique()
+        baseline = np.zeros(len(examples), np.int64)
+        if len(n_levels):
+            baseline = examples[n_levels.idxmax()].cat.codes.to_numpy()
+            examples = examples.drop(columns=n_levels.idxmax())
+        return cls(group, stratum, baseline, design_matrix(examples)[:, 1:], Grid.of(sizes, len(examples)))
 
     def regression(self, side: np.ndarray) -> Regression | None:
         """Covariates and each location's `side`. None if the covariates already tell the sides apart."""
-        cell, level, covariates = self._cells(side)
+        cell, level, baseline, covariates = self._cells(side)
         design = np.column_stack([covariates, level])
-        kept = independent_columns(design)
-        return Regression.of(design[:, kept], cell, self.grid) if kept[-1] else None
+        kept = _beyond_baselines(design, baseline)
+        return Regression.of(baseline, design[:, kept], cell, self.grid) if kept[-1] else None
 
     def all_groups(self) -> Regression:
         """Covariates and a mean for every group: the model whose residuals show spatial correlation."""
@@ -41,19 +48,33 @@ class Design(NamedTuple):
 
     def by_group(self, columns: np.ndarray) -> Regression:
         """Covariates and further `columns`, which have a row for each group."""
-        cell, level, covariates = self._cells(self.group)
+        cell, level, baseline, covariates = self._cells(self.group)
         design = np.column_stack([covariates, columns[level]])
-        return Regression.of(design[:, independent_columns(design)], cell, self.grid)
+        return Regression.of(baseline, design[:, _beyond_baselines(design, baseline)], cell, self.grid)
 
-    def _cells(self, level: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Cross `level` and strata. Return each location's cell, and each cell's level and covariates."""
+    def _cells(self, level: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Cross `level` and strata: each location's cell, and each cell's level, baseline and covariates."""
         cell = np.full(len(level), -1)
         used = level >= 0
         n_strata = len(self.covariates)
         cell[used], codes = pd.factorize(
             level[used].astype(np.int64) * n_strata + self.stratum[used], sort=True
         )
-        return cell, codes // n_strata, self.covariates[codes % n_strata]
+        level, stratum = np.divmod(codes, n_strata)
+        baseline = np.unique(self.baseline[stratum], return_inverse=True)[1]
+        return cell, level, baseline, self.covariates[stratum]
+
+
+def _beyond_baselines(design: np.ndarray, baseline: np.ndarray) -> np.ndarray:
+    """Mark the columns that are no combination of the baselines and of earlier columns."""
+    centred = _centred(design, baseline, np.ones(len(design)))
+    varies = np.sum(centred**2, axis=0) > 1e-9 * np.sum(design**2, axis=0)
+    return independent_columns(centred * varies)
+
+
+def _centred(design: np.ndarray, baseline: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    means = summing(baseline) @ (weights[:, None] * design) / np.bincount(baseline, weights)[:, None]
+    return design - means[baseline]
 
 
 def crossed(sections: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -98,7 +119,7 @@ def independent_columns(matrix: np.ndarray) -> np.ndarray:
 def influence(regression: Regression, weights: np.ndarray) -> np.ndarray:
     """How far the tested coefficient moves with each location's relative residual, under `weights`."""
     cell = regression.cell
-    design = regression.design
     by_cell = np.bincount(cell[cell >= 0], weights[cell >= 0])
+    design = _centred(regression.design, regression.baseline, by_cell)
     direction = np.linalg.solve(design.T * by_cell @ design, np.eye(design.shape[1])[-1])
     return np.where(cell >= 0, weights * (design @ direction)[cell], 0)

@@ -225,7 +225,9 @@ def _solve_again(
     status: np.ndarray,
 ) -> None:
     used = regression.cell >= 0
-    design = regression.design[regression.cell[used]]
+    intercepts = np.eye(regression.n_baselines)[regression.baseline]
+    intercepts[:, 0] = 1
+    design = np.column_stack([intercepts, regression.design])[regression.cell[used]]
     offset = np.log(sizes[used])
     for gene in np.flatnonzero(status == Status.OK):
         estimate = solver(counts[:, [gene]].toarray()[used, 0].astype(float), design, offset)

@@ -5,6 +5,9 @@ With dispersion α, and rows that stand for N locations of mean μ and summed co
     Σ_j above_j · log(1 + αj)  +  Σ_rows Y log μ − (Y + N/α) log(1 + αμ)
 
 up to a constant, where above_j is the number of counts greater than j.
+
+No two intercepts share a location, so their block of the information is diagonal. Its lower triangle is
+therefore kept as coefficients × (1 + slopes): an intercept's diagonal entry, and the entries with each slope.
 """
 
 from typing import Any
@@ -51,6 +54,7 @@ def climb(rows: Any, data: Any, settings: Any, work: Any, estimates: Any) -> Non
     learn, tolerance, max_steps, longest_step, bounds = settings
     score, information = work
     beta, alpha, variance = estimates
+    first = len(score) - (information.shape[1] - 1)
     for gene in range(len(pooled)):
         own = pooled[gene]
         tally = above[tally_start[gene] : tally_start[gene + 1]]
@@ -68,15 +72,16 @@ def climb(rows: Any, data: Any, settings: Any, work: Any, estimates: Any) -> Non
             for a in range(len(score)):
                 beta[gene, a] += score[a] / limit
             if learn and alpha[gene] > 0 and limit == 1:
-                alpha[gene], gain = _dispersion_step(rows, own, tally, beta[gene], alpha[gene], bounds)
+                alpha[gene], gain = _dispersion_step(rows, own, tally, beta[gene], first, alpha[gene], bounds)
                 remaining += gain
 
 
 @_helper
-def _rate(design: np.ndarray, cell: int, beta: np.ndarray) -> float:
-    eta = 0.0
-    for a in range(len(beta)):
-        eta += design[cell, a] * beta[a]
+def _rate(baseline: np.ndarray, design: np.ndarray, cell: int, beta: np.ndarray, first: int) -> float:
+    """`first` is the place of the first slope in `beta`."""
+    eta = beta[baseline[cell]]
+    for a in range(len(beta) - first):
+        eta += design[cell, a] * beta[first + a]
     return np.exp(eta)
 
 
@@ -92,13 +97,15 @@ def _derivatives(
     information: np.ndarray,
 ) -> None:
     """Fill in the score and the lower triangle of the information."""
-    design, cell_start, size, weight = rows
+    baseline, design, cell_start, size, weight = rows
+    n_slopes = information.shape[1] - 1
+    first = len(score) - n_slopes
     for a in range(len(score)):
         score[a] = 0
-        for b in range(a + 1):
+        for b in range(n_slopes + 1):
             information[a, b] = 0
     for cell in range(len(design)):
-        rate = _rate(design, cell, beta)
+        rate = _rate(baseline, design, cell, beta, first)
         slope = 0.0
         observed = 0.0
         expected = 0.0
@@ -112,33 +119,56 @@ def _derivatives(
         curvature = (
             expected if remaining < tolerance else observed if remaining < 1 else max(observed, expected)
         )
-        for a in range(len(score)):
+        own = baseline[cell]
+        score[own] += slope
+        information[own, 0] += curvature
+        for a in range(n_slopes):
             if design[cell, a] != 0:
-                score[a] += slope * design[cell, a]
+                score[first + a] += slope * design[cell, a]
+                information[own, 1 + a] += curvature * design[cell, a]
                 for b in range(a + 1):
-                    information[a, b] += curvature * design[cell, a] * design[cell, b]
+                    information[first + a, 1 + b] += curvature * design[cell, a] * design[cell, b]
 
 
 @_helper
 def _solve(matrix: np.ndarray, vector: np.ndarray) -> float:
-    """Overwrite the lower triangle with its Cholesky factor and `vector` with A⁻¹v. Return vᵀA⁻¹v."""
-    n = len(vector)
+    """Overwrite the information with its Cholesky factor and `vector` with A⁻¹v. Return vᵀA⁻¹v."""
+    n_slopes = matrix.shape[1] - 1
+    first = len(vector) - n_slopes
     norm = 0.0
-    for a in range(n):
+    for k in range(first):
+        # The floors hold a level without counts still, once its rate has all but vanished.
+        matrix[k, 0] = np.sqrt(max(matrix[k, 0], 1e-9))
+        for a in range(n_slopes):
+            matrix[k, 1 + a] /= matrix[k, 0]
+        vector[k] /= matrix[k, 0]
+        norm += vector[k] * vector[k]
+    for a in range(n_slopes):
+        row = first + a
         for b in range(a + 1):
-            rest = matrix[a, b]
+            rest = matrix[row, 1 + b]
+            for k in range(first):
+                rest -= matrix[k, 1 + a] * matrix[k, 1 + b]
             for c in range(b):
-                rest -= matrix[a, c] * matrix[b, c]
-            # The floor holds a level without counts still, once its rate has all but vanished.
-            matrix[a, b] = rest / matrix[b, b] if b < a else np.sqrt(max(rest, 1e-13 * matrix[a, a] + 1e-9))
+                rest -= matrix[row, 1 + c] * matrix[first + b, 1 + c]
+            if b < a:
+                matrix[row, 1 + b] = rest / matrix[first + b, 1 + b]
+            else:
+                matrix[row, 1 + a] = np.sqrt(max(rest, 1e-13 * matrix[row, 1 + a] + 1e-9))
+        for k in range(first):
+            vector[row] -= matrix[k, 1 + a] * vector[k]
         for b in range(a):
-            vector[a] -= matrix[a, b] * vector[b]
-        vector[a] /= matrix[a, a]
-        norm += vector[a] * vector[a]
-    for a in range(n - 1, -1, -1):
-        for b in range(a + 1, n):
-            vector[a] -= matrix[b, a] * vector[b]
-        vector[a] /= matrix[a, a]
+            vector[row] -= matrix[row, 1 + b] * vector[first + b]
+        vector[row] /= matrix[row, 1 + a]
+        norm += vector[row] * vector[row]
+    for a in range(n_slopes - 1, -1, -1):
+        for b in range(a + 1, n_slopes):
+            vector[first + a] -= matrix[first + b, 1 + a] * vector[first + b]
+        vector[first + a] /= matrix[first + a, 1 + a]
+    for k in range(first):
+        for a in range(n_slopes):
+            vector[k] -= matrix[k, 1 + a] * vector[first + a]
+        vector[k] /= matrix[k, 0]
     return norm
 
 
@@ -148,18 +178,19 @@ def _dispersion_step(
     pooled: np.ndarray,
     above: np.ndarray,
     beta: np.ndarray,
+    first: int,
     alpha: float,
     bounds: tuple[float, float],
 ) -> tuple[float, float]:
     """Take a Newton step in log α. Return the new α and the step's squared length in standard errors."""
-    design, cell_start, size, weight = rows
+    baseline, design, cell_start, size, weight = rows
     slope = bend = 0.0
     for j in range(len(above)):
         share = alpha * j / (1 + alpha * j)
         slope += above[j] * share
         bend += above[j] * share * (1 - share)
     for cell in range(len(design)):
-        rate = _rate(design, cell, beta)
+        rate = _rate(baseline, design, cell, beta, first)
         for row in range(cell_start[cell], cell_start[cell + 1]):
             x = alpha * rate * size[row]
             share = x / (1 + x)

@@ -19,24 +19,28 @@ class Grid(NamedTuple):
     """Each location's size factor, first node, and share in that node and the next three."""
 
     sizes: np.ndarray
+    step: float
     first_node: np.ndarray
     shares: np.ndarray
 
     @classmethod
-    def of(cls, sizes: np.ndarray) -> "Grid":
-        node, t = np.divmod(np.log(sizes) / DEFAULTS.solver.grid_step, 1)
+    def of(cls, sizes: np.ndarray, n_strata: int) -> "Grid":
+        step = DEFAULTS.solver.grid_step * (2 if n_strata > DEFAULTS.solver.many_strata else 1)
+        node, t = np.divmod(np.log(sizes) / step, 1)
         a = t + 1
         b = t
         c = t - 1
         d = t - 2
         shares = np.column_stack([-b * c * d / 6, a * c * d / 2, -a * b * d / 2, a * b * c / 6])
-        return cls(sizes, node.astype(np.int64) - 1, shares)
+        return cls(sizes, step, node.astype(np.int64) - 1, shares)
 
 
 class Regression(NamedTuple):
     """A design on pooled rows, which are sorted by cell."""
 
-    #: Cells × coefficients. The first column is the intercept, and the last is the one tested.
+    #: Each cell's intercept, and cells × the other coefficients, of which the last is the one tested.
+    #: The intercepts come first among a gene's coefficients. Kept apart, hundreds of them cost little.
+    baseline: np.ndarray
     design: np.ndarray
     cell_start: np.ndarray
     row_cell: np.ndarray
@@ -48,7 +52,7 @@ class Regression(NamedTuple):
     shares: np.ndarray
 
     @classmethod
-    def of(cls, design: np.ndarray, cell: np.ndarray, grid: Grid) -> "Regression":
+    def of(cls, baseline: np.ndarray, design: np.ndarray, cell: np.ndarray, grid: Grid) -> "Regression":
         """`cell` gives each location's row of `design`, or -1. Every cell has a location."""
         used = np.flatnonzero(cell >= 0)
         own = cell[used]
@@ -72,12 +76,17 @@ class Regression(NamedTuple):
         else:
             offset = cell_start[:-1] - low
             first_row[used] = offset[own] + node
-            size = np.exp(DEFAULTS.solver.grid_step * (np.arange(len(row_cell)) - offset[row_cell]))
+            size = np.exp(grid.step * (np.arange(len(row_cell)) - offset[row_cell]))
             shares = grid.shares
         weight = np.zeros(len(size))
         for k in range(shares.shape[1]):
             weight += np.bincount(first_row[used] + k, shares[used, k], len(size))
-        return cls(np.ascontiguousarray(design), cell_start, row_cell, size, weight, first_row, shares)
+        design = np.ascontiguousarray(design)
+        return cls(baseline, design, cell_start, row_cell, size, weight, first_row, shares)
+
+    @property
+    def n_baselines(self) -> int:
+        return int(self.baseline.max()) + 1
 
     @property
     def cell(self) -> np.ndarray:

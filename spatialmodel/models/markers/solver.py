@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from ...spatial.patches import summing
 from . import newton
 from .defaults import DEFAULTS
 from .regression import Regression
@@ -65,9 +66,11 @@ def pooled_chunks(counts: sp.csc_array, regression: Regression) -> Iterator[tupl
 
 
 def _solve(data: Pooled, regression: Regression, test: bool) -> Solution:
-    beta = np.zeros((len(data.counts), regression.design.shape[1]))
+    baselines = summing(regression.baseline[regression.row_cell])
+    totals = np.maximum(baselines @ data.counts.T, 1e-12).T
+    intercepts = np.log(totals / (baselines @ (regression.weight * regression.size)))
+    beta = np.ascontiguousarray(np.pad(intercepts, ((0, 0), (0, regression.design.shape[1]))))
     alpha = np.zeros(len(data.counts))
-    beta[:, 0] = np.log(np.maximum(data.counts.sum(axis=1), 1e-9) / (regression.weight @ regression.size))
     null = beta[:, :-1].copy()
     _climb(regression, data, beta, alpha, tolerance=_NEWTON.start_tolerance)
     alpha = _moment_dispersion(regression, data, beta)
@@ -78,7 +81,7 @@ def _solve(data: Pooled, regression: Regression, test: bool) -> Solution:
     direction = np.sign(beta[:, -1]) * separated
     if test:
         _climb(regression, data, null, alpha, tolerance=_NEWTON.null_tolerance)
-        deviance = 2 * (_height(regression, data, beta, alpha) - _height(regression, data, null, alpha))
+        deviance = _deviance(regression, data, beta, null, alpha)
         halves = _half_counts(regression, null[separated], direction[separated] > 0)
         padded = data._replace(counts=data.counts[separated] + halves)
         finite = np.pad(null[separated], ((0, 0), (0, 1)))
@@ -125,10 +128,10 @@ def _climb(
     tolerance: float = _NEWTON.tolerance,
 ) -> np.ndarray:
     """Maximise in place over as many leading coefficients as `beta` has. Return the last one's variance."""
-    rows = regression.design, regression.cell_start, regression.size, regression.weight
+    rows = regression.baseline, regression.design, regression.cell_start, regression.size, regression.weight
     width = beta.shape[1]
     variance = np.full(len(beta), np.nan)
-    work = np.empty(width), np.empty((width, width))
+    work = np.empty(width), np.empty((width, 1 + width - regression.n_baselines))
     settings = learn, tolerance, _NEWTON.max_steps, _NEWTON.longest_step, _NEWTON.dispersion_bounds
     newton.climb(rows, tuple(data), settings, work, (beta, alpha, variance))
     return variance
@@ -136,12 +139,18 @@ def _climb(
 
 def _log_rates(regression: Regression, beta: np.ndarray) -> np.ndarray:
     """Genes × cells. The bounds matter only for a gene whose fit failed."""
-    return np.clip(beta @ regression.design[:, : beta.shape[1]].T, -100, 100)
+    slopes = beta[:, regression.n_baselines :]
+    return np.clip(
+        beta[:, regression.baseline] + slopes @ regression.design[:, : slopes.shape[1]].T, -100, 100
+    )
 
 
 def _means(regression: Regression, beta: np.ndarray) -> np.ndarray:
     """Genes × rows: the fitted mean of one location."""
-    return np.exp(_log_rates(regression, beta))[:, regression.row_cell] * regression.size
+    return (
+        np.repeat(np.exp(_log_rates(regression, beta)), np.diff(regression.cell_start), axis=1)
+        * regression.size
+    )
 
 
 def _moment_dispersion(regression: Regression, data: Pooled, beta: np.ndarray) -> np.ndarray:
@@ -149,16 +158,27 @@ def _moment_dispersion(regression: Regression, data: Pooled, beta: np.ndarray) -
     mean = _means(regression, beta)
     starts = data.tally_start[:-1]
     j = np.arange(len(data.above)) - np.repeat(starts, np.diff(data.tally_start))
-    excess = 2 * np.add.reduceat(j * data.above, starts) - 2 * (data.counts * mean).sum(axis=1)
+    excess = 2 * np.add.reduceat(j * data.above, starts) - 2 * np.einsum("ij,ij->i", data.counts, mean)
     return np.clip(1 + excess / (mean**2 @ regression.weight), 0, _NEWTON.dispersion_bounds[1])
 
 
-def _height(regression: Regression, data: Pooled, beta: np.ndarray, alpha: np.ndarray) -> np.ndarray:
-    """The part of the log likelihood that depends on the coefficients."""
+def _deviance(
+    regression: Regression, data: Pooled, beta: np.ndarray, null: np.ndarray, alpha: np.ndarray
+) -> np.ndarray:
+    """Twice the log likelihood that `beta` gains over `null`."""
     alpha = np.maximum(alpha, 1e-30)[:, None]
-    gain = data.counts * _log_rates(regression, beta)[:, regression.row_cell]
-    loss = (data.counts + regression.weight / alpha) * np.log1p(alpha * _means(regression, beta))
-    return (gain - loss).sum(axis=1)
+    before = _log_rates(regression, null)
+    change = _log_rates(regression, beta) - before
+    gain = np.add.reduceat(data.counts, regression.cell_start[:-1], axis=1) * change
+    # (1 + αμ) / (1 + αμ₀) − 1, in place: with many sections, these are the largest arrays.
+    growth = np.repeat(alpha * np.exp(before), np.diff(regression.cell_start), axis=1)
+    growth *= regression.size
+    growth /= 1 + growth
+    growth *= np.repeat(np.expm1(change), np.diff(regression.cell_start), axis=1)
+    loss = np.log1p(np.maximum(growth, -1 + 1e-16, out=growth), out=growth)
+    return 2 * (
+        gain.sum(axis=1) - np.einsum("ij,ij->i", loss, data.counts) - loss @ regression.weight / alpha[:, 0]
+    )
 
 
 def _half_counts(regression: Regression, null: np.ndarray, raised: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ from scipy.interpolate import PchipInterpolator
 from scipy.special import ndtri_exp
 
 from ...core.runtime import each
+from ...spatial.patches import indicator
 from .defaults import DEFAULTS
 from .design import crossed
 from .patches import Patches
@@ -178,7 +179,7 @@ def geometry(
     n_locations = patches.totals(np.ones(len(points)))
     totals = np.column_stack([patches.totals(weights), *map(patches.totals, influences)])
 
-    root_pairs = np.argwhere(np.triu(section[:, None] == section, 1))
+    root_pairs = np.column_stack(sp.triu(indicator(section) @ indicator(section).T, 1).nonzero())
     cut = np.flatnonzero(patches.child >= 0)
     band = np.zeros(len(n_locations), np.int64)
     octave = np.log2(n_locations[cut] + 0.5).astype(int)
@@ -220,7 +221,14 @@ def spectrum_sums(counts: sp.csc_array, full: Solution, shape: Geometry) -> np.n
         (counts.indptr, counts.indices, counts.data),
         (rows.indptr, rows.indices, rows.data),
         (patches.child, patches.leaf, shape.n_locations, shape.band),
-        (regression.design, shape.cell, shape.sizes, regression.row_cell, regression.size),
+        (
+            regression.baseline,
+            regression.design,
+            shape.cell,
+            shape.sizes,
+            regression.row_cell,
+            regression.size,
+        ),
         (full.coefficients, full.dispersion),
         sums,
     )

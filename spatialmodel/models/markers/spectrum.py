@@ -18,7 +18,7 @@ def band_sums(counts: Any, leaf_rows: Any, tree: Any, layout: Any, fit: Any, sum
     indptr, indices, data = counts
     row_start, row_index, row_weight = leaf_rows
     child, leaf, n_locations, band = tree
-    design, cell, sizes, row_cell, row_size = layout
+    baseline, design, cell, sizes, row_cell, row_size = layout
     coefficients, dispersion = fit
     observed = np.empty(len(child))
     expected = np.empty(len(child))
@@ -26,9 +26,9 @@ def band_sums(counts: Any, leaf_rows: Any, tree: Any, layout: Any, fit: Any, sum
     by_row = np.empty(len(row_cell))
     for gene in range(len(dispersion)):
         for each in range(len(design)):
-            eta = 0.0
+            eta = coefficients[gene, baseline[each]]
             for a in range(design.shape[1]):
-                eta += design[each, a] * coefficients[gene, a]
+                eta += design[each, a] * coefficients[gene, a - design.shape[1]]
             rate[each] = np.exp(min(eta, 50.0))
         for row in range(len(by_row)):
             mean = rate[row_cell[row]] * row_size[row]

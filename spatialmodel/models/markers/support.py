@@ -37,7 +37,7 @@ class Partition(NamedTuple):
     def implied_covariance(self, values: sp.csc_array, variance: np.ndarray) -> np.ndarray:
         """Each column's covariance between neighbours if it had only its pieces' means, less chance's."""
         totals = (values.T @ self.members).toarray()
-        same_section = self.section[:, None] == np.arange(self.section.max() + 1)
+        same_section = indicator(self.section)
         section_size = (self.size @ same_section)[self.section]
         means = totals / self.size - (totals @ same_section)[:, self.section] / section_size
         by_chance = np.sum(self.contacts.diagonal() / self.size - self.contacts.sum(axis=1) / section_size)

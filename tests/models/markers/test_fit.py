@@ -51,6 +51,26 @@ def test_solver_finds_the_maximum(seed, mean, dispersion, effect):
     assert found.deviance[0] == pytest.approx(expected.deviance, rel=5e-3, abs=0.02)
 
 
+@pytest.mark.parametrize("n_sections", [4, 110])
+def test_baselines_kept_apart_give_the_dense_fit(n_sections):
+    rng, n = np.random.default_rng(0), 40 * n_sections
+    section, inside, dose = np.arange(n) // 40, rng.integers(2, size=n), rng.integers(2, size=n)
+    sizes = rng.lognormal(0, 0.1, n)
+    means = sizes * np.exp(rng.normal(1, 0.5, n_sections)[section] + 0.4 * inside - 0.3 * dose)
+    counts = rng.poisson(means * rng.gamma(4, 1 / 4, n))
+    covariates = pd.DataFrame(
+        {0: dose * 1.0, 1: pd.Categorical(section % 2), 2: pd.Categorical(section)}  # A batch adds nothing.
+    )
+    regression = Design.of(inside, covariates, sizes).regression(inside)
+    assert regression.design.shape[1] == 2 and len(regression.size) < n
+    found = solve(sp.csc_array(counts[:, None].astype(np.float32)), regression, test=True)
+    dense = np.c_[np.ones(n), np.eye(n_sections)[section, 1:], dose, inside]
+    expected = statsmodels_solve(counts, dense, np.log(sizes))
+    assert found.coefficients[0, -1] == pytest.approx(expected.effect, abs=2e-4)
+    assert found.variance[0] == pytest.approx(expected.variance, rel=5e-3)
+    assert found.deviance[0] == pytest.approx(expected.deviance, rel=5e-3)
+
+
 @pytest.mark.parametrize(
     "options",
     [
