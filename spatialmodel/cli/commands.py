@@ -88,7 +88,8 @@ def demo(out: Path) -> None:
 
 @commands.command()
 @options.together(options.INPUT, options.SAMPLES, options.COMPARISON)
-@options.together(options.NUCLEI, options.DOMAINS, options.NAMES, options.MODULES, options.UPSAMPLE)
+@options.together(options.NUCLEI, options.DOMAINS, options.MARKS, options.NAMES)
+@options.together(options.MODULES, options.UPSAMPLE)
 @options.together(options.preset("iimpact", "stmodule"), options.WORK)
 def run(**given: Any) -> None:
     """Find nuclei, domains, markers and modules, and write a report.
@@ -111,7 +112,7 @@ def nuclei(**given: Any) -> None:
 
 
 @commands.command()
-@options.together(options.INPUT, options.SAMPLES, options.NUCLEI, options.DOMAINS)
+@options.together(options.INPUT, options.SAMPLES, options.NUCLEI, options.DOMAINS, options.MARKS)
 @options.together(options.preset("iimpact"), options.WORK)
 def domains(**given: Any) -> None:
     """Find domains, with the help of nuclei where there are any."""

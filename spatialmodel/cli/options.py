@@ -132,6 +132,14 @@ DOMAINS = together(
         "--grid", "domains.grid", "SIDE", "Fit domains to squares of cells with this side.", type=POSITIVE
     ),
 )
+MARKS = _setting(
+    "--marks",
+    "marks.path",
+    "FILE",
+    "Learn the domains from marks: the browser's marks.csv, QuPath's GeoJSON or Loupe's CSV. It can be repeated.",
+    type=PATH,
+    multiple=True,
+)
 MARKERS = _setting(
     "--groupby", "markers.groupby", "COLUMN", "The obs column to find markers of.  [default: domain]"
 )

@@ -26,7 +26,7 @@ from .sections import are_stacked, libraries_in_barcodes, require_fields_apart, 
 
 #: In `uns`, it marks a table as some sections of a cohort, and names the first. A sample has "".
 PART_KEY = "spatialmodel_part"
-_ONE_SECTION = "section"
+ONE_SECTION = "section"
 _LOCATED = ("points", "shapes", "labels")
 
 
@@ -365,7 +365,7 @@ class Tissue:
         if not found and (numbers := libraries_in_barcodes(self.table.obs_names)) is not None:
             return _as_sections(self.own_rows(numbers))
         if not found:
-            name = self.table.uns.get(PART_KEY) or _ONE_SECTION
+            name = self.table.uns.get(PART_KEY) or ONE_SECTION
             return pd.Categorical.from_codes(np.zeros(len(self), np.int8), pd.Index([name]))
         codes, pairs = pd.MultiIndex.from_arrays(found).factorize(sort=True)
         finest = max(found, key=lambda labels: len(labels.categories))

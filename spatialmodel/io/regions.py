@@ -17,7 +17,7 @@ from .text.labels import one_spelling, read_labels
 
 #: Our own entry beside a GeoJSON file's features. QuPath does not write one.
 IMAGE_KEY = "spatialmodel_image"
-_IDS = ("barcode", "barcodes", "cell_id", "cell id")
+ID_COLUMNS = ("barcode", "barcodes", "cell_id", "cell id")
 _SELECTION = re.compile(r"#\s*Selection names?\s*:(.*)", re.IGNORECASE)
 
 
@@ -40,14 +40,20 @@ class Drawing(NamedTuple):
 def read_regions(path: PathLike, wanted: str) -> Drawing | pd.Series:
     """Read outlines, or else a label for each id. Of several columns of labels, `wanted` is taken."""
     if is_json(path):
-        return _annotations(path)
-    table = read_labels(Path(path), (*_IDS, "x"), "a file of regions")
-    if (ids := table.find(*_IDS)) is not None:
+        drawing = read_annotations(path)
+        return drawing._replace(regions=_with_area(drawing.regions, path))
+    return regions_in(read_labels(Path(path), (*ID_COLUMNS, "x"), "a file of regions"), wanted)
+
+
+def regions_in(table: TextTable, wanted: str) -> Drawing | pd.Series:
+    """The same from a table that has been read."""
+    if (ids := table.find(*ID_COLUMNS)) is not None:
         return _listed(table, ids, wanted)
-    return Drawing(_with_area(_selections(table), path), is_in_microns=True)
+    return Drawing(_with_area(_selections(table), table.path), is_in_microns=True)
 
 
-def _annotations(path: PathLike) -> Drawing:
+def read_annotations(path: PathLike) -> Drawing:
+    """All that was drawn in a GeoJSON file, points and lines too."""
     from shapely.geometry import shape
 
     regions = []
@@ -58,7 +64,7 @@ def _annotations(path: PathLike) -> Drawing:
                 name = class_of(feature) or (feature.get("properties") or {}).get("name") or UNCLASSIFIED
                 regions.append(Region(str(name), shape(feature["geometry"])))
     image = None if isinstance(content, list) else content.get(IMAGE_KEY)
-    return Drawing(_with_area(regions, path), is_in_microns=False, image=image)
+    return Drawing(regions, is_in_microns=False, image=image)
 
 
 def _selections(table: TextTable) -> list[Region]:

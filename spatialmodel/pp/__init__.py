@@ -3,6 +3,7 @@
 from ._appearance import appearance
 from ._composition import composition
 from ._deconvolve import deconvolve
+from ._marks import marks
 from ._nuclei import nuclei
 from ._regions import regions
 
@@ -10,6 +11,7 @@ __all__ = [
     "appearance",
     "composition",
     "deconvolve",
+    "marks",
     "nuclei",
     "regions",
 ]

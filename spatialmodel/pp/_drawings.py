@@ -1,7 +1,7 @@
 """Finds the image that regions were drawn on. GeoJSON does not say, but people draw on tissue."""
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -54,6 +54,16 @@ def frame_of(drawing: Drawing, tissue: Tissue, section: str, image: bool | str) 
         return _fitting_frame(drawing, tissue, section)
     named = panels_of(tissue, image=image, section=section)[0].pictures[:1]
     return _holding(drawing.regions, named)[0].affine
+
+
+def inside(outline: Any, points: np.ndarray) -> np.ndarray:
+    """The positions of the points that a shapely outline holds."""
+    import shapely
+
+    low, high = np.reshape(outline.bounds, (2, 2))
+    near = np.flatnonzero(((points >= low) & (points <= high)).all(axis=1))
+    shapely.prepare(outline)
+    return near[shapely.intersects_xy(outline, *points[near].T)]
 
 
 def _fitting_frame(drawing: Drawing, tissue: Tissue, section: str) -> np.ndarray:
@@ -143,8 +153,8 @@ def _measure(regions: list[Region], coordinates: np.ndarray) -> Callable[[np.nda
         low, high = np.reshape(outline.bounds, (2, 2))
         points = low + grid * (high - low)
         shapely.prepare(outline)
-        inside = points[shapely.intersects_xy(outline, *points.T)]
-        samples.append(np.vstack([inside, shapely.get_coordinates(outline.representative_point())]))
+        within = points[shapely.intersects_xy(outline, *points.T)]
+        samples.append(np.vstack([within, shapely.get_coordinates(outline.representative_point())]))
 
     def cover_in(frame: np.ndarray) -> Cover:
         shares = []

@@ -15,7 +15,7 @@ from ..io.regions import Drawing, Region, read_regions
 from ..io.text.labels import one_spelling
 from ..results import slots
 from ..results.inheritance import tissue_of
-from ._drawings import frame_of
+from ._drawings import frame_of, inside
 
 OUTSIDE = "unannotated"
 
@@ -129,12 +129,7 @@ def _by_id(listed: pd.Series, tissue: Tissue, rows: np.ndarray, source: PathLike
 
 
 def _containing(drawn: list[Region], points: np.ndarray) -> np.ndarray:
-    import shapely
-
     names = np.full(len(points), OUTSIDE, object)
     for name, outline in sorted(drawn, key=lambda region: -region.outline.area):
-        low, high = np.reshape(outline.bounds, (2, 2))
-        near = np.flatnonzero(((points >= low) & (points <= high)).all(axis=1))
-        shapely.prepare(outline)
-        names[near[shapely.intersects_xy(outline, *points[near].T)]] = name
+        names[inside(outline, points)] = name
     return names

@@ -1,14 +1,16 @@
 """Gathers the parts of the report, and fills in its template."""
 
+import hashlib
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from ..core.runtime import Runtime
 from ..core.staging import staged
-from ..display.colours import EXPRESSION, MISSING, palette, ramp
+from ..display.colours import EXPRESSION, MISSING, PALETTE, palette, ramp
 from ..display.expression import UNIT
 from .cohort import Comparison, Shares
 from .diagnostics import Diagnostics
@@ -154,7 +156,8 @@ class Page:
     def n_locations(self) -> int:
         return sum(sheet.n_locations for sheet in self.sheets) or len(self.results.tissue)
 
-    def html(self) -> Iterator[str]:
+    def html(self, marks_file: Path | None = None, can_finish: bool = False) -> Iterator[str]:
+        """Without a `marks_file` that a server writes, the browser keeps a reader's marks."""
         results = self.results
         markers = next((part for part in self.tests if part.key in results.keys("markers")), None)
         key = results.first("domains")
@@ -187,7 +190,23 @@ class Page:
             for number, sheet in enumerate(self.sheets)
             for name, content in sheet.assets.items()
         }
-        return render(context, self._manifest(), assets)
+        return render(context, self._manifest() | {"marking": self._marking(marks_file, can_finish)}, assets)
+
+    def _marking(self, marks_file: Path | None, can_finish: bool) -> dict[str, Any]:
+        sections = [sheet.section for sheet in self.sheets]
+        # Another report of the same sections finds the marks that the browser kept.
+        places = hashlib.sha256(
+            repr([(own.section, own.description["width"]) for own in self.sheets]).encode()
+        )
+        for sheet in self.sheets:
+            places.update(sheet.assets.get("ids", b""))
+        return {
+            "file": marks_file and marks_file.name,
+            "canFinish": can_finish,
+            "sections": sections if len(set(sections)) > 1 else None,
+            "id": places.hexdigest()[:16],
+            "colours": PALETTE,
+        }
 
     def _manifest(self) -> dict[str, Any]:
         """What `scripts/page.js` hands to the other scripts."""

@@ -19,6 +19,8 @@ class Budget:
     #: Places for domains and confidence, at about three bytes each.
     places: float = 1.5e6
     nuclei: float = 400_000
+    #: Locations that a reader can mark. Each needs its id, at about eight bytes.
+    marks: float = 300_000
     #: Values of upsampled maps.
     pixel_values: float = 4e6
     #: Values of modules and genes, at up to a byte each.
@@ -76,7 +78,7 @@ class Plan:
         genes = GeneMaps.of(results.tissue, [*named_genes, *further_genes], n_genes, per_block)
         n_fine = max(1, sum(layer.places == "fine" for layer in layers) / 5)
         rasters = [layer.places for layer in layers if layer.places.startswith(RASTER)]
-        places = {"fine": budget.places / n_fine, "coarse": coarse}
+        places = {"fine": budget.places / n_fine, "coarse": coarse, "marks": budget.marks}
         places |= {name: budget.pixel_values / len(rasters) for name in rasters}
         places = {name: most / n_sections for name, most in places.items()}
         keys = (results.first("domains"), table_key, results.tissue.layer)

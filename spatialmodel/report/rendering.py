@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterator, Mapping
 from functools import cache
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 from typing import Any
 
 import jinja2
@@ -31,7 +32,7 @@ def render(context: dict[str, Any], manifest: dict[str, Any], assets: Mapping[st
         for name, content in (tables | dict(assets)).items():
             yield name, data_uri(content, media_type(name))
 
-    import_map = json.dumps({"imports": _scripts()})
+    import_map = json.dumps({"imports": dict(_scripts(files("spatialmodel.report") / "scripts", "report"))})
     digest = base64.b64encode(hashlib.sha256(import_map.encode()).digest()).decode()
     template = _environment().get_template("page.html")
     return template.generate(
@@ -45,10 +46,13 @@ def render(context: dict[str, Any], manifest: dict[str, Any], assets: Mapping[st
     )
 
 
-def _scripts() -> dict[str, str]:
+def _scripts(folder: Traversable, prefix: str) -> Iterator[tuple[str, str]]:
     """Each module under the name that the others import it by. So one file holds them, with no bundler."""
-    scripts = sorted(files("spatialmodel.report").joinpath("scripts").iterdir(), key=lambda file: file.name)
-    return {f"report/{file.name}": data_uri(file.read_bytes(), "text/javascript") for file in scripts}
+    for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):
+        if entry.is_dir():
+            yield from _scripts(entry, f"{prefix}/{entry.name}")
+        else:
+            yield f"{prefix}/{entry.name}", data_uri(entry.read_bytes(), "text/javascript")
 
 
 @cache

@@ -1,5 +1,6 @@
 """One panel as the page gets it: a description, and assets that are fetched by name."""
 
+import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ import pandas as pd
 from .. import get
 from ..data.tissue import Tissue
 from ..display.panels import Panel, panels_of
+from ..io.marks import mark_ids
 from ..spatial.units import microns_per_unit
 from .landmarks import domain_tags, zone_positions
 from .layers import RASTER
@@ -41,6 +43,13 @@ class Summary(NamedTuple):
     lattice: str
     tally: Tally
     assets: dict[str, bytes]
+
+
+class MarkedPlaces(NamedTuple):
+    """The places that can be marked, and the row of the table that each stands for."""
+
+    points: np.ndarray
+    rows: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -84,6 +93,11 @@ class Sheet:
             return self._nuclei.assets()[name]
         return self._makers[name]()
 
+    @cached_property
+    def marked_places(self) -> MarkedPlaces:
+        places = self._samplings["marks"].places
+        return MarkedPlaces(places.points, places.labels(self.panel.rows))
+
     def _all_assets(self) -> Iterator[tuple[str, bytes]]:
         yield from ((name, make()) for name, make in self._makers.items())
         if self._nuclei:
@@ -104,7 +118,13 @@ class Sheet:
         for number, layer in enumerate(self.plan.layers):
             if layer.places in self._samplings:
                 makers[f"layer-{number}"] = partial(self._samplings[layer.places].packed, layer)
-        return makers
+        return makers | {"ids": self._ids}
+
+    def _ids(self) -> bytes:
+        """What a file of marks calls the location at each place."""
+        rows = np.flatnonzero(self.tissue.named_sections == self.panel.section)
+        ids = mark_ids(self.tissue, rows)[np.searchsorted(rows, self.marked_places.rows)]
+        return deflated(np.frombuffer(json.dumps(ids.tolist(), separators=(",", ":")).encode(), np.uint8))
 
     def _genes(self, ranks: slice) -> np.ndarray:
         return self.plan.genes.codes(self.tissue, self.panel.rows, self._samplings["coarse"].places, ranks)
@@ -138,12 +158,11 @@ class Sheet:
     def _samplings(self) -> dict[str, Sampling]:
         budgets = {name: self.share * most for name, most in self.plan.most_places.items()}
         fine = Sampling.of_locations(self.tissue, self.panel, budgets.pop("fine"))
-        most = budgets.pop("coarse")
-        fits = len(fine.points) <= min(most, fine.most)
-        found = {
-            "fine": fine,
-            "coarse": fine if fits else Sampling.of_locations(self.tissue, self.panel, most),
-        }
+        found = {"fine": fine}
+        for name in ("coarse", "marks"):
+            most = budgets.pop(name)
+            fits = len(fine.points) <= min(most, fine.most)
+            found[name] = fine if fits else Sampling.of_locations(self.tissue, self.panel, most)
         for name, most in budgets.items():
             if raster := Sampling.of_raster(self.tissue, self.panel, most, name.removeprefix(RASTER)):
                 found[name] = raster

@@ -15,6 +15,7 @@ from ..results.kinds import keys_of_kind, kind_at
 from ..results.notes import tell
 from ..results.staleness import dependents, sources, why_stale
 from . import images
+from .marks import keep_earlier_domains
 from .names import name_domains
 from .settings import COMPARISONS, Settings
 from .steps import Step, can_transfer
@@ -114,6 +115,15 @@ class Analysis:
             raise InputError("The input holds no domains to name.")
         key = "domain" if "domain" in keys else keys[0]
         name_domains(tissue, key, self.settings)
+        self._repeat_dependents(key)
+
+    def replace(self, step: Step) -> None:
+        """Take a step, and compute again what described the result that it replaced."""
+        self.fits[step.name] = self.result_of(step)
+        self._repeat_dependents(self.fits[step.name].settings["key"])
+
+    def _repeat_dependents(self, key: str) -> None:
+        tissue = self.tissue
         for other in dependents(tissue, key):
             if why_stale(tissue, other) and not any(why_stale(tissue, own) for own in sources(tissue, other)):
                 self._repeat(other)
@@ -131,6 +141,8 @@ class Analysis:
             self.fits[key].annotate(tissue, key)
 
     def _take(self, step: Step) -> bool:
+        if step.name == "marks":
+            keep_earlier_domains(self.tissue, self.settings)
         try:
             images.STEPS.get(step.name, Analysis.call)(self, step)
         except InputError as error:

@@ -33,6 +33,7 @@ def run(
     settings: PathLike | None = None,
     preset: str | Sequence[str] = (),
     names: PathLike | Mapping[Any, str] | None = None,
+    marks: PathLike | Sequence[PathLike] | Mapping[str, Any] | None = None,
     n_jobs: int | None = None,
     client: Any = None,
     **tables: Mapping[str, Any],
@@ -63,6 +64,9 @@ def run(
         "iimpact", "stmodule" or both, for the papers' own settings.
     names
         New names for the domains, or the file of names that the report saves.
+    marks
+        One file of marks or several, as `pp.marks` reads them. The domains are then learnt from these. A
+        dictionary holds that function's keywords.
     n_jobs
         The number of threads; every core by default.
     client
@@ -91,9 +95,11 @@ def run(
         )
     if n_jobs is not None:
         require_integer("n_jobs", n_jobs, 1)
-    given = {name: _as_saved(name, table) for name, table in tables.items()}
+    if marks is not None:
+        tables["marks"] = marks if isinstance(marks, Mapping) else {"path": marks}
+    given = {name: as_saved(name, table) for name, table in tables.items()}
     cohort = {"samples": samples, "condition": condition, "donor": donor, "batch_key": batch_key}
-    given["cohort"] = given.get("cohort", {}) | _as_saved("cohort", cohort)
+    given["cohort"] = given.get("cohort", {}) | as_saved("cohort", cohort)
     presets = [preset] if isinstance(preset, str) else preset
     file = None if settings is None else Path(settings)
     chosen = Settings.gather(list(map(Path, paths)), file, steps, seed, presets, given)
@@ -103,7 +109,7 @@ def run(
     return Run(folder, carry_out(chosen, folder, n_jobs, client, None if names is None else Path(names)))
 
 
-def _as_saved(name: str, table: Any) -> dict[str, Any]:
+def as_saved(name: str, table: Any) -> dict[str, Any]:
     """A table as a settings file would hold it, so that the saved settings repeat the run."""
     if not isinstance(table, Mapping):
         raise InputError(f"{name} must be a dictionary of settings, not {table!r}.")

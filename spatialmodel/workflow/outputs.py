@@ -10,6 +10,7 @@ import pandas as pd
 import spatialmodel as sm
 
 from ..core.errors import InputError
+from ..core.staging import duplicate
 from ..io import export
 from ..io.stores.folder import written_earlier
 from ..io.stores.writing import write_csv
@@ -34,6 +35,14 @@ def write_outputs(analysis: Analysis, notes: Sequence[str], folder: Path, out: P
     if not slots.stored_keys(analysis.tissue.table):
         return None
     return write_report(analysis.tissue, analysis.settings, notes, folder)
+
+
+def keep_stores(out: Path, folder: Path) -> None:
+    """Repeat an earlier output's store and fits in the `folder` that will replace it."""
+    for name in written_earlier(out):
+        if name.endswith(".zarr") and (out / name).exists():
+            (folder / name).parent.mkdir(exist_ok=True)
+            duplicate(out / name, folder / name)
 
 
 def update_store(tissue: sm.Tissue, path: Path) -> None:

@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError
-from ..core.staging import duplicate
-from ..io.stores.folder import output_folder, written_earlier
+from ..io.stores.folder import output_folder
 from ..report.findings import Verdict
 from ..report.run_record import RunRecord
 from ..results import slots
@@ -16,6 +15,7 @@ from .analysis import Analysis, Workers, require_replicates, result_keys, steps_
 from .checks import check
 from .cohort import Survey, run_in_parts
 from .connection import connect
+from .marks import learn_from_marks
 from .names import drop_unused_names, identify_named_fit, in_turn, read_names
 from .settings import Settings
 from .sheet import Sheet
@@ -40,6 +40,7 @@ def carry_out(
         collected() as notes,
     ):
         tell("Reading", "progress")
+        learn_from_marks(settings, sheet.marks, out)
         workers = Workers(n_jobs, client)
         survey = Survey.of(sheet, settings)
         outputs.require_no_loss(out, [*result_keys(settings), *survey.stored_keys])
@@ -80,10 +81,7 @@ def _update(settings: Settings, out: Path) -> Verdict:
         settings.tables["table"] = first.tables["table"] | settings.tables["table"]
         analysis = Analysis(Sheet.of_inputs(settings.tables["input"]).read(settings), settings)
         _analyse(analysis)
-        for name in written_earlier(out):
-            if name.endswith(".zarr") and (out / name).exists():
-                (folder / name).parent.mkdir(exist_ok=True)
-                duplicate(out / name, folder / name)
+        outputs.keep_stores(out, folder)
         if settings.tables["names"]:
             first.tables["names"] = in_turn(first.tables["names"], settings.tables["names"])
             first.tables["named_fit"] = first.tables["named_fit"] or settings.tables["named_fit"]

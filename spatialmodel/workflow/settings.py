@@ -30,8 +30,9 @@ _PATHS = (
     ("cohort", "samples"),
     ("transfer", "fit"),
     ("regions", "path"),
+    ("marks", "path"),
 )
-_ORDER = ("nuclei", "appearance", "domains", "transfer", "markers", "modules")
+_ORDER = ("nuclei", "appearance", "domains", "learn_domains", "transfer", "markers", "modules")
 #: Where each relative path led when the file was written, for a folder that was moved without its inputs.
 _LAST_SEEN = "last_seen"
 
@@ -124,7 +125,7 @@ class Settings:
         tables = deepcopy(self.tables)
         for table, name in self._with_files():
             value = tables[table][name]
-            is_misplaced = isinstance(value, dict) and table != "regions"
+            is_misplaced = isinstance(value, dict) and table not in ("regions", "marks")
             if is_misplaced or not all(isinstance(path, str | Path) for path in _each(value)):
                 raise InputError(f"{name} in [{table}] must be a path in quotes, not {value!r}.")
             tables[table][name] = _changed(value, change)

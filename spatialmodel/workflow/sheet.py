@@ -1,7 +1,7 @@
 """The sample sheet: a row for each section, with its files and whatever else is known of it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +40,8 @@ class Sheet:
     roles: dict[str, str]
     #: Whether there is one input that is taken as it is, under its sections' own names.
     is_one_table: bool = False
+    #: The file of marks of each input that has one.
+    marks: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def load(cls, cohort: Mapping[str, str]) -> "Sheet":
@@ -67,7 +69,7 @@ class Sheet:
         for column in roles.values():
             _require_filled(table, column)
             _require_one_spelling(table, column)
-        others = [column for column in table.frame if column not in columns.values()]
+        others = [column for column in table.frame if column not in (*columns.values(), table.find("marks"))]
         labels = {*roles.values(), *(table.find(name) for name in (*_NAMES, "donor"))}
         kinds = dict.fromkeys(labels, _labels) | {
             roles.get("condition", table.find("condition")): _conditions
@@ -77,7 +79,9 @@ class Sheet:
         facts = {saved[column]: kinds.get(column, _values)(table, column) for column in others}
         facts.pop("library_id", None)
         roles = {role: saved.get(column, column) for role, column in roles.items()}
-        return cls(inputs.set_axis(names), pd.DataFrame(facts, names), roles)
+        files = zip(names, _paths(table, column), strict=True) if (column := table.find("marks")) else ()
+        marks = {name: path for name, path in files if path is not None}
+        return cls(inputs.set_axis(names), pd.DataFrame(facts, names), roles, marks=marks)
 
     @classmethod
     def of_inputs(cls, given: Mapping[str, Any]) -> "Sheet":

@@ -20,7 +20,7 @@ def one_spelling(labels: Iterable[str | None]) -> pd.Categorical:
     values = pd.Categorical(labels)  # type: ignore[arg-type]
     by_use = values.value_counts().sort_values(ascending=False, kind="stable").index
     usual: dict[str, str] = {}
-    spelling = {label: usual.setdefault(_plain(label), label) for label in by_use}
+    spelling = {label: usual.setdefault(plain_label(label), label) for label in by_use}
     if not (changed := {old: new for old, new in spelling.items() if old != new}):
         return values
     tell(
@@ -33,10 +33,10 @@ def one_spelling(labels: Iterable[str | None]) -> pd.Categorical:
 def spelt_alike(cells: pd.Series) -> list[str]:
     """The labels that `one_spelling` would join."""
     labels = cells[cells != ""].drop_duplicates()
-    return labels[labels.map(_plain).duplicated(keep=False)].tolist()
+    return labels[labels.map(plain_label).duplicated(keep=False)].tolist()
 
 
-def _plain(label: str) -> str:
+def plain_label(label: str) -> str:
     """A label without what makes no difference: case, spaces, a full stop, and the ending of 1.0."""
     words = unicodedata.normalize("NFKC", label).casefold().split()
     return re.sub(r"^(\d+)\.0+$", r"\1", " ".join(words).rstrip("."))

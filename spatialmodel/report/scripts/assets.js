@@ -9,6 +9,10 @@ export const address = (name) => byId(`asset/${name}`)?.textContent ?? name;
 export async function inflated(name) {
   const response = await fetch(address(name));
   if (!response.ok) throw new Error(`${name} could not be read.`);
+  return inflate(response);
+}
+
+export async function inflate(response) {
   const stream = response.body.pipeThrough(new DecompressionStream("deflate"));
   return new Uint8Array(await new Response(stream).arrayBuffer());
 }

@@ -1,7 +1,7 @@
 // Pans and zooms by wheel, mouse, touch, keyboard and buttons.
 
 import { byId } from "report/dom.js";
-import { update } from "report/state.js";
+import { state, update } from "report/state.js";
 
 const LEAST_ZOOM = 0.5;
 const STEP = 1.5;
@@ -9,6 +9,9 @@ const KEY_MOVES = { ArrowLeft: [1, 0], ArrowRight: [-1, 0], ArrowUp: [0, 1], Arr
 const KEY_ZOOMS = { "+": STEP, "=": STEP, "-": 1 / STEP };
 
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+
+/** Whether one finger, or the left button, draws on the map and does not move it. */
+export const isBrushing = () => state.marking && !state.asking && state.tool !== "click";
 
 /** An event's position in the canvas's own pixels. */
 export function pointOf(event, canvas) {
@@ -51,7 +54,7 @@ export function setUpCamera(canvas, currentView) {
   const zoomAt = (point, factor) => move(currentView(), point, point, factor);
 
   canvas.addEventListener("pointerdown", (event) => {
-    if (event.button !== 0) return;
+    if (event.button !== 0 && !state.marking) return;
     canvas.setPointerCapture(event.pointerId);
     pointers.set(event.pointerId, pointOf(event, canvas));
   });
@@ -60,12 +63,14 @@ export function setUpCamera(canvas, currentView) {
     const before = grip(pointers);
     pointers.set(event.pointerId, pointOf(event, canvas));
     const after = grip(pointers);
+    if (isBrushing() && pointers.size === 1 && event.buttons === 1) return;
     move(currentView(), before, after, before.spread ? after.spread / before.spread : 1);
   });
   for (const end of ["pointerup", "pointercancel"]) {
     canvas.addEventListener(end, (event) => pointers.delete(event.pointerId));
   }
-  canvas.addEventListener("dblclick", (event) => zoomAt(pointOf(event, canvas), 2));
+  canvas.addEventListener("dblclick", (event) => state.marking || zoomAt(pointOf(event, canvas), 2));
+  canvas.addEventListener("contextmenu", (event) => state.marking && event.preventDefault());
   canvas.addEventListener(
     "wheel",
     (event) => {

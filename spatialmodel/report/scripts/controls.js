@@ -2,6 +2,7 @@
 
 import { byId, element } from "report/dom.js";
 import { geneLayerId, layerOf, layers } from "report/layers.js";
+import { LEARNT } from "report/marking/learnt.js";
 import { page } from "report/page.js";
 import { hasImage, state, update, watch } from "report/state.js";
 
@@ -15,6 +16,9 @@ function setUpLayers() {
     menu.append(element("optgroup", { label: group }, ...own.map(({ id, title }) => new Option(title, id))));
   }
   menu.append(gene);
+  watch(["marking"], () =>
+    menu.querySelector(`[value="${LEARNT}"]`)?.parentNode.toggleAttribute("hidden", !state.marking),
+  );
   menu.addEventListener("change", () => update({ layer: menu.value, focus: null }));
   watch(["layer"], () => {
     const layer = layerOf(state.layer);
@@ -54,7 +58,7 @@ function setUpSections() {
 }
 
 /** Tie a control's property to the part of the state that has the control's id as its name. */
-function tie(id, property) {
+export function tie(id, property) {
   const control = byId(id);
   control.addEventListener("input", () => update({ [id]: control[property] }));
   watch([id], () => {

@@ -1,5 +1,7 @@
 // What each layer is: its title, its key, and where its values lie.
 
+import { LEARNT, learntLayer } from "report/marking/learnt.js";
+import { isLive } from "report/marking/store.js";
 import { page } from "report/page.js";
 import { hasImage, state } from "report/state.js";
 
@@ -23,7 +25,7 @@ function builtIn() {
 }
 
 /** Every layer but the genes. */
-export const layers = [...stored.slice(0, 1), ...builtIn(), ...stored.slice(1)];
+export const layers = [...(isLive ? [learntLayer()] : []), ...stored.slice(0, 1), ...builtIn(), ...stored.slice(1)];
 
 export const geneLayerId = (gene) => GENE + gene;
 
@@ -31,6 +33,7 @@ export const moduleLayerId = (module) => `${page.moduleKey}:${module}`;
 
 export function layerOf(id) {
   if (id.startsWith(GENE)) return geneLayer(id.slice(GENE.length));
+  if (id === LEARNT) return learntLayer();
   const layer = layers.find((other) => other.id === id) ?? { id, title: "", names: [] };
   return id === "tree" ? { ...layer, ...page.tree.cuts[state.cut - 1] } : layer;
 }

@@ -2,7 +2,8 @@
 
 import { byId } from "report/dom.js";
 import { geneLayerId, moduleLayerId } from "report/layers.js";
-import { currentView } from "report/map.js";
+import { lookAt } from "report/map.js";
+import { page } from "report/page.js";
 import { state, update } from "report/state.js";
 import { tables } from "report/tables.js";
 
@@ -22,11 +23,8 @@ const ON_THE_MAP = {
 const LINKS = [...Object.keys(ON_THE_MAP), "members"].map((kind) => `[data-${kind}]`).join();
 
 function showZone({ sheet, x, y, extent }) {
-  update({ sheet, layer: "zones", focus: null, tags: true });
-  const { width, height, plane } = currentView();
-  const [{ unit, pitch }] = plane.sheets;
-  const side = (1.3 * extent + 12 * pitch) * unit;
-  update({ camera: { x: x * unit, y: y * unit, zoom: Math.max(Math.min(width, height) / side / plane.fit, 1) } });
+  update({ layer: "zones", focus: null, tags: true });
+  lookAt({ sheet, x, y }, 1.3 * extent + 12 * page.sheets[sheet].pitch);
 }
 
 /** Filter a table. With `enter`, also go there, so that Tab moves on to its rows. */

@@ -3,6 +3,7 @@
 import { setUpControls } from "report/controls.js";
 import { setUpLinks } from "report/links.js";
 import { setUpMap } from "report/map.js";
+import { setUpMarking } from "report/marking/panel.js";
 import { setUpNames } from "report/names.js";
 import { page } from "report/page.js";
 import { setUpTables } from "report/tables.js";
@@ -13,7 +14,7 @@ setUpControls();
 setUpNames();
 setUpLinks();
 setUpTree();
-if (page.sheets.length) await setUpMap();
+if (page.sheets.length) await Promise.all([setUpMarking(), setUpMap()]);
 await setUpTables();
 performance.mark("usable");
 if (page.sheets.length) await setUpThumbnails();

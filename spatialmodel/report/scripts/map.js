@@ -5,12 +5,13 @@ import { setUpCamera } from "report/camera.js";
 import { byId } from "report/dom.js";
 import { viewOf } from "report/layout.js";
 import { showLegend } from "report/legend.js";
-import { drawMarks, scaleBarOf } from "report/marks.js";
+import { drawLettering, scaleBarOf } from "report/lettering.js";
+import { LEARNT } from "report/marking/learnt.js";
 import { drawOverlay, overlayOf } from "report/overlay.js";
 import { page } from "report/page.js";
 import { savePicture } from "report/picture.js";
 import { drawScan, loadTiles } from "report/scan.js";
-import { state, watch } from "report/state.js";
+import { state, update, watch } from "report/state.js";
 import { setUpTooltip } from "report/tooltip.js";
 
 const REST_MILLISECONDS = 90;
@@ -23,8 +24,22 @@ let overlay = null;
 let latest = null;
 let resting;
 let frame;
+const painters = [];
 
 export const currentView = () => viewOf(canvas.width, canvas.height, ratio);
+
+/** Have `painter` draw on top of every picture of the map. It is given the context and the view. */
+export const paintOver = (painter) => painters.push(painter);
+
+/** Go to a point of a sheet, and show a square of this `side` around it. */
+export function lookAt({ sheet, x, y }, side) {
+  // The view is measured on the new sheet, but drawn only once.
+  state.sheet = sheet;
+  const { width, height, plane } = currentView();
+  const [{ unit }] = plane.sheets;
+  const zoom = Math.max(Math.min(width, height) / (side * unit) / plane.fit, 1);
+  update({ sheet, camera: { x: x * unit, y: y * unit, zoom } });
+}
 
 function paint() {
   const view = currentView();
@@ -44,11 +59,16 @@ function paint() {
   }
   if (overlay?.sheet !== state.sheet) return;
   drawOverlay(context, view, overlay);
-  drawMarks(context, view, overlay.layer);
+  for (const painter of painters) {
+    context.save();
+    painter(context, view);
+    context.restore();
+  }
+  drawLettering(context, view, overlay.layer);
   canvas.setAttribute("aria-description", view.plane.inMicrons ? `Scale bar: ${scaleBarOf(view).text}` : "");
 }
 
-function paintSoon() {
+export function paintSoon() {
   cancelAnimationFrame(frame);
   frame = requestAnimationFrame(paint);
 }
@@ -107,5 +127,6 @@ export function setUpMap() {
   byId("save-view").addEventListener("click", () => sharpen().then(() => savePicture(canvas, overlay)));
   watch(["camera"], sharpenAtRest);
   watch(["opacity", "tags"], paintSoon);
+  watch(["marks"], () => state.layer === LEARNT && sharpen());
   return watch(["layer", "focus", "sheet", "outlines", "names", "cut"], sharpen);
 }

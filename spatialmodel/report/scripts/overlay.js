@@ -3,6 +3,7 @@
 import { labelColours, limitsFor, packed, valueColours } from "report/colours.js";
 import { domains, layerOf } from "report/layers.js";
 import { frameOf, shownSheets } from "report/layout.js";
+import { LEARNT } from "report/marking/learnt.js";
 import { page } from "report/page.js";
 import { filled, locate, outlined } from "report/raster.js";
 import { mapOf } from "report/sheets.js";
@@ -18,26 +19,38 @@ async function limitsOf(layer) {
   return limitsFor((await Promise.all(sheets.map((sheet) => mapOf(sheet, layer)))).filter(Boolean));
 }
 
+/** The part of a sheet that a frame shows, with the places that reach into it. */
+function boxOf({ pitch }, { width, height, left, top, scale }) {
+  const margin = 2 * pitch;
+  return [
+    -left / scale - margin,
+    -top / scale - margin,
+    (width - left) / scale + margin,
+    (height - top) / scale + margin,
+  ];
+}
+
 /** For each sheet in view: its `frame`, and canvases of the layer (`fill`) and of the domains' outlines (`lines`). */
 export async function overlayOf(view) {
   const layer = layerOf(state.layer);
   const { focus } = state;
   const onlyLines = layer.id === "outlines";
-  const withLines = domains && (state.outlines || onlyLines);
+  const bordered = layer.id === LEARNT ? layer : domains;
+  const withLines = bordered && (state.outlines || onlyLines);
   const limits = await limitsOf(layer);
 
   async function draw(sheet, frame) {
-    const map = onlyLines ? null : await mapOf(sheet.number, layer);
-    const borders = withLines ? await mapOf(sheet.number, domains) : null;
+    const inView = { box: boxOf(sheet, frame), share: 1 / framed.length };
+    const map = onlyLines ? null : await mapOf(sheet.number, layer, inView);
+    const borders = withLines ? await mapOf(sheet.number, bordered, inView) : null;
     const piece = { frame, isOnImage: Boolean(sheet.scan) };
-    const nearest = map && locate(map.places, frame);
     if (map) {
       const colours = limits ? valueColours(layer, map.values, limits) : labelColours(layer, focus);
-      piece.fill = filled(nearest, map.codes, colours, frame);
+      piece.fill = filled(locate(map.places, frame), map.codes, colours, frame);
     }
     if (borders) {
-      const own = borders.places === map?.places ? nearest : locate(borders.places, frame);
-      const colours = labelColours(domains, onlyLines ? focus : null);
+      const own = locate(borders.places, frame);
+      const colours = labelColours(bordered, onlyLines ? focus : null);
       if (!onlyLines) colours.fill(packed("#1a1a1a", 0.8));
       const thickness = Math.max(Math.round(view.ratio * (onlyLines ? 2 : 0.5)), 1);
       piece.lines = outlined(own, borders.codes, colours, frame, thickness, sheet.isLattice && onlyLines);

@@ -2,7 +2,7 @@
 
 import { download, newCanvas } from "report/dom.js";
 import { keyOf } from "report/legend.js";
-import { font, INK } from "report/marks.js";
+import { font, INK } from "report/lettering.js";
 
 // In pixels of CSS.
 const LINE = 24;

@@ -4,12 +4,23 @@
 import { newCanvas } from "report/dom.js";
 
 const NOWHERE = -1;
+const MOST_KEPT = 2;
+// The last frames of each set of places. A new layer or a new mark seldom comes with a new frame.
+const located = new WeakMap();
 
 /**
  * For each pixel of a `frame`, the number of its place. In the frame, the sheet's corner lies at (`left`, `top`)
  * and one of its units is `scale` pixels.
  */
-export function locate(places, { width, height, left, top, scale }) {
+export function locate(places, frame) {
+  const key = JSON.stringify(frame);
+  const kept = located.get(places) ?? [];
+  const found = kept.find((own) => own.key === key) ?? { key, nearest: nearestIn(places, frame) };
+  located.set(places, [found, ...kept.filter((own) => own !== found)].slice(0, MOST_KEPT));
+  return found.nearest;
+}
+
+function nearestIn(places, { width, height, left, top, scale }) {
   const { x, y, areDots } = places;
   const nearest = new Int32Array(width * height).fill(NOWHERE);
   const distances = new Float32Array(width * height).fill(Infinity);

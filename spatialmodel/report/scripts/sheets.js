@@ -6,10 +6,19 @@ import { page } from "report/page.js";
 const keptPlaces = remembered(6 * page.sheets.length);
 const keptMaps = remembered(20 + 6 * page.sheets.length);
 
-/** The `places`, a code for each (0 is none) and, for numbers, the `values` of the codes. Null if the sheet lacks it. */
-export async function mapOf(sheet, layer) {
+export const placesOn = (sheet, kind) => keptPlaces(`${sheet}/${kind}`, () => placesOf(sheet, kind));
+
+/**
+ * The `places`, a code for each (0 is none) and, for numbers, the `values` of the codes. Null if the sheet lacks it.
+ * A layer that is computed on request is told the part `inView`.
+ */
+export async function mapOf(sheet, layer, inView) {
   if (!(layer.places in page.sheets[sheet].places)) return null;
-  const places = await keptPlaces(`${sheet}/${layer.places}`, () => placesOf(sheet, layer.places));
+  const places = await placesOn(sheet, layer.places);
+  if (layer.codesOn) {
+    const codes = await layer.codesOn(sheet, inView);
+    return codes ? { places, codes } : null;
+  }
   const name = `${sheet}/${layer.asset}`;
   if (layer.names.length) {
     const codes = await keptMaps(name, () => labelsOf(sheet, layer));
@@ -40,16 +49,15 @@ async function labelsOf(sheet, layer) {
   return codes.map((code) => shared[code]);
 }
 
-/** The code of the place nearest to a point of the sheet, or null if none reaches it. */
-export function codeAt({ places, codes }, pointX, pointY) {
-  const { x, y, step, reach } = places;
+/** The place nearest to a point of the sheet, or null if none reaches it. */
+export function placeAt({ x, y, step, reach }, pointX, pointY) {
   let least = (reach / step) ** 2;
   let found = null;
   for (let i = 0; i < x.length; i++) {
     const distance = (x[i] - pointX / step) ** 2 + (y[i] - pointY / step) ** 2;
     if (distance < least) {
       least = distance;
-      found = codes[i];
+      found = i;
     }
   }
   return found;

@@ -7,8 +7,9 @@ export const SIDE_BY_SIDE = -1;
 export const hasImage = page.sheets.some((sheet) => sheet.scan);
 
 const isLight = page.locations <= 300_000 && page.sheets.length <= 24;
+export const firstLayer = page.layers[0]?.id ?? (page.genes.mapped ? `gene/${page.genes.names[0]}` : "image");
 const initial = {
-  layer: page.layers[0]?.id ?? (page.genes.mapped ? `gene/${page.genes.names[0]}` : "image"),
+  layer: firstLayer,
   // The one label that is coloured, or null for all.
   focus: null,
   sheet: page.sheets.length > 1 && isLight ? SIDE_BY_SIDE : 0,
@@ -22,12 +23,19 @@ const initial = {
   // Pairs of a domain's label and its new name.
   names: [],
   tables: {},
+  marking: false,
+  // The class and the tool that mark, and the brush's radius in pixels of CSS.
+  chosen: 0,
+  tool: "click",
+  brush: 14,
 };
+// What a reload forgets. `marks` and `status` only announce news in `marking/store.js`.
+const passing = { asking: false, question: null, message: "", marks: null, status: null };
 
 // A page that was written again may have other layers and sections.
 const edition = JSON.stringify([page.locations, page.sheets.length, page.layers.map(({ id, names }) => [id, names])]);
 const saved = history.state?.edition === edition ? history.state.state : {};
-export const state = { ...initial, ...saved };
+export const state = { ...initial, ...saved, ...passing };
 
 const watchers = [];
 let saving;

@@ -1,16 +1,17 @@
 // Tells the values of the location under the pointer, or under a finger's tap.
 
-import { pointOf } from "report/camera.js";
+import { isBrushing, pointOf } from "report/camera.js";
 import { byId } from "report/dom.js";
 import { number, percent } from "report/format.js";
 import { domains, layerOf, showsDomains } from "report/layers.js";
-import { codeAt, mapOf } from "report/sheets.js";
+import { mapOf, placeAt } from "report/sheets.js";
 import { nameOf, state, watch } from "report/state.js";
 
 async function lineOf(sheet, layer, x, y) {
   const map = await mapOf(sheet.number, layer);
-  const code = map && codeAt(map, x, y);
-  if (code === null) return null;
+  const place = map && placeAt(map.places, x, y);
+  if (place === null) return null;
+  const code = map.codes[place];
   if (showsDomains(layer)) return `Domain: ${code ? nameOf(layer.names[code - 1]) : "none"}`;
   if (!code) return `${layer.title}: no value`;
   if (layer.id === "zones") return code > 1 ? "In an interactive zone" : null;
@@ -23,7 +24,7 @@ async function linesAt(view, point) {
     const x = (point.x - sheet.left) / sheet.scale;
     const y = (point.y - sheet.top) / sheet.scale;
     if (x < 0 || y < 0 || x > sheet.width || y > sheet.height) continue;
-    const layers = [state.layer, ...(domains ? ["domains", "confidence", "zones"] : [])].map(layerOf);
+    const layers = [state.layer, ...(domains && !state.marking ? ["domains", "confidence", "zones"] : [])].map(layerOf);
     const lines = (await Promise.all(layers.map((layer) => lineOf(sheet, layer, x, y)))).filter(Boolean);
     return lines.length && sheet.title ? [sheet.title, ...lines] : lines;
   }
@@ -42,7 +43,7 @@ export function setUpTooltip(canvas, currentView) {
     latest = event;
     await new Promise(requestAnimationFrame);
     if (latest !== event) return;
-    const lines = await linesAt(currentView(), pointOf(event, canvas));
+    const lines = isBrushing() ? [] : await linesAt(currentView(), pointOf(event, canvas));
     if (latest !== event) return;
     tooltip.textContent = [...new Set(lines)].join("\n");
     tooltip.hidden = !lines.length;
@@ -56,5 +57,5 @@ export function setUpTooltip(canvas, currentView) {
   canvas.addEventListener("pointermove", (event) => event.buttons || show(event));
   canvas.addEventListener("click", show);
   canvas.addEventListener("mouseleave", hide);
-  watch(["camera", "layer", "sheet"], hide);
+  watch(["camera", "layer", "sheet", "marks"], hide);
 }

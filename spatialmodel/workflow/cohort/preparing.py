@@ -18,6 +18,7 @@ from ...results.kinds import kind_at
 from ...results.notes import tell
 from ...results.staleness import stale_note, why_stale
 from ..analysis import Analysis, Workers, steps_of
+from ..marks import keep_own_marks
 from ..settings import Settings
 from . import scratch, tables
 from .parts import cut, rows_of, section_sizes
@@ -36,6 +37,7 @@ def prepare(work: Work, names: list[str], n_parts: int, folder: Path, workers: W
     tissue = analysis.tissue
     table = tissue.table
     settings.leave_out(set(work.sections) - set(tissue.named_sections.categories))
+    keep_own_marks(settings, tissue.named_sections.categories, work.sections)
     steps = steps_of(settings)
     earlier = set(table.obsm)
     analysis.run(step for step in steps if step.prepares)

@@ -10,7 +10,7 @@ const LEAST_TAGGED_WIDTH = 220;
 
 export const font = (ratio, weight = 600) => `${weight} ${13 * ratio}px system-ui, sans-serif`;
 
-export function drawMarks(context, view, layer) {
+export function drawLettering(context, view, layer) {
   context.font = font(view.ratio);
   context.textAlign = "center";
   context.textBaseline = "middle";
@@ -28,6 +28,7 @@ export function drawMarks(context, view, layer) {
 
 function tagsOf(sheet, layer) {
   if (layer.id === "zones") return sheet.zones.map(({ zone, x, y }) => ({ text: zone, x, y }));
+  if (layer.codesOn) return [];
   if (!showsDomains(layer) && !(domains && state.outlines)) return [];
   const tags = sheet.tags.map(({ code, x, y }) => ({ label: domains.names[code], x, y }));
   const isShown = ({ label }) => !showsDomains(layer) || state.focus === null || label === state.focus;
