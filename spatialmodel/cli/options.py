@@ -136,7 +136,7 @@ MARKS = _setting(
     "--marks",
     "marks.path",
     "FILE",
-    "Learn the domains from marks: the browser's marks.csv, QuPath's GeoJSON or Loupe's CSV. It can be repeated.",
+    "Learn the domains from marks: marks.csv, QuPath's GeoJSON or Loupe's CSV. Repeat it for several.",
     type=PATH,
     multiple=True,
 )

@@ -5,7 +5,7 @@ yet has a row without a location.
 """
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,7 +23,7 @@ from .nuclei import UNCLASSIFIED
 from .regions import ID_COLUMNS, Drawing, read_annotations, regions_in
 from .stores.writing import write_csv
 from .text.delimited import TextTable
-from .text.labels import plain_label, read_labels
+from .text.labels import one_spelling, plain_label, read_labels
 
 #: The file's name in an output folder, and the column of `obs` that marks are read into.
 MARKS_FILE = "marks.csv"
@@ -79,10 +79,16 @@ def by_section(sources: Sequence[Source], sections: Collection[str]) -> list[Sou
     for source in found:
         if source.section is not None and source.section not in sections:
             raise InputError(
-                f"{source.path} has marks for the section {source.section!r}, and there is none of that name. "
-                f"There are {listing(sections)}."
+                f"{source.path} has marks for the section {source.section!r}, which is not among "
+                f"{listing(sections)}."
             )
     return found
+
+
+def spelling_of(classes: Iterable[str]) -> dict[str, str]:
+    """For each class, the first that is spelt nearly alike."""
+    distinct = list(dict.fromkeys(classes))
+    return dict(zip(distinct, one_spelling(pd.Categorical(distinct, distinct)), strict=True))
 
 
 def require_two_classes(classes: list[str]) -> None:
@@ -120,14 +126,15 @@ def rows_listed(source: Source, tissue: Tissue) -> pd.Series:
     found = own.get_indexer(ids) if own.is_unique else np.full(len(ids), -1)
     if (found < 0).any() or source.marks.title != "location":
         viewers = original_ids(tissue, "cell_id")[rows]
-        if not is_one_section and not viewers.is_unique and (found < 0).any():
-            raise unnamed_section(source.path, tissue.named_sections.categories)
         # A library's own Loupe file ends every barcode with -1, whatever its place in an aggr run.
         alone = [Key("", viewers.str.replace(r"(?<=[ACGT])-\d+$", "-1", regex=True))] * int(is_one_section)
         known = [Key("cell_id", viewers), Key("location", own), *alone]
         found = join.rows if (join := best_join(given, known)) else found
+    if (found < 0).all() and len(ids) and not is_one_section:
+        raise unnamed_section(source.path, tissue.named_sections.categories)
     if (found < 0).any():
-        where = f"the section {source.section!r}" if tissue.has_several_sections else "the table"
+        is_named = source.section is not None and tissue.has_several_sections
+        where = f"the section {source.section!r}" if is_named else "the table"
         raise InputError(
             f"{source.path} marks {(found < 0).sum():,} of {len(ids):,} locations that {where} lacks: "
             f"{listing(ids[found < 0], 3)}. Its ids are like {listing(own, 2)}."

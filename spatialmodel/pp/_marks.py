@@ -11,9 +11,17 @@ from scipy.spatial import KDTree
 from ..core.errors import InputError, listing
 from ..data.elements import apply_affine
 from ..data.tissue import Tissue
-from ..io.marks import MARKS_KEY, Files, Source, by_section, read_sources, rows_listed, unnamed_section
+from ..io.marks import (
+    MARKS_KEY,
+    Files,
+    Source,
+    by_section,
+    read_sources,
+    rows_listed,
+    spelling_of,
+    unnamed_section,
+)
 from ..io.regions import Drawing, Region
-from ..io.text.labels import one_spelling
 from ..results import slots
 from ..results.inheritance import tissue_of
 from ..results.notes import tell
@@ -92,8 +100,7 @@ def read_marks(
 ) -> pd.Categorical:
     """Each row's class. The categories have the files' order, and include classes without a mark."""
     sources = read_sources(files)
-    classes = list(dict.fromkeys([*first, *(name for source in sources for name in source.classes)]))
-    spelling = dict(zip(classes, one_spelling(classes), strict=True))
+    spelling = spelling_of([*first, *(name for source in sources for name in source.classes)])
     categories = pd.Index(list(dict.fromkeys(spelling.values())), dtype=object)
     codes = np.full(len(tissue), -1)
     origins = np.full(len(tissue), None, object)

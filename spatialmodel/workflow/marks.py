@@ -5,8 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from ..data.tissue import Tissue
-from ..io.marks import MARKS_FILE, MARKS_KEY, by_section, read_sources, require_two_classes, unnamed_section
-from ..io.text.labels import one_spelling
+from ..io.marks import (
+    MARKS_FILE,
+    MARKS_KEY,
+    by_section,
+    read_sources,
+    require_two_classes,
+    spelling_of,
+    unnamed_section,
+)
 from ..report.marking.learning import READING, marks_column
 from ..results import slots
 from ..results.notes import collected, tell
@@ -75,4 +82,4 @@ def keep_own_marks(settings: Settings, own: Collection[str], cohort: Collection[
             raise unnamed_section(source.path, cohort)
         if source.section in own:
             files.setdefault(source.section, []).append(source.path)
-    table |= {"path": files, "classes": list(dict.fromkeys(one_spelling(list(dict.fromkeys(classes)))))}
+    table |= {"path": files, "classes": list(dict.fromkeys(spelling_of(classes).values()))}
