@@ -114,6 +114,15 @@ class Reader:
             self.driver.execute_cdp_cmd("Input.dispatchMouseEvent", {"type": "mouseMoved", "x": x, "y": y})
         return self.wait(lambda: self.find("#tooltip").text).split("\n")
 
+    def drag(self, *pixels, button="left"):
+        """Press at the first of some pixels of the canvas, and let go at the last."""
+        box = self.run("return canvas.getBoundingClientRect()")
+        path = [("mousePressed", pixels[0]), *(("mouseMoved", own) for own in pixels[1:])]
+        for kind, (x, y) in [*path, ("mouseReleased", pixels[-1])]:
+            event = {"type": kind, "x": x + box["x"], "y": y + box["y"], "button": button, "clickCount": 1}
+            self.driver.execute_cdp_cmd("Input.dispatchMouseEvent", event)
+        return self
+
     def save(self, selector, name):
         self.click(selector)
         path = self.downloads / name

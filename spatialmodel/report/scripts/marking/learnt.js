@@ -25,7 +25,7 @@ export function learntLayer() {
   const names = hasModel() ? marks.classes.map(({ name }) => name) : [];
   return {
     id: LEARNT,
-    title: "Learnt from the marks",
+    title: "Learnt from marks",
     group: "Marks",
     places: "marks",
     names,
