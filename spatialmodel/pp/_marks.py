@@ -149,7 +149,7 @@ def _drawn(source: Source, tissue: Tissue, image: bool | str) -> pd.Series:
     classes = np.full(len(rows), None, object)
     missed = []
     for name, outline in sorted(drawing.regions, key=lambda region: -region.outline.area):
-        held = inside(outline, points) if outline.area else []
+        held = inside(outline, points) if outline.area else np.zeros(0, int)
         found = held if len(held) else _nearest(outline, tree, pitch)
         classes[found] = name
         if not len(found):

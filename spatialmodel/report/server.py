@@ -106,7 +106,8 @@ class Viewer(ThreadingHTTPServer):
             page = Page.of(Results.of(data, self.table_key), run, table_key=self.table_key, served=True)
             self.html = "".join(page.html(marks_file=path, can_finish=finish is not None)).encode()
         self.sheets = page.sources
-        self.session = path and Session(page, path, finish and (lambda: self._show(*finish())))
+        show_finished = None if finish is None else lambda: self._show(*finish())
+        self.session: Session | None = None if path is None else Session(page, path, show_finished)
 
 
 class _Refusal(Exception):

@@ -3,7 +3,7 @@
 from copy import deepcopy
 from pathlib import Path
 
-from ..io.marks import MARKS_FILE
+from ..io.marks import MARKS_FILE, MARKS_KEY
 from ..io.reading import read
 from ..io.stores.folder import output_folder
 from ..report.marking.learning import reading_of
@@ -35,7 +35,7 @@ def finish_marking(out: Path, table_key: str | None = None) -> None:
         for own in (saved, settings):
             own.tables |= {"marks": {"path": str(out / MARKS_FILE)}, "names": {}, "named_fit": {}}
             kept = {name: value for name, value in own.tables[LEARNING].items() if name not in READING}
-            own.tables[LEARNING] = kept | reading | {"labels": "marks", "key_added": key}
+            own.tables[LEARNING] = kept | reading | {"marks": MARKS_KEY, "key_added": key}
             if is_transferred and "domains" not in own.steps and LEARNING not in own.steps:
                 own.steps = [LEARNING if step == "transfer" else step for step in own.steps]
             use_marks(own)

@@ -48,7 +48,7 @@ def use_marks(settings: Settings) -> None:
     """Learn where domains were to be fitted, from the tissue as that fit would read it."""
     tables = settings.tables
     shared = {name: value for name, value in tables["domains"].items() if name in (*READING, "key_added")}
-    tables[LEARNING] = {"labels": tables["marks"].get("key_added", MARKS_KEY), **shared, **tables[LEARNING]}
+    tables[LEARNING] = {"marks": tables["marks"].get("key_added", MARKS_KEY), **shared, **tables[LEARNING]}
     steps = [LEARNING if step == "domains" else step for step in settings.steps]
     settings.steps = list(dict.fromkeys(["marks", *([] if LEARNING in steps else [LEARNING]), *steps]))
 

@@ -69,7 +69,8 @@ class Sheet:
         for column in roles.values():
             _require_filled(table, column)
             _require_one_spelling(table, column)
-        others = [column for column in table.frame if column not in (*columns.values(), table.find("marks"))]
+        of_marks = table.find("marks")
+        others = [column for column in table.frame if column not in (*columns.values(), of_marks)]
         labels = {*roles.values(), *(table.find(name) for name in (*_NAMES, "donor"))}
         kinds = dict.fromkeys(labels, _labels) | {
             roles.get("condition", table.find("condition")): _conditions
@@ -79,7 +80,7 @@ class Sheet:
         facts = {saved[column]: kinds.get(column, _values)(table, column) for column in others}
         facts.pop("library_id", None)
         roles = {role: saved.get(column, column) for role, column in roles.items()}
-        files = zip(names, _paths(table, column), strict=True) if (column := table.find("marks")) else ()
+        files = zip(names, _paths(table, of_marks), strict=True) if of_marks else ()
         marks = {name: path for name, path in files if path is not None}
         return cls(inputs.set_axis(names), pd.DataFrame(facts, names), roles, marks=marks)
 

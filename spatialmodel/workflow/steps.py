@@ -14,6 +14,9 @@ from ..core.registry import components, resolve
 from ..results.kinds import kind_named
 from .settings import Settings
 
+#: The built-in models whose function is not that of their kind of result.
+_OWN_FUNCTIONS = {"mark_classifier": "learn_domains"}
+
 
 @dataclass(frozen=True)
 class Step:
@@ -56,6 +59,8 @@ class Step:
     def marks(self, settings: Settings) -> list[str]:
         """The columns in which the user has labelled some locations for this step."""
         given = settings.tables[self.name]
+        if "marks" in self.parameters:
+            return [given.get("marks", self.parameters["marks"].default)]
         return [given[name] for name in (self.model.marks if self.model else ()) if name in given]
 
     def labels_to_sample(self, settings: Settings) -> list[str]:
@@ -115,7 +120,7 @@ def _default_key(model: type[sm.Model]) -> str:
 
 
 def _function_of(model: type[sm.Model]) -> str | None:
-    return kind_named(model.result_kind or "").function or model.result_kind
+    return _OWN_FUNCTIONS.get(model.name) or kind_named(model.result_kind or "").function or model.result_kind
 
 
 def _is_built_in(model: type) -> bool:

@@ -160,7 +160,7 @@ def test_the_whole_loop(reader, donors, tmp_path, monkeypatch):
         answers = saved()
         assert len(answers) == 15 and len({donors.obs["library_id"][id_] for id_ in answers}) > 1
         assert all(names[truth[donors.obs_names.get_loc(id_)]] == name for id_, name in answers.items())
-        assert int(reader.wait(lambda: reader.find("#accuracy").text)[:-1]) > 60
+        reader.wait(lambda: int(reader.find("#accuracy").text[:-1] or 0) > 70)
 
         # A second tab has the marks, and the first follows what is done there.
         first = reader.driver.current_window_handle
@@ -190,7 +190,8 @@ def test_the_whole_loop(reader, donors, tmp_path, monkeypatch):
     assert table.obs["domain_before_marking"].equals(donors.obs["domain"])
     assert table.obs["marks"].dropna().to_dict() == saved()
     for name in ("markers.csv", "abundance.csv", "domains.csv"):
-        assert set(pd.read_csv(out / name)["domain"]) == {"Cancer", "Stroma", f"'{ODD}"}
+        (labels,) = pd.read_csv(out / name).filter(["domain", "group", "label"]).to_numpy().T
+        assert set(labels) == {"Cancer", "Stroma", f"'{ODD}"}
     assert "Cancer" in (out / "report.html").read_text(encoding="utf-8")
 
     # The folder's settings repeat it, and the marks outlast that run.
