@@ -13,7 +13,7 @@ from ..results.staleness import why_stale
 from ._results import result_of, says_if_stale
 
 _COLUMNS = (
-    *("gene", "group", "log2_fold_change", "se", "pvalue", "padj", "dispersion", "status"),
+    *("gene", "group", "within", "log2_fold_change", "se", "pvalue", "padj", "dispersion", "status"),
     *("lower", "upper", "statistic", "share_inside", "share_outside", "morans_i", "reference", "gene_ids"),
 )
 #: A raised gene is a marker below this adjusted p-value.
@@ -22,7 +22,12 @@ _ALPHA = 0.05
 
 @says_if_stale
 def markers(
-    data: Any, group: str | Sequence[str] | None = None, *, key: str = "markers", table_key: str | None = None
+    data: Any,
+    group: str | Sequence[str] | None = None,
+    *,
+    within: str | None = None,
+    key: str = "markers",
+    table_key: str | None = None,
 ) -> pd.DataFrame:
     """List the tests of `tl.markers` or `tl.pseudobulk`, by group, with the most raised genes first.
 
@@ -30,6 +35,8 @@ def markers(
     ----------
     group
         List only these groups.
+    within
+        After tests within cell types, list only this type. The column `within` names each test's.
     key
         The `key_added` of the tests.
 
@@ -51,6 +58,9 @@ def markers(
     """
     tissue = Tissue.of(data, table_key=table_key)
     estimates = with_gene_ids(marker_tests(tissue, key, None).estimates, tissue)
+    if within is not None:
+        types = chosen_types(estimates, within)
+        estimates = estimates.isel(contrast=estimates["within"].isin(types))
     if group is not None:
         wanted = np.atleast_1d(group).astype(str)
         names = estimates["group"].to_numpy()
@@ -101,9 +111,9 @@ def leading_genes(
     require_integer("n_genes", n_genes, 1)
     tests = markers(data, key=key, table_key=table_key)
     raised = tests[tests["statistic"] > 0]
-    contrast = raised.groupby(["group", "reference"], sort=False).ngroup()
+    contrast = raised.groupby(contrast_columns(raised), sort=False).ngroup()
     leading = raised.iloc[np.lexsort((raised["pvalue"], contrast))]
-    leading = leading.groupby(["group", "reference"]).head(n_genes).reset_index(drop=True)
+    leading = leading.groupby(contrast_columns(raised)).head(n_genes).reset_index(drop=True)
     return leading.assign(evidence=np.where(leading["padj"] < _ALPHA, "marker", "candidate"))
 
 
@@ -112,7 +122,7 @@ def gene_lists(tissue: Tissue, groupby: str, n_genes: int = 5) -> pd.DataFrame:
     lists = pd.DataFrame({"markers": [], "candidates": []}, dtype=object)
     for key in reversed(keys_of_kind(tissue.table, "markers")):
         estimates, settings = stored(tissue.table, key)
-        is_relevant = settings["model"].get("groupby") == groupby and (estimates["reference"] == "rest").all()
+        is_relevant = settings["model"].get("groupby") == groupby and are_plain(estimates)
         if is_relevant and why_stale(tissue, key) is None:
             leading = leading_genes(tissue, n_genes, key=key)
             text = leading.groupby(["group", "evidence"])["gene"].agg(", ".join).unstack(fill_value="")
@@ -121,6 +131,26 @@ def gene_lists(tissue: Tissue, groupby: str, n_genes: int = 5) -> pd.DataFrame:
             )
             lists = lists.combine_first(text)
     return lists
+
+
+def are_plain(estimates: xr.Dataset) -> bool:
+    """Whether the tests describe each group as a whole."""
+    return "within" not in estimates.coords and bool((estimates["reference"] == "rest").all())
+
+
+def contrast_columns(tests: pd.DataFrame) -> list[str]:
+    """The columns that tell a table's comparisons apart."""
+    return [name for name in ("within", "group", "reference") if name in tests]
+
+
+def chosen_types(estimates: xr.Dataset, within: str | None) -> list[str]:
+    """The cell types within which genes were tested, or the one that is asked for."""
+    names = list(pd.unique(estimates["within"].to_numpy())) if "within" in estimates.coords else []
+    if within is not None and str(within) not in names:
+        raise InputError(
+            f"No test was made within {within!r}. The types that were tested: {listing(names, 30)}."
+        )
+    return names if within is None else [str(within)]
 
 
 def with_gene_ids(estimates: xr.Dataset, tissue: Tissue) -> xr.Dataset:

@@ -11,19 +11,36 @@ from ..data.labels import MAX_LEVELS, as_list, labelled, read_labels
 from ..data.tissue import Tissue
 from ..models.markers.table import CRITICAL
 from ..models.markers.trends.bins import Bins, read_numbers, unit_of
+from ..models.markers.trends.table import of_type
 from ..results.slots import as_categorical
-from ._markers import with_gene_ids
+from ._markers import chosen_types, with_gene_ids
 from ._results import result_of, says_if_stale
 
-_COLUMNS = "gene", "pvalue", "padj", "log2_range", "shape", "peak", "statistic", "status", "gene_ids"
+_COLUMNS = (
+    "gene",
+    "within",
+    "pvalue",
+    "padj",
+    "log2_range",
+    "shape",
+    "peak",
+    "statistic",
+    "status",
+    "gene_ids",
+)
 
 
 @says_if_stale
-def trends(data: Any, *, key: str = "trends", table_key: str | None = None) -> pd.DataFrame:
+def trends(
+    data: Any, *, within: str | None = None, key: str = "trends", table_key: str | None = None
+) -> pd.DataFrame:
     """List the tests of `tl.trends`, with the clearest trends first.
 
     Parameters
     ----------
+    within
+        After tests within cell types, list only this type. By default all follow each other, and the column
+        `within` names them.
     key
         The `key_added` of the tests.
 
@@ -42,22 +59,29 @@ def trends(data: Any, *, key: str = "trends", table_key: str | None = None) -> p
     >>> fit = sm.tl.trends(data, "height")
     >>> peaked = sm.get.trends(data).query("padj < 0.05 and shape == 'peaked'")
     """
-    estimates = stored_trends(Tissue.of(data, table_key=table_key), key)
-    columns = {
-        name: np.asarray(as_categorical(estimates[name]))
-        if name in ("shape", "status")
-        else estimates[name].to_numpy()
-        for name in _COLUMNS
-        if name in estimates.variables
-    }
-    table = pd.DataFrame(columns).iloc[ranking(estimates)].reset_index(drop=True)
+    tables = []
+    for estimates in trends_by_type(Tissue.of(data, table_key=table_key), key, within):
+        columns = {
+            name: np.asarray(as_categorical(estimates[name]))
+            if name in ("shape", "status")
+            else np.broadcast_to(estimates[name], estimates.sizes["gene"])
+            for name in _COLUMNS
+            if name in estimates.variables
+        }
+        tables.append(pd.DataFrame(columns).iloc[ranking(estimates)])
+    table = pd.concat(tables, ignore_index=True)
     table.attrs.update(estimates.attrs)
     return table
 
 
 @says_if_stale
 def trend_curves(
-    data: Any, genes: str | Sequence[str] | None = None, *, key: str = "trends", table_key: str | None = None
+    data: Any,
+    genes: str | Sequence[str] | None = None,
+    *,
+    within: str | None = None,
+    key: str = "trends",
+    table_key: str | None = None,
 ) -> pd.DataFrame:
     """The smoothed curves of `tl.trends`, with approximate pointwise 95% bands from its spatial errors.
 
@@ -65,6 +89,8 @@ def trend_curves(
     ----------
     genes
         The genes to list; those with `padj` below 0.05 by default.
+    within
+        The cell type, after tests within several.
     key
         The `key_added` of the tests.
 
@@ -81,7 +107,7 @@ def trend_curves(
     2
     """
     tissue = Tissue.of(data, table_key=table_key)
-    estimates = stored_trends(tissue, key)
+    estimates = stored_trends(tissue, key, within)
     chosen = estimates.isel(gene=chosen_genes(tissue, estimates, genes))
     curve = chosen["curve"].to_numpy().ravel()
     half_width = CRITICAL * chosen["curve_se"].to_numpy().ravel()
@@ -166,10 +192,22 @@ def _values(tissue: Tissue, key: str) -> tuple[list[str], np.ndarray | sp.csr_ar
     return list(labels.categories), sp.csr_array(entries, shape=(len(tissue), len(labels.categories))), known
 
 
-def stored_trends(tissue: Tissue, key: str) -> xr.Dataset:
-    """Read stored trends, and warn if their column has changed since."""
+def trends_by_type(tissue: Tissue, key: str, within: str | None = None) -> list[xr.Dataset]:
+    """Read stored trends: those of all locations, of each cell type, or of the type `within`."""
     estimates, settings = result_of(tissue, key, "trends")
-    return with_gene_ids(estimates, tissue).assign_attrs(along=settings["model"]["along"])
+    estimates = with_gene_ids(estimates, tissue).assign_attrs(along=settings["model"]["along"])
+    names = chosen_types(estimates, within)
+    return [of_type(estimates, name) for name in names] or [estimates]
+
+
+def stored_trends(tissue: Tissue, key: str, within: str | None = None) -> xr.Dataset:
+    """The trends of all locations, or of one cell type."""
+    found = trends_by_type(tissue, key, within)
+    if len(found) > 1:
+        raise InputError(
+            f"Choose a cell type with within: {listing((own['within'].item() for own in found), 30)}."
+        )
+    return found[0]
 
 
 def ranking(estimates: xr.Dataset) -> np.ndarray:

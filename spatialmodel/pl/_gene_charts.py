@@ -9,6 +9,7 @@ from .. import get
 from ..core.errors import require_integer
 from ..data.tissue import Tissue
 from ..display.colours import LOWERED, RAISED
+from ..get._markers import contrast_columns
 from ._axes import Drawn, axes_for, name_rows, returned, tidy
 from ._results import chosen_modules, shows_if_stale
 
@@ -60,6 +61,7 @@ def markers(
     group: str | Sequence[str] | None = None,
     *,
     n_genes: int = 10,
+    within: str | None = None,
     key: str = "markers",
     table_key: str | None = None,
     ax: Any = None,
@@ -72,6 +74,8 @@ def markers(
         The groups to draw, a panel each; all by default.
     n_genes
         The most genes in a panel.
+    within
+        After tests within cell types, draw only this type.
 
     Examples
     --------
@@ -81,11 +85,10 @@ def markers(
     3
     """
     require_integer("n_genes", n_genes, 1)
-    contrasts = get.markers(data, group, key=key, table_key=table_key).groupby(
-        ["group", "reference"], sort=False
-    )
+    table = get.markers(data, group, within=within, key=key, table_key=table_key)
+    contrasts = table.groupby(contrast_columns(table), sort=False)
     axes = axes_for(ax, contrasts.ngroups, (3, 0.9 + 0.2 * n_genes))
-    for own, ((name, reference), tests) in zip(axes, contrasts, strict=True):
+    for own, ((*cell_type, name, reference), tests) in zip(axes, contrasts, strict=True):
         top = tests.dropna(subset="pvalue").head(n_genes)
         rows = np.arange(len(top))
         own.hlines(rows, top["lower"], top["upper"], color=RAISED, linewidth=1)
@@ -93,5 +96,5 @@ def markers(
         own.scatter(top["log2_fold_change"], rows, facecolors=faces.tolist(), edgecolors=RAISED, zorder=3)
         own.axvline(0, color="black", linewidth=0.8)
         name_rows(own, top["gene"], style="italic")
-        tidy(own, title=f"{name} vs {reference}", xlabel="log₂ fold change")
+        tidy(own, title=": ".join([*cell_type, f"{name} vs {reference}"]), xlabel="log₂ fold change")
     return returned(axes)

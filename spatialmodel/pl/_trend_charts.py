@@ -26,6 +26,7 @@ def trends(
     genes: str | Sequence[str] | None = None,
     *,
     n_genes: int = 8,
+    within: str | None = None,
     key: str = "trends",
     table_key: str | None = None,
     ax: Any = None,
@@ -36,6 +37,8 @@ def trends(
     ----------
     genes
         The genes to draw; by default the `n_genes` with the smallest p-values.
+    within
+        The cell type, after tests within several.
 
     Examples
     --------
@@ -47,7 +50,7 @@ def trends(
     """
     require_integer("n_genes", n_genes, 1)
     tissue = Tissue.of(data, table_key=table_key)
-    estimates = stored_trends(tissue, key)
+    estimates = stored_trends(tissue, key, within)
     columns = ranking(estimates)[:n_genes] if genes is None else chosen_genes(tissue, estimates, genes)
     positions = estimates["positions"].to_numpy()
     axes = axes_for(ax, len(columns), (2.8, 2.2))
@@ -71,6 +74,7 @@ def trend_heatmap(
     genes: str | Sequence[str] | None = None,
     *,
     n_genes: int = 40,
+    within: str | None = None,
     key: str = "trends",
     table_key: str | None = None,
     ax: Any = None,
@@ -82,6 +86,8 @@ def trend_heatmap(
     genes
         The genes to draw. By default, up to `n_genes` with `padj` below 0.05: in turn the clearest that rise,
         that fall, and that peak in each sixth of the column.
+    within
+        The cell type, after tests within several.
 
     Examples
     --------
@@ -92,7 +98,7 @@ def trend_heatmap(
     """
     require_integer("n_genes", n_genes, 1)
     tissue = Tissue.of(data, table_key=table_key)
-    estimates = stored_trends(tissue, key)
+    estimates = stored_trends(tissue, key, within)
     positions = estimates["positions"].to_numpy()
     columns = chosen_genes(tissue, estimates, genes)
     if not len(columns):

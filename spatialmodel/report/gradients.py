@@ -8,7 +8,7 @@ import pandas as pd
 
 from .. import get
 from ..display.colours import palette
-from ..get._trends import ranking
+from ..get._trends import ranking, trends_by_type
 from ..models.markers.origin import PATCHINESS
 from ..models.measures.kinds import measured_to
 from .charts import Series, chart
@@ -72,17 +72,23 @@ class Trends:
 
     @classmethod
     def of(cls, results: Results, key: str) -> "Trends":
+        by_type = trends_by_type(results.tissue, key)
         tests = get.trends(results.tissue, key=key)
-        order = ranking(results.stored[key].estimates)
+        order = np.concatenate([ranking(estimates) for estimates in by_type])
         tests["gene"] = results.tissue.genes[order]
+        clearest = np.argsort(tests["pvalue"].to_numpy(), kind="stable")
         along = tests.attrs["along"]
         charts = {}
-        for gene in tests.loc[tests["padj"] < ALPHA, "gene"].head(N_CURVES):
-            curve = get.trend_curves(results.tissue, gene, key=key)
+        called = tests.iloc[clearest].query(f"padj < {ALPHA}").drop_duplicates("gene")
+        for test in called.head(N_CURVES).to_dict("records"):
+            within = test.get("within")
+            curve = get.trend_curves(results.tissue, test["gene"], within=within, key=key)
             band = [Series(curve["position"], curve[side], "#b4c4d4") for side in ("lower", "upper")]
             line = Series(curve["position"], curve["log2_fold_change"], palette(1)[0])
-            charts[gene] = chart([*band, line], along, "log₂ fold change")
-        first = ["gene", "padj", "shape", "peak", "log2_range"]
-        frame = tests[[*first, *tests.columns.drop([*first, "statistic"])]]
-        table = replace(Table.plain(key, frame), menus={"shape": "Any shape"})
-        return cls(key, along, table, charts, order[:_N_FURTHER])
+            label = along if within is None else f"{along}, in {within}"
+            charts[test["gene"]] = chart([*band, line], label, "log₂ fold change")
+        first = [name for name in ("gene", "within", "padj", "shape", "peak", "log2_range") if name in tests]
+        frame = tests[[*first, *tests.columns.drop([*first, "statistic"])]].iloc[clearest]
+        menus = {"shape": "Any shape"} | ({"within": "All cell types"} if "within" in tests else {})
+        table = replace(Table.plain(key, frame), menus=menus)
+        return cls(key, along, table, charts, pd.unique(order[clearest])[:_N_FURTHER])

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from ..data.tissue import Tissue
-from ..get._markers import marker_tests
+from ..get._markers import are_plain, marker_tests
 from ..results.slots import as_categorical
 from .results import Results
 from .tables import Column, Table
@@ -40,8 +40,7 @@ class Tests:
     def of(cls, results: Results, key: str, most_rows: float) -> "Tests":
         estimates, settings = marker_tests(results.tissue, key, None)
         frame = _ranked(estimates, results.tissue, ": " if results.kind(key) == "pseudobulk" else " vs ")
-        are_plain = bool((estimates["reference"] == "rest").all())
-        of_domains = are_plain and settings["model"]["groupby"] == results.first("domains")
+        of_domains = are_plain(estimates) and settings["model"]["groupby"] == results.first("domains")
         raised = frame[frame["statistic"] > 0]
         leading = raised[raised["rank"] < N_LEADING].sort_values(["group", "rank"])
         further = raised.loc[raised["rank"] < _N_FURTHER, "gene"].cat.codes.to_numpy()
@@ -84,6 +83,8 @@ def _ranked(estimates: xr.Dataset, tissue: Tissue, joint: str) -> pd.DataFrame:
     groups = estimates["group"].to_numpy().astype(object)
     references = estimates["reference"].to_numpy().astype(object)
     names = np.where(references == "rest", groups, groups + joint + references)
+    if "within" in estimates.coords:
+        names = estimates["within"].to_numpy().astype(object) + ": " + names
     contrasts, distinct = pd.factorize(names)
     frame = pd.DataFrame(
         {

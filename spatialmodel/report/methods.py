@@ -9,6 +9,7 @@ from .. import models
 from ..core.interfaces import Model
 from ..core.presets import resolve_preset
 from ..data.labels import as_list
+from ..models.markers.within import column_of
 from ..models.measures.kinds import measured_to
 from ..models.modules.defaults import PRESETS as MODULE_PRESETS
 from ..results import slots
@@ -142,7 +143,13 @@ def _markers(results: Results, key: str, n_sections: int) -> Iterator[str]:
     )
     if n_sections > 1 and model.get("section_effects"):
         yield "Each section had its own baseline."
+    yield from _within(model)
     yield "P-values were adjusted within each group by the Benjamini-Hochberg method."
+
+
+def _within(model: Mapping[str, Any]) -> Iterator[str]:
+    if (column := column_of(model.get("within"))) is not None:
+        yield f"Each type of “{column}” was tested by itself."
 
 
 def _pseudobulk(results: Results, key: str, n_sections: int) -> Iterator[str]:
@@ -214,6 +221,7 @@ def _trends(results: Results, key: str, n_sections: int) -> Iterator[str]:
         f"Genes were tested for a smooth change along “{along}” by negative-binomial regression with "
         "spatial errors, and the Benjamini-Hochberg adjustment."
     )
+    yield from _within(results.stored[key].settings["model"])
 
 
 def _upsampling(results: Results, key: str, n_sections: int) -> Iterator[str]:

@@ -17,6 +17,7 @@ def markers(
     covariates: Sequence[str] = (),
     inference: Inference | str = "maximum_likelihood",
     *,
+    within: str | tuple[str, Sequence[str]] | None = None,
     groups: Sequence[str] | None = None,
     reference: str | None = None,
     zones: bool = False,
@@ -35,6 +36,7 @@ def markers(
 
     The standard errors come from each gene's own spatial spectrum. For labels that were fitted to these
     counts, each statistic is shrunk by the gene's pull on them. P-values are adjusted within each group.
+    In segmented cells, a change that the neighbours' transcripts could explain gets a status and no p-value.
 
     Parameters
     ----------
@@ -53,6 +55,9 @@ def markers(
         `obs` columns to adjust for. Numbers enter linearly, and anything else as a factor.
     inference
         The solver. `"statsmodels"` is a slow reference.
+    within
+        An `obs` column of cell types: the groups are compared within each type. `("cell_type", ["T cells"])`
+        tests only some types.
     groups
         Test only these groups.
     reference
@@ -98,6 +103,7 @@ def markers(
         section_effects,
         labels,
         graph_key,
+        within,
     )
     tissue = Tissue.of(data, table_key=table_key, layer=layer, section_key=section_key)
     return fitting.fit_into(tissue, key_added, model, inference, n_jobs=n_jobs, client=client, rng=rng)

@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from typing import Any
 
 from ..core import fitting
@@ -10,6 +11,7 @@ def trends(
     data: Any,
     along: str,
     *,
+    within: str | tuple[str, Sequence[str]] | None = None,
     size_factors: str = "total",
     fitted: bool | None = None,
     graph_key: str | None = None,
@@ -36,7 +38,7 @@ def trends(
         A SpatialData or an AnnData.
     along
         The `obs` column of numbers. Locations where it is missing are left out.
-    size_factors, graph_key
+    within, size_factors, graph_key
         As in `markers`.
     fitted
         Whether the column was fitted to these counts. By default that is recognised for `tl.axis`,
@@ -50,7 +52,8 @@ def trends(
     -------
     The fit. `get.trends` and `get.trend_curves` read the results from `var["trends_*"]` (`pvalue`, `padj`,
     `statistic`, `log2_range`, `shape`, `peak`, `status`), `varm["trends_curve"]`, `varm["trends_curve_se"]`,
-    `obs["trends_along"]` (the column as tested) and `uns["trends"]`.
+    `obs["trends_along"]` (the column as tested) and `uns["trends"]`. With `within`, what is by gene lies
+    in `varm`, with a column for each type.
 
     Examples
     --------
@@ -61,5 +64,5 @@ def trends(
     ['gene', 'pvalue', 'padj']
     """
     tissue = Tissue.of(data, table_key=table_key, layer=layer, section_key=section_key)
-    model = TrendGLM(along, size_factors, fitted, graph_key)
+    model = TrendGLM(along, size_factors, fitted, graph_key, within)
     return fitting.fit_into(tissue, key_added, model, n_jobs=n_jobs, client=client)

@@ -117,6 +117,13 @@ class MarkerDefaults:
     #: information. Otherwise the groups are the pieces themselves.
     within_pieces: float = 0.05
 
+    #: A cell type with fewer cells is not tested by itself.
+    min_cells_of_type: int = 10
+    #: The largest likely spill-over: cells pass on this share of their counts, but no more than this share
+    #: of a cell's counts are its neighbours'. Both are below 1, so a change that all cells share stays.
+    most_passed_on: float = 0.6
+    most_received: float = 0.8
+
     #: A section is cut into about this many patches at most. Correlation within one joins the nugget.
     max_patches: int = 4_096
     #: The kernels' length scales, which then lie within a factor of two of each other.

@@ -53,6 +53,19 @@ class Grouping(NamedTuple):
     #: Only in a part of a cohort: the column's categories in their order, with those that it lacks.
     categories: list[str] | None
 
+    def subset(self, mask: np.ndarray) -> "Grouping":
+        """Some locations, with the contrasts of the groups that they have."""
+        present, codes = np.unique(self.codes[mask], return_inverse=True)
+        names = [self.names[code] for code in present]
+        return self._replace(
+            labels=self.labels[mask],
+            codes=codes.astype(np.int32),
+            names=names,
+            contrasts=[contrast for contrast in self.contrasts if contrast.group in names] or [NO_CONTRAST],
+            covariates=self.covariates[mask],
+            ties=self.ties[mask],
+        )
+
     @property
     def sides(self) -> np.ndarray:
         """Contrasts × groups."""

@@ -7,6 +7,7 @@ import xarray as xr
 from ...results.inputs import Relabelling
 from ...results.kinds import ResultKind
 from ...results.slots import Stored
+from .within import column_of
 
 
 class Markers(ResultKind):
@@ -18,6 +19,8 @@ class Markers(ResultKind):
     has_location_table = False
 
     def named_after(self, result: Stored, edit: Relabelling) -> Sequence[str]:
+        if edit.column == column_of(result.settings["model"].get("within")):
+            return ("within",) if "within" in result.estimates.coords else ()
         is_tested = edit.column == result.settings["model"].get("groupby")
         return ("contrast", "group", "reference") if is_tested else ()
 

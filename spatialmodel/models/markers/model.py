@@ -1,7 +1,7 @@
 """Tests every gene for differential expression in every group, by a negative-binomial regression."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
@@ -10,16 +10,16 @@ import pandas as pd
 import scipy.sparse as sp
 import xarray as xr
 
-from ...core.errors import require_choice
+from ...core.errors import InputError, require_choice
 from ...core.fit import Fit
-from ...core.interfaces import DataProfile, Model, View
+from ...core.interfaces import DataProfile, Inference, Model, View
 from ...core.limits import require_memory
 from ...core.runtime import Runtime, each, single_threaded_libraries
 from ...data.tissue import Tissue
 from ...inference.reference import Solver
 from ...profiles.geospatial import Geospatial
 from ...results.notes import tell
-from ...spatial.fragments import tissue_pieces
+from ...results.slots import categorical
 from . import spatial
 from .blocks import gene_batches
 from .composition import balanced
@@ -28,14 +28,27 @@ from .design import Design, influence
 from .genes import Comparison, Fits, Shared, fit_block, joined
 from .groups import NO_CONTRAST, Grouping, Groups
 from .origin import CutAway, Examined, LabelOrigin
-from .parts import added, joint_fits, part_sums
+from .parts import added, joint_fits, ordered, part_sums, require_groups
 from .regression import Regression
 from .selection import Border
 from .size_factors import Sized, SizedCounts
+from .spillover import Neighbours, spillover_sums
 from .statistics import borders
-from .summary import contrast_coords, estimates
+from .summary import Tested, contrast_coords, estimates, estimates_by_type
 from .support import Partition, both_morans
 from .table import Status, with_excluded
+from .within import (
+    ALL_CELLS,
+    CellTypes,
+    Within,
+    added_by_type,
+    as_groups,
+    by_type,
+    column_of,
+    pieces_of,
+    require_types,
+    surroundings_of,
+)
 
 
 class _LayoutIfAny(Geospatial):
@@ -59,6 +72,8 @@ class Problem(NamedTuple):
     #: By contrast: the effect that the log size factors show, and the weight of the locations behind it.
     deepening: np.ndarray
     information: np.ndarray
+    #: From `spillover_sums`.
+    spillover: np.ndarray
     #: Tells the user something about the results.
     note: Callable[[str], None]
 
@@ -86,10 +101,13 @@ class NegativeBinomialGLM(Model):
     section_effects: bool = True
     labels: str = "auto"
     graph_key: str | None = None
+    within: Within = None
 
     def __post_init__(self) -> None:
         require_choice("errors", self.errors, ("spatial", "independent"))
         require_choice("labels", self.labels, ("auto", "fitted", "given"))
+        if column_of(self.within) == self.groupby:
+            raise InputError(f"groupby and within must be two columns, and both are {self.groupby!r}.")
 
     @property
     def builds_on(self) -> Sequence[str]:
@@ -108,7 +126,40 @@ class NegativeBinomialGLM(Model):
             "counts": SizedCounts(self.size_factors, not self.section_effects, self.errors == "spatial"),
             "fitted": LabelOrigin(self.groupby),
             "cut_away": CutAway(self.groupby),
-        }
+            "types": CellTypes(self.within),
+        } | ({"cells": Neighbours()} if self.errors == "spatial" else {})
+
+    def solve(
+        self, views: Mapping[str, Any], inference: Inference, runtime: Runtime
+    ) -> Mapping[str, xr.Dataset]:
+        """With `within`, each type is a problem of its own."""
+        if self.within is None:
+            return super().solve(views, inference, runtime)
+        grouping = views["groups"]
+        is_fitted = self.errors == "spatial" and bool(self._examined(views).fitted.any())
+        types = {}
+        sums = {}
+        for name, own in by_type(views, "groups", is_fitted):
+            model = self if name == ALL_CELLS else replace(self, labels="given")
+            problem = model.prepare(own, runtime)
+            types[name] = model._tested(problem, inference.run(model, problem, runtime))
+            if problem.shared.is_part:
+                sums[name] = _sums(problem, types[name])
+        if grouping.categories is None:
+            found = estimates_by_type(types, grouping.labels, runtime.note)
+        else:  # A part may have nothing to test, and only its sums are read.
+            found = xr.Dataset(
+                {"labels": categorical("location", grouping.labels.codes, grouping.labels.categories)}
+            )
+        return {"estimates": found.assign(depth=("location", views["counts"].depth)), **as_groups(sums)}
+
+    def _examined(self, views: Mapping[str, Any]) -> Examined:
+        counts = views["counts"].counts
+        fitted = (
+            views["fitted"] if self.labels == "auto" else np.full(counts.shape[1], self.labels == "fitted")
+        )
+        cut_away = views["cut_away"] if self.errors == "spatial" and self.labels != "given" else None
+        return cut_away or Examined(counts, fitted, slice(None))
 
     def prepare(self, views: Mapping[str, Any], runtime: Runtime) -> Problem:
         data = views["counts"]
@@ -119,7 +170,7 @@ class NegativeBinomialGLM(Model):
         sections = data.sections
         covariates = grouping.covariates
         if self.errors == "spatial" and self.section_effects:
-            pieces = tissue_pieces(layout)
+            pieces = pieces_of(views)
             if pieces.max() > sections.max() and _compare_within(pieces, sections, grouping):
                 sections = pieces
                 covariates = covariates.copy()
@@ -137,10 +188,7 @@ class NegativeBinomialGLM(Model):
         if self.errors == "spatial":
             points = layout.coordinates / layout.pitch[layout.sections, None]
             geometry = _geometry(points, sections, grouping, design, full, comparisons)
-        fitted = views["fitted"] if self.labels == "auto" else np.full(n_genes, self.labels == "fitted")
-        genes = Examined(data.counts, fitted, slice(None))
-        if self.errors == "spatial" and self.labels != "given":
-            genes = views["cut_away"] or genes
+        genes = self._examined(views)
         partition = None
         if geometry is not None and genes.fitted.any():
             partition = Partition.of(geometry.piece, sections, graph)
@@ -152,7 +200,9 @@ class NegativeBinomialGLM(Model):
             deepening, information = np.transpose(each(partial(_leverage, sizes), comparisons))
             # Each part's size factors have a mean of 1, and in one table they would share a scale.
             information = information * spatial.precision_weights(data.depth.mean())
-        return Problem(data, grouping, shared, genes, deepening, information, runtime.note)
+        scores = (_score_weights(sizes, comparison) for comparison in comparisons)
+        spillover = spillover_sums(surroundings_of(views), scores, sections, (n_genes, n_contrasts))
+        return Problem(data, grouping, shared, genes, deepening, information, spillover, runtime.note)
 
     def split(self, problem: Problem) -> tuple[Iterator[list[sp.csc_array]], Shared]:
         return gene_batches(problem.genes.counts), problem.shared
@@ -165,23 +215,19 @@ class NegativeBinomialGLM(Model):
 
     def summarize(self, problem: Problem, result: list[Fits]) -> Mapping[str, xr.Dataset]:
         """A part of a cohort also keeps the group `sums`, and leaves the notes to `combine`."""
-        fits = joined(result)
-        shared = problem.shared
-        totals = self._totals(problem, fits)
+        found = self._tested(problem, result)
+        is_part = problem.shared.is_part
         notes: list[str] = []
-        found = estimates(
-            fits, totals, problem.grouping.labels, notes.append if shared.is_part else problem.note
-        )
-        groups = {"estimates": found.assign(depth=("location", problem.data.depth))}
-        if shared.is_part:
-            sums = totals.merge(part_sums(fits, shared, problem.information))
-            is_real = [contrast is not NO_CONTRAST for contrast in problem.grouping.contrasts]
-            groups["sums"] = sums.isel(contrast=is_real).assign_attrs(categories=problem.grouping.categories)
-        return groups
+        table = estimates(found, problem.grouping.labels, notes.append if is_part else problem.note)
+        groups = {"estimates": table.assign(depth=("location", problem.data.depth))}
+        return groups | ({"sums": _sums(problem, found)} if is_part else {})
 
     def combine(self, parts: Iterable[Fit], sample: Fit | None) -> xr.Dataset:
         """Test the genes in all parts together, as in one table. Each part is a fit to a `Tissue.is_part`."""
-        total = added((part["sums"] for part in parts), self._groups)
+        totals = added_by_type(parts, partial(added, self._groups))
+        if self.within is not None:
+            require_types(totals, self.within)
+        require_groups(totals.values(), self._groups)
         if not self.section_effects:
             tell(
                 "A large cohort's markers are tested part by part, so each part has a baseline of its own "
@@ -189,10 +235,15 @@ class NegativeBinomialGLM(Model):
                 "doubt",
             )
         with single_threaded_libraries():
-            return estimates(joint_fits(total), total, pd.Categorical([]), tell).drop_vars("labels")
+            totals = {name: ordered(total) for name, total in totals.items() if total.sizes["contrast"]}
+            types = {name: Tested(joint_fits(total), total) for name, total in totals.items()}
+            if self.within is None:
+                return estimates(types[ALL_CELLS], pd.Categorical([]), tell).drop_vars("labels")
+            return estimates_by_type(types, pd.Categorical([]), tell).drop_vars("labels")
 
-    def _totals(self, problem: Problem, fits: Fits) -> xr.Dataset:
-        """What the table needs beside the genes' tests, in a form that parts can add up."""
+    def _tested(self, problem: Problem, result: list[Fits]) -> Tested:
+        """With what the table needs beside the genes' tests, in a form that parts can add up."""
+        fits = joined(result)
         data, grouping, shared, genes = problem[:4]
         n_groups = len(grouping.names)
         sizes = np.zeros((len(data.measured), n_groups))
@@ -217,6 +268,7 @@ class NegativeBinomialGLM(Model):
             "information": ("contrast", problem.information),
             "deepening": ("contrast", problem.information * problem.deepening),
             "border": (("contrast", "border_sum"), border),
+            "spillover": (("source", "gene", "contrast"), problem.spillover),
             # The parts of each gene's Moran's I.
             "products": ("examined", n_edges * np.nan_to_num(fits["morans_i"]) * fits["log_variance"]),
             "squares": ("examined", len(shared.sizes) * fits["log_variance"]),
@@ -224,7 +276,14 @@ class NegativeBinomialGLM(Model):
         }
         coords = {"gene": data.genes.to_numpy(dtype=object), "level": np.array(grouping.names, object)}
         morans = both_morans(fits, shared.partition, genes.counts, shared.sizes, grouping.ties)
-        return xr.Dataset(variables, coords | contrast_coords(grouping.contrasts)).merge(morans.sums())
+        totals = xr.Dataset(variables, coords | contrast_coords(grouping.contrasts))
+        return Tested(fits, totals.merge(morans.sums()))
+
+
+def _sums(problem: Problem, found: Tested) -> xr.Dataset:
+    sums = found.totals.merge(part_sums(found.fits, problem.shared, problem.information))
+    is_real = [contrast is not NO_CONTRAST for contrast in problem.grouping.contrasts]
+    return sums.isel(contrast=is_real).assign_attrs(categories=problem.grouping.categories)
 
 
 def _compare_within(pieces: np.ndarray, sections: np.ndarray, grouping: Grouping) -> bool:
@@ -260,6 +319,14 @@ def _leverage(sizes: np.ndarray, comparison: Comparison) -> tuple[float, float]:
     weights = spatial.precision_weights(sizes)
     deepening = influence(comparison.regression, np.ones(len(sizes))) @ np.log(sizes)
     return deepening, 1 / np.sum(influence(comparison.regression, weights) ** 2 / weights)
+
+
+def _score_weights(sizes: np.ndarray, comparison: Comparison) -> tuple[np.ndarray, np.ndarray]:
+    """The weight of each count in a contrast's Poisson score, and each location's side."""
+    if comparison.regression is None:
+        return np.zeros(len(sizes)), comparison.side
+    weights = influence(comparison.regression, sizes) / sizes
+    return weights / (weights**2 @ sizes), comparison.side
 
 
 def _geometry(

@@ -5,7 +5,7 @@ section. Those are pooled as in the Mantel-Haenszel estimator. Unlike a mean of 
 no bias where a gene is rare or a group small.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
@@ -45,26 +45,32 @@ def part_sums(fits: Fits, shared: Shared, information: np.ndarray) -> xr.Dataset
     return sums.merge(ladder.sums(information, "contrast"))
 
 
-def added(parts: Iterable[xr.Dataset], groups: Groups) -> xr.Dataset:
-    """The sums of all the parts, which are read once. A part may lack groups."""
-    # Without section effects, a gene is tested only if every section measured it.
-    rules = {} if groups.section_effects else {"excluded": np.maximum}
-    total = None
-    categories = set()
-    for part in parts:
-        categories.add(tuple(part.attrs["categories"]))
-        if total is not None:
-            contrasts = list(dict.fromkeys(contrasts_of(total) + contrasts_of(part)))
-            levels = total.indexes["level"].union(part.indexes["level"], sort=False)
-            part = add(_laid_out(total, contrasts, levels), _laid_out(part, contrasts, levels), rules)
-        total = part
-    if total is None:
+def added(groups: Groups, total: xr.Dataset | None, part: xr.Dataset) -> xr.Dataset:
+    """The sums with those of another part, which may lack groups."""
+    categories = {tuple(part.attrs["categories"]), *(total.attrs["orders"] if total else ())}
+    if total is not None:
+        # Without section effects, a gene is tested only if every section measured it.
+        rules = {} if groups.section_effects else {"excluded": np.maximum}
+        contrasts = list(dict.fromkeys(contrasts_of(total) + contrasts_of(part)))
+        levels = total.indexes["level"].union(part.indexes["level"], sort=False)
+        part = add(_laid_out(total, contrasts, levels), _laid_out(part, contrasts, levels), rules)
+    return part.assign_attrs(orders=sorted(categories))
+
+
+def require_groups(totals: Collection[xr.Dataset], groups: Groups) -> None:
+    """Refuse settings that name a group which all the parts lack."""
+    if not totals:
         raise InputError("There is no section whose marker tests could be combined.")
-    levels = total.indexes["level"]
-    contrasts = contrasts_of(total)
-    testable = [name for name in levels if name != str(groups.reference)]
-    groups.require_groups(list(levels), [own.group for own in contrasts] if groups.zones else testable)
-    return _laid_out(total, in_order(contrasts, sorted(categories)), levels)
+    levels = list(dict.fromkeys(name for total in totals for name in total.indexes["level"]))
+    zones = [contrast.group for total in totals for contrast in contrasts_of(total)]
+    groups.require_groups(
+        levels, zones if groups.zones else [name for name in levels if name != str(groups.reference)]
+    )
+
+
+def ordered(total: xr.Dataset) -> xr.Dataset:
+    """What `added` gave, with the contrasts in the order of one table."""
+    return _laid_out(total, in_order(contrasts_of(total), total.attrs["orders"]), total.indexes["level"])
 
 
 def joint_fits(total: xr.Dataset) -> Fits:

@@ -38,6 +38,8 @@ def combine_sections(sections: Iterable[xr.Dataset]) -> xr.Dataset:
     total: xr.Dataset | None = None
     nulls = []
     for section in sections:
+        if "within" in section.coords:
+            raise InputError("Tests within cell types cannot be pooled here. Test the sections as one table.")
         sums = _sums(section)
         total = sums if total is None else _add(total, sums)
         nulls.append(section.attrs["null"])

@@ -36,6 +36,14 @@ class Sized(NamedTuple):
     #: The counts whose totals the sizes are, if they have so few genes that those may need to be `balanced`.
     summed: Counts | None
 
+    def subset(self, mask: np.ndarray) -> "Sized":
+        counts = self.counts.subset(mask)
+        summed = counts if self.summed is self.counts else self.summed and self.summed.subset(mask)
+        present, sections = np.unique(self.sections[mask], return_inverse=True)
+        depth = self.depth[mask]
+        panel = sections.astype(np.int32), self.measured[present], self.is_gene
+        return Sized(counts, self.genes, depth / depth.mean(), depth, *panel, summed)
+
     @property
     def lacks_depth(self) -> bool:
         """Whether only a panel's own counts say how deep each location is."""

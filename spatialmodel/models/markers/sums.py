@@ -18,5 +18,6 @@ def add(total: xr.Dataset, part: xr.Dataset, rules: Mapping[str, np.ufunc]) -> x
         raise InputError("Tests can be combined only from parts with the same genes and settings.")
     rules = {**_RULES, **rules}
     return total.copy(
-        data={name: rules.get(str(name), np.add)(total[name].data, part[name].data) for name in total}
+        deep=False,
+        data={name: rules.get(str(name), np.add)(total[name].data, part[name].data) for name in total},
     )

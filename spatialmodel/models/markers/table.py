@@ -33,6 +33,7 @@ class Status(IntEnum):
     NOT_MEASURED = 10
     DEPTH_UNKNOWN = 11
     PATCHY_AXIS = 12
+    FROM_NEIGHBOURS = 13
 
 
 STATUS_NAMES = [status.name.lower().replace("_", " ") for status in Status]

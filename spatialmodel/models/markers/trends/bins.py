@@ -19,7 +19,7 @@ from .defaults import DEFAULTS
 
 
 class Bins(NamedTuple):
-    """Consecutive ranges of a column. Only in a transfer can one be empty."""
+    """Consecutive ranges of a column. Only in a transfer, or within a cell type, can one be empty."""
 
     #: Each location's bin.
     code: np.ndarray
@@ -50,8 +50,11 @@ class Bins(NamedTuple):
     def like(cls, learnt: xr.Dataset, values: np.ndarray) -> "Bins":
         """Put other values into the same bins. The first and the last have no outer end."""
         code = np.searchsorted(learnt["boundaries"].to_numpy(), values).astype(np.int32)
-        centre = pd.Series(values).groupby(code).mean().reindex(range(learnt.sizes["bin"]))
-        return cls(code, centre.to_numpy(), learnt["place"].to_numpy())
+        return cls.filled(code, values, learnt["place"].to_numpy())
+
+    @classmethod
+    def filled(cls, code: np.ndarray, values: np.ndarray, place: np.ndarray) -> "Bins":
+        return cls(code, pd.Series(values).groupby(code).mean().reindex(range(len(place))).to_numpy(), place)
 
 
 class Column(NamedTuple):
@@ -64,13 +67,18 @@ class Column(NamedTuple):
     #: Whether it is an axis that was found to be mere patchiness.
     is_patchy: bool
 
+    def subset(self, mask: np.ndarray) -> "Column":
+        bins = Bins.filled(self.bins.code[mask], self.values[mask], self.bins.place)
+        return self._replace(bins=bins, values=self.values[mask], ties=self.ties[mask])
+
 
 @dataclass(frozen=True)
 class Along(DataProfile):
-    """A numeric column of `obs`, as a `Column`."""
+    """A numeric column of `obs`, as a `Column`. Tests `by_type` are many, and get few bins."""
 
     name: ClassVar[str] = "along"
     along: str = "axis"
+    by_type: bool = False
 
     def usable(self, tissue: Tissue) -> np.ndarray:
         return np.isfinite(read_numbers(tissue, self.along))
@@ -79,7 +87,7 @@ class Along(DataProfile):
         values = read_numbers(tissue, self.along)
         unit = unit_of(tissue, self.along)
         if learnt is None:
-            share = DEFAULTS.shared_bins // len(tissue.named_sections.categories)
+            share = 0 if self.by_type else DEFAULTS.shared_bins // len(tissue.named_sections.categories)
             most = np.clip(share, DEFAULTS.bins_of_many, DEFAULTS.max_bins)
             bins = Bins.of(values, int(np.clip(np.sqrt(len(values)), DEFAULTS.min_bins, most)))
             learnt = bins.learnt(values).assign_attrs(unit=unit)

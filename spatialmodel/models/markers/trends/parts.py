@@ -4,12 +4,9 @@ They are the sums that one table of all the sections would have had, but that ea
 dispersions. Only a few numbers for each gene and piece of tissue are kept apart.
 """
 
-from collections.abc import Iterable
-
 import numpy as np
 import xarray as xr
 
-from ....core.errors import InputError
 from ....core.runtime import each
 from ..genes import Fits, joined
 from ..spatial import Ladder
@@ -61,21 +58,22 @@ def part_sums(fits: Fits, ladder: Ladder, information: np.ndarray, exposure: np.
     )
 
 
-def added(parts: Iterable[xr.Dataset]) -> xr.Dataset:
-    """The sums of all the parts, which are read once."""
-    total = None
-    pieces = []
-    for part in parts:
-        pieces.append(part[["by_piece", "exposure"]].drop_vars("gene", errors="ignore"))
-        part = part.drop_dims("piece")
-        total = part if total is None else add(total, part, _RULES)
+def added(total: xr.Dataset | None, part: xr.Dataset) -> xr.Dataset:
+    """The sums with those of another part. What is by piece of tissue is listed, for `with_pieces`."""
+    pieces = [part[["by_piece", "exposure"]].drop_vars("gene", errors="ignore")]
+    part = part.drop_dims("piece")
     if total is None:
-        raise InputError("No section has a value of the column, so there is no trend to test.")
+        return part.assign_attrs(pieces=pieces)
+    return add(total, part, _RULES).assign_attrs(pieces=total.attrs["pieces"] + pieces)
+
+
+def with_pieces(total: xr.Dataset) -> xr.Dataset:
+    pieces = total.attrs.pop("pieces")
     return total.merge(xr.concat(pieces, "piece"))
 
 
 def joint_tests(total: xr.Dataset) -> Fits:
-    """Test every gene by the sums that `added` gave."""
+    """Test every gene by the sums that `with_pieces` gave."""
     sums = {str(name): values.to_numpy() for name, values in total.items()}
     ladder = Ladder.of(total)
     n = sums["n_locations"]
