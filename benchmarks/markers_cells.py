@@ -33,7 +33,9 @@ N_PLANTED = 10
 def typed(name):
     """With each cell's `kind`, its `distance` from the epithelium, and sides at three distances."""
     data = section(name)
-    is_t, is_epithelial = (data.obs["cell_type"].str.contains(own).to_numpy(bool) for own in SECTIONS[name])
+    is_t, is_epithelial = (
+        data.obs["cell_type"].str.contains(own, na=False).to_numpy(bool) for own in SECTIONS[name]
+    )
     data.obs["kind"] = np.select([is_t, is_epithelial], ["T", "epithelial"], "other")
     points = data.obsm["spatial"]
     distance = data.obs["distance"] = KDTree(points[is_epithelial]).query(points)[0]
@@ -131,7 +133,9 @@ def planted():
 def ordinary():
     """How many markers of whole domains and types the status takes."""
     tests = [(name, typed(name), column) for name in SECTIONS for column in ("domain", "cell_type")]
-    tests += [(name, section(name), "label") for name in ("xenium_idc", "merfish_hypothalamus_04", "osmfish_cortex")]
+    tests += [
+        (name, section(name), "label") for name in ("xenium_idc", "merfish_hypothalamus_04", "osmfish_cortex")
+    ]
     for name, data, column in tests:
         print(name, column, both_ways(lambda: len(raised(data, column))), flush=True)  # noqa: B023
 

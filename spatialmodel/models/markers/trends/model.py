@@ -224,7 +224,7 @@ def _geometry(
     """
     bins = column.bins
     knots = np.linspace(bins.place[0], bins.place[-1], min(DEFAULTS.n_knots, len(bins.place)))
-    spline = np.column_stack([np.interp(bins.place, knots, unit) for unit in np.eye(len(knots))[1:]])
+    spline = np.column_stack([np.interp(bins.place, knots, unit) for unit in np.eye(len(knots))])[:, 1:]
     regression = Design.of(bins.code, pd.DataFrame({0: pd.Categorical(sections)}), sizes).by_group(spline)
     weights = spatial.precision_weights(sizes)
     information = []
