@@ -124,9 +124,8 @@ def spilt(changes: np.ndarray, pvalue: np.ndarray) -> np.ndarray:
 
 
 def note_spillover(status: np.ndarray, note: Callable[[str], None]) -> None:
-    """`status` has a row for each gene."""
-    if n_genes := np.count_nonzero((status == Status.FROM_NEIGHBOURS).reshape(len(status), -1).any(axis=1)):
+    if (status == Status.FROM_NEIGHBOURS).any():
         note(
-            f"The transcripts of neighbouring cells could explain an apparent change in {n_genes} of the "
-            "genes. Those tests have the status 'from neighbours', and are not called."
+            "The transcripts of neighbouring cells could explain some apparent changes. Those tests have the "
+            "status 'from neighbours', and are not called."
         )

@@ -48,7 +48,7 @@ def estimates_by_type(types: Mapping[str, Tested], note: Callable[[str], None]) 
         return xr.Dataset()
     names = xr.Variable("within", np.array(list(tables), object))
     tests = xr.concat([table.drop_dims("position") for table in tables.values()], names, data_vars="all")
-    note_spillover(tests["status"].to_numpy().T, note)
+    note_spillover(tests["status"].to_numpy(), note)
     curves = [table[["curve", "curve_se", "positions"]] for table in tables.values()]
     n_positions = "within", [own.sizes["position"] for own in curves]
     return tests.transpose("gene", ...).assign(xr.concat(curves, "position")).assign(n_positions=n_positions)
