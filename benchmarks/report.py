@@ -22,6 +22,14 @@ def with_image(name):
     return sm.read(SECTIONS / f"{name}.h5ad", image=SECTIONS / f"{name}.jpg", image_scale=scale)
 
 
+def chromium():
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium")
+    for flag in ("headless", "no-sandbox", "window-size=1440,900", "disable-background-networking"):
+        options.add_argument(f"--{flag}")
+    return webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver")))
+
+
 def write(data, n_domains, path):
     sm.tl.domains(data, n_domains)
     sm.tl.markers(data)
@@ -49,15 +57,11 @@ def main(n_cells):
         "HER2 C2": (lambda: with_image("her2_C2"), 4),
         f"{n_cells:,} cells": (lambda: sm.datasets.tissue(n_cells, 300, n_domains=8, layout="irregular"), 8),
     }
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
-    for flag in ("headless", "no-sandbox", "window-size=1440,900", "disable-background-networking"):
-        options.add_argument(f"--{flag}")
     with tempfile.TemporaryDirectory() as folder:
         paths = {name: Path(folder) / f"{number}.html" for number, name in enumerate(cases)}
         for name, (make, n_domains) in cases.items():
             write(make(), n_domains, paths[name])
-        with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as browser:
+        with chromium() as browser:
             rounds = [[seconds_to_use(browser, path) for path in paths.values()] for _ in range(LOADS)]
         loads = [statistics.median(times) for times in zip(*rounds, strict=True)]
         print("| data | file, MB | image, megapixels | usable after, s | over Visium |")

@@ -127,6 +127,7 @@ export function setUpMap() {
   byId("save-view").addEventListener("click", () => sharpen().then(() => savePicture(canvas, overlay)));
   watch(["camera"], sharpenAtRest);
   watch(["opacity", "tags"], paintSoon);
-  watch(["marks"], () => state.layer === LEARNT && sharpen());
+  // After an answer, it is the view of the next question that is drawn.
+  watch(["marks"], () => state.layer === LEARNT && (!state.asking || state.question) && sharpen());
   return watch(["layer", "focus", "sheet", "outlines", "names", "cut"], sharpen);
 }

@@ -4,7 +4,7 @@ import { byId } from "report/dom.js";
 import { lookAt } from "report/map.js";
 import { LEARNT } from "report/marking/learnt.js";
 import { question } from "report/marking/served.js";
-import { edit, fail, marks } from "report/marking/store.js";
+import { edit, fail, hasModel, marks } from "report/marking/store.js";
 import { page } from "report/page.js";
 import { state, update, watch } from "report/state.js";
 
@@ -15,21 +15,21 @@ const LEAST_FIELD_PIXELS = 200;
 
 // What the reader was looking at before the questions.
 let before = null;
+// The layer that the questions chose. Any other is the reader's own choice, and stays.
+let offered = null;
 let turn = 0;
 
 function fieldOf({ pitch, isLattice, microns, scan }) {
   // Without a picture, it is the pattern of the locations around that tells.
   if (!scan) return FIELD_PITCHES.cells * pitch;
-  const usual = FIELD_PITCHES[isLattice ? "spots" : "cells"] * pitch;
-  return Math.max(
-    microns ? Math.max(FIELD_MICRONS / microns, FIELD_PITCHES.spots * pitch) : usual,
-    LEAST_FIELD_PIXELS * scan.step,
-  );
+  const usual = microns ? FIELD_MICRONS / microns : FIELD_PITCHES[isLattice ? "spots" : "cells"] * pitch;
+  return Math.max(usual, FIELD_PITCHES.spots * pitch, LEAST_FIELD_PIXELS * scan.step);
 }
 
 function begin() {
   if (state.asking) return;
   before = { sheet: state.sheet, camera: state.camera, layer: state.layer };
+  offered = [LEARNT, "domains", "image"].includes(state.layer) ? state.layer : null;
   update({ asking: true, message: "" });
   byId("canvas").focus({ preventScroll: true });
 }
@@ -37,10 +37,11 @@ function begin() {
 export function askAbout(place) {
   begin();
   const sheet = page.sheets[place.sheet];
-  // The model's colours would hide the cells, and sway the answer.
-  if ([LEARNT, "image"].includes(state.layer) && [LEARNT, "domains"].includes(before.layer)) {
-    update({ layer: sheet.scan ? "image" : LEARNT });
-  } else if (state.layer === "domains" && sheet.scan) update({ layer: "image" });
+  if (state.layer === offered) {
+    // On a scan, colours would hide the cells and sway the answer.
+    offered = sheet.scan ? "image" : hasModel() ? LEARNT : before.layer;
+    if (offered !== state.layer) update({ layer: offered, focus: null });
+  }
   lookAt(place, fieldOf(sheet));
   update({ question: place });
 }
@@ -77,10 +78,7 @@ export async function undo() {
 
 export function stopAsking() {
   if (!state.asking) return;
-  const isOwnLayer = ![LEARNT, "image"].includes(state.layer);
-  const layer = isOwnLayer ? state.layer : before.layer;
-  update({ ...before, layer, asking: false, question: null });
-  update({ status: true });
+  update({ ...before, layer: state.layer === offered ? before.layer : state.layer, asking: false, question: null });
 }
 
 export function setUpQuestions() {
