@@ -54,6 +54,7 @@ def regions_in(table: TextTable, wanted: str) -> Drawing | pd.Series:
 
 def read_annotations(path: PathLike) -> Drawing:
     """All that was drawn in a GeoJSON file, points and lines too."""
+    from shapely import get_coordinates
     from shapely.geometry import shape
 
     regions = []
@@ -63,6 +64,8 @@ def read_annotations(path: PathLike) -> Drawing:
             if feature["geometry"] and is_annotation(feature):
                 name = class_of(feature) or (feature.get("properties") or {}).get("name") or UNCLASSIFIED
                 regions.append(Region(str(name), shape(feature["geometry"])))
+                if not np.isfinite(get_coordinates(regions[-1].outline)).all():
+                    raise ValueError(f"a coordinate of {name!r} is not a finite number")
     image = None if isinstance(content, list) else content.get(IMAGE_KEY)
     return Drawing(regions, is_in_microns=False, image=image)
 
@@ -130,7 +133,7 @@ def _listed(table: TextTable, ids: str, wanted: str) -> pd.Series:
     else:
         raise InputError(
             f"{table.path} needs one column of labels beside {ids!r}, and has {listing(others) or 'none'}. "
-            "Of several, the one that key_added names is read."
+            f"Of several, the one called {wanted!r}, after key_added, is read."
         )
     pairs = pd.DataFrame({"id": table.frame[ids], "label": labels}).drop_duplicates()
     if (twice := pairs["id"].duplicated()).any():

@@ -86,6 +86,8 @@ def marks(
     if key_added in slots.stored_keys(tissue.table):
         raise InputError(f"{key_added!r} holds the results of a fit. Choose another key_added.")
     column = read_marks(tissue, path, image, classes)
+    if path and column.isna().all():
+        raise InputError(f"No location has a class in {path}.")
     is_kept = (column.value_counts().to_numpy() > 0) | column.categories.isin(classes)
     column = column.set_categories(column.categories[is_kept])
     earlier = tissue.table.obs.get(key_added)

@@ -39,7 +39,7 @@ def learn_from_marks(settings: Settings, in_sheet: Mapping[str, str], out: Path)
     with collected(quiet=True):
         sources = read_sources(tables["marks"]["path"])
     require_two_classes([name for source in sources for name in source.marked_classes])
-    if "domains" in settings.steps and "n_domains" in tables["domains"]:
+    if "n_domains" in tables["domains"]:
         tell("The domains are the classes of the marks, so their given number was not used.")
     use_marks(settings)
 
@@ -47,6 +47,7 @@ def learn_from_marks(settings: Settings, in_sheet: Mapping[str, str], out: Path)
 def use_marks(settings: Settings) -> None:
     """Learn where domains were to be fitted, from the tissue as that fit would read it."""
     tables = settings.tables
+    tables["domains"].pop("n_domains", None)
     shared = {name: value for name, value in tables["domains"].items() if name in (*READING, "key_added")}
     tables[LEARNING] = {"marks": tables["marks"].get("key_added", MARKS_KEY), **shared, **tables[LEARNING]}
     steps = [LEARNING if step == "domains" else step for step in settings.steps]

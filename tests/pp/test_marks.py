@@ -92,6 +92,8 @@ def test_a_section_is_told_by_a_column_a_key_or_the_files_name(pair, saved):
         ("location,class\ns1,a\ns1,b\n", "A1.csv", "in conflict: 's1-A1' is 'b' in .*, and 'a' in"),
         ("section,location,class\nA2,s1,a\n", "marks.csv", "the section 'A2', which is not among 'A1'"),
         ("section,location,class\nA1,s1,a\n,s2,b\n", "marks.csv", "line 3, has no section"),
+        ("location,class\ns1,\n,a\n", "A1.csv", "No location has a class"),
+        ('{"geometry": {"type": "Point", "coordinates": [1, Infinity]}}', "A1.json", "not a finite number"),
         ("location,x,y\ns1,1,2\n", "A1.csv", "needs a column called class"),
         ("Barcode,Regions\ns1,a\n", "A10.csv", "does not say which section"),
         ([("a", shapely.box(0, 0, 30, 20))], "drawn.json", "does not say which section"),

@@ -195,10 +195,11 @@ def test_the_whole_loop(reader, donors, tmp_path, monkeypatch):
     assert "Cancer" in (out / "report.html").read_text(encoding="utf-8")
 
     # The folder's settings repeat it, and the marks outlast that run.
-    marks = (out / "marks.csv").read_bytes()
-    domains = (out / "domains.csv").read_bytes()
+    files = {
+        name: (out / f"{name}.csv").read_bytes() for name in ("marks", "domains", "markers", "abundance")
+    }
     sm.run(out / "settings.toml", out=out)
-    assert ((out / "marks.csv").read_bytes(), (out / "domains.csv").read_bytes()) == (marks, domains)
+    assert [name for name in files if (out / f"{name}.csv").read_bytes() != files[name]] == []
 
 
 @pytest.mark.parametrize("most", [1_000, 120])

@@ -129,5 +129,5 @@ export function setUpMap() {
   watch(["opacity", "tags"], paintSoon);
   // After an answer, it is the view of the next question that is drawn.
   watch(["marks"], () => state.layer === LEARNT && (!state.asking || state.question) && sharpen());
-  return watch(["layer", "focus", "sheet", "outlines", "names", "cut"], sharpen);
+  return watch(["layer", "focus", "sheet", "outlines", "names", "cut", "marking"], sharpen);
 }

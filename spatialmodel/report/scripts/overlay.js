@@ -11,6 +11,7 @@ import { state } from "report/state.js";
 
 // Past this, a server would take too long to read a gene in the sections that are not shown.
 const MOST_SERVED_LOCATIONS = 2_000_000;
+const LEAST_CELL_PIXELS = 7;
 
 /** The ends of a layer's scale, which all sections share. Null for labels. */
 async function limitsOf(layer) {
@@ -30,6 +31,12 @@ function boxOf({ pitch }, { width, height, left, top, scale }) {
   ];
 }
 
+/** Whoever marks cells without an image must see them one by one, and the gaps between them. */
+function asSeen(places, { scan, isLattice, pitch, scale }, { ratio }) {
+  const showsCells = state.marking && !scan && !isLattice && pitch * scale > LEAST_CELL_PIXELS * ratio;
+  return showsCells ? { ...places, reach: places.reach / 3.5 } : places;
+}
+
 /** For each sheet in view: its `frame`, and canvases of the layer (`fill`) and of the domains' outlines (`lines`). */
 export async function overlayOf(view) {
   const layer = layerOf(state.layer);
@@ -46,7 +53,7 @@ export async function overlayOf(view) {
     const piece = { frame, isOnImage: Boolean(sheet.scan) };
     if (map) {
       const colours = limits ? valueColours(layer, map.values, limits) : labelColours(layer, focus);
-      piece.fill = filled(locate(map.places, frame), map.codes, colours, frame);
+      piece.fill = filled(locate(asSeen(map.places, sheet, view), frame), map.codes, colours, frame);
     }
     if (borders) {
       const own = locate(borders.places, frame);

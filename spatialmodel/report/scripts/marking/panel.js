@@ -93,7 +93,9 @@ function setUpTools() {
 }
 
 function onKey(event) {
-  if (!canEdit() || event.altKey || event.target.matches("select, input:not([type=range], [type=checkbox])")) return;
+  const isTyping = event.target.matches("input:not([type=range], [type=checkbox])");
+  const isForMenu = event.target.matches("select") && !/^\d$/.test(event.key);
+  if (!canEdit() || event.altKey || isTyping || isForMenu) return;
   const key = event.key.toLowerCase();
   const code = KEYS.indexOf(key);
   if (event.ctrlKey || event.metaKey) {
@@ -111,6 +113,8 @@ export function setUpMarking() {
   byId("start-marking").addEventListener("click", enter);
   byId("stop-marking").addEventListener("click", leave);
   byId("save-marks").addEventListener("click", () => saveMarks().catch(fail));
+  // The next key is meant for a class.
+  byId("gene").addEventListener("change", () => state.marking && byId("canvas").focus({ preventScroll: true }));
   document.addEventListener("keydown", onKey);
   addEventListener("beforeunload", (event) => !isLive && marks.unsaved && marks.canUndo && event.preventDefault());
   watch(["marking"], () => document.body.classList.toggle("marking", state.marking));

@@ -8,7 +8,7 @@ import { state, watch } from "report/state.js";
 
 // Past this many in view, marks are squares, which are far quicker to draw.
 const MOST_DISCS = 3_000;
-// From this distance apart, in pixels of CSS, every location gets a dot.
+// From this distance apart, in pixels of CSS, every spot gets a dot.
 const LEAST_DOTTED_PITCH = 16;
 
 let loaded = new Map();
@@ -50,8 +50,7 @@ function drawDiscs(context, pixels, radius, colourAt) {
 function drawPins(context, view, sheet, { all, places, codes }) {
   const { ratio } = view;
   const pitch = (sheet.pitch * sheet.scale) / ratio;
-  // On a scan the cells show by themselves, but not where the spots lie.
-  if (pitch > LEAST_DOTTED_PITCH && (sheet.isLattice || !sheet.scan)) {
+  if (pitch > LEAST_DOTTED_PITCH && sheet.isLattice) {
     drawDiscs(context, inView(view, sheet, all), 1.5 * ratio, () => "#1c243080");
   }
   const pixels = inView(view, sheet, all, places);
