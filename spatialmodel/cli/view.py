@@ -58,3 +58,5 @@ def view(folder: Path, port: int, table_key: str | None, browser: bool) -> None:
             webbrowser.open(viewer.url)
         with contextlib.suppress(KeyboardInterrupt):
             viewer.serve_forever()
+        if viewer.session and (rescued := viewer.session.ledger.rescue()):
+            click.echo(f"{marking.path} could not be written, so the marks are in {rescued}.")

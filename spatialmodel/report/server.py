@@ -87,7 +87,7 @@ class Viewer(ThreadingHTTPServer):
                 )
                 return content, media_type(name)
             actions: dict[str, Callable[[], Any]] = {
-                "marking/state": session.state,
+                "marking/state": partial(session.state, request.get("isMarking") is True),
                 "marking/edit": partial(session.edit, request),
                 "marking/question": partial(session.question, request),
                 "marking/advice": session.advice,

@@ -4,6 +4,7 @@ import http.client
 import json
 import os
 import queue
+import tempfile
 import threading
 import time
 from contextlib import closing, contextmanager
@@ -327,6 +328,15 @@ def test_the_file_gives_back_every_class_that_was_accepted(tmp_path_factory, typ
     again = ledger.Ledger(tissue, path, ledger.Marks(("stored",)))
     again.refresh()
     assert not again.unread and again.marks.equals(marks)
+
+
+def test_marks_that_cannot_be_saved_are_rescued(donors, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    (tmp_path / "file").touch()
+    kept = ledger.Ledger(sm.Tissue.of(donors), tmp_path / "file" / "marks.csv", ledger.Marks())
+    assert kept.rescue() is None
+    kept.record(kept.marks.with_class("a").marked(np.array([7]), "a"))
+    assert marks_in(kept.rescue(), donors) == {donors.obs_names[7]: "a"}
 
 
 def test_classes_are_joined_and_removed_with_their_marks():

@@ -1,5 +1,6 @@
 """The marks that are being made: their edits, their history, and the file that follows every change."""
 
+import tempfile
 import unicodedata
 from collections import deque
 from dataclasses import dataclass, field, replace
@@ -157,6 +158,14 @@ class Ledger:
         else:
             self.unsaved = ""
             self._seen = self._stamp()
+
+    def rescue(self) -> Path | None:
+        """Write marks that could not be saved to a temporary folder, and say where."""
+        if not self.unsaved:
+            return None
+        self.path = Path(tempfile.mkdtemp(prefix="spatialmodel-")) / self.path.name
+        self.save()
+        return None if self.unsaved else self.path
 
     def _become(self, marks: Marks) -> None:
         self.marks = marks

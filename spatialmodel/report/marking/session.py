@@ -44,10 +44,10 @@ class Session:
         self._model_lock = threading.RLock()
         self._preparing = threading.Thread(target=self._prepare, daemon=True)
 
-    def state(self) -> dict[str, Any]:
-        """All that the panel shows at once. The first call starts on the features."""
+    def state(self, is_marking: bool = False) -> dict[str, Any]:
+        """All that the panel shows at once. The features are not computed until someone `is_marking`."""
         with self._ledger_lock:
-            if self._preparing.ident is None:
+            if is_marking and self._preparing.ident is None:
                 self._preparing.start()
             ledger = self.ledger
             if not self._finishing:

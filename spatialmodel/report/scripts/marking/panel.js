@@ -31,6 +31,7 @@ async function enter() {
   const opacity = Math.min(state.opacity, MOST_OPACITY);
   update({ marking: true, focus: null, ...(hasImage && { layer: "image", opacity }) });
   await refresh();
+  update({ marks: marks.revision });
   if (hasModel()) update({ layer: LEARNT });
   byId(marks.classes.length ? "canvas" : "new-class").focus({ preventScroll: true });
 }
@@ -133,5 +134,5 @@ export function setUpMarking() {
       finish();
     });
   }
-  return keepListening();
+  keepListening();
 }

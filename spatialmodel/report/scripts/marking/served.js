@@ -15,7 +15,7 @@ async function post(name, request = {}) {
 
 const ask = async (name, request) => (await post(name, request)).json();
 
-export const status = () => ask("state");
+export const status = (isMarking) => ask("state", { isMarking });
 export const edit = (change) => ask("edit", change);
 export const question = (skip) => ask("question", { skip });
 export const advice = () => ask("advice");

@@ -62,10 +62,11 @@ export function edit(change) {
 
 export const finish = () => inTurn(served.finish);
 
-export const refresh = () => inTurn(keeper.status);
+export const refresh = () => inTurn(() => keeper.status(state.marking));
 
 /** Follow other tabs, and the server's long tasks. */
 export async function keepListening() {
-  if (state.marking && !document.hidden) await refresh();
-  setTimeout(keepListening, POLL_MILLISECONDS * (marks.isLost ? 5 : 1));
+  // A tab that only shows the report must still learn that another has finished.
+  if ((state.marking || (isLive && !marks.isLost)) && !document.hidden) await refresh();
+  setTimeout(keepListening, POLL_MILLISECONDS * (state.marking && !marks.isLost ? 1 : 4));
 }
