@@ -27,7 +27,8 @@ const isIdle = (id) => document.getElementById(id).getAttribute("aria-busy") ===
 for (const type of ["keydown", "pointerup"]) {
   addEventListener(type, ({ timeStamp }) => {
     const before = state.marks;
-    const isDrawn = () => state.marks !== before && isIdle("map") && (!state.asking || (isIdle("asked") && isIdle("overview")));
+    const parts = state.asking ? ["map", "asked", "overview"] : ["map"];
+    const isDrawn = () => state.marks !== before && parts.every(isIdle);
     window.timed = new Promise((resolve) => {
       const check = () => (isDrawn() ? resolve(performance.now() - timeStamp) : setTimeout(check, 10));
       check();
@@ -80,8 +81,9 @@ def measure(browser, data, truth, path):
 
         def click(place):
             press(str(1 + codes[place]))
-            script = "return import('report/map.js').then((map) => [map.currentView().sheets[0], canvas.getBoundingClientRect()])"
-            sheet, box = browser.execute_script(script)
+            view = browser.execute_script("return import('report/map.js').then((map) => map.currentView())")
+            (sheet,) = view["sheets"]
+            box = browser.execute_script("return canvas.getBoundingClientRect()")
             x, y = points[place] * sheet["scale"] + [sheet["left"] + box["x"], sheet["top"] + box["y"]]
             events = (
                 {"type": kind, "x": x, "y": y, "button": "left"} for kind in ("mousePressed", "mouseReleased")
