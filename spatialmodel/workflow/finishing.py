@@ -15,7 +15,7 @@ from . import outputs
 from .analysis import Analysis
 from .api import as_saved
 from .marks import LEARNING, READING, UNUSED_MARKS, use_marks
-from .settings import Settings
+from .settings import COMPARISONS, Settings
 from .steps import Step
 
 
@@ -42,6 +42,10 @@ def finish_marking(out: Path, table_key: str | None = None) -> None:
 
         analysis.run([Step.named("marks")])
         analysis.replace(Step.named(LEARNING))
+        # A test that the earlier domains did not allow may be possible now.
+        tests = [Step.named(name) for name in settings.steps if name in COMPARISONS]
+        stored = slots.stored_keys(tissue.table)
+        analysis.run(step for step in tests if step.key(settings.arguments(step.name)) not in stored)
         tell("Writing", "progress")
         outputs.keep_stores(out, folder)
         outputs.update_store(tissue, folder / "result.zarr")
@@ -49,5 +53,8 @@ def finish_marking(out: Path, table_key: str | None = None) -> None:
         outputs.write_by_location(tissue, folder)
         outputs.write_summaries(tissue, folder)
         outputs.write_settings(saved, folder, out)
-        earlier = [note for note in RunRecord.of(out / "report.html", "").notes if note != UNUSED_MARKS]
+        outdated = UNUSED_MARKS, *(f"The step {step.name!r}" for step in tests)
+        earlier = [
+            note for note in RunRecord.of(out / "report.html", "").notes if not note.startswith(outdated)
+        ]
         outputs.write_report(tissue, saved, [*earlier, *notes], folder)

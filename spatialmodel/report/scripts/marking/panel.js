@@ -53,7 +53,7 @@ function followModel() {
 
 function trouble() {
   if (marks.isLost) {
-    const kept = marks.unsaved ? "" : `Every mark that you see is in ${page.marking.file}. `;
+    const kept = marks.unsaved ? "" : `The marks made until then are in ${page.marking.file}. `;
     return `“spatialmodel view” has stopped. ${kept}Start it again to go on.`;
   }
   if (marks.unread) return marks.unread;
