@@ -69,7 +69,8 @@ def marks(
 
     Returns
     -------
-    Nothing. `obs["marks"]` gets each mark's class, and is missing elsewhere.
+    Nothing. `obs["marks"]` gets each mark's class, and is missing elsewhere. An earlier column is kept as
+    `marks_previous`.
 
     Examples
     --------
@@ -91,7 +92,7 @@ def marks(
     is_kept = (column.value_counts().to_numpy() > 0) | column.categories.isin(classes)
     column = column.set_categories(column.categories[is_kept])
     earlier = tissue.table.obs.get(key_added)
-    if earlier is not None and not _is_learnt_from(tissue, key_added) and not column.equals(earlier.array):
+    if earlier is not None and not column.equals(earlier.array):
         slots._set_aside(tissue.table, "obs", key_added)
     tissue.table.uns.pop(f"{key_added}_colors", None)
     tissue.table.obs[key_added] = column
@@ -124,12 +125,6 @@ def read_marks(
             codes[rows] = code
             origins[rows] = source.path
     return pd.Categorical.from_codes(codes, categories)
-
-
-def _is_learnt_from(tissue: Tissue, column: str) -> bool:
-    """Such a column holds earlier marks, which new ones replace. Any other is the user's own."""
-    read = (slots.stored_inputs(tissue.table, key) for key in slots.stored_keys(tissue.table))
-    return any(("obs", column) in inputs.places.values() for inputs in read if inputs is not None)
 
 
 def _drawn(source: Source, tissue: Tissue, image: bool | str) -> pd.Series:

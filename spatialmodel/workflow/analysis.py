@@ -141,13 +141,13 @@ class Analysis:
             self.fits[key].annotate(tissue, key)
 
     def _take(self, step: Step) -> bool:
-        if step.name == "marks":
-            keep_earlier_domains(self.tissue, self.settings)
         try:
             images.STEPS.get(step.name, Analysis.call)(self, step)
         except InputError as error:
             self.leave_out(step, error)
             return False
+        if step.name == "marks":
+            keep_earlier_domains(self.tissue, self.settings)
         return True
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from ..io.marks import MARKS_FILE, MARKS_KEY
 from ..io.reading import read
 from ..io.stores.folder import output_folder
-from ..report.marking.learning import reading_of
+from ..report.marking.learning import marks_column, reading_of
 from ..report.run_record import RunRecord
 from ..results import slots
 from ..results.kinds import keys_of_kind
@@ -40,6 +40,8 @@ def finish_marking(out: Path, table_key: str | None = None) -> None:
                 own.steps = [LEARNING if step == "transfer" else step for step in own.steps]
             use_marks(own)
 
+        if marks_column(tissue, key) == MARKS_KEY:  # The folder's marks have grown from these.
+            tissue.table.obs = tissue.table.obs.drop(columns=MARKS_KEY, errors="ignore")
         analysis.run([Step.named("marks")])
         analysis.replace(Step.named(LEARNING))
         # A test that the earlier domains did not allow may be possible now.

@@ -1,5 +1,6 @@
 """A run that learns its domains from a file of marks."""
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -66,3 +67,12 @@ def test_faulty_marks_stop_a_run_and_the_folders_own_are_kept(sections, unsaved,
         in sm.run("s1.h5ad", marks="good.csv", steps=["domains"], out="out").verdict
     )
     assert (tmp_path / "out" / "marks.csv").read_text() == text
+
+
+def test_a_cohorts_sample_holds_every_click_and_some_of_a_painted_area():
+    table = sm.datasets.tissue(10_000, 4, n_domains=1, n_modules=0)
+    rows = np.arange(table.n_obs)
+    is_click = (rows > 5_500) & (rows % 73 == 0)
+    table.obs["marks"] = pd.Series("tumour", table.obs_names).where(is_click | (rows < 5_000))
+    sampled = parts.Sampling(least=6_000).rows(sm.Tissue.of(table), 100, ["marks"], 0)
+    assert np.isin(rows[is_click], sampled).all() and 300 < (sampled < 5_000).sum() < 3_000

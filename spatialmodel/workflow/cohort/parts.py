@@ -30,6 +30,8 @@ class Sampling:
     #: Of each label that the user marked, a section gives this many marks, each amid that many locations.
     n_marks: int = 20
     around_a_mark: int = 30
+    #: Marks that stand alone each tell something new, so it gives up to this many of those as well.
+    n_clicks: int = 200
 
     def of_section(self, n_locations: int, n_sections: int) -> int:
         in_all = max(self.least, self.share_of_a_section * n_locations)
@@ -65,8 +67,12 @@ class Sampling:
     def _around_marks(self, points: np.ndarray, codes: np.ndarray, rng: np.random.Generator) -> Iterator[Any]:
         tree = KDTree(points)
         for code in np.unique(codes[codes >= 0]):
-            marked = rng.permutation(np.flatnonzero(codes == code))[: self.n_marks]
-            yield np.ravel(tree.query(points[marked], min(self.around_a_mark, len(points)))[1])
+            marked = rng.permutation(np.flatnonzero(codes == code))[: self.least]
+            near = tree.query(points[marked], min(self.around_a_mark, len(points)))[1].reshape(
+                len(marked), -1
+            )
+            is_alone = (codes[near] == code).mean(axis=1) < 0.25
+            yield np.concatenate([near[: self.n_marks], near[is_alone][: self.n_clicks]], axis=None)
 
 
 SAMPLING = Sampling()
