@@ -22,6 +22,8 @@ class CellType(NamedTuple):
     organs: tuple[str, ...] = ()
     #: Genes that the type shares with its relatives, and that name none of them.
     lineage_genes: tuple[str, ...] = ()
+    #: Organs that hardly have a type which belongs anywhere else.
+    rare_in: tuple[str, ...] = ()
 
 
 @cache
@@ -33,6 +35,7 @@ def built_in_types() -> Mapping[str, CellType]:
             markers=(*entry["markers"].split(), *entry.get("mouse", "").split()),
             organs=tuple(entry.get("organs", ())),
             lineage_genes=tuple(listed["lineages"].get(entry.get("lineage"), "").split()),
+            rare_in=tuple(entry.get("rare_in", ())),
         )
         for name, entry in listed["types"].items()
     }

@@ -63,3 +63,8 @@ def ramp(cmap: str) -> list[str]:
     import matplotlib as mpl
 
     return [mpl.colors.to_hex(colour) for colour in mpl.colormaps[cmap](np.linspace(0, 1, 17))]
+
+
+def share_limits(shares: np.ndarray) -> tuple[float, float]:
+    """From 0 to nearly the largest share, but so far that a type which is absent stays pale."""
+    return 0.0, float(np.quantile(np.nan_to_num(shares), 0.999).clip(0.2))

@@ -1,5 +1,6 @@
 """Read stored results as tidy tables."""
 
+from ._cell_types import cell_type_shares, cell_types
 from ._cohorts import abundance, donor_values
 from ._domain_fit import domain_candidates, domain_diagnostics, domain_tree, domains
 from ._domains import composition, domain_contacts, domain_sections, domain_shapes, enrichment_probability
@@ -17,6 +18,8 @@ __all__ = [
     "abundance",
     "along",
     "axis",
+    "cell_type_shares",
+    "cell_types",
     "composition",
     "distance",
     "domain_candidates",

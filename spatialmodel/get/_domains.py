@@ -12,6 +12,7 @@ from ..core.runtime import Runtime
 from ..models.composition import Shares, estimate_shares, probability_richer
 from ..profiles.image import Image
 from ..results import slots
+from ..results.compositions import holds_shares
 from ..results.kinds import kind_at
 from ..spatial import shapes
 from ..spatial.units import length_factors
@@ -41,7 +42,7 @@ def composition(
         Any `obs` column of labels.
     cell_types
         An `obs` column of cell types, or an `obsm` key of counts by class. By default it is the
-        `composition` of the fit, or else `obsm["composition"]`.
+        `composition` of the fit, or else `obsm["composition"]`, or else the shares of `sm.tl.cell_types`.
     table_key, section_key
         As in `spatialmodel.fit`. By default, sections are those of the fit.
 
@@ -217,10 +218,14 @@ def _shares(found: Labelled, cell_types: str | None) -> tuple[dict[str, Shares],
     if cell_types is None:
         cell_types = found.fitted_with.get("composition")
         if cell_types in (None, "auto"):
-            cell_types = "composition"
+            is_typed = "composition" not in found.tissue.table.obsm and holds_shares(
+                found.tissue.table, "cell_types"
+            )
+            cell_types = "cell_types" if is_typed else "composition"
         if cell_types not in found.tissue.table.obsm and cell_types not in found.tissue.table.obs:
             raise InputError(
-                f"The table has no composition called {cell_types!r}. Run sm.pp.composition, or give "
+                f"The table has no composition called {cell_types!r}. Run sm.pp.composition or "
+                "sm.tl.cell_types, or give "
                 "cell_types: an obs column of types, or an obsm key of counts."
             )
     cells = Image(cell_types).extract(found.tissue, Runtime.current()).value

@@ -1,11 +1,13 @@
+from . import cell_types as cell_types
 from . import domains as domains
 from . import donors as donors
 from . import markers as markers
 from . import marks as marks
 from . import measures as measures
 from . import modules as modules
-from . import topics as topics
 from . import upsampling as upsampling
+from .cell_types import CellTypeModel as CellTypeModel
+from .cell_types import TopicModel as TopicModel
 from .domains import EdgeWeightedPotts as EdgeWeightedPotts
 from .domains import MRFMixture as MRFMixture
 from .domains import Potts as Potts
@@ -18,5 +20,4 @@ from .measures import BorderDistance as BorderDistance
 from .measures import Signature as Signature
 from .measures import TissueAxis as TissueAxis
 from .modules import SpatialFactorization as SpatialFactorization
-from .topics import TopicModel as TopicModel
 from .upsampling import Upsampling as Upsampling

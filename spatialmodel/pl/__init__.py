@@ -1,5 +1,6 @@
 """Plots. Each takes `ax`, and returns the axes: one `Axes`, or an array with one for each panel."""
 
+from ._cell_types import cell_types
 from ._cohort_charts import abundance, pseudobulk
 from ._domain_charts import candidates, trace
 from ._gene_charts import loadings, markers
@@ -16,6 +17,7 @@ __all__ = [
     "along",
     "axis",
     "candidates",
+    "cell_types",
     "composition",
     "confidence",
     "distance",

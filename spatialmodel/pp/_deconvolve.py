@@ -11,7 +11,8 @@ from ..core.fitting import fit_into
 from ..core.runtime import Runtime, Seed
 from ..data.genes import unique_names
 from ..data.tissue import Tissue
-from ..models.topics.model import TopicModel, nuclei_counts
+from ..models.cell_types.profiles import nuclei_counts
+from ..models.cell_types.topic_model import TopicModel
 from ..profiles.image import checked_counts, class_names
 from ..results.compositions import require_composition_key, write_composition
 from ..results.slots import column_names

@@ -14,6 +14,7 @@ from ..core.interfaces import DataProfile, View
 from ..core.runtime import Runtime
 from ..data.genes import unique_names
 from ..data.tissue import Tissue
+from ..results.compositions import holds_shares
 
 #: A column with more values holds ids, not classes.
 MAX_CLASSES = 1_000
@@ -82,6 +83,11 @@ def class_names(table: Any, key: str) -> tuple[str, ...]:
     return tuple(unique_names([names.get(column, column) for column in value.columns]))
 
 
+def is_from_counts(table: Any, key: str) -> bool:
+    """Whether genes gave the classes of `obsm[key]`. Only `sm.pp.deconvolve` writes proportions beside it."""
+    return f"{key}_proportions" in table.obsm or holds_shares(table, key)
+
+
 def require_few_classes(n_classes: int, what: str) -> None:
     """Refuse what is more likely a column of ids than of classes."""
     if n_classes > MAX_CLASSES:
@@ -108,9 +114,12 @@ def checked_counts(value: Any, what: str, locations: pd.Index, tolerance: float 
 
 def _counted(tissue: Tissue, key: str) -> Composition:
     counts = checked_counts(tissue.obsm(key), f"obsm[{key!r}]", tissue.locations)
-    # Only `sm.pp.deconvolve` writes proportions beside a composition.
-    from_counts = f"{key}_proportions" in tissue.table.obsm
-    return Composition(counts, class_names(tissue.table, key), from_counts=from_counts)
+    table = tissue.table
+    if (
+        holds_shares(table, key) and f"{key}_precision" in table.obs
+    ):  # The cells that a spot's shares are worth.
+        counts *= np.nan_to_num(tissue.own_rows(table.obs[f"{key}_precision"]).to_numpy())[:, None]
+    return Composition(counts, class_names(table, key), from_counts=is_from_counts(table, key))
 
 
 def _cell_types(tissue: Tissue, column: str) -> Composition:

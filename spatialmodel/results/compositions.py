@@ -11,6 +11,13 @@ from . import slots
 
 #: The kind of result that is a composition.
 DECONVOLUTION = "deconvolution"
+#: The kind that holds shares of cells, and can serve as one.
+CELL_TYPES = "cell_types"
+
+
+def holds_shares(table: Any, key: str) -> bool:
+    """Whether `obsm[key]` is the shares of `sm.tl.cell_types`."""
+    return key in slots.stored_keys(table) and slots.kind_of(table, key) == CELL_TYPES
 
 
 def require_composition_key(key: str, table: Any) -> None:

@@ -1,5 +1,6 @@
 """Fit a model and write its results into the table."""
 
+from ._cell_types import cell_types
 from ._cohorts import abundance, compare_contacts, compare_levels, pseudobulk
 from ._domains import cut_domains, domains, image_weight_path
 from ._edits import merge_domains, rename_domains
@@ -14,6 +15,7 @@ from ._upsample import upsample
 __all__ = [
     "abundance",
     "axis",
+    "cell_types",
     "compare_contacts",
     "compare_levels",
     "cut_domains",

@@ -39,7 +39,8 @@ def abundance(
         `obs` columns. Each condition needs two donors or more. A condition of three numbers or more, such as
         a dose, is tested as a slope.
     groupby
-        An `obs` column of labels, or an `obsm` key of counts by class, such as `"composition"`.
+        An `obs` column of labels, or an `obsm` key of counts or shares by class, such as `"composition"` or
+        `"cell_types"`.
     within
         An `obs` column of domains, in each of which the shares are compared.
     reference

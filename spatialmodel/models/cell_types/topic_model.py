@@ -2,53 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 import xarray as xr
 
-from ...core.errors import InputError, require_integer
+from ...core.errors import require_integer
 from ...core.fit import Fit
-from ...core.interfaces import DataProfile, Model, View
+from ...core.interfaces import DataProfile, Model
 from ...core.presets import resolve_preset
 from ...core.runtime import Runtime
-from ...data.counts import Counts
-from ...data.gene_matching import match_genes
-from ...data.tissue import Tissue
-from ...profiles.image import checked_counts
-from .defaults import DEFAULTS, TopicDefaults
-from .lda import Topics, fit_topics, proportions
-
-
-class Mixtures(NamedTuple):
-    """What `CountsAndNuclei` returns."""
-
-    counts: Counts
-    #: As `Tissue.gene_labels` and `Tissue.shared_genes`.
-    genes: xr.DataArray
-    is_measured: np.ndarray
-    #: Locations × 1.
-    n_nuclei: np.ndarray
-
-
-def nuclei_counts(tissue: Tissue, column: str) -> np.ndarray:
-    """Locations × 1. Only a part of a cohort may have no nuclei at all."""
-    numbers = checked_counts(tissue.obs(column).to_frame(), f"obs[{column!r}]", tissue.locations)
-    if not numbers.any() and not tissue.is_part:
-        raise InputError(f"obs[{column!r}] counts no nuclei at any location.")
-    return numbers
-
-
-@dataclass(frozen=True)
-class CountsAndNuclei(DataProfile):
-    """The raw counts, and the number of nuclei in `obs[n_nuclei]`, as `Mixtures`."""
-
-    name: ClassVar[str] = "counts_and_nuclei"
-    n_nuclei: str = "n_nuclei"
-
-    def extract(self, tissue: Tissue, runtime: Runtime, learnt: xr.Dataset | None = None) -> View[Mixtures]:
-        numbers = nuclei_counts(tissue, self.n_nuclei)
-        return View(Mixtures(tissue.counts, tissue.gene_labels, tissue.shared_genes, numbers))
+from .defaults import TOPIC_DEFAULTS, TopicDefaults
+from .profiles import CountsAndNuclei, Mixtures, fitted_columns
+from .topics import Topics, fit_topics, proportions
 
 
 @dataclass(frozen=True)
@@ -78,7 +44,7 @@ class TopicModel(Model):
     @property
     def defaults(self) -> TopicDefaults:
         """The constants of the chosen preset."""
-        return resolve_preset(self.preset, {None: DEFAULTS})
+        return resolve_preset(self.preset, {None: TOPIC_DEFAULTS})
 
     def profiles(self) -> Mapping[str, DataProfile]:
         return {"mixtures": CountsAndNuclei(self.n_nuclei)}
@@ -94,14 +60,8 @@ class TopicModel(Model):
         """Keep the fit's profiles, and find the proportions from those of its genes that were measured."""
         problem = self.prepare(views, runtime)
         learnt = fit["learnt/mixtures"]["profiles"]
-        columns = match_genes(learnt["gene"], problem.genes)
-        found = (columns >= 0) & problem.is_measured[columns]
-        missing = f"{np.count_nonzero(~found):,} of the fit's {len(found):,} genes are not in this table."
-        if found.sum() < self.n_types:
-            raise InputError(f"{missing} The others cannot tell {self.n_types} types apart.")
-        if not found.all():
-            runtime.note(missing)
-        topics = Topics(columns[found], learnt.to_numpy()[found])
+        found, columns = fitted_columns(learnt["gene"], problem, self.n_types, runtime)
+        topics = Topics(columns, learnt.to_numpy()[found])
         coverage = topics.profiles.sum(axis=0)
         on_panel = topics._replace(profiles=topics.profiles / coverage)
         # A type of which the panel sees little holds more of the RNA than its share of these counts.

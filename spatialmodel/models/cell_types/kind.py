@@ -1,12 +1,20 @@
-"""The kind of result that is a composition, deconvolved from the counts."""
+"""The kinds of result: shares of named types, and a composition that was deconvolved from the counts."""
 
 from dataclasses import replace
+from typing import ClassVar
 
 from ...core.fit import Fit
 from ...data.tissue import Tissue
 from ...results import slots
-from ...results.compositions import DECONVOLUTION, remove_composition, require_composition_key
+from ...results.compositions import CELL_TYPES, DECONVOLUTION, remove_composition, require_composition_key
 from ...results.kinds import ResultKind
+
+
+class CellTypes(ResultKind):
+    name = CELL_TYPES
+    getter = "cell_types"
+    required = ("value", "label", "unknown")
+    optional: ClassVar = {"mixtures": ("precision",)}
 
 
 class Deconvolution(ResultKind):

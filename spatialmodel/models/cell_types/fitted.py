@@ -1,0 +1,136 @@
+"""The types as a fit has learnt them, and how they give any section's shares."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+import xarray as xr
+
+from ...core.runtime import Runtime
+from ...results.slots import categorical, column_names
+from .defaults import CellTypeDefaults
+from .mixture import Mixture, log_likelihoods, mean_shares, normalised, weighted
+from .nuclei import with_classes
+from .populations import Populations
+from .profiles import Locations, fitted_columns
+from .uncertainty import precision_of
+
+_NAMED_GENES = 5
+
+
+class Fitted(NamedTuple):
+    types: tuple[str, ...]
+    #: The table's columns that are read. The mixture has the first of them, and the populations all.
+    genes: np.ndarray
+    #: Its first columns are the types, and any others are unknown populations.
+    mixture: Mixture
+    #: Each column's counts per cell, relative to the others'.
+    yields: np.ndarray
+    #: What a count of each of the mixture's genes is worth.
+    weights: np.ndarray
+    #: Only if the locations are single cells.
+    populations: Populations | None = None
+    #: The classes of nuclei, and columns × classes: the chance of each.
+    classes: tuple[str, ...] = ()
+    chances: np.ndarray | None = None
+
+    def saved(self, genes: xr.DataArray) -> xr.Dataset:
+        """In few arrays, since each costs time in a store: the background and weights follow the profiles."""
+        profiles = np.column_stack([self.mixture.profiles, self.mixture.background, self.weights])
+        unread = len(self.genes) - len(profiles)
+        variables = {
+            "profiles": (("gene", "column"), np.pad(profiles, [(0, unread), (0, 0)], constant_values=np.nan))
+        }
+        attrs = {
+            "types": list(self.types),
+            "prior": self.mixture.prior.tolist(),
+            "molecules": self.mixture.molecules,
+            "yields": self.yields.tolist(),
+        }
+        if self.populations is not None:
+            variables["populations"] = ("gene", "population"), self.populations.profiles
+            attrs["cells"] = self.populations.cells.tolist()
+        if self.chances is not None:
+            attrs |= {"classes": list(self.classes), "chances": self.chances.tolist()}
+        return xr.Dataset(variables, genes[self.genes].coords, attrs)
+
+    @classmethod
+    def loaded(cls, saved: xr.Dataset, table: Locations, runtime: Runtime) -> "Fitted":
+        """For another table, on those of the genes that it measured."""
+        attrs = saved.attrs
+        profiles = saved["profiles"].dropna("gene").to_numpy()
+        found, columns = fitted_columns(saved["gene"], table, len(attrs["types"]), runtime)
+        whole = Mixture(profiles[:, :-2], profiles[:, -2], np.array(attrs["prior"]), attrs["molecules"])
+        kept = found[: len(profiles)]
+        mixture, coverage = whole.on_genes(kept)
+        fitted = cls(tuple(attrs["types"]), columns, mixture, coverage * attrs["yields"], profiles[kept, -1])
+        if "populations" in saved and not table.are_spots:
+            shown = normalised(saved["populations"].to_numpy()[found], axis=0)
+            fitted = fitted._replace(populations=Populations(shown, np.array(attrs["cells"])))
+        if "chances" in attrs:
+            fitted = fitted._replace(classes=tuple(attrs["classes"]), chances=np.array(attrs["chances"]))
+        return fitted
+
+
+def estimates_for(
+    table: Locations, fitted: Fitted, defaults: CellTypeDefaults, runtime: Runtime
+) -> xr.Dataset:
+    """Read the counts block by block, and give each location its shares of cells."""
+    parts = runtime.stream(
+        cell_shares,
+        table.counts.spans,
+        fitted,
+        defaults,
+        read=lambda span: table.counts.block(span)[:, fitted.genes],
+        label="Finding cell types",
+    )
+    shares, totals = map(np.concatenate, zip(*parts, strict=True))
+    precision = precision_of(totals, defaults)
+    if fitted.chances is not None and table.classes is not None and table.classes.classes == fitted.classes:
+        shares = with_classes(shares, precision, table.classes.counts, fitted.chances).astype(np.float32)
+    n_types = len(fitted.types)
+    known, unknown = shares[:, :n_types], shares[:, n_types:].sum(axis=1)
+    labels = np.where((known.max(axis=1) > unknown) & (totals > 0), known.argmax(axis=1), -1)
+    types = np.array(fitted.types, object)
+    estimates = xr.Dataset(
+        {
+            "value": (("location", "type"), known),
+            "label": categorical("location", labels, types),
+            "unknown": ("location", unknown),
+            "used": ("gene", np.ones(len(fitted.genes), bool)),
+        },
+        {
+            "type": types,
+            "gene": table.genes.to_numpy()[fitted.genes],
+            "leading_genes": ("type", _leading_genes(table, fitted)),
+        },
+    )
+    if fitted.populations is None:
+        estimates["precision"] = "location", precision.astype(np.float32)
+    if (columns := column_names(types)) != list(types):
+        estimates = estimates.assign(classes=("type", types), columns=("type", np.array(columns, object)))
+    return estimates
+
+
+def cell_shares(
+    counts: sp.csr_array, fitted: Fitted, defaults: CellTypeDefaults
+) -> tuple[np.ndarray, np.ndarray]:
+    """Locations × the mixture's columns, and each location's counts."""
+    own = weighted(counts, fitted.weights)
+    if fitted.populations is None:
+        shares = normalised(mean_shares(own, fitted.mixture, defaults.final_rounds) / fitted.yields)
+    else:
+        evidence = log_likelihoods(own, fitted.mixture.rates, defaults.label_molecules)
+        shares = fitted.populations.probabilities(
+            fitted.populations.membership(counts, defaults), evidence, defaults
+        )
+    return shares.astype(np.float32), counts.sum(axis=1)
+
+
+def _leading_genes(table: Locations, fitted: Fitted) -> np.ndarray:
+    """For each type, the genes that count most for it and against the others."""
+    rates = fitted.mixture.rates
+    ratios = np.log(rates / rates.mean(axis=1, keepdims=True))
+    order = np.argsort(-ratios * np.sqrt(rates), axis=0, kind="stable")[:_NAMED_GENES, : len(fitted.types)]
+    symbols = table.genes.coords.get("gene_symbol", table.genes).to_numpy()[fitted.genes]
+    return np.array([", ".join(own) for own in symbols[order].T], object)

@@ -1,0 +1,59 @@
+"""Maps of cell types."""
+
+from collections.abc import Sequence
+from typing import Any, Unpack
+
+import numpy as np
+
+from ..core.errors import require_choice
+from ..data.tissue import Tissue
+from ..display.colours import EXPRESSION, share_limits
+from ..display.labels import labels_of
+from ..get._results import result_of
+from ..results.compositions import CELL_TYPES
+from ._axes import Drawn
+from ._draw import Layer, MapOptions, label_layer, value_layer
+from ._maps import _map, _names
+from ._results import shows_if_stale
+
+
+@shows_if_stale
+def cell_types(
+    data: Any,
+    types: str | Sequence[str] | None = None,
+    *,
+    key: str = "cell_types",
+    cmap: Any = EXPRESSION,
+    **options: Unpack[MapOptions],
+) -> Drawn:
+    """Map each location's leading cell type, or the shares of some types. Options are as in `spatial`.
+
+    `composition` draws each domain's make-up.
+
+    Parameters
+    ----------
+    types
+        The types whose shares get a panel each. "unknown" is the share that fits no type.
+
+    Examples
+    --------
+    >>> data = sm.datasets.tissue(300, 60, n_domains=3)
+    >>> fit = sm.tl.cell_types(data, data.copy(), "true_domain")
+    >>> ax = sm.pl.cell_types(data)
+    >>> axes = sm.pl.cell_types(data, ["domain 1", "unknown"])
+    """
+
+    def layers(tissue: Tissue) -> list[Layer]:
+        estimates = result_of(tissue, key, CELL_TYPES).estimates
+        if types is None:
+            return [label_layer("leading cell type", labels_of(tissue, f"{key}_label"))]
+        shares: dict[str, np.ndarray] = {"unknown": estimates["unknown"].to_numpy()}
+        shares |= dict(zip(estimates["type"].to_numpy(), estimates["value"].to_numpy().T, strict=True))
+        for name in _names(types):
+            require_choice("Each type", name, shares)
+        unit = "share of cells" if "precision" in estimates else "probability"
+        return [
+            value_layer(name, shares[name], cmap, share_limits(shares[name]), unit) for name in _names(types)
+        ]
+
+    return _map(data, key, options, layers)
