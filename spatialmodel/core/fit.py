@@ -14,7 +14,7 @@ from ..results import slots
 from ..results.kinds import kind_named
 from .errors import InputError
 from .interfaces import Inference, Model
-from .staging import duplicate, staged
+from .staging import duplicate, gathered, staged
 
 _MARK = "spatialmodel_fit"
 
@@ -87,7 +87,8 @@ class Fit:
         tree = self.tree.map_over_datasets(_text_as_objects)
         tree.attrs[_MARK] = json.dumps({"format_version": slots.FORMAT_VERSION, "settings": self.settings})
         with staged(path) as temporary:
-            tree.to_zarr(temporary, mode="w", consolidated=False, zarr_format=3, write_empty_chunks=True)
+            with gathered(temporary) as store:
+                tree.to_zarr(store, mode="w", consolidated=False, zarr_format=3, write_empty_chunks=True)
             for entry in path.glob("*"):
                 if entry.name != "zarr.json" and not (entry / "zarr.json").exists():  # The user's own.
                     duplicate(entry, temporary / entry.name)

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
+from typing import Any
 
 from .errors import InputError
 
@@ -104,6 +105,21 @@ def _exchange(one: Path, other: Path) -> bool:
     if hasattr(system, "renameat2"):
         return bool(system.renameat2(_AT_FDCWD, names[0], _AT_FDCWD, names[1], _SWAP) == 0)
     return hasattr(system, "renamex_np") and bool(system.renamex_np(*names, _SWAP) == 0)
+
+
+@contextmanager
+def gathered(folder: Path) -> Iterator[Any]:
+    """Yield a zarr store in memory, whose files go to `folder` at the end.
+
+    On disk, zarr takes twice as long over hundreds of small arrays.
+    """
+    from zarr.storage import MemoryStore
+
+    files: dict[str, Any] = {}
+    yield MemoryStore(files)
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content.to_bytes())
 
 
 def duplicate(source: Path, copy: Path) -> None:

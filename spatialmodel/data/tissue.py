@@ -17,6 +17,7 @@ from .axes import stored_coordinates
 from .counts import Counts, MissingCounts
 from .elements import Picture
 from .fields import field_codes, laid_out, slide_positions
+from .frames import Frames
 from .gene_classes import technical_class
 from .gene_matching import gene_labels, match_genes
 from .genes import MEASURED_KEY, WHOLE_TRANSCRIPTOME, find_genes, gene_symbols, infer_measured, unique_names
@@ -304,48 +305,19 @@ class Tissue:
                 self.own_rows(self.table.obsm["spatial"]), self.own_rows(on_array).to_numpy()
             )
         else:
-            stored = self._centres()
+            stored = self._frames.centres()
         if self._fields is None:
             return stored
         others = [self.own_rows(positions) for positions in slide_positions(self.table)]
-        if (moves := self._field_moves) and "spatial" in self.table.obsm:
-            others.append(stored.copy())
-            for name, move in moves.items():
-                rows = self.regions == name
-                others[-1][rows, :2] = elements.apply_affine(move, stored[rows, :2])
+        if self._frames.field_moves and "spatial" in self.table.obsm:
+            others.append(self._frames.with_fields_moved(stored))
         return laid_out([stored, *others], self._fields) if others else stored
 
     @cached_property
-    def _regions_are_fields(self) -> bool:
-        if self.regions is None or self._fields is None:
-            return False
-        n_pairs = len(
-            pd.unique(self.regions.codes.astype(np.int64) * (self._fields.max() + 1) + self._fields)
-        )
-        return n_pairs == len(self.regions.categories) == len(pd.unique(self._fields))
-
-    @cached_property
-    def _field_moves(self) -> dict[str, np.ndarray]:
-        """From each field's element to a coordinate system that all share, if the regions are fields."""
-        if self.regions is None or not self._regions_are_fields:
-            return {}
-        if any(self._region(name) is None for name in self.regions.categories):
-            return {}
-        systems = {name: elements.systems(self._region(name)) for name in self.regions.categories}
-        shared = sorted(
-            set.intersection(*map(set, systems.values())), key=lambda name: (name != "global", name)
-        )
-        return {name: own[shared[0]] for name, own in systems.items()} if shared else {}
-
-    def _centres(self) -> np.ndarray:
-        if self.regions is None or any(self._region(name) is None for name in self.regions.categories):
-            raise InputError("The table has no coordinates: put x and y in obsm['spatial'].")
-        coordinates = np.zeros((len(self), 3))
-        for name in self.regions.categories:
-            centres = self._own_centres(name)
-            centres[:, :2] = elements.apply_affine(self._region_affine(name), centres[:, :2])
-            coordinates[self.regions == name, : centres.shape[1]] = centres
-        return coordinates
+    def _frames(self) -> Frames:
+        key = self.table.uns.get("spatialdata_attrs", {}).get("instance_key")
+        ids = self._column(key) if key in self.table.obs else None
+        return Frames(None if self.data is self.table else self.data, self.regions, ids, self._fields)
 
     @cached_property
     def regions(self) -> pd.Categorical | None:
@@ -375,7 +347,7 @@ class Tissue:
 
     def _fields_adjoin(self, libraries: list[pd.Categorical]) -> bool:
         """Whether the regions are only fields of view that lie side by side, and so are not sections."""
-        if self._fields is None or not self._regions_are_fields:
+        if self._fields is None or not self._frames.regions_are_fields:
             return False
         slides = pd.Series(self._fields).groupby(libraries[0].codes if libraries else np.zeros(len(self)))
         return not any(
@@ -436,8 +408,7 @@ class Tissue:
         """The matrix from a section's coordinates to each coordinate system that it is in."""
         if (region := self._annotated(section)) is None:
             return {"global": np.eye(3)}
-        back = np.linalg.inv(self._region_affine(region))
-        return {name: move @ back for name, move in elements.systems(self._region(region)).items()}
+        return self._frames.systems(region, self._on_slide if "spatial" in self.table.obsm else None)
 
     def element(self, name: str, section: str | None = None) -> str:
         """`{name}_{section}` if it is there, as `read` names those of several inputs, or else `name`."""
@@ -487,29 +458,4 @@ class Tissue:
     def _annotated(self, section: str | None) -> str | None:
         """The name of the element that a section's rows annotate, if it is there."""
         region = None if self.regions is None else self._commonest(self.regions, section)
-        return None if region is None or self._region(region) is None else region
-
-    def _region(self, name: str) -> Any:
-        return None if self.data is self.table else self.data.get(name)
-
-    def _own_centres(self, region: str) -> np.ndarray:
-        ids = self._column(self.table.uns["spatialdata_attrs"]["instance_key"])[self.regions == region]
-        return elements.centres_of(self._region(region), ids, region)
-
-    @cached_property
-    def _region_affines(self) -> dict[str, np.ndarray]:
-        return {}
-
-    def _region_affine(self, region: str) -> np.ndarray:
-        """From an annotated element's own frame to the table's coordinates."""
-        if region not in self._region_affines:
-            if "spatial" in self.table.obsm:
-                stored = self._on_slide[self.regions == region, :2]
-                affine = elements.fitted_affine(self._own_centres(region)[:, :2], stored, region)
-            elif region in self._field_moves:
-                affine = self._field_moves[region]
-            else:
-                own = list(elements.systems(self._region(region)).values())
-                affine = own[0] if len(own) == 1 else np.eye(3)
-            self._region_affines[region] = affine
-        return self._region_affines[region]
+        return None if region is None or self._frames.element(region) is None else region

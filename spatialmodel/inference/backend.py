@@ -11,6 +11,10 @@ from scipy import sparse
 Array = Any
 """An array of any library that follows the array API standard, which defines no static type."""
 
+#: A matrix of at most so many cells, with this share of them filled, multiplies faster dense.
+SMALL = 2**21
+FILLED = 0.2
+
 
 class Matrix(Protocol):
     """A sparse matrix that multiplies dense vectors and matrices."""
@@ -24,7 +28,7 @@ class Matrix(Protocol):
 class Backend(Protocol):
     """Moves float64, complex128 and int64 arrays, and sparse matrices, to a device and back.
 
-    A sparse matrix may hold float32. Its products are float64 all the same.
+    A sparse matrix may hold float32. Its products may have that precision, but their type is float64.
     """
 
     def array(self, values: np.ndarray) -> Array:
@@ -55,7 +59,7 @@ class _HostMatrix:
         self.T = values.T
 
     def __matmul__(self, other: np.ndarray, /) -> np.ndarray:
-        return self.values @ other
+        return (self.values @ other.astype(self.values.dtype, "C", copy=False)).astype(float, copy=False)
 
 
 class Host:
@@ -65,6 +69,9 @@ class Host:
         return values
 
     def matrix(self, values: sparse.csr_array) -> Matrix:
+        size = values.shape[0] * values.shape[1]
+        if size <= SMALL and values.nnz > FILLED * size:
+            return values.toarray().astype(float)
         return _HostMatrix(values)
 
     def numpy(self, values: np.ndarray) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import combinations
 from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -12,7 +11,7 @@ from ..core.errors import InputError, require_integer
 from ..core.interfaces import Inference
 from ..core.runtime import Runtime
 from .diagnostics import diagnose
-from .relabel import add_votes, adjusted_rand, best_match, overlap
+from .relabel import add_votes, best_match, mean_agreement, overlap
 
 #: The usual numbers of discarded and of kept sweeps.
 CHAIN_LENGTH = (150, 250)
@@ -185,5 +184,4 @@ def _matched(chains: list[_Chain]) -> tuple[list[_Chain], np.ndarray, float]:
         draws, means = (part.isel(domain=order, missing_dims="ignore") for part in (chain.draws, chain.means))
         matched.append(_Chain(draws, means, None))
     total /= total.sum(axis=1, keepdims=True)
-    agreement = [adjusted_rand(*pair) for pair in combinations(modes, 2)]
-    return matched, total, float(np.mean(agreement or [1.0]))
+    return matched, total, mean_agreement(modes)

@@ -1,5 +1,8 @@
 """Undoes label switching by matching partitions, never by sorting a parameter."""
 
+from collections.abc import Sequence
+from itertools import combinations_with_replacement
+
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
@@ -27,12 +30,22 @@ def best_match(table: np.ndarray) -> np.ndarray:
     return linear_sum_assignment(table, maximize=True)[1]
 
 
-def adjusted_rand(first: np.ndarray, second: np.ndarray) -> float:
-    """The adjusted Rand index of two partitions with labels below 256."""
-    table = overlap(first.astype(np.uint8), second.astype(np.uint8), int(max(first.max(), second.max())) + 1)
-    both, rows, columns, every = (
-        np.sum(sizes * (sizes - 1.0)) for sizes in (table, table.sum(axis=1), table.sum(axis=0), len(first))
-    )
-    chance = rows * columns / max(every, 1)
-    most = (rows + columns) / 2
-    return 1.0 if most <= chance else float((both - chance) / (most - chance))
+def adjusted_rand(partitions: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
+    """Partitions × partitions: the adjusted Rand index of each pair. Labels are below 256."""
+    labels = np.asarray(partitions, np.uint8)
+    k = int(labels.max()) + 1
+    # The ordered pairs of locations that both partitions put together.
+    both = np.zeros((len(labels), len(labels)))
+    for i, j in combinations_with_replacement(range(len(labels)), 2):
+        table = overlap(labels[i], labels[j], k).ravel()
+        both[i, j] = both[j, i] = table @ table - labels.shape[1]
+    own = both.diagonal()
+    chance = np.outer(own, own) / max(labels.shape[1] * (labels.shape[1] - 1), 1)
+    room = np.add.outer(own, own) / 2 - chance
+    return np.divide(both - chance, room, out=np.ones_like(both), where=room > 0)
+
+
+def mean_agreement(partitions: Sequence[np.ndarray] | np.ndarray) -> float:
+    """The mean adjusted Rand index between different partitions, or 1 for a single one."""
+    pairs = adjusted_rand(partitions)[np.triu_indices(len(partitions), 1)]
+    return float(pairs.mean()) if len(pairs) else 1.0

@@ -15,7 +15,7 @@ from ..core.registry import resolve
 from ..core.runtime import Runtime, Seed
 from ..data.labels import MAX_LEVELS, label_text, read_labels
 from ..data.tissue import Tissue
-from ..inference.relabel import adjusted_rand
+from ..inference.relabel import mean_agreement
 from ..models.domains import Criterion, Defaults, Emission, LabelPrior, MRFMixture
 from ..models.domains.edits import as_labelled, renamed
 from ..models.domains.splitting import with_parts
@@ -330,7 +330,7 @@ def image_weight_path(
         ).estimates
         labels = again["value"].to_numpy()
         both = np.minimum(stored, labels) >= 0
-        agreement = adjusted_rand(stored[both], labels[both])
+        agreement = mean_agreement([stored[both], labels[both]])
         zones = again["zone"].to_numpy()[both].mean()
         rows.append((weight, agreement, zones, slots.as_categorical(again["value"])))
     return pd.DataFrame(rows, columns=["image_weight", "agreement", "zone_share", "labels"])

@@ -38,7 +38,7 @@ def test_the_maps_are_tensors():
         sm.Tissue.of(sm.datasets.planted_modules(600, 150)), runtime
     )
     state = ON_CPU.run(model, model.prepare({"expression": view.value}, runtime), runtime).state
-    assert isinstance(state.maps[0].coefficients, torch.Tensor)
+    assert isinstance(state.maps[0].smooth.coefficients, torch.Tensor)
 
 
 def test_is_registered():

@@ -5,11 +5,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
+import pandas as pd
 import zarr
 from anndata import AnnData
+from anndata.io import write_elem
 
 from ...core.errors import InputError
-from ...core.staging import ZARR_METADATA, duplicate, staged
+from ...core.staging import ZARR_METADATA, duplicate, gathered, staged
+from ...results.slots import stored_keys
 from ..files import one_line, reading
 from ..names import shallow_copy
 from . import opening
@@ -42,10 +45,18 @@ def not_ours(target: Path) -> InputError:
 
 
 def replace_store(sdata: Any, target: Path, *, update: bool) -> None:
-    """Write `sdata` as the store at `target`. An update keeps the stored elements that `sdata` lacks."""
+    """Write `sdata` as the store at `target`. An update keeps the stored elements that `sdata` lacks.
+
+    Its tables must be shallow copies, since they lose their results.
+    """
     formats = _formats_of(target) if update else None
     with staged(target) as new, refusals(target):
+        results = {name: _take_results(table) for name, table in sdata.tables.items()}
         sdata.write(new, consolidate_metadata=False, update_sdata_path=False, sdata_formats=formats)
+        if lost := set(sdata.tables) - set(opening.read_zarr(new, backed=True).tables):
+            raise ValueError(f"the tables {sorted(lost)} could not be read back")
+        for name, slots in results.items():
+            _add_results(slots, new / "tables" / name)
         for group in [*opening.stored_tables(new, "r+").values(), *opening.stored_rasters(new, "r+")]:
             record_chunks(new, group)
         attributes = _root(new).attrs.asdict()
@@ -61,8 +72,27 @@ def replace_store(sdata: Any, target: Path, *, update: bool) -> None:
         if target.exists():
             _carry_over(target, new, elements=update)
         zarr.consolidate_metadata(new)
-        if lost := set(sdata.tables) - set(opening.read_zarr(new, backed=True).tables):
-            raise ValueError(f"the tables {sorted(lost)} could not be read back")
+
+
+def _take_results(table: AnnData) -> dict[str, dict[str, Any]]:
+    """Take out the entries that make hundreds of small arrays: one for each column."""
+    slots = {}
+    for slot in ("obsm", "varm"):
+        entries = getattr(table, slot)
+        frames = [key for key, value in entries.items() if isinstance(value, pd.DataFrame)]
+        slots[slot] = {key: entries.pop(key) for key in frames}
+    return slots | {"uns": {key: table.uns.pop(key) for key in stored_keys(table)}}
+
+
+def _add_results(slots: dict[str, dict[str, Any]], table: Path) -> None:
+    for slot, entries in slots.items():
+        stored = _root(table / slot)
+        with gathered(table / slot) as store:
+            group = zarr.create_group(
+                store, zarr_format=stored.metadata.zarr_format, attributes=stored.attrs.asdict()
+            )
+            for key, value in entries.items():
+                write_elem(group, key, value)
 
 
 @contextmanager

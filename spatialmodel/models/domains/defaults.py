@@ -190,6 +190,8 @@ class WeightDefaults:
     modality_noise: float = 0.25
     #: The composition begins to count where its Moran's I has this z-score.
     composition_z: float = 3
+    #: Neighbours with like residuals make the counts worth at most this many times less.
+    most_repeated: float = 3
     #: A transfer uses it if this share of the nuclei have classes that the fit knows. Without the others,
     #: the shares of the rest would not be the fit's.
     known_nuclei: float = 0.8
@@ -206,13 +208,13 @@ class SearchDefaults:
     """How the partition is found that the chains start from."""
 
     #: Inverse temperatures of successive sweeps, which explore and then freeze: after a merge, and at last.
-    quick_annealing: tuple[float, ...] = (1, 1, 2, 30)
-    annealing: tuple[float, ...] = (1,) * 10 + (1.5, 2, 3, 5, 30, 30)
+    quick_annealing: tuple[float, ...] = (0.5, 1)
+    annealing: tuple[float, ...] = (1,) * 6 + (2, 5, 30)
+    #: The labels adjust after one merge, and one more for each of this many groups.
+    groups_per_merge: int = 16
     #: A fit starts from this many clusters for each domain, and that many more.
     groups_per_domain: int = 2
     spare_groups: int = 2
-    #: The most domains that are split on trial.
-    n_splits: int = 4
     #: The number of starts when no other fits vote.
     n_starts: int = 6
     #: At this scale a location still outweighs its neighbours, so that a line of single cells survives.
@@ -220,9 +222,10 @@ class SearchDefaults:
     #: Domains are counted at this scale, unless it would already blur them. A composition alone is fitted
     #: at it, and shares are pooled by it for k-means.
     usual_steps: float = 1
-    #: The fits take these ways of scaling scores to length 1 in turn. Each scale is tried with so many.
-    unit_lengths: tuple[str, ...] = ("softly", "never", "before", "after")
-    fits_per_scale: int = 3
+    #: The voting fits take these ways of scaling scores to length 1 in turn. Each scale is tried with each.
+    unit_lengths: tuple[str, ...] = ("softly", "never", "softly", "softly")
+    #: The voting fits are shared among the scales by their scores, at this multiple of `coarseness_reward`.
+    scale_temperature: float = 0.75
     #: Sites are merged for the search only in groups of at least this many, and only as far as leaves that
     #: share of `sample_size`.
     smallest_group: float = 2
@@ -237,9 +240,8 @@ class SearchDefaults:
     #: later partition must do better by that much.
     least_recall: float = 0.75
     better_recall: float = 0.02
-    #: The consensus is refined from this many of the most central fits, in that many rounds.
-    consensus_starts: int = 3
-    consensus_rounds: int = 10
+    #: The consensus is refined from the most central fit in up to this many rounds.
+    consensus_rounds: int = 6
     #: Each domain's votes are kept at up to this many typical points, one for that many sites.
     n_prototypes: int = 16
     sites_per_prototype: int = 10
@@ -303,9 +305,8 @@ class SamplerDefaults:
 
     #: A chain starts with this share of the labels swapped, so that chains differ.
     swapped_share: float = 0.1
-    #: From this many sites the parameters hardly move, and chains take that many sweeps of warm-up and draws.
-    large_tissue: int = 30_000
-    short_chains: tuple[int, int] = (30, 70)
+    #: Each chain's sweeps of warm-up, and its draws.
+    chain_length: tuple[int, int] = (30, 70)
     #: A scale's strength is shared among at least this many neighbours.
     fewest_neighbours: float = 3
 
@@ -336,7 +337,7 @@ class TransferDefaults:
     #: A location's scores may be off by this many times their distance from the nearest landmark.
     error: float = 1.2
     #: The say of the fit's own parameters. The other fits may have lost a domain that the user marked.
-    own_vote: float = 0.5
+    own_vote: float = 0.6
     #: The user is told if a section's kinship is under this share of `full_kinship`.
     least_trust: float = 0.9
 

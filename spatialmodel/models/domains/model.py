@@ -15,7 +15,7 @@ from ...core.limits import MAX_DOMAINS
 from ...core.presets import resolve_preset
 from ...core.registry import resolve
 from ...core.runtime import Runtime
-from ...inference.gibbs import CHAIN_LENGTH, Chains, Record
+from ...inference.gibbs import Chains, Record
 from ...profiles.geospatial import Geospatial
 from ...profiles.image import Image
 from ...profiles.modality import Modality
@@ -283,9 +283,8 @@ class MRFMixture(Model):
         return {**record, "strength": ((), state.strength), "lp": ((), problem.field.log_density(state))}
 
     def chain_length(self, problem: Problem) -> tuple[int, int]:
-        """On large tissue the parameters hardly move, and the draws only have to resolve each label."""
-        sampler = problem.mixture.defaults.sampler
-        return CHAIN_LENGTH if len(problem.field) < sampler.large_tissue else sampler.short_chains
+        """The chains start at a mode, and the draws only have to resolve each label."""
+        return problem.mixture.defaults.sampler.chain_length
 
     def start(self, problem: Problem) -> State:
         """The mode that the search chose, with its parameters."""

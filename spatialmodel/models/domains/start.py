@@ -167,7 +167,8 @@ def _replicates(
 ) -> list[Replicate]:
     if inputs.molecular is None:
         return []
-    others = [] if inputs.molecular.replicates is None else inputs.molecular.replicates(sample.rows)
+    width = sample.scores.shape[1] + defaults.embedding.spare_components
+    others = [] if inputs.molecular.replicates is None else inputs.molecular.replicates(sample.rows, width)
     by_site = [sample.mean_by_site(scores) for scores in others]
     slopes = projection.alignment.slopes
     projected = project_replicates(by_site, sample, inputs.batches, slopes, defaults.embedding)

@@ -46,8 +46,8 @@ class StartDefaults:
     #: So many always count as clear, since the scree plot can miss faint programmes.
     least_clear: int = 2
     #: Rounds towards the sparsest basis. The fit itself does the rest.
-    varimax_rounds: int = 60
-    sparsity_rounds: int = 15
+    varimax_rounds: int = 30
+    sparsity_rounds: int = 6
     #: Those rounds take loadings under this share of the mean as zero, so that none gets all the weight.
     sparsity_smoothing: float = 0.1
 
@@ -58,7 +58,7 @@ class RedundancyDefaults:
 
     #: A map is compared with this many others at a time, on about this many locations, to bound the time.
     n_parents: int = 3
-    n_compared: int = 4_000
+    n_compared: int = 1_500
     #: A map is curved if a quadratic in those leaves under this share of what a line does. A faint factor's
     #: map is noisy, so less is asked of it.
     curved: float = 0.4
@@ -71,7 +71,7 @@ class RedundancyDefaults:
     close: float = 0.5
     #: Genes with this share of a new factor's top loading no longer fall with the other maps.
     end_genes: float = 0.25
-    #: A split that leaves every factor this share of its length is not worth a refit.
+    #: A split is not worth making if it leaves each factor's loadings with this cosine to what they were.
     unchanged: float = 0.99
     #: A variant is judged on this share of its `leading_genes`: the first, which a reader sees.
     head: float = 2 / 3
@@ -141,8 +141,9 @@ class GridDefaults:
     #: Where the correlation stays below this, the grid closes its gaps and ends its padding.
     negligible: float = 2e-3
     #: Steps of conjugate gradients in one update, from the last solution and from none. Later updates go on.
-    warm_steps: int = 2
-    cold_steps: int = 8
+    #: A first map that is far from solved leaks into its neighbours' loadings, and the leak stays.
+    warm_steps: int = 1
+    cold_steps: int = 10
     #: The last solve goes on to this relative residual, or for this many steps.
     tolerance: float = 1e-4
     max_steps: int = 200
@@ -214,11 +215,16 @@ class ModuleDefaults:
     seed_genes: int = 2
     #: A factor gets this many updates to find its genes before it must pay for itself in the ELBO.
     grace_updates: int = 3
-    #: Tissue is never quite linear, so one more simplification can always be found. Few are worth a refit.
+    #: Tissue is never quite linear, so one more simplification can always be found. Few are worth making.
     most_refits: int = 4
+    #: The first so many may split factors, and so start the maps afresh. One leaves tiling programmes mixed.
+    splitting_moves: int = 2
+    #: The factors are judged once an update gains under this share of the ELBO, or after this many updates.
+    settled: float = 0.003
+    most_settling_updates: int = 30
     #: Two factors whose loadings, or whose maps, have a cosine above this may be one programme.
     alike: float = 0.75
-    #: Maps with a cosine above this are all tried as duplicates in one refit.
+    #: Maps with a cosine above this are all tried as duplicates in one move.
     same: float = 0.9
     #: A factor is minor beside another that explains this many times more.
     minor: float = 3.0

@@ -6,6 +6,7 @@ depth, or library size, moves all its genes along one known direction, so it is 
 only the part of the loadings at right angles to it.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -45,7 +46,7 @@ class Projection(NamedTuple):
 
 def orientation(loadings: np.ndarray) -> np.ndarray:
     """Factors × 1: the sign that makes each factor's largest loadings positive."""
-    return np.where(np.sum(loadings**3, axis=1, keepdims=True) < 0, -1, 1)
+    return np.where(np.sum(loadings**2 * loadings, axis=1, keepdims=True) < 0, -1, 1)
 
 
 class Factorization:
@@ -61,7 +62,8 @@ class Factorization:
         self.prior = prior
         self.defaults = defaults
         self.sweeps = 0
-        self.rows = [Loadings(row, np.zeros_like(row), np.ones_like(row), 0.0) for row in loadings]
+        self.elbo = -np.inf
+        self.rows: list[Loadings] = []
         self.common_precision = self.scaled.common_precision
         self.gene_precision = self.scaled.gene_precision
         self.location_precision = self.backend.array(self.scaled.location_precision)
@@ -69,6 +71,7 @@ class Factorization:
         self.xp = array_namespace(self.location_precision)
         misfit = self._project().misfit
         self.null = self._log_likelihood(misfit, self._best_precision(misfit))
+        self.rows = [Loadings(row, np.zeros_like(row), np.ones_like(row), 0.0) for row in loadings]
         # A gene's own variance may be all programme. Counted as noise at the start, it would stay so.
         self.gene_precision = np.maximum(self.gene_precision, self.common_precision)
         projection = self._project()
@@ -132,7 +135,12 @@ class Factorization:
 
         each(explain, self.data.spans)
         self.location_precision = self._best_precision(misfit)
-        return self._log_likelihood(misfit, self.location_precision) - divergence - self.null
+        self.elbo = self._log_likelihood(misfit, self.location_precision) - divergence - self.null
+        return self.elbo
+
+    def restarted(self, loadings: np.ndarray) -> "Factorization":
+        """Another state on the same data."""
+        return Factorization(self.workspace, loadings, self.prior, self.defaults)
 
     def finish(self) -> None:
         """Solve for the maps at full accuracy, with a variance for each location."""
@@ -191,8 +199,7 @@ class Factorization:
             return periodogram.power(observed, 1 / precision)
 
         powers = fetch(self.backend, *each(power, range(len(self.rows))))
-        previous = {index: posterior.process for index, posterior in enumerate(self.maps)}
-        return [periodogram.fit(power, previous.get(index)) for index, power in enumerate(powers)]
+        return periodogram.fit(np.array(powers), [posterior.process for posterior in self.maps])
 
     def _drop_worthless(self, projection: Projection) -> tuple[Projection, float]:
         """Drop the worst factor for as long as that raises the ELBO. Also return the rest's divergence."""
@@ -220,14 +227,19 @@ class Factorization:
                 break
             del kept[np.argmin(worth)]
         if len(kept) < len(self.rows):
-            self.rows = [self.rows[index] for index in kept]
-            self.maps = [self.maps[index] for index in kept]
-            on_device = self.backend.array(np.array(kept, dtype=np.int64))
-            self.means = means[on_device]
-            self.observed = self.observed[on_device]
+            on_device = self.keep(kept)
             gram = projection.gram[on_device][:, on_device]
             projection = Projection(projection.counts[on_device], gram, projection.misfit)
         return projection, float(divergence[kept].sum())
+
+    def keep(self, factors: Sequence[int] | np.ndarray) -> Array:
+        """Drop all other factors; the next update shares out their part. Gives `factors` on the back end."""
+        self.rows = [self.rows[index] for index in factors]
+        self.maps = [self.maps[index] for index in factors]
+        on_device = self.backend.array(np.array(factors, dtype=np.int64))
+        self.means = self.means[on_device]
+        self.observed = self.observed[on_device]
+        return on_device
 
     def sums_by_gene(self) -> list[np.ndarray]:
         """Yᵀ·λ·P, (Y ⊙ Y)ᵀ·λ and E[Pᵀ·λ·P], with the errors in depth as a last column of P."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from array_api_compat import array_namespace
@@ -16,6 +17,13 @@ from .periodogram import Correlation, half_distance
 
 BYTES_PER_NODE = 150
 TINY = 1e-300
+
+
+class Field(NamedTuple):
+    """A smooth map, as a grid's coefficients and as its values at the locations."""
+
+    coefficients: Array
+    values: Array
 
 
 class Grid:
@@ -55,51 +63,43 @@ class Grid:
         self.backend = backend
         self.weights = backend.matrix(weights)
         self.window = backend.array(window.real.copy())
-        self.root = backend.array(np.sqrt(spectrum))
         multiplicity = half_spectrum_weights(self.shape[-1])
-        self.multiplicity = backend.array(multiplicity)
-        self.xp = array_namespace(self.root)
+        self.spectrum = backend.array(spectrum.ravel())
+        # A coefficient is scaled by how many it stands for, so that inner products are plain ones.
+        self.synthesis = backend.array(np.sqrt(spectrum / multiplicity))
+        self.analysis = backend.array(np.sqrt(spectrum * multiplicity))
+        self.xp = array_namespace(self.spectrum)
         self.levels, self.shares = map(backend.array, _histogram(spectrum, multiplicity))
 
-    def values(self, coefficients: Array) -> Array:
-        """The map at the locations."""
-        xp = self.xp
-        axes = tuple(range(len(self.shape)))
-        nodes = xp.fft.irfftn(self.root * coefficients, s=self.shape, axes=axes, norm="ortho")
-        return self.weights @ xp.reshape(nodes, (-1,))
-
     def condition(
-        self, observed: Array, weight: Array, variance: float, start: Array | None, n_steps: int | None
-    ) -> tuple[Array, Array]:
-        """The posterior mean's coefficients by conjugate gradients, and how far they lower the misfit.
+        self, observed: Array, weight: Array, variance: float, start: Field | None, n_steps: int | None
+    ) -> tuple[Field, Array]:
+        """The posterior mean by conjugate gradients, and how far it lowers the misfit.
 
         A given number of steps never waits for the device. None goes on until the system is solved.
         """
-        xp = self.xp
-
-        def system(direction: Array) -> Array:
-            return direction / variance + self._adjoint(weight * self.values(direction))
-
-        target = self._adjoint(weight * observed)
+        coefficients, values = start or (0.0, 0.0)
         # The system would be diagonal if the weights were spread evenly over the grid.
-        inverse = 1 / (1 / variance + self.density * xp.mean(weight) * self.root**2)
-        solution = xp.zeros_like(target) if start is None else start
-        residual = target if start is None else target - system(start)
-        direction = inverse * residual
-        size = self._dot(residual, direction)
-        goal = self.defaults.tolerance**2 * self._dot(target, inverse * target) if n_steps is None else None
-        for step in range(1, (n_steps or self.defaults.max_steps) + 1):
-            image = system(direction)
-            length = size / (self._dot(direction, image) + TINY)
-            solution = solution + length * direction
-            residual = residual - length * image
-            scaled = inverse * residual
-            new_size = self._dot(residual, scaled)
-            direction = scaled + new_size / (size + TINY) * direction
-            size = new_size
-            if goal is not None and step % self.defaults.steps_between_checks == 0 and size <= goal:
+        inverse = 1 / (1 / variance + self.density * self.xp.mean(weight) * self.spectrum)
+        direction = size = goal = 0.0
+        if n_steps is None:
+            target = self._adjoint(weight * observed)
+            goal = self.defaults.tolerance**2 * self._dot(target, inverse * target)
+        for step in range(n_steps or self.defaults.max_steps):
+            gradient = self._adjoint(weight * (observed - values)) - coefficients * (1 / variance)
+            scaled = inverse * gradient
+            size, last_size = self._dot(gradient, scaled), size
+            if n_steps is None and step and step % self.defaults.steps_between_checks == 0 and size <= goal:
                 break
-        return solution, self._dot(solution, target + residual)
+            direction = scaled + size / (last_size + TINY) * direction if step else scaled
+            change = self._values(direction)
+            curvature = self._dot(direction, direction) / variance + weight @ change**2
+            # `size` would do in exact arithmetic, but diverges once only rounding is left to fit.
+            length = self._dot(gradient, direction) / (curvature + TINY)
+            coefficients = coefficients + length * direction
+            values = values + length * change
+        gain = weight @ (values * (2 * observed - values)) - self._dot(coefficients, coefficients) / variance
+        return Field(coefficients, values), gain
 
     def spread(self, weight: Array, variance: float, *, local: bool) -> tuple[Array, Array]:
         """Posterior variance and log determinant, as if the data around each location went on for ever."""
@@ -118,13 +118,19 @@ class Grid:
         knots, table = fetch(self.backend, knots, table)
         return self.backend.array(np.interp(around, knots, table)), log_determinant
 
+    def _values(self, coefficients: Array) -> Array:
+        xp = self.xp
+        spectrum = self.synthesis * xp.reshape(coefficients, self.synthesis.shape)
+        nodes = xp.fft.irfftn(spectrum, s=self.shape, axes=tuple(range(len(self.shape))), norm="ortho")
+        return self.weights @ xp.reshape(nodes, (-1,))
+
     def _adjoint(self, values: Array) -> Array:
         xp = self.xp
-        return self.root * xp.fft.rfftn(xp.reshape(self.weights.T @ values, self.shape), norm="ortho")
+        spectrum = xp.fft.rfftn(xp.reshape(self.weights.T @ values, self.shape), norm="ortho")
+        return xp.reshape(self.analysis * spectrum, (-1,))
 
     def _dot(self, left: Array, right: Array) -> Array:
-        xp = self.xp
-        return xp.sum(xp.real(xp.conj(left) * right) * self.multiplicity)
+        return self.xp.real(self.xp.vecdot(left, right))
 
 
 def effective_range(kernel: Correlation, scale: float, defaults: GridDefaults) -> float:

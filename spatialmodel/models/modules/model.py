@@ -32,7 +32,7 @@ from .products import CountProducts
 from .sample import balanced_sample
 from .scaling import ScaledCounts, scale_counts
 from .screening import choose_modules
-from .search import simplest_fit
+from .search import redundant_factors, simplest_start
 from .solvers import make_solver
 from .start import first_loadings
 
@@ -137,7 +137,8 @@ class SpatialFactorization(Model):
         if loadings is None:
             loadings = first_loadings(workspace.data, workspace.frame, n_maps, self.defaults, runtime)
         prior = None if problem.fixed else resolve(self.prior, LoadingPrior)
-        return Factorization(workspace, loadings, prior, self.defaults)
+        state = Factorization(workspace, loadings, prior, self.defaults)
+        return simplest_start(state) if self.defaults.screen and not problem.fixed else state
 
     def update(self, problem: ModuleProblem, state: Factorization) -> tuple[Factorization, float]:
         """One round of coordinate ascent, for `VariationalBayes`."""
@@ -148,7 +149,9 @@ class SpatialFactorization(Model):
         maps = results.collect_maps(result, problem.expression.layout)
         genes = results.collect_genes(result.state, problem.expression)
         factors = results.standardise(xr.merge([maps, genes]))
-        chosen = choose_modules(factors, self._sizes[-1], self.defaults)
+        # A correction can still grow after the search, from a factor that had next to no genes.
+        redundant = redundant_factors(result.state, self.defaults)
+        chosen = choose_modules(factors, redundant, self._sizes[-1], self.defaults)
         modules = factors.isel(factor=chosen).rename(factor="module")
         # The factors that are not reported still explain their part of another section.
         modules = modules.assign(factors[["fold", "within_sd"]]).assign(module_factor=("module", chosen))
@@ -247,15 +250,9 @@ class SpatialFactorization(Model):
         """Find the modules of a sample, with more room for as long as clear ones fill it."""
         sample, runtime = task
         problem = self.prepare({"expression": sample}, runtime)
-
-        def refit(loadings: np.ndarray) -> Optimum[Factorization]:
-            return inference.run(self, replace(problem, loadings=loadings), runtime)
-
         for size in self._sizes:
             result = inference.run(self, replace(problem, n_modules=size), runtime)
             problem = replace(problem, workspace=result.state.workspace)
-            if self.defaults.screen:
-                result = simplest_fit(result, refit, self.defaults)
             learnt = self.summarize(problem, result)
             if np.sum(learnt["genes"]["reproducibility"] >= self.defaults.clearly_reproducible) < size:
                 return learnt, runtime.notes

@@ -6,7 +6,7 @@ which allows for the tissue's outline and holes. After the tables are built, a f
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -67,40 +67,43 @@ class Periodogram:
         by_band = self.bands @ xp.reshape(xp.real(coefficients * xp.conj(coefficients)), (-1,))
         return xp.concat([by_band, xp.sum(self.squared_weights * noise, axis=0, keepdims=True)])
 
-    def fit(self, power: np.ndarray, previous: GaussianProcess | None) -> GaussianProcess:
-        """The best process for a map with this `power`."""
-        floor = float(power[-1])
-        smooth, white, score = self._maximise(power[:-1], floor)
-        if previous is not None:
-            score += self.defaults.stickiness * (self.scales == previous.length_scale)
-        best = np.argmax(score)
-        return GaussianProcess(float(self.scales[best]), float(smooth[best]), float(white[best] - floor))
+    def fit(self, powers: np.ndarray, previous: Sequence[GaussianProcess] = ()) -> list[GaussianProcess]:
+        """The best process for each map, given a row of `power` for each."""
+        floor = powers[:, -1:]
+        smooth, white, score = self._maximise(powers[:, :-1], floor)
+        for row, process in zip(score, previous, strict=False):
+            row += self.defaults.stickiness * (self.scales == process.length_scale)
+        nugget = white - floor
+        return [
+            GaussianProcess(float(self.scales[best]), float(smooth[row, best]), float(nugget[row, best]))
+            for row, best in enumerate(np.argmax(score, axis=1))
+        ]
 
-    def _maximise(self, power: np.ndarray, floor: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Fisher scoring for the two variances, at every length scale at once."""
+    def _maximise(self, power: np.ndarray, floor: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Maps × length scales: the two variances by Fisher scoring, and their log likelihood."""
         defaults = self.defaults
         fall = defaults.steepest_fall
         shapes = self.expected
         smallest = 1e-9 * floor
-        level = max(float(np.average(power, weights=self.df)), floor)
-        smooth = np.full(len(shapes), level / 2)
+        level = np.maximum(np.average(power, axis=1, weights=self.df, keepdims=True), floor)
         largest = (defaults.largest if self.nugget else defaults.largest_without_nugget) * level
-        white = np.full(len(shapes), max(level / 2, floor) if self.nugget else floor)
+        smooth = np.tile(level / 2, len(shapes))
+        white = np.tile(np.maximum(level / 2, floor) if self.nugget else floor, len(shapes))
+        # The normal equations, in s for the smooth part, w for the white part and p for the power.
+        ones = np.ones((len(power), *shapes.shape))
+        observed = power[:, None, :]
+        terms = self.df * np.stack(
+            [ones, ones * shapes, ones * shapes**2, ones * observed, shapes * observed]
+        )
         for _ in range(defaults.scoring_steps):
-            weight = self.df / (smooth[:, None] * shapes + white[:, None]) ** 2
-            shaped = weight * shapes
-            # The normal equations, in s for the smooth part, w for the white part and p for the power.
-            ww = weight.sum(axis=1)
-            sw = shaped.sum(axis=1)
-            ss = (shaped * shapes).sum(axis=1)
-            wp = weight @ power
-            sp = shaped @ power
+            weight = 1 / (smooth[..., None] * shapes + white[..., None]) ** 2
+            ww, sw, ss, wp, sp = np.vecdot(terms, weight)
             if self.nugget:
                 step = (ss * wp - sw * sp) / np.maximum(ss * ww - sw**2, 1e-12 * ss * ww)
                 white = np.maximum(np.clip(step, white / fall, wp / ww), floor)
             smooth = np.clip((sp - sw * white) / ss, np.maximum(smooth / fall, smallest), largest)
-        mean = smooth[:, None] * shapes + white[:, None]
-        return smooth, white, -0.5 * (np.log(mean) + power / mean) @ self.df
+        mean = smooth[..., None] * shapes + white[..., None]
+        return smooth, white, -0.5 * (np.log(mean) + observed / mean) @ self.df
 
 
 def half_distance(kernel: Correlation, length_scale: float) -> float:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import logit
 
 from ...core.component import Component
 from ...core.errors import InputError
@@ -80,30 +80,36 @@ def _two_normals(
     estimate: np.ndarray, precision: np.ndarray, state: Any, spike: float, largest_share: float
 ) -> Loadings:
     """Take a few fixed-point steps in the slab's share and variance, and keep the one with most evidence."""
-    widths = np.array([[1.0], [spike**2]])
-    smallest_share = SLAB.fewest_members / len(estimate)
-    squared = estimate**2 * precision
+    n = len(estimate)
+    squares = estimate**2
+    squared_z = squares * precision
     tiny = 1e-6 / precision.max()
-    by_moments = float(np.sum(estimate**4) / (np.sum(estimate**2) + tiny)) / 3
-    share, slab = state or (SLAB.first_share, max(by_moments, tiny))
+    # Any wider, and the spike could hold every gene of a list that is all members.
+    widest = max(float(squares.max()), tiny)
+    share, slab = state or (
+        SLAB.first_share,
+        max(float(squares @ squares / (squares.sum() + tiny)) / 3, tiny),
+    )
     rounds = []
-    for _ in range(SLAB.rounds if state else SLAB.first_rounds):
-        ratio = slab * widths * precision
-        shrink = ratio / (1 + ratio)
-        log_ratio = 0.5 * (shrink * squared - np.log1p(ratio))
-        log_odds = logit(share) + log_ratio[0] - log_ratio[1]
-        pip = expit(log_odds)
-        evidence = np.sum(
-            log_ratio[1] + np.log1p(-share) + np.maximum(log_odds, 0) - np.log(np.maximum(pip, 1 - pip))
-        )
-        weight = np.stack([pip, 1 - pip]) * shrink
+    for remaining in reversed(range(SLAB.rounds if state else SLAB.first_rounds)):
+        # The share of an estimate's variance that is noise, in the slab and in the spike.
+        noise = 1 / (1 + np.outer([slab, slab * spike**2], precision))
+        shrink = 1 - noise
+        in_slab, in_spike = 0.5 * (shrink * squared_z + np.log(noise))
+        log_odds = in_slab - in_spike + logit(share)
+        # A fifth of the time of `expit`, and this is the fit's innermost loop.
+        pip = 1 / (1 + np.exp(np.minimum(-log_odds, 700)))
+        log_total = np.maximum(log_odds, 0) - np.log(np.maximum(pip, 1 - pip))
+        evidence = (in_spike + log_total).sum() + n * np.log1p(-share)
+        weight = shrink * [pip, 1 - pip]
         rounds.append((evidence, pip, weight, shrink, (share, slab)))
-        share = float(np.clip(pip.mean(), smallest_share, largest_share))
-        slab = max(slab * float(np.sum(weight * squared / (1 + ratio)) / np.sum(weight)), tiny)
-        # Any wider, and the spike could hold every gene of a list that is all members.
-        slab = min(slab, max(float(np.max(estimate**2)), tiny))
+        if remaining:
+            share = min(max(float(pip.sum()), SLAB.fewest_members) / n, largest_share)
+            slab *= float(((weight * noise) @ squared_z).sum() / max(weight.sum(), 1e-300))
+            slab = min(max(slab, tiny), widest)
     evidence, pip, weight, shrink, state = max(rounds, key=lambda entry: entry[0])
-    mean = weight.sum(axis=0) * estimate
-    variance = weight.sum(axis=0) / precision + pip * (1 - pip) * ((shrink[0] - shrink[1]) * estimate) ** 2
-    expected = np.sum(precision * (estimate * mean - 0.5 * (mean**2 + variance)))
+    kept = weight[0] + weight[1]
+    mean = kept * estimate
+    variance = kept / precision + pip * (1 - pip) * (shrink[0] - shrink[1]) ** 2 * squares
+    expected = precision @ (estimate * mean - 0.5 * (mean**2 + variance))
     return Loadings(mean, variance, pip, float(expected - evidence), state)

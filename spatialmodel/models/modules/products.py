@@ -34,7 +34,7 @@ class CountProducts:
         xp = array_namespace(by_gene)
         n = len(self.scaled.sections)
         linear = xp.empty((by_gene.shape[0], n), dtype=xp.float64, device=device(by_gene))
-        squared = None if weights is None else xp.empty_like(linear[0, :])
+        squared = None if weights is None else xp.empty(n, dtype=xp.float64, device=device(by_gene))
         shift = self.offsets @ by_gene.T
         squared_shift = None if weights is None else self.offsets**2 @ weights
 
@@ -79,7 +79,7 @@ class CountProducts:
         return self._read(index) if self.held is None else self.held[index]
 
     def _read(self, index: int) -> tuple[Matrix, Matrix]:
-        """The sparse parts of Y and of its square, stored in single precision. Products are in double."""
+        """The sparse parts of Y and of its square, in single precision."""
         span = self.spans[index]
         block = self.scaled.block(span)
         squares = block.data * (block.data - 2 * self.scaled.by_entry(self.scaled.offsets, block, span))

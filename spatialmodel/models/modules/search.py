@@ -1,40 +1,51 @@
-"""Compares whole fits, to make the moves that coordinate ascent cannot make by itself."""
-
-from collections.abc import Callable
+"""The moves that coordinate ascent cannot make by itself: splitting, dropping and joining factors."""
 
 import numpy as np
 
-from ...inference.variational import Optimum
 from .defaults import ModuleDefaults
 from .factorization import Factorization, orientation
 from .start import sparsest_loadings
 
-Result = Optimum[Factorization]
 
-
-def simplest_fit(first: Result, refit: Callable[[np.ndarray], Result], defaults: ModuleDefaults) -> Result:
-    """Give each programme one factor. `refit` runs a fit from the given loadings.
+def simplest_start(state: Factorization) -> Factorization:
+    """Give each programme one factor, with a few updates after each move.
 
     A factor that holds two programmes is split, and one that only corrects larger ones is dropped. Two like
     maps may be one programme whose genes were dealt to two factors; they are joined if that raises the ELBO.
     """
-    result = first
-    for attempt in range(defaults.most_refits):
-        state = result.state
+    defaults = state.defaults
+    state = _settled(state)
+    for move in range(defaults.most_refits):
         redundant = redundant_factors(state, defaults)
-        start, was_split = _next_start(state, redundant, defaults)
-        if redundant.any() or (was_split and attempt == 0):
-            result = refit(start)
+        if move < defaults.splitting_moves:
+            start, is_changed = _next_start(state, ~redundant)
+            if is_changed or redundant.any():
+                state = _settled(state.restarted(start))
+                continue
+        if redundant.any():
+            state.keep(np.flatnonzero(~redundant))
+            state = _settled(state)
             continue
         twin = _twins(state, defaults)
         if not np.any(twin > defaults.alike):
             break
-        dropped = twin >= min(twin.max(), defaults.same)
-        joined = refit(sparsest_loadings(state.scaled, state.loadings[~dropped], defaults.start))
-        if joined.elbo[-1] <= result.elbo[-1]:
+        kept = state.loadings[twin < min(twin.max(), defaults.same)]
+        joined = _settled(state.restarted(sparsest_loadings(state.scaled, kept, defaults.start)))
+        if joined.elbo <= state.elbo:
             break
-        result = joined
-    return result
+        state = joined
+    return state
+
+
+def _settled(state: Factorization) -> Factorization:
+    """Update the state until its factors can be judged, which is long before it converges."""
+    defaults = state.defaults
+    for _ in range(defaults.most_settling_updates):
+        before = state.elbo
+        gain = state.sweep() - before
+        if state.sweeps >= defaults.grace_updates and gain < defaults.settled * abs(state.elbo):
+            break
+    return state
 
 
 def split_ends(rows: np.ndarray, defaults: ModuleDefaults) -> np.ndarray:
@@ -80,19 +91,17 @@ def redundant_factors(state: Factorization, defaults: ModuleDefaults) -> np.ndar
     sample = maps[:, np.argsort(maps.sum(axis=0))[:: 1 + maps.shape[1] // limits.n_compared]]
     variance = squared.sum(axis=1)
     is_larger = (sizes > sizes[:, None]) | (variance > defaults.minor * variance[:, None])
-    left = [
-        _unexplained(own, sample[larger], limits.n_parents)
-        for own, larger in zip(sample, is_larger, strict=True)
-    ]
-    by_line, by_curve = np.reshape(left, (-1, 2)).T
+    # One that dominates its genes must rise with another, as tiles do not, and be small or follow closely.
+    rises_with = is_larger & (sample @ sample.T / sample.shape[1] > limits.rises_with)
+    is_small = sizes > defaults.minor * sizes[:, None]
+    left = np.ones((2, len(sample)))
+    for factor in np.flatnonzero((crowding > 1) | rises_with.any(axis=1)):
+        left[:, factor] = _unexplained(sample[factor], sample[is_larger[factor]], limits.n_parents)
+    by_line, by_curve = left
     is_curved = by_curve < by_line * np.where(is_faint, limits.curved_if_faint, limits.curved)
     follows = (by_curve < defaults.unexplained) | (
         is_curved & (is_faint | (by_curve < limits.unexplained_if_curved))
     )
-    # One that dominates its genes must rise with another, as tiles do not, and be small or follow closely.
-    correlation = sample @ sample.T / sample.shape[1]
-    rises_with = is_larger & (correlation > limits.rises_with)
-    is_small = sizes > defaults.minor * sizes[:, None]
     is_close = by_curve[:, None] < limits.close * defaults.unexplained
     follows &= (crowding > 1) | np.any(rises_with & (is_small | is_close), axis=1)
     return follows | (_likeness(loadings, variance) > defaults.alike)
@@ -116,18 +125,21 @@ def _standard(state: Factorization) -> tuple[np.ndarray, np.ndarray]:
     return maps / size, state.loadings * size
 
 
-def _next_start(
-    state: Factorization, dropped: np.ndarray, defaults: ModuleDefaults
-) -> tuple[np.ndarray, bool]:
-    """The other factors' loadings, in their sparsest basis and split. Also whether the split changed them."""
+def _next_start(state: Factorization, kept: np.ndarray) -> tuple[np.ndarray, bool]:
+    """The kept factors' loadings, in their sparsest basis and split. Also whether that changed them."""
+    defaults = state.defaults
     weight = np.sqrt(state.gene_precision)
-    rows = sparsest_loadings(state.scaled, state.loadings[~dropped], defaults.start) * weight
-    rows *= orientation(rows) / np.linalg.norm(rows, axis=1, keepdims=True)
-    split = split_ends(rows, defaults)
-    is_same = len(split) == len(rows) and np.all(
-        np.linalg.norm(split, axis=1) > defaults.redundancy.unchanged
+
+    def directions(loadings: np.ndarray) -> np.ndarray:
+        rows = loadings * weight
+        return rows * orientation(rows) / np.linalg.norm(rows, axis=1, keepdims=True)
+
+    before = directions(state.loadings)
+    after = split_ends(
+        directions(sparsest_loadings(state.scaled, state.loadings[kept], defaults.start)), defaults
     )
-    return split / weight, not is_same
+    is_same = len(after) == len(before) and np.all(np.vecdot(after, before) > defaults.redundancy.unchanged)
+    return after / weight, not is_same
 
 
 def _likeness(rows: np.ndarray, strength: np.ndarray) -> np.ndarray:
@@ -139,18 +151,25 @@ def _likeness(rows: np.ndarray, strength: np.ndarray) -> np.ndarray:
 
 def _unexplained(values: np.ndarray, others: np.ndarray, n_parents: int) -> tuple[float, float]:
     """The shares of variance left by a linear and a quadratic function of the best few of `others`."""
-
-    def left(chosen: list[int], curved: bool = True) -> float:
-        design = np.vstack([np.ones(len(values)), others[chosen]])
-        if curved:
-            first, second = np.triu_indices(len(design))
-            design = design[first] * design[second]
-        if len(values) < 2 * len(design):
-            return 1.0
-        fitted = np.linalg.lstsq(design @ design.T, design @ values)[0] @ design
-        return np.sum((values - fitted) ** 2) / (len(values) - len(design)) / max(values.var(), 1e-12)
-
-    parents: list[int] = []
+    n = len(values)
+    linear = terms = np.ones((1, n))
     for _ in range(min(n_parents, len(others))):
-        parents = min(([*parents, new] for new in range(len(others)) if new not in parents), key=left)
-    return (left(parents, curved=False), left(parents)) if parents else (1.0, 1.0)
+        if n < 2 * (len(terms) + len(linear) + 1):
+            break
+        # Candidates × terms × locations: what each would add to the quadratic, at right angles to it.
+        added = np.concatenate([others[:, None] * linear, others[:, None] ** 2], axis=1)
+        basis = np.linalg.qr(terms.T)[0]
+        flat = added.reshape(-1, n)
+        new = (flat - flat @ basis @ basis.T).reshape(added.shape)
+        cross = new @ values
+        gram = new @ new.mT + 1e-9 * n * np.eye(new.shape[1])
+        best = np.argmax(np.vecdot(cross, np.linalg.solve(gram, cross[..., None])[..., 0]))
+        terms = np.vstack([terms, added[best]])
+        linear = np.vstack([linear, others[best]])
+        others = np.delete(others, best, axis=0)
+
+    def left(design: np.ndarray) -> float:
+        fitted = np.linalg.lstsq(design @ design.T, design @ values)[0] @ design
+        return np.sum((values - fitted) ** 2) / max(n - len(design), 1) / max(values.var(), 1e-12)
+
+    return left(linear), left(terms)

@@ -14,7 +14,7 @@ from ...core.limits import require_memory
 from ...inference.backend import Array, Backend, fetch
 from .defaults import ModuleDefaults, ProcessDefaults
 from .frame import Frame
-from .grid import Grid
+from .grid import Field, Grid
 from .periodogram import Correlation, GaussianProcess
 
 
@@ -27,7 +27,7 @@ class MapPosterior:
     variance: Array
     evidence: Array
     #: What the grid solver starts from next time.
-    coefficients: Array = None
+    smooth: Field | None = None
     better_nugget: Array = 0.0
 
 
@@ -143,7 +143,7 @@ class GridSolver:
         grid = self.grids[scale]
         warm = None
         if previous and previous.process.length_scale == scale:
-            warm = previous.coefficients
+            warm = previous.smooth
             process = replace(process, nugget=previous.better_nugget)
         defaults = self.defaults
         n_steps = None if final else defaults.grid.cold_steps if warm is None else defaults.grid.warm_steps
@@ -151,18 +151,17 @@ class GridSolver:
         nugget = process.nugget + process.smooth * (1 - self.on_grid * (1 - grid.unresolved))
         kept = 1 / (1 + nugget * precision)
         weight = precision * kept
-        coefficients, gain = grid.condition(observed, weight, process.smooth, warm, n_steps)
-        smooth = grid.values(coefficients)
+        smooth, gain = grid.condition(observed, weight, process.smooth, warm, n_steps)
         variance, log_determinant = grid.spread(weight, process.smooth, local=final)
         variance = variance * self.on_grid
         evidence = 0.5 * (gain - log_determinant + xp.sum((precision - weight) * observed**2 + xp.log(kept)))
-        residual = observed - smooth
+        residual = observed - smooth.values
         better = 0.0
         if defaults.nugget:
             better = _better_nugget(process.nugget, residual, weight, variance, defaults.process)
         mean = observed - kept * residual
         variance = kept * (nugget + kept * variance)
-        return MapPosterior(process, mean, variance, evidence, coefficients, better)
+        return MapPosterior(process, mean, variance, evidence, smooth, better)
 
 
 def _better_nugget(

@@ -110,11 +110,11 @@ def _sparsest(components: np.ndarray, depth: np.ndarray, start: StartDefaults) -
     Programmes that share genes are not orthogonal, so no rotation separates them. And total counts rise with
     a programme, which makes every other gene seem to fall, unless a multiple of depth is added back.
     """
-    rows = np.vstack([components.T, depth.T])
+    rows = np.ascontiguousarray(np.vstack([components.T, depth.T]))
     for _ in range(start.sparsity_rounds):
-        for index in range(components.shape[1]):
-            row = rows[index]
-            others = np.delete(rows, index, axis=0)
-            weighted = others / np.sqrt(row**2 + (start.sparsity_smoothing * np.abs(row).mean()) ** 2)
-            row -= np.linalg.solve(weighted @ others.T, weighted @ row) @ others
+        for row, own in zip(rows, np.eye(components.shape[1], len(rows)), strict=False):
+            weight = 1 / np.sqrt(row**2 + (start.sparsity_smoothing * np.abs(row).mean()) ** 2)
+            # Weighted least squares, among the mixtures that hold the row itself once.
+            mixture = np.linalg.solve(rows * weight @ rows.T, own)
+            row[:] = mixture / (mixture @ own) @ rows
     return rows[: components.shape[1]].T

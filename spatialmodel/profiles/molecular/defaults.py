@@ -63,8 +63,9 @@ class MolecularDefaults:
     least_autocorrelation: float = 0.1
     #: Steps of averaging over neighbours before the PCA, which then follows what they share.
     pooling: float = 0.5
-    #: Power iterations of the randomised SVD.
+    #: Power iterations of the randomised SVD, and those that lead from its result to another embedding.
     svd_iterations: int = 3
+    replicate_iterations: int = 2
     #: The other embeddings that vote: of all the genes under these scalings, and of two halves under those.
     replicate_scalings: tuple[str, ...] = ("none", "standard")
     halved_scalings: tuple[str, ...] = ("balanced", "standard", "moran")

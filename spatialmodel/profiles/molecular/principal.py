@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ...core.errors import InputError
-from ...core.runtime import together
+from ...core.runtime import each, together
 from ...data.counts import Counts
 from ...spatial.layout import Layout
 from ...spatial.moran import moran
@@ -42,35 +42,48 @@ class Genes(NamedTuple):
     """The chosen genes, with all that their components are learnt from."""
 
     columns: np.ndarray
-    #: Sampled locations × genes, centred within batches.
-    centred: np.ndarray
-    graph: sp.csr_array
-    #: Each gene's Moran's I, less what chance could give. None learns from the locations one by one.
-    autocorrelation: np.ndarray | None
+    #: Sampled locations × genes, centred within batches, and perhaps averaged over neighbours.
+    values: np.ndarray
+    #: Each gene's standard deviation before that, and its Moran's I less what chance could give.
+    deviation: np.ndarray
+    autocorrelation: np.ndarray
     depth: float
     shares: np.ndarray | None
     #: Each section's batch.
     batches: np.ndarray
     defaults: MolecularDefaults
 
-    def loadings(self, scaling: str, n_components: int, kept: np.ndarray | None = None) -> np.ndarray:
-        """Genes × components. Genes that are not `kept`, and components past the rank, get zeros."""
+    def weights(self, scaling: str) -> np.ndarray:
+        """Genes × 1."""
+        by_deviation, by_autocorrelation = SCALINGS[scaling]
+        weights = np.maximum(self.deviation, 1e-6) ** by_deviation * self.autocorrelation**by_autocorrelation
+        return weights[:, None].astype(np.float32)
+
+    def loadings(self, scaling: str, n_components: int) -> np.ndarray:
+        """Genes × components."""
         from sklearn.utils.extmath import randomized_svd
 
-        kept = np.arange(len(self.columns)) if kept is None else kept
-        values = self.centred[:, kept]
-        deviation = np.sqrt(np.einsum("ij,ij->j", values, values, dtype=np.float64) / len(values))
-        by_deviation, by_autocorrelation = SCALINGS[scaling]
-        weights = np.maximum(deviation, 1e-6) ** by_deviation
-        if self.autocorrelation is not None:
-            weights *= self.autocorrelation[kept] ** by_autocorrelation
-            values = pool(np.ascontiguousarray(values), self.graph, self.defaults.pooling)
-        values = values * weights.astype(np.float32)
-        rank = min(n_components, *values.shape)
-        axes = randomized_svd(values, rank, n_iter=self.defaults.svd_iterations, random_state=0)[2]
-        loadings = np.zeros((len(self.columns), min(n_components, *self.centred.shape)), np.float32)
-        loadings[kept, :rank] = axes.T * weights[:, None]
-        return loadings
+        weights = self.weights(scaling)
+        rank = min(n_components, *self.values.shape)
+        iterations = self.defaults.svd_iterations
+        return weights * randomized_svd(self.values * weights.T, rank, n_iter=iterations, random_state=0)[2].T
+
+    def replicate_loadings(self, loadings: np.ndarray) -> list[np.ndarray]:
+        """Those of each of the `gene_subsets`, by power iteration from `loadings`. Other genes get zeros."""
+        start = self.values.T @ _orthonormal(self.values @ loadings)
+
+        def of_subset(subset: tuple[str, np.ndarray]) -> np.ndarray:
+            scaling, kept = subset
+            weights = self.weights(scaling)[kept]
+            axes = _orthonormal(weights * start[kept])
+            values = self.values.take(kept, axis=1)
+            for _ in range(self.defaults.replicate_iterations):
+                axes = _orthonormal(weights * (values.T @ (values @ (weights * axes))))
+            own = np.zeros_like(loadings)
+            own[kept, : axes.shape[1]] = weights * axes
+            return own
+
+        return each(of_subset, gene_subsets(len(self.columns), self.defaults))
 
     def projection(self, loadings: Sequence[np.ndarray]) -> Projection:
         return Projection(self.columns, np.stack(loadings), self.depth, self.shares)
@@ -87,7 +100,8 @@ def highly_variable_genes(
     best = _highest(variance, _varying(variance), n_genes)
     centred = within_groups(sample.values[:, best].toarray(), sections)
     batches = np.zeros(len(layout.section_names), np.intp)
-    return Genes(columns[best], centred, sample.layout.graph, None, depth, None, batches, defaults)
+    equal = np.ones(len(best))
+    return Genes(columns[best], centred, np.sqrt(variance[best]), equal, depth, None, batches, defaults)
 
 
 def spatially_variable_genes(
@@ -125,7 +139,8 @@ def spatially_variable_genes(
     centred = within_groups(residuals(candidates), batch)
 
     standard_error = np.sqrt(2 / max(graph.nnz, 2))
-    statistic = np.nan_to_num(moran(centred, graph).statistic)
+    of_residuals = moran(centred, graph)
+    statistic = np.nan_to_num(of_residuals.statistic)
     shuffled = moran(sample.values[_shuffled_within(batch)], graph, batch).statistic[tested]
     chosen = _discoveries(statistic, shuffled, defaults.false_discovery_rate)
     if chosen.sum() < defaults.fewest_genes:
@@ -134,9 +149,11 @@ def spatially_variable_genes(
     lowered = statistic[best] - defaults.autocorrelation_margin * standard_error
     autocorrelation = np.maximum(lowered, defaults.least_autocorrelation * standard_error)
     genes = candidates[best]
+    pooled = pool(centred.take(best, axis=1), graph, defaults.pooling)
+    deviation = np.sqrt(of_residuals.variance[best])
     corrected = batches.corrected_with
     return Genes(
-        columns[genes], centred[:, best], graph, autocorrelation, depth, shares[genes], corrected, defaults
+        columns[genes], pooled, deviation, autocorrelation, depth, shares[genes], corrected, defaults
     )
 
 
@@ -148,6 +165,10 @@ def gene_subsets(n_genes: int, defaults: MolecularDefaults) -> list[tuple[str, n
         halves = np.array_split(rng.permutation(n_genes), 2)
         subsets += [(scaling, np.sort(half)) for half in halves if len(half)]
     return subsets
+
+
+def _orthonormal(columns: np.ndarray) -> np.ndarray:
+    return np.linalg.qr(columns)[0]
 
 
 def _highest(score: np.ndarray, allowed: np.ndarray, most: int) -> np.ndarray:

@@ -24,7 +24,7 @@ from ..modality import numbers_in
 from .batches import join_batches
 from .defaults import MolecularDefaults
 from .panels import as_stored, carry, locate, on_shared_genes
-from .principal import SCALINGS, Genes, gene_subsets, highly_variable_genes, spatially_variable_genes
+from .principal import SCALINGS, Genes, highly_variable_genes, spatially_variable_genes
 from .projection import Projection, fingerprint_counts
 
 
@@ -41,8 +41,8 @@ class Embedding(NamedTuple):
     loadings: np.ndarray | None = None
     #: Each section's batch, as a code. The scores are not corrected for it. None: one batch.
     batches: np.ndarray | None = None
-    #: Given ascending rows, their scores under other scalings, and in embeddings of halves of the genes.
-    replicates: Callable[[np.ndarray], list[np.ndarray]] | None = None
+    #: Given ascending rows and a number of components, their scores under other scalings and halved genes.
+    replicates: Callable[[np.ndarray, int], list[np.ndarray]] | None = None
     #: In a transfer, a root of the covariance of what the table's missing genes leave open in `values`.
     doubt: np.ndarray | None = None
     #: The table's column of each gene that the fit used. In a transfer, -1 for one that the table lacks.
@@ -132,7 +132,7 @@ class Molecular(DataProfile):
         projection = genes.projection(
             each(lambda scaling: genes.loadings(scaling, self.n_components), self.scalings)
         )
-        replicates = partial(_replicates, genes, counts, self.n_components)
+        replicates = partial(_replicates, genes, counts, projection.loadings[0])
         embedding = _embedding(tissue, counts, projection, runtime)
         embedding = embedding._replace(batches=genes.batches, replicates=replicates, columns=genes.columns)
         if genes.batches.any():
@@ -237,10 +237,11 @@ def _project_block(block: tuple[sp.csr_array, np.ndarray], projection: Projectio
     return projection.apply(*block)
 
 
-def _replicates(genes: Genes, counts: Counts, n_components: int, rows: np.ndarray) -> list[np.ndarray]:
+def _replicates(
+    genes: Genes, counts: Counts, first: np.ndarray, rows: np.ndarray, n_components: int
+) -> list[np.ndarray]:
     """The scores of some rows in an embedding of each of the `gene_subsets`."""
-    subsets = gene_subsets(len(genes.columns), genes.defaults)
-    loadings = each(lambda subset: genes.loadings(subset[0], n_components, subset[1]), subsets)
+    loadings = genes.replicate_loadings(first[:, :n_components])
     scores = genes.projection(loadings).apply(counts.select(rows), counts.margins.location_totals[rows])
     return [own[:, columns.any(axis=0)] for own, columns in zip(scores, loadings, strict=True)]
 

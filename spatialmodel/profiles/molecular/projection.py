@@ -28,7 +28,8 @@ class Projection(NamedTuple):
     def apply(self, counts: sp.csr_array, totals: np.ndarray) -> list[np.ndarray]:
         """Locations × components, for each scaling."""
         loadings = np.hstack(list(self.loadings))
-        scores = normalise(counts, totals, self.columns, self.depth) @ loadings
+        # By columns, the sums follow the order of `columns`, whatever the table's is.
+        scores = normalise(counts, totals, self.columns, self.depth).tocsc() @ loadings
         if self.shares is not None:
             weights, expected = expected_at_depth(totals, self.shares, self.depth)
             scores -= weights @ (expected @ loadings)
@@ -43,7 +44,6 @@ def fingerprint_counts(counts: Counts) -> np.ndarray:
 def normalise(counts: sp.csr_array, totals: np.ndarray, columns: np.ndarray, depth: float) -> sp.csr_array:
     """log2(1 + counts scaled to `depth`) of some genes, in their order."""
     values = counts[:, columns]
-    values.sort_indices()
     values.data *= np.repeat((depth / totals).astype(np.float32), np.diff(values.indptr))
     values.data = np.log2(1 + values.data)
     return values

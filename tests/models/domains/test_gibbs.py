@@ -73,7 +73,7 @@ def test_diagnostics_of_autoregressive_chains():
 @given(st.lists(st.tuples(st.integers(0, 4), st.integers(0, 3)), min_size=1, max_size=40))
 def test_adjusted_rand_is_scikit_learns(pairs):
     first, second = np.array(pairs).T
-    assert adjusted_rand(first, second) == pytest.approx(adjusted_rand_score(first, second))
+    assert adjusted_rand([first, second])[0, 1] == pytest.approx(adjusted_rand_score(first, second))
 
 
 @pytest.mark.parametrize("setting", [{"chains": 0}, {"draws": 0}, {"warmup": -1}, {"thin": 1.5}])

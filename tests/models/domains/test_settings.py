@@ -32,7 +32,7 @@ def test_a_saved_fit_with_constants_of_its_own_transfers_with_them(tmp_path):
         n_components=7,
         scales=(Scale(0.75, 4, 0.6, 0.1),),
         molecular=MolecularDefaults(fewest_genes=20),
-        sampler=SamplerDefaults(large_tissue=100, short_chains=(4, 6)),
+        sampler=SamplerDefaults(chain_length=(4, 6)),
     )
     result = fit(tissue(), preset=own, inference="gibbs")
     assert [result.estimates.attrs[name] for name in ("n_components", "pooling", "temper")] == [7, 0.75, 0.6]
@@ -52,8 +52,8 @@ def test_each_preset_survives_being_recorded(name):
 
 
 def test_a_settings_file_can_change_some_constants():
-    settings = tomllib.loads("preset = {scales = [[1, 6, 0.7, 0]], search = {n_splits = 1}}")
-    expected = Defaults(scales=(Scale(1, 6, 0.7, 0),), search=replace(Defaults.search, n_splits=1))
+    settings = tomllib.loads("preset = {scales = [[1, 6, 0.7, 0]], search = {n_starts = 1}}")
+    expected = Defaults(scales=(Scale(1, 6, 0.7, 0),), search=replace(Defaults.search, n_starts=1))
     assert sm.models.MRFMixture(**settings).defaults == expected
 
 

@@ -12,6 +12,7 @@ from spatialmodel.inference.backend import Host
 from spatialmodel.models import modules
 from spatialmodel.models.modules.frame import Frame
 from spatialmodel.models.modules.gene_ranking import autocorrelation
+from spatialmodel.models.modules.grid import Grid
 from spatialmodel.models.modules.periodogram import GaussianProcess, Periodogram
 from spatialmodel.models.modules.products import CountProducts
 from spatialmodel.models.modules.scaling import pearson_residuals
@@ -78,6 +79,16 @@ def test_solvers_match_the_textbook_posterior(kernel, scale, n_axes, n_sections)
     assert 0.95 < np.median(np.sqrt(grid.variance / variance)) < 1.3
 
 
+@pytest.mark.parametrize("variance", [1e-9, 1e-5, 1e-2, 1, 100])
+def test_more_steps_never_fit_a_map_worse(variance):
+    frame, _, _, rng = scattered(250)
+    grid = Grid(frame, SQUARED_EXPONENTIAL, 2, 0.5, 250, Host())
+    observed, weight = rng.standard_normal(250), rng.uniform(0.3, 3, 250)
+    gains = np.array([grid.condition(observed, weight, variance, None, n)[1] for n in (1, 4, 16, 64, 256)])
+    assert np.all(np.diff(gains) > -1e-9 * gains[0])
+    assert grid.condition(observed, weight, variance, None, None)[1] == pytest.approx(gains[-1])
+
+
 def test_one_far_point_does_not_coarsen_the_grid():
     frame, points, section, _ = scattered(2_000)
     points[0] = 1e6
@@ -91,7 +102,7 @@ def test_the_periodogram_finds_the_process(scale):
     root = np.linalg.cholesky(2 * SQUARED_EXPONENTIAL(cdist(points, points), scale) + 0.5 * np.eye(1_500))
     spectrum = Periodogram(frame, np.ones(1_500), SQUARED_EXPONENTIAL, Host(), DEFAULTS)
     maps = rng.standard_normal((15, 1_500)) @ root.T
-    fits = [spectrum.fit(spectrum.power(values, np.full(1_500, 0.1)), None) for values in maps]
+    fits = spectrum.fit(np.array([spectrum.power(values, np.full(1_500, 0.1)) for values in maps]))
     assert np.median([fit.length_scale for fit in fits]) == pytest.approx(scale, rel=0.2)
     assert np.median([fit.smooth for fit in fits]) == pytest.approx(2, rel=0.3)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cache
-from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from scipy.special import xlogy
 
 from ....core.limits import MAX_DOMAINS
 from ....core.runtime import Runtime
-from ....inference.relabel import adjusted_rand
+from ....inference.relabel import mean_agreement
 from ....spatial.patches import crosstab, summing, within_groups
 from ....spatial.pooling import pool
 from ..criteria import Candidates, Criterion
@@ -20,7 +19,7 @@ from ..embedding.observations import Observations
 from ..sampler.conjugate import PAPER_PRIOR_SIZE
 from ..sampler.field import MAX_LABELS, Field, checked
 from ..sampler.mixture import Mixture
-from .modes import best_mode, clustering_values, merge_cheapest, over_cluster
+from .modes import clustering_values, find_mode, merge_cheapest, over_cluster
 from .scoring import Covariation
 from .separation import find_separated, is_smooth_field, merge_fluctuations
 
@@ -61,7 +60,7 @@ def find_candidates(
         if _count_separated(separated, batch, selection) > 1:
             return False
         coarse = mixture.at(defaults.scale(selection.gradient_steps))
-        labels = best_mode(coarse.field(data), k, runtime.rng, split=False).labels
+        labels = find_mode(coarse.field(data), k, runtime.rng).labels
         directions = selection.gradient_directions
         return is_smooth_field(covariation.values, data.graph, labels, directions, defaults.separation)
 
@@ -72,7 +71,7 @@ def find_candidates(
         partitions=partitions,
         explained={k: float(np.mean([step.explained for step in own])) for k, own in steps.items()},
         icl=np.array([_icl(field, partitions[k][0], mixture.image_weight(data)) for k in ks]),
-        stability=np.array([_stability(partitions[k]) for k in ks]),
+        stability=np.array([mean_agreement(partitions[k]) for k in ks]),
         n_separated=n_separated,
         is_spatial=is_spatial,
         is_gradient=is_gradient,
@@ -136,10 +135,6 @@ def _merge_path(
         if state.n_domains == 1:
             return path[::-1]
         state = merge_cheapest(field, state, rng)
-
-
-def _stability(partitions: np.ndarray) -> float:
-    return float(np.mean([adjusted_rand(first, second) for first, second in combinations(partitions, 2)]))
 
 
 def _icl(field: Field, labels: np.ndarray, image_weight: float) -> float:

@@ -1,7 +1,6 @@
 """Combines fits to other embeddings of the tissue. Each makes its own mistakes, which the rest outvote."""
 
 from collections.abc import Sequence
-from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -25,22 +24,13 @@ class Votes(NamedTuple):
 
 
 def consensus(partitions: Sequence[np.ndarray], defaults: SearchDefaults) -> np.ndarray:
-    """The partition nearest to all: k-means of the sites' memberships, from the most central ones."""
-    agreement = np.zeros(len(partitions))
-    for i, j in combinations(range(len(partitions)), 2):
-        agreement[[i, j]] += adjusted_rand(partitions[i], partitions[j])
+    """The partition nearest to all: k-means of the sites' memberships, from the most central one."""
     memberships = sp.hstack([summing(labels).T for labels in partitions], format="csr")
-    central = np.argsort(-agreement, kind="stable")[: defaults.consensus_starts]
-    refined = (_refined(partitions[i], memberships, defaults.consensus_rounds) for i in central)
-    return max(refined, key=lambda found: found[0])[1]
-
-
-def _refined(labels: np.ndarray, memberships: sp.csr_array, rounds: int) -> tuple[float, np.ndarray]:
-    for _ in range(rounds):
-        centres = (summing(labels, mean=True) @ memberships).toarray()
-        closeness = memberships @ centres.T - (centres**2).sum(axis=1) / 2
-        labels = call_labels(closeness, keep_all=True)
-    return float(closeness.max(axis=1).sum(dtype=np.float64)), labels
+    labels = partitions[adjusted_rand(partitions).sum(axis=0).argmax()]
+    for _ in range(defaults.consensus_rounds):
+        centres = memberships.T @ summing(labels, mean=True).T.toarray()
+        labels = call_labels(memberships @ centres - (centres**2).sum(axis=0) / 2, keep_all=True)
+    return labels
 
 
 def count_votes(labels: np.ndarray, partitions: Sequence[np.ndarray], k: int) -> Votes:
@@ -53,7 +43,7 @@ def count_votes(labels: np.ndarray, partitions: Sequence[np.ndarray], k: int) ->
         shares[np.arange(len(labels)), np.argsort(match)[other]] += 1
         shared = table[np.arange(k), match]
         jaccard.append(shared / np.maximum(table.sum(axis=1) + table.sum(axis=0)[match] - shared, 1))
-    stability = np.mean([adjusted_rand(labels, other) for other in partitions])
+    stability = adjusted_rand([labels, *partitions])[0, 1:].mean()
     return Votes(shares / len(partitions), np.mean(jaccard, axis=0), float(stability))
 
 

@@ -1,11 +1,10 @@
-"""Finds a good mode of one field: over-cluster, merge, then split and merge again.
+"""Finds a good mode of one field: over-cluster, then merge.
 
 A single-site sampler never leaves the partition that it starts near, so these moves decide the result.
 """
 
 import numpy as np
 
-from ....spatial.patches import summing, within_groups
 from ....spatial.pooling import pool
 from ..defaults import SearchDefaults, SeparationDefaults
 from ..kmeans import k_means
@@ -36,7 +35,7 @@ def nearest_mode(field: Field, labels: np.ndarray, k: int, rng: np.random.Genera
 
 
 def merge_cheapest(field: Field, state: State, rng: np.random.Generator) -> State:
-    """Merge the pair that costs least, and let the labels adjust."""
+    """Merge the pair that costs least, and let the labels adjust. Among many, one merge changes little."""
     gain = field.merge_gain(state)
     gain[np.tri(len(gain), dtype=bool)] = -np.inf
     keep, drop = np.unravel_index(gain.argmax(), gain.shape)
@@ -44,15 +43,10 @@ def merge_cheapest(field: Field, state: State, rng: np.random.Generator) -> Stat
     sums = np.delete(state.sums, drop, axis=0)
     sums[keep] += state.sums[drop]
     merged = State(renamed[state.labels], sums, state.strength)
-    field.anneal(merged, rng, field.defaults.search.quick_annealing)
+    defaults = field.defaults.search
+    if merged.n_domains % (1 + merged.n_domains // defaults.groups_per_merge) == 0:
+        field.anneal(merged, rng, defaults.quick_annealing)
     return merged
-
-
-def merge_down(field: Field, state: State, k: int, rng: np.random.Generator) -> State:
-    while state.n_domains > k:
-        state = merge_cheapest(field, state, rng)
-    field.anneal(state, rng, field.defaults.search.annealing)
-    return state
 
 
 def n_clusters(k: int, n_sites: int, defaults: SearchDefaults | SeparationDefaults) -> int:
@@ -65,31 +59,15 @@ def over_cluster(field: Field, points: np.ndarray, k: int, rng: np.random.Genera
     return nearest_mode(field, k_means(points, k, rng), k, rng)
 
 
-def split_and_merge(field: Field, state: State, points: np.ndarray, rng: np.random.Generator) -> State:
-    """Split the least uniform domains in turn, merge the cheapest pair, and keep what gains density."""
-    k = state.n_domains
-    density = field.log_density(state)
-    residuals = within_groups(points, state.labels)
-    unevenness = summing(state.labels) @ np.einsum("ij,ij->i", residuals, field.sites.graph @ residuals)
-    for domain in np.argsort(-unevenness, kind="stable")[: field.defaults.search.n_splits]:
-        members = np.flatnonzero(state.labels == domain)
-        if len(members) < 2:
-            continue
-        labels = state.labels.copy()
-        labels[members[k_means(points[members], 2, rng) == 1]] = k
-        trial = merge_down(field, nearest_mode(field, labels, k + 1, rng), k, rng)
-        if (trial_density := field.log_density(trial)) > density:
-            state = trial
-            density = trial_density
-    return state
-
-
-def best_mode(field: Field, k: int, rng: np.random.Generator, starts: int = 1, split: bool = True) -> State:
-    """The densest of some starts, each with about twice as many groups as wanted and merged down."""
+def find_mode(field: Field, k: int, rng: np.random.Generator) -> State:
+    """Start from about twice as many groups as are wanted, and merge down."""
     if k == 1:
         return field.state(np.zeros(len(field)), 1)
-    points = clustering_values(field)
-    many = n_clusters(k, len(field), field.defaults.search)
-    states = (merge_down(field, over_cluster(field, points, many, rng), k, rng) for _ in range(starts))
-    state = max(states, key=field.log_density)
-    return split_and_merge(field, state, points, rng) if split else state
+    defaults = field.defaults.search
+    many = n_clusters(k, len(field), defaults)
+    state = field.state(k_means(clustering_values(field), many, rng), many)
+    field.anneal(state, rng, defaults.quick_annealing)
+    while state.n_domains > k:
+        state = merge_cheapest(field, state, rng)
+    field.anneal(state, rng, defaults.annealing)
+    return state

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import product
+from itertools import cycle, product
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from ..sampler.mixture import Mixture
 from .candidates import find_candidates, scored, separated_domains
 from .consensus import consensus
 from .marks import complete, named_by_marks
-from .modes import best_mode, clustering_values, n_clusters, nearest_mode
+from .modes import clustering_values, find_mode, n_clusters, nearest_mode
 from .scales import draw_scales, scale_prior
 from .scoring import Covariation
 from .separation import find_separated
@@ -67,8 +67,8 @@ class Trial(NamedTuple):
 
     mixture: Mixture
     replicate: Replicate
-    unit_length: str
     rng: np.random.Generator
+    unit_length: str
 
 
 def search(
@@ -156,7 +156,7 @@ def _is_the_answer(
     if separated.max() + 1 != k:
         return False
     covariation = Covariation.of_all(data, mixture)
-    rival = best_mode(mixture.field(data), k, runtime.rng, split=False).labels
+    rival = find_mode(mixture.field(data), k, runtime.rng).labels
     return covariation.explained(separated) > covariation.explained(rival) - mixture.defaults.least_gain
 
 
@@ -169,16 +169,15 @@ def _compare_scales(
     mixture = replace(mixture, modality_weights=_for_counting(data, mixture).modality_weights)
     prior = scale_prior(request.section_size, k, defaults)
     prior = prior[: prior.argmax() + 2]
-    unit_lengths = defaults.search.unit_lengths[: defaults.search.fits_per_scale]
-    settings = list(product(defaults.scales[: len(prior)], unit_lengths))
+    settings = list(product(defaults.scales[: len(prior)], dict.fromkeys(defaults.search.unit_lengths)))
     trials = [
-        Trial(mixture.at(scale), Replicate(data.scores), length, rng)
+        Trial(mixture.at(scale), Replicate(data.scores), rng, length)
         for (scale, length), rng in zip(settings, runtime.rng.spawn(len(settings)), strict=True)
     ]
-    partitions = runtime.map(_fit, trials, data, k, request.init, False, label="Comparing scales")
+    partitions = runtime.map(_fit, trials, data, k, request.init, label="Comparing scales")
     covariation = Covariation.of_all(data, mixture)
-    predicted = np.reshape([covariation.predicted(labels) for labels in partitions], (len(prior), -1))
-    scores = prior + np.log(np.maximum(predicted.mean(axis=1), 1e-6))
+    explained = np.reshape([covariation.explained(labels) for labels in partitions], (len(prior), -1))
+    scores = prior + np.log(np.maximum(explained.mean(axis=1), 1e-6))
     return partitions, scores
 
 
@@ -192,32 +191,25 @@ def _fit_replicates(
     runtime: Runtime,
 ) -> list[np.ndarray]:
     """One fit for each of `scales`, taking the embeddings and the ways of scaling their scores in turn."""
-    embeddings = [Replicate(data.scores), *replicates]
-    unit_lengths = mixture.defaults.search.unit_lengths
-    trials = []
-    for index, (scale, rng) in enumerate(zip(scales, runtime.rng.spawn(len(scales)), strict=True)):
-        lap, embedding = divmod(index, len(embeddings))
-        length = unit_lengths[(embedding + lap) % len(unit_lengths)]
-        trials.append(Trial(mixture.at(scale), embeddings[embedding], length, rng))
-    return runtime.map(_fit, trials, data, k, init, True, label="Comparing embeddings")
+    embeddings = cycle([Replicate(data.scores), *replicates])
+    unit_lengths = cycle(mixture.defaults.search.unit_lengths)
+    trials = list(
+        map(Trial, map(mixture.at, scales), embeddings, runtime.rng.spawn(len(scales)), unit_lengths)
+    )
+    return runtime.map(_fit, trials, data, k, init, label="Comparing embeddings")
 
 
-def _fit(trial: Trial, data: Observations, k: int, init: np.ndarray | None, split: bool) -> np.ndarray:
+def _fit(trial: Trial, data: Observations, k: int, init: np.ndarray | None) -> np.ndarray:
     scores, genes = trial.replicate
     counts = data.counts if data.counts is None or genes is None else data.counts[:, genes]
     field = trial.mixture.field(replace(data, scores=scores, counts=counts), trial.unit_length)
-    return _mode(field, k, init, trial.rng, split=split)
+    return _mode(field, k, init, trial.rng)
 
 
 def _mode(
-    field: Field,
-    k: int,
-    init: np.ndarray | None,
-    rng: np.random.Generator,
-    starts: int = 1,
-    split: bool = True,
+    field: Field, k: int, init: np.ndarray | None, rng: np.random.Generator, starts: int = 1
 ) -> np.ndarray:
     if init is None:
-        return best_mode(field, k, rng, starts, split).labels
+        return max((find_mode(field, k, rng) for _ in range(starts)), key=field.log_density).labels
     labels = complete(init, clustering_values(field), k, field.defaults.search, rng)
     return nearest_mode(field, labels, k, rng).labels

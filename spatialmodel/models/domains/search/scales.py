@@ -1,6 +1,6 @@
 """Chooses the spatial scale for a given number of domains.
 
-The finest scale nearly always predicts best, since it can follow every cluster of one cell type. Domains are
+The finest scale nearly always explains most, since it can follow every cluster of one cell type. Domains are
 the coarser structure, so the choice climbs for as long as little is lost, up to the room that K domains have.
 """
 
@@ -22,7 +22,7 @@ def scale_prior(section_size: float, k: int, defaults: Defaults) -> np.ndarray:
 
 def draw_scales(scales: Sequence[Scale], scores: np.ndarray, n: int, defaults: Defaults) -> list[Scale]:
     """Share `n` fits among the scales, so that their votes cover the doubt about the scale too."""
-    weights = softmax(scores / (defaults.coarseness_reward / 2))
+    weights = softmax(scores / (defaults.search.scale_temperature * defaults.coarseness_reward))
     # Multiples of the golden ratio spread evenly over every stretch of the list.
     quantiles = (0.5 + np.arange(n) * (np.sqrt(5) - 1) / 2) % 1
     return [scales[index] for index in np.searchsorted(np.cumsum(weights)[:-1], quantiles)]

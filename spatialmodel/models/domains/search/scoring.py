@@ -7,24 +7,33 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from ....spatial.patches import summing, within_groups
+from ....spatial.patches import summing
 from ..embedding.composition import pearson_residuals
 from ..embedding.observations import Observations
 from ..sampler.mixture import Mixture
+from ..sampler.totals import count_contacts, sum_by_label
 
 
 class Covariation(NamedTuple):
     """What neighbours have in common. Counting noise and scattered cell types are no part of it."""
 
-    #: Sites × columns, centred, and their sums over each site's neighbours.
+    #: Sites × columns, centred.
     values: np.ndarray
-    around: np.ndarray
     graph: sp.csr_array
+    #: The sum of their products along the edges.
+    total: float
+    #: For compiled sums: those columns and their sums over each site's neighbours, as rows, and the graph.
+    columns: np.ndarray
+    edges: tuple[np.ndarray, np.ndarray, np.ndarray]
 
     @classmethod
     def of(cls, values: np.ndarray, graph: sp.csr_array) -> Covariation:
         centred = values - values.mean(axis=0)
-        return cls(centred, graph @ centred, graph)
+        around = graph @ centred
+        total = max(float(np.einsum("ij,ij->", centred, around, dtype=np.float64)), 1e-9)
+        columns = np.ascontiguousarray(np.hstack([centred, around]).T, np.float32)
+        edges = graph.indptr.astype(np.uint32), graph.indices.astype(np.uint32), graph.data.astype(np.float32)
+        return cls(centred, graph, total, columns, edges)
 
     @classmethod
     def of_all(cls, data: Observations, mixture: Mixture) -> Covariation:
@@ -34,18 +43,14 @@ class Covariation(NamedTuple):
         residuals = np.sqrt(weight) * pearson_residuals(data.composition, np.zeros(len(data), np.intp))
         return cls.of(np.hstack([values, residuals.astype(np.float32)]), data.graph)
 
-    @property
-    def total(self) -> float:
-        return max(float(np.einsum("ij,ij->", self.values, self.around, dtype=np.float64)), 1e-9)
-
-    def predicted(self, labels: np.ndarray) -> float:
-        """The share that is kept when each site is replaced by its domain's mean."""
-        means = summing(labels, mean=True) @ self.values
-        return float((means * (summing(labels) @ self.around)).sum() / self.total)
-
     def explained(self, labels: np.ndarray) -> float:
-        """The share that is gone from the residuals."""
-        return self._gone_from(within_groups(self.values, labels))
+        """The share that is gone from the residuals about each domain's mean."""
+        labels = labels.astype(np.uint8)
+        k = int(labels.max()) + 1
+        sums, around = np.hsplit(sum_by_label(labels, self.columns, k), 2)
+        means = sums / np.maximum(np.bincount(labels), 1)[:, None]
+        contacts = count_contacts(labels, *self.edges, k)
+        return float((means * (2 * around - contacts @ means)).sum() / self.total)
 
     def explained_by_others(self, labels: np.ndarray, batch: np.ndarray, shrinkage: float) -> float:
         """The same, with each domain's mean taken from the other batches."""
@@ -55,9 +60,7 @@ class Covariation(NamedTuple):
         others = (summing(label) @ sums)[label] - sums
         # A mean of a few sites is pulled towards the whole tissue's, which is zero.
         means = others[:, :-1] / (others[:, -1:] + shrinkage)
-        return self._gone_from(self.values - means[cell])
-
-    def _gone_from(self, residuals: np.ndarray) -> float:
+        residuals = self.values - means[cell]
         left = np.einsum("ij,ij->", residuals, self.graph @ residuals, dtype=np.float64)
         return float(1 - left / self.total)
 

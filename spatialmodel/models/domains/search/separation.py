@@ -63,21 +63,26 @@ def merge_overlapping(
     labels = labels.astype(np.intp)
     means = np.array([summing(labels, mean=True) @ values for values in (points, unpooled)])
     covariances = np.array([_covariance(points[labels == label], small) for label in range(means.shape[1])])
-    while len(covariances) > 1:
-        differences, own_differences = means[:, :, None] - means[:, None]
-        variances = np.einsum("abi,abi->ab", differences @ covariances, differences)
-        distance = np.minimum((differences**2).sum(axis=2), (differences * own_differences).sum(axis=2))
-        separation = distance / np.sqrt((variances + variances.T) / 2 + 1e-12)
-        separation[np.tril_indices(len(separation))] = np.inf
-        keep, drop = np.unravel_index(separation.argmin(), separation.shape)
-        if separation[keep, drop] >= defaults.least_separation:
-            break
-        labels = np.where(labels == drop, keep, labels - (labels > drop))
-        means[:, keep] = [values[labels == keep].mean(axis=0) for values in (points, unpooled)]
-        covariances[keep] = _covariance(points[labels == keep], small)
-        means = np.delete(means, drop, axis=1)
-        covariances = np.delete(covariances, drop, axis=0)
-    return labels
+    is_left = np.ones(len(covariances), bool)
+
+    def separations(group: int) -> np.ndarray:
+        difference, own_difference = means - means[:, [group]]
+        both = (covariances @ difference[..., None])[..., 0] + difference @ covariances[group]
+        distance = np.minimum((difference**2).sum(axis=1), (difference * own_difference).sum(axis=1))
+        apart = distance / np.sqrt((both * difference).sum(axis=1) / 2 + 1e-12)
+        return np.where(is_left & (np.arange(len(apart)) != group), apart, np.inf)
+
+    table = np.array([separations(group) for group in range(len(covariances))])
+    while table.min() < defaults.least_separation:
+        keep, drop = sorted(np.unravel_index(table.argmin(), table.shape))
+        labels[labels == drop] = keep
+        is_left[drop] = False
+        members = np.flatnonzero(labels == keep)
+        means[:, keep] = [values[members].mean(axis=0) for values in (points, unpooled)]
+        covariances[keep] = _covariance(points[members], small)
+        table[drop] = table[:, drop] = np.inf
+        table[keep] = table[:, keep] = separations(int(keep))
+    return (np.cumsum(is_left) - 1)[labels]
 
 
 def merge_fluctuations(points: np.ndarray, labels: np.ndarray, least: float) -> np.ndarray:

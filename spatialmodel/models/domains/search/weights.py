@@ -9,7 +9,7 @@ from ....core.runtime import Runtime
 from ..embedding.composition import density_is_informative, image_noise
 from ..embedding.observations import Observations
 from ..sampler.mixture import Mixture
-from .modes import best_mode, n_clusters
+from .modes import find_mode, n_clusters
 from .scoring import Covariation
 from .separation import find_separated
 
@@ -28,7 +28,7 @@ def weigh_composition(data: Observations, mixture: Mixture, k: int, rng: np.rand
         return mixture
     if mixture.fixed_image_weight is None:
         cautious = weigh_within(data, mixture, np.zeros(len(data), np.intp))
-        mixture = weigh_within(data, mixture, best_mode(cautious.field(data), k, rng, split=False).labels)
+        mixture = weigh_within(data, mixture, find_mode(cautious.field(data), k, rng).labels)
     is_used = bool(data.scores.shape[1] and mixture.image_weight(data) and not mixture.defaults.paper_priors)
     # The density is a column of the embedding, which an emission of counts does not read.
     is_used = is_used and data.counts is None
@@ -41,7 +41,9 @@ def weigh_within(data: Observations, mixture: Mixture, labels: np.ndarray) -> Mi
         return mixture
     noise = image_noise(data.composition, labels, data.graph, mixture.defaults.weights.composition_z)
     relevance = noise.relevance if data.scores.shape[1] else 1
-    return replace(mixture, image_share=relevance / noise.overdispersion, overdispersion=noise.of_totals)
+    # What neighbours share within a domain repeats evidence, unless it is a domain that `labels` missed.
+    dispersion = min(noise.of_totals, mixture.defaults.weights.most_repeated * noise.overdispersion)
+    return replace(mixture, image_share=relevance / dispersion, overdispersion=noise.of_totals)
 
 
 def weigh_modalities(
@@ -90,5 +92,5 @@ def _explained(
 ) -> float:
     mixture, rng = task
     field = mixture.field(data)
-    modes = (best_mode(field, k, rng) for _ in range(mixture.defaults.weights.n_fits))
+    modes = (find_mode(field, k, rng) for _ in range(mixture.defaults.weights.n_fits))
     return float(np.mean([expression.explained(mode.labels) for mode in modes]))
