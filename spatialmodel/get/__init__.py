@@ -7,7 +7,7 @@ from ._domains import composition, domain_contacts, domain_sections, domain_shap
 from ._domains_zones import zone_richness, zones
 from ._enrichment import enrichment
 from ._markers import leading_genes, markers, rank_genes_groups
-from ._marks import questions
+from ._marks import marks, questions
 from ._measures import axis, distance, signatures
 from ._modules import module_domains, module_genes, module_maps, module_overlap, modules, spatial_genes
 from ._nuclei import nuclei_classes, nuclei_examples
@@ -34,6 +34,7 @@ __all__ = [
     "enrichment_probability",
     "leading_genes",
     "markers",
+    "marks",
     "module_domains",
     "module_genes",
     "module_maps",

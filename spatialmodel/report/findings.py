@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import pandas as pd
 
-from ..models.domains import MRFMixture
+from ..models import MarkClassifier, MRFMixture
 from ..models.domains.kind import n_fitted
 from ..models.modules.model import NO_MODULE
 from ..results.notes import is_doubt
@@ -20,6 +20,8 @@ from .results import Results, other_criterion, scale_of
 LEAST_AGREEMENT = 0.8
 MOST_ZONE_SHARE = 0.5
 MOST_OWN_SHARE = 0.5
+#: Domains from marks whose estimated accuracy is lower are a reason for caution.
+LEAST_ACCURACY = 0.8
 
 #: What each status of a domain or module says about it. Any other is quoted as it is.
 _STATUSES = {
@@ -147,6 +149,9 @@ def _domain_findings(results: Results, key: str) -> Iterator[Finding]:
     if estimates.attrs.get("chain_agreement", 1) < LEAST_AGREEMENT:
         where = " The map of confidence shows where." if results.has(key, "confidence") else ""
         yield Finding("doubt", f"Repeated runs of the fit label many locations differently.{where}")
+    if results.is_by(key, MarkClassifier):
+        yield from _mark_findings(estimates.attrs)
+        return
     if results.has(key, "zones") and (share := float(estimates["zone"].mean())) > MOST_ZONE_SHARE:
         text = f"{share:.0%} of the locations lie where domains mix. The data may not support this many."
         yield Finding("doubt", text)
@@ -154,6 +159,18 @@ def _domain_findings(results: Results, key: str) -> Iterator[Finding]:
     if not results.is_by(key, MRFMixture) and not results.has(key, "status"):
         text = f"The model “{settings['model']['name']}” does not check its domains for technical causes."
         yield Finding("note", text)
+
+
+def _mark_findings(learnt: Mapping[str, Any]) -> Iterator[Finding]:
+    text = f"An estimated {learnt['accuracy']:.0%} of the unmarked locations are labelled as you would."
+    if learnt["accuracy"] < LEAST_ACCURACY:
+        yield Finding("doubt", f"{text} More marks would help.")
+    else:
+        yield Finding("result", text)
+    if learnt["n_doubted"]:
+        yield Finding(
+            "note", f"The other marks contradict {learnt['n_doubted']:,} of the marks, which were kept."
+        )
 
 
 def _counted(results: Results) -> str:
@@ -166,6 +183,8 @@ def _why_this_many(results: Results, key: str) -> str:
     count = _counted(results)
     if settings.get("transferred"):
         return f"{count}, learnt on other tissue and applied to this."
+    if results.is_by(key, MarkClassifier):
+        return f"{count}, learnt from marks."
     if not results.is_by(key, MRFMixture):
         return f"{count}, from the model “{settings['model']['name']}”."
     if n != n_fitted(estimates):

@@ -39,6 +39,8 @@ def methods(results: Results, sheets: Sequence[Summary]) -> list[str]:
         for key in results.keys(kind):
             is_known = model is None or results.is_by(key, model)
             sentences = describe(results, key, n_sections) if is_known else _other(results, key, n_sections)
+            if results.is_by(key, models.MarkClassifier):
+                sentences = _learnt_domains(results, key)
             paragraphs.append(chain(sentences, ["They are out of date."] * (key in results.stale)))
     return [text for sentences in paragraphs if (text := " ".join(sentences))]
 
@@ -109,6 +111,18 @@ def _domains(results: Results, key: str, n_sections: int) -> Iterator[str]:
         yield f"The inference was {engine}."
     if len(estimates["value"].attrs["categories"]) != learnt["n_domains"]:
         yield "Domains were divided or merged after the first fit; these settings are the latest fit's."
+
+
+def _learnt_domains(results: Results, key: str) -> Iterator[str]:
+    estimates, settings = results.stored[key]
+    where = " of other tissue" if settings.get("transferred") else ""
+    yield (
+        f"Domains{_under(key, 'domain')} were learnt from the marks in “{settings['model']['labels']}”"
+        f"{where}, by Gaussian-process regression at several scales of averaging over neighbours, together "
+        "with a normal mixture of the expression."
+    )
+    shares = [f"{name} ({share:.0%})" for name, share in estimates.attrs["worth"].items()]
+    yield f"The process drew on {_listed(shares)}."
 
 
 def _domain_inputs(results: Results, model: Mapping[str, Any], learnt: Mapping[str, Any]) -> Iterator[str]:

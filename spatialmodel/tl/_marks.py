@@ -58,7 +58,7 @@ def learn_domains(
         The probability of that label, and of each.
     `obs["domain_zone"]`, `obs["domain_zone_id"]`
         Whether the confidence is under 0.9, and which connected area of such locations this is.
-    `obs["domain_question"]`, `obs["domain_doubt"]`, `uns["domain"]`
+    `obs["domain_question"]`, `obs["domain_doubt"]`, `obs["domain_suggestion"]`, `uns["domain"]`
         What `sm.get.questions` and `sm.get.marks` read.
 
     Examples

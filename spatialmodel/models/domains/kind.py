@@ -30,7 +30,7 @@ class Domains(ResultKind):
         "reproducibility": ("reproducibility",),
         "tree": ("leaf", "tree_left", "tree_right", "tree_parent", "tree_height"),
         "candidates": ("candidate_score",),
-        "questions": ("question", "confidence"),
+        "questions": ("question", "doubt", "suggestion", "confidence"),
         "trace": ("trace",),
         "diagnostics": ("r_hat", "ess"),
         # Only results of format 1 keep their own.

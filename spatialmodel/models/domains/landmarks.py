@@ -26,7 +26,7 @@ def find_landmarks(
     pooling = max(defaults.pooling, mixture.scale.steps)
     pooled = pool(data.scores, data.graph, pooling)
     is_new = np.zeros(len(data), bool)
-    landmarks, groups = _grouped(pooled, ~is_new, defaults)
+    landmarks, groups = grouped(pooled, ~is_new, defaults)
     stored: dict[str, object] = {"landmark_pooling": float(pooling)}
     if inputs.technique.counts is not None:
         sums = sum_counts(inputs.technique, groups[data.site], groups.max() + 1)
@@ -35,7 +35,7 @@ def find_landmarks(
         if is_new.any():
             # A patch's rim would form landmarks of its own, which would claim its outer sites.
             is_clear = ~is_new & (data.graph @ is_new == 0)
-            landmarks, groups = _grouped(pooled, is_clear, defaults)
+            landmarks, groups = grouped(pooled, is_clear, defaults)
             sums = sum_counts(inputs.technique, groups[data.site], groups.max() + 1)[:-1]
             is_new |= _unexplained(data, inputs, sums, labels, mixture)
             runtime.note(
@@ -49,7 +49,7 @@ def find_landmarks(
     }, is_new
 
 
-def _grouped(
+def grouped(
     pooled: np.ndarray, kept: np.ndarray, defaults: AlignmentDefaults
 ) -> tuple[Landmarks, np.ndarray]:
     """The kept sites' landmarks, and each site's group. The other sites form a last one."""

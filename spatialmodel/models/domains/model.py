@@ -77,7 +77,7 @@ class MRFMixture(Model):
         if self.emission is not None:
             object.__setattr__(self, "emission", resolve(self.emission, Emission))
         object.__setattr__(self, "criterion", resolve(self.criterion, Criterion))
-        object.__setattr__(self, "modalities", _distinct_modalities(self.modalities))
+        object.__setattr__(self, "modalities", distinct_modalities(self.modalities))
         if not (isinstance(self.n_domains, str) and self.n_domains == "auto"):
             listed = isinstance(self.n_domains, list | tuple | range | np.ndarray) and len(self.n_domains) > 0
             for k in self.n_domains if listed else [self.n_domains]:  # type: ignore[union-attr]
@@ -116,7 +116,7 @@ class MRFMixture(Model):
 
     @property
     def _modalities(self) -> tuple[Modality, ...]:
-        return tuple(map(_as_modality, self.modalities))
+        return tuple(map(as_modality, self.modalities))
 
     def profiles(self) -> Mapping[str, DataProfile]:
         profiles: dict[str, DataProfile] = {"geospatial": Geospatial(self.graph_key)}
@@ -329,17 +329,17 @@ def _draw_labels(problem: Problem, state: State, rng: np.random.Generator, power
     problem.field.draw_labels(state, rng, power, smallest=1 if problem.fixed is None else 0)
 
 
-def _as_modality(given: Modality | str | Mapping[str, Any]) -> Modality:
+def as_modality(given: Modality | str | Mapping[str, Any]) -> Modality:
     if isinstance(given, Mapping):
         return resolve({"name": Modality.name, **given}, DataProfile)
     return given if isinstance(given, Modality) else Modality(given)
 
 
-def _distinct_modalities(given: Any) -> tuple[Modality | str, ...]:
+def distinct_modalities(given: Any) -> tuple[Modality | str, ...]:
     """One for each key. A bare key stays one, which is how a fit records it."""
     listed = [given] if isinstance(given, Modality | str | Mapping) else given or ()
-    parsed = [item if isinstance(item, str) else _as_modality(item) for item in listed]
-    return tuple({_as_modality(item).key: item for item in parsed}.values())
+    parsed = [item if isinstance(item, str) else as_modality(item) for item in listed]
+    return tuple({as_modality(item).key: item for item in parsed}.values())
 
 
 def _require_number(name: str, value: Any, low: float, high: float) -> None:

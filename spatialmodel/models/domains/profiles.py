@@ -59,16 +59,21 @@ class GivenLabels(DataProfile):
     def extract(self, tissue: Tissue, runtime: Runtime, learnt: xr.Dataset | None = None) -> View[Any]:
         if learnt is not None:
             return View(None, learnt)
-        given = tissue.labels(self.column).remove_unused_categories()
-        names = [label_text(name).strip() for name in given.categories]
-        marked = [None if name in _UNMARKED else name for name in names]
-        codes, distinct = pd.factorize(np.array(marked, dtype=object))
-        if not 0 < len(distinct) <= MAX_DOMAINS:
+        labels = given_labels(tissue, self.column)
+        if not 0 < len(labels.categories) <= MAX_DOMAINS:
             raise InputError(
-                f"obs[{self.column!r}] must have 1 to {MAX_DOMAINS} labels, not {len(distinct):,}."
+                f"obs[{self.column!r}] must have 1 to {MAX_DOMAINS} labels, not {len(labels.categories):,}."
             )
-        labels = pd.Categorical.from_codes(np.r_[codes, -1][given.codes], pd.Index(distinct, dtype=object))
-        return View(labels, xr.Dataset(coords={"label": distinct}))
+        return View(labels, xr.Dataset(coords={"label": labels.categories.to_numpy(dtype=object)}))
+
+
+def given_labels(tissue: Tissue, column: str) -> pd.Categorical:
+    """A column as a user typed it, with trimmed text categories that all occur. A blank is no label."""
+    given = tissue.labels(column).remove_unused_categories()
+    names = [label_text(name).strip() for name in given.categories]
+    marked = [None if name in _UNMARKED else name for name in names]
+    codes, distinct = pd.factorize(np.array(marked, dtype=object))
+    return pd.Categorical.from_codes(np.r_[codes, -1][given.codes], pd.Index(distinct, dtype=object))
 
 
 class Technique(NamedTuple):

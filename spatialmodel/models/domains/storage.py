@@ -51,11 +51,16 @@ def learnt_of_genes(fit: Fit) -> xr.Dataset | None:
     if "scaling" in chosen:
         # Format 1 kept the loadings of several scalings, and named the one that it chose.
         learnt = learnt.isel(scaling=[chosen["scaling"]], missing_dims="ignore")
-    if "group_counts" not in fit["mixture"]:
+    return with_group_counts(learnt, fit["mixture"], chosen.get("pooling", 1))
+
+
+def with_group_counts(learnt: xr.Dataset, stored: xr.Dataset, pooling: float) -> xr.Dataset:
+    """Replace the profile's gene totals by those of the landmarks in `stored`, if it has any."""
+    if "group_counts" not in stored:
         return learnt
     learnt = learnt.drop_dims(["group", "measured_gene"], errors="ignore")
-    learnt["group_counts"] = fit["mixture"]["group_counts"]
-    return learnt.assign_attrs(averaged=locations_averaged(max(chosen["pooling"], 1)))
+    learnt["group_counts"] = stored["group_counts"]
+    return learnt.assign_attrs(averaged=locations_averaged(max(pooling, 1)))
 
 
 def votes_of_prototypes(stored: xr.Dataset, points: np.ndarray) -> np.ndarray:

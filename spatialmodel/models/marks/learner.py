@@ -6,21 +6,16 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize_scalar
-from scipy.special import softmax
 
 from ...core.errors import InputError
-from ...core.runtime import by_rows
 from ...spatial.layout import Layout
+from .classifier import Classifier, Marks, Weights, chance_of_slip
 from .defaults import MarkDefaults
-from .process import Covariance, inverse, left_out, weigh
-from .questions import most_telling
-from .sources import Points, Sources
+from .questions import choose_questions, most_telling
+from .sources import Sources
 from .strokes import find_strokes, thin
 
 Rows = np.ndarray | Sequence[int]
-#: Kernels are evaluated at this many locations at once, which stay in the processor's cache.
-_BLOCK = 512
 
 
 class Doubted(NamedTuple):
@@ -44,14 +39,33 @@ class Learner:
     #: The usable locations in a random order that does not depend on the table's.
     shuffled: np.ndarray
     defaults: MarkDefaults
+    #: In a transfer, the usable locations that are like no tissue of the fit's. They shape no class.
+    unknown: np.ndarray | None = None
 
     def learn(self, rows: Rows, codes: Rows, n_classes: int) -> "Lesson":
         """Learn from marks: rows of the tissue, each with a class from 0 to `n_classes` − 1."""
-        places, classes = self._checked(np.asarray(rows, np.intp), np.asarray(codes, np.intp), n_classes)
-        strokes = find_strokes(places, classes, self.layout.graph)
-        kept = thin(strokes, classes, self.defaults.most_marks)
-        marks = Marks(self.sources.at(places[kept]), classes[kept], strokes[kept])
-        return Lesson(self, Classifier.of(marks, n_classes, self.defaults), places, classes, kept)
+        places, classes = self.checked(rows, codes, n_classes)
+        if len(np.unique(classes)) < 2:
+            raise InputError("Marks of at least two classes are needed, on locations that have data.")
+        marks, kept = self.marks_at(places, classes)
+        coverage = len(places) / sum(
+            len(self.layout.members[own]) for own in np.unique(marks.points.sections)
+        )
+        classifier = self.classifier(
+            marks, Weights.of(marks, coverage, self.defaults), places[kept], n_classes
+        )
+        return Lesson(self, classifier, places, classes, kept)
+
+    def marks_at(self, places: np.ndarray, codes: np.ndarray) -> tuple[Marks, np.ndarray]:
+        """As many of the marks as are worth learning from, and their positions among those given."""
+        strokes = find_strokes(places, codes, self.layout.graph)
+        kept = thin(strokes, codes, self.defaults.most_marks)
+        return Marks(self.sources.at(places[kept]), codes[kept], strokes[kept]), kept
+
+    def classifier(self, marks: Marks, weights: Weights, marked: np.ndarray, n_classes: int) -> Classifier:
+        n_sections = max(len(self.layout.section_names), marks.points.sections.max() + 1)
+        sample = self.sources.at(self.known_sample(marked))
+        return Classifier.of(marks, weights, sample, n_classes, n_sections, self.defaults)
 
     def first_questions(self, n: int, leave_out: Rows = ()) -> np.ndarray:
         """Typical and varied rows, to ask about before two classes have marks."""
@@ -59,9 +73,8 @@ class Learner:
         if not len(candidates):
             return candidates
         points = self.sources.at(candidates)
-        weights = dict.fromkeys(points.values, 1 / len(points.values))
-        prior = Covariance(weights, self.defaults.within_section)(points, points)
-        chosen = most_telling(prior, self.defaults.noise, np.ones(len(candidates), np.float32), n)
+        covariance, noise = Weights.prior(points, 1, self.defaults)
+        chosen = most_telling(covariance(points, points), noise, np.ones(len(candidates), np.float32), n)
         return self.rows[candidates[chosen]]
 
     @cached_property
@@ -89,8 +102,16 @@ class Learner:
         first = self.shuffled[: size + len(leave_out)]
         return first[~np.isin(first, leave_out)][:size]
 
-    def _checked(self, rows: np.ndarray, codes: np.ndarray, n_classes: int) -> tuple[np.ndarray, np.ndarray]:
-        """The usable marks, once each and in the shuffled order."""
+    def known_sample(self, leave_out: np.ndarray) -> np.ndarray:
+        """The same, without unknown tissue."""
+        return self.sample(
+            leave_out if self.unknown is None else np.r_[leave_out, np.flatnonzero(self.unknown)]
+        )
+
+    def checked(self, rows: Rows, codes: Rows, n_classes: int) -> tuple[np.ndarray, np.ndarray]:
+        """The places and classes of the usable marks, once each and in the shuffled order."""
+        rows = np.asarray(rows, np.intp)
+        codes = np.asarray(codes, np.intp)
         if rows.shape != codes.shape or rows.ndim != 1:
             raise InputError("Each mark needs one row and one class.")
         if ((rows < 0) | (rows >= len(self.usable)) | (codes < 0) | (codes >= n_classes)).any():
@@ -100,89 +121,7 @@ class Learner:
         places = self.shuffled[ranks]
         if len(twice := places[1:][np.diff(ranks) == 0]):
             raise InputError(f"Row {self.rows[twice[0]]} is marked as two different classes.")
-        if len(np.unique(classes)) < 2:
-            raise InputError("Marks of at least two classes are needed, on locations that have data.")
         return places, classes
-
-
-class Marks(NamedTuple):
-    """The marks that a classifier rests on."""
-
-    points: Points
-    codes: np.ndarray
-    strokes: np.ndarray
-
-
-@dataclass(frozen=True)
-class Classifier:
-    """The posterior, given some marks."""
-
-    marks: Marks
-    covariance: Covariance
-    noise: float
-    #: The inverse of the marks' covariance, and its product with their targets.
-    precision: np.ndarray
-    solved: np.ndarray
-    #: Added to the scores: minus infinity for a class without marks.
-    offsets: np.ndarray
-    sharpness: float
-    #: Each mark's probabilities when its stroke is left out.
-    validated: np.ndarray
-
-    @classmethod
-    def of(cls, marks: Marks, n_classes: int, defaults: MarkDefaults) -> "Classifier":
-        points, codes, strokes = marks
-        present = np.bincount(codes, minlength=n_classes) > 0
-        targets = np.eye(n_classes)[codes] - present / present.sum()
-        noise = np.eye(len(codes)) + (strokes[:, None] == strokes)
-        unweighted = Covariance({}, defaults.within_section)
-        few = thin(strokes, codes, defaults.most_weighing)
-        some = points.take(few)
-        parts = [
-            *(unweighted.of_source(source, some, some) for source in some.values),
-            noise[few][:, few] / 2,
-        ]
-        medians = np.r_[np.full(len(some.values), 1 / len(some.values)), defaults.noise]
-        *weights, level = weigh(np.array(parts), targets[few][:, present], medians, defaults)
-        covariance = Covariance(dict(zip(points.values, weights, strict=True)), defaults.within_section)
-        precision = inverse(covariance(points, points) + 1 + level * noise / 2)[0]
-        offsets = np.where(present, 0, -np.inf)
-        scores = left_out(precision, targets, strokes)
-        sharpness = _sharpness(scores, offsets, marks, defaults)
-        validated = softmax(sharpness * scores + offsets, axis=1)
-        solved = precision @ targets
-        return cls(marks, covariance, level, precision, solved, offsets, sharpness, validated)
-
-    def scores(self, points: Points) -> np.ndarray:
-        """The part of the posterior mean that the sources of these points give."""
-        solved = self.solved.astype(np.float32)
-        blocks = by_rows(
-            lambda rows: self.covariance(points.take(rows), self.marks.points) @ solved,
-            len(points.sections),
-            _BLOCK,
-        )
-        return np.concatenate([np.empty((0, solved.shape[1]), np.float32), *blocks])
-
-    def probability(self, sources: Sources, places: np.ndarray) -> np.ndarray:
-        sites, site = np.unique(sources.site[places], return_inverse=True)
-        scores = self.scores(sources.own.take(places)) + self.scores(sources.smooth.take(sites))[site]
-        constant = (self.sharpness * self.solved.sum(axis=0) + self.offsets).astype(np.float32)
-        return softmax(np.float32(self.sharpness) * scores + constant, axis=1)
-
-    def posterior_covariance(self, points: Points) -> np.ndarray:
-        across = self.covariance(points, self.marks.points) + 1.0
-        return (self.covariance(points, points) + 1 - across @ self.precision @ across.T).astype(np.float32)
-
-
-def _sharpness(scores: np.ndarray, offsets: np.ndarray, marks: Marks, defaults: MarkDefaults) -> float:
-    weights = 1 / np.bincount(marks.strokes)[marks.strokes]
-
-    def cost(log: float) -> float:
-        own = softmax(np.exp(log) * scores + offsets, axis=1)[np.arange(len(scores)), marks.codes]
-        prior = ((log - np.log(defaults.sharpness)) / defaults.sharpness_spread) ** 2 / 2
-        return float(prior - weights @ np.log((1 - defaults.slip) * own + defaults.slip / len(offsets)))
-
-    return float(np.exp(minimize_scalar(cost, bounds=(-1, 4), options={"xatol": 0.01}).x))
 
 
 @dataclass(frozen=True)
@@ -200,7 +139,7 @@ class Lesson:
     def predict(self, rows: Rows | None = None) -> np.ndarray:
         """Rows × classes. A marked row is certain, and one without data is missing."""
         places = self.learner.place if rows is None else self.learner.place[np.asarray(rows, np.intp)]
-        n_classes = len(self.classifier.offsets)
+        n_classes = len(self.classifier.constant)
         probability = np.full((len(places), n_classes), np.nan, np.float32)
         probability[places >= 0] = self.classifier.probability(self.learner.sources, places[places >= 0])
         codes = np.full(len(self.learner.rows) + 1, -1, np.int16)
@@ -215,18 +154,16 @@ class Lesson:
         sample = learner.sample(np.r_[self.places, learner.places_of(leave_out)], n)
         if not len(sample):
             return sample
-        leading = np.sort(self.classifier.probability(learner.sources, sample), axis=1)
-        doubt = 1 - leading[:, -1] + leading[:, -2]
-        uncertain = np.argsort(-doubt, kind="stable")[: max(n, len(sample) // 2)]
-        candidates = np.sort(uncertain)[: max(n, learner.defaults.n_candidates)]
-        covariance = self.classifier.posterior_covariance(learner.sources.at(sample[candidates]))
-        chosen = most_telling(covariance, self.classifier.noise, doubt[candidates], n)
-        return learner.rows[sample[candidates[chosen]]]
+        probability = self.classifier.probability(learner.sources, sample)
+        chosen = choose_questions(
+            self.classifier, learner.sources.at(sample), probability, n, learner.defaults
+        )
+        return learner.rows[sample[chosen]]
 
     @cached_property
     def accuracy(self) -> float:
         """The estimated share of the unmarked tissue that is labelled right."""
-        sample = self.learner.sample(self.places)
+        sample = self.learner.known_sample(self.places)
         probability = self.classifier.probability(self.learner.sources, sample)
         return float(probability.max(axis=1).mean()) if len(sample) else 1.0
 
@@ -234,9 +171,8 @@ class Lesson:
     def doubted(self) -> Doubted:
         """The marks that the others contradict."""
         validated = self.classifier.validated
-        own = validated[np.arange(len(validated)), self.classifier.marks.codes]
-        slip = self.learner.defaults.slip / validated.shape[1]
-        wrong = slip * (1 - own) / (slip + (1 - self.learner.defaults.slip) * own)
+        # In a transfer, the marks of other tables come last.
+        wrong = chance_of_slip(validated, self.classifier.marks, self.learner.defaults.slip)[: len(self.kept)]
         order = np.argsort(-wrong, kind="stable")[
             : np.count_nonzero(wrong > self.learner.defaults.least_doubt)
         ]
@@ -246,7 +182,7 @@ class Lesson:
     @property
     def worth(self) -> dict[str, float]:
         """Each measurement's share of the kernels' weights."""
-        weights = self.classifier.covariance.weights
+        weights = self.classifier.weights.covariance.weights
         shares = dict.fromkeys((source.measurement for source in weights), 0.0)
         for source, weight in weights.items():
             shares[source.measurement] += float(weight / sum(weights.values()))

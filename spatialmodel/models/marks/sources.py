@@ -38,6 +38,10 @@ class Points(NamedTuple):
     def take(self, rows: np.ndarray | slice) -> "Points":
         return Points({source: own[rows] for source, own in self.values.items()}, self.sections[rows])
 
+    def joined(self, other: "Points") -> "Points":
+        values = {source: np.vstack([own, other.values[source]]) for source, own in self.values.items()}
+        return Points(values, np.r_[self.sections, other.sections])
+
 
 @dataclass(frozen=True)
 class Sources:
@@ -47,6 +51,8 @@ class Sources:
     smooth: Points
     #: Each location's row in `smooth`.
     site: np.ndarray
+    #: What each averaged measurement was divided by.
+    lengths: Mapping[Source, float]
 
     @classmethod
     def of(
@@ -55,24 +61,32 @@ class Sources:
         layout: Layout,
         fingerprint: np.ndarray,
         defaults: MarkDefaults,
+        lengths: Mapping[Source, float] | None = None,
     ) -> "Sources":
+        """`measurements` are centred. `lengths` are a fit's, in a transfer."""
         site, leaders = _sites(layout, fingerprint, defaults)
-        own = {}
-        smooth = {}
+        own: dict[Source, np.ndarray] = {}
+        smooth: dict[Source, np.ndarray] = {}
+        lengths = dict(lengths or {})
         for source, values in _pooled(measurements, layout, defaults):
-            if source.is_own:
-                own[source] = _standardised(values) / np.float32(defaults.length)
-            else:
-                smooth[source] = _standardised(values[leaders]) / np.float32(defaults.length)
+            kept = values if source.is_own else values[leaders]
+            length = lengths.setdefault(source, defaults.length * spread(kept))
+            (own if source.is_own else smooth)[source] = kept / np.float32(length)
         position = np.empty(layout.coordinates.shape, np.float32)
         for rows in filter(len, layout.members):
-            position[rows] = _standardised(layout.coordinates[rows]) / defaults.position_length
+            centred = layout.coordinates[rows] - layout.coordinates[rows].mean(axis=0)
+            position[rows] = centred / (defaults.position_length * spread(centred))
         smooth[Source(POSITION, 0)] = position[leaders]
-        return cls(Points(own, layout.sections), Points(smooth, layout.sections[leaders]), site)
+        return cls(Points(own, layout.sections), Points(smooth, layout.sections[leaders]), site, lengths)
 
     def at(self, rows: np.ndarray) -> Points:
         own = self.own.take(rows)
         return Points(own.values | self.smooth.take(self.site[rows]).values, own.sections)
+
+
+def spread(centred: np.ndarray) -> float:
+    """The root of the columns' total variance, or 1 if they have none."""
+    return float(np.sqrt(np.einsum("ij,ij->", centred, centred, dtype=np.float64) / len(centred))) or 1.0
 
 
 def _pooled(
@@ -84,13 +98,6 @@ def _pooled(
             values = pool(values, layout.graph, steps - done)
             done = steps
             yield Source(name, steps), values
-
-
-def _standardised(values: np.ndarray) -> np.ndarray:
-    """With a mean of 0 and a total variance of 1."""
-    centred = (values - values.mean(axis=0, dtype=np.float64)).astype(np.float32)
-    spread = np.sqrt(np.einsum("ij,ij->", centred, centred, dtype=np.float64) / len(centred))
-    return centred / np.float32(spread or 1)
 
 
 def _sites(layout: Layout, fingerprint: np.ndarray, defaults: MarkDefaults) -> tuple[np.ndarray, np.ndarray]:

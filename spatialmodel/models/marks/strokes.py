@@ -7,6 +7,8 @@ from scipy.sparse.csgraph import connected_components
 
 def find_strokes(rows: np.ndarray, codes: np.ndarray, graph: sp.csr_array) -> np.ndarray:
     """Number the connected sets of marks that have one class."""
+    if not len(rows):
+        return rows
     edges = sp.coo_array(graph[rows][:, rows])
     edges.data = codes[edges.row] == codes[edges.col]
     edges.eliminate_zeros()
@@ -14,10 +16,12 @@ def find_strokes(rows: np.ndarray, codes: np.ndarray, graph: sp.csr_array) -> np
 
 
 def thin(strokes: np.ndarray, codes: np.ndarray, most: int) -> np.ndarray:
-    """The positions of at most `most` marks. Classes take turns, and so do the strokes of a class."""
-    shuffled = np.random.default_rng(0).permutation(len(strokes))
-    by_stroke = shuffled[np.argsort(_turns(strokes[shuffled]), kind="stable")]
-    return np.sort(by_stroke[np.argsort(_turns(codes[by_stroke]), kind="stable")[:most]])
+    """The positions of at most `most` marks: one of each class, one of each stroke, and then equal shares.
+
+    The marks must come in a random order.
+    """
+    progress = np.where(_turns(codes) == 0, -1, _turns(strokes) / np.bincount(strokes)[strokes])
+    return np.sort(np.argsort(progress, kind="stable")[:most])
 
 
 def _turns(groups: np.ndarray) -> np.ndarray:

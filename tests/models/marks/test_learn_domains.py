@@ -1,0 +1,163 @@
+"""Domains from marks as a user meets them: in the table, in other sections and in later steps."""
+
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from sklearn.metrics import adjusted_rand_score
+
+import spatialmodel as sm
+from spatialmodel.data.tissue import PART_KEY
+from spatialmodel.models.markers.origin import LabelOrigin
+
+
+def marked(n_marks=40, **options):
+    data = sm.datasets.tissue(400, 60, n_domains=3, n_modules=0, **options)
+    data.obs["marks"] = data.obs["true_domain"].astype(object).sample(n_marks, random_state=0)
+    return data
+
+
+def right(data):
+    return (data.obs["domain"].astype(object) == data.obs["true_domain"].astype(object)).mean()
+
+
+@pytest.fixture(scope="module")
+def learnt():
+    data = marked()
+    return data, sm.tl.learn_domains(data, "marks")
+
+
+def test_the_model_keeps_the_contract():
+    data = marked()
+    sm.pp.composition(data, sm.datasets.nuclei(data))
+    sm.testing.check_model(sm.models.MarkClassifier("marks"), data)
+
+
+def test_the_order_of_the_table_changes_nothing(learnt):
+    data, _ = learnt
+    mixed = marked()[np.random.default_rng(0).permutation(400)].copy()
+    sm.tl.learn_domains(mixed, "marks")
+    columns = ["domain", "domain_confidence"]
+    pd.testing.assert_frame_equal(mixed.obs.loc[data.obs_names, columns], data.obs[columns], atol=0.01)
+    assert list(sm.get.questions(mixed, 3).index) == list(sm.get.questions(data, 3).index)
+
+
+def test_questions_cover_all_that_is_not_marked_by_now(learnt):
+    data = learnt[0].copy()
+    asked = sm.get.questions(data, 1_000)
+    assert sorted(asked.index) == sorted(data.obs_names[data.obs["marks"].isna()])
+    data.obs.loc[asked.index[:2], "marks"] = "domain 1"
+    after = sm.get.questions(data, 3)
+    assert list(after.index) == list(asked.index[2:5])
+    assert after.attrs["stale"]
+
+
+def test_later_steps_know_how_the_labels_were_made(learnt):
+    data = learnt[0].copy()
+    behind = LabelOrigin("domain").extract(sm.Tissue.of(data), sm.Runtime.create()).value
+    assert behind.sum() >= 50
+    sm.tl.rename_domains(data, {"domain 1": "pia"})
+    assert sm.get.domains(data)["domain"].tolist() == ["pia", "domain 2", "domain 3"]
+    assert len(sm.get.marks(data)) == 40
+    verdict = " ".join(str(sm.report.verdict(data)).split())
+    assert "learnt from marks" in verdict
+    assert f"An estimated {sm.get.marks(data).attrs['accuracy']:.0%}" in verdict
+
+
+def test_a_telling_measurement_is_worth_more_than_noise():
+    data = marked(80, fold_change=1.01)
+    noise = np.random.default_rng(0).normal(size=(2, 400, 3))
+    data.obsm["protein"] = 5 * np.eye(3)[data.obs["true_domain"].cat.codes] + noise[0]
+    data.obsm["position"] = noise[1]
+    worth = sm.tl.learn_domains(data, modalities=["protein", "position"]).estimates.attrs["worth"]
+    assert worth["protein"] > 5 * worth["obsm[position]"]
+    assert sum(worth.values()) == pytest.approx(1)
+    assert right(data) > 0.95
+
+
+def test_a_wholly_annotated_section_labels_the_others_which_are_asked_about():
+    data = sm.datasets.cohort(4, 225, 60)
+    first = data.obs["library_id"] == data.obs["library_id"].iloc[0]
+    data.obs["marks"] = data.obs["true_domain"].where(first)
+    sm.tl.learn_domains(data)
+    assert right(data) > 0.95
+    assert sm.get.questions(data, 4)["section"].nunique() == 3
+
+
+def test_a_saved_fit_is_carried_without_reading_the_other_marks(learnt, tmp_path):
+    learnt[1].save(tmp_path / "fit.zarr")
+    other = marked(rng=1)
+    other.obs["marks"] = "domain 1"
+    sm.tl.transfer(other, tmp_path / "fit.zarr")
+    assert right(other) > 0.95
+    assert len(sm.get.questions(other, 5)) == 5
+    assert sm.get.marks(other).empty
+
+
+def test_a_transfer_leaves_unknown_tissue_unassigned():
+    data = sm.datasets.tissue(900, 100, n_domains=4, n_modules=0)
+    is_unknown = data.obs["true_domain"] == "domain 4"
+    fit = sm.tl.learn_domains(data[~is_unknown].copy(), "true_domain")
+    sm.tl.transfer(data, fit)
+    assert data.obs["domain"][is_unknown].isna().mean() > 0.9
+    assert right(data[~is_unknown]) > 0.95
+    assert is_unknown[sm.get.questions(data, 1).index].all()
+
+
+def test_a_part_of_the_cohort_brings_its_own_marks(learnt):
+    part = marked(100)
+    part.uns[PART_KEY] = "section"
+    carried = sm.tl.transfer(part, learnt[1])
+    assert carried.estimates.attrs["n_marks"] == 100
+    assert (part.obs["domain_confidence"][part.obs["marks"].notna()] == 1).all()
+
+
+def test_an_embedding_serves_without_counts_and_a_missing_modality_is_left_out():
+    data = marked()
+    noise = np.random.default_rng(0).normal(size=(2, 400, 3))
+    data.obsm["X_pca"], data.obsm["protein"] = 5 * np.eye(3)[data.obs["true_domain"].cat.codes] + noise
+    data = data[:, :0].copy()
+    fit = sm.tl.learn_domains(data, use_rep="X_pca", modalities=["protein"])
+    assert not fit.estimates.attrs["from_counts"]
+    del data.obsm["protein"]
+    assert "'protein', which this table lacks" in " ".join(sm.tl.transfer(data, fit).settings["notes"])
+    assert right(data) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("marks", "cause"),
+    [
+        ({}, "has no marks"),
+        ({1: "tumour", 2: " tumour ", 3: ""}, "marks only 'tumour'"),
+        ({0: "fat", 1: "tumour", 2: "stroma"}, "Every mark of 'fat'"),
+        (dict(enumerate(range(400))), "400 different values"),
+    ],
+)
+def test_bad_marks_are_named_and_the_table_is_kept(marks, cause):
+    data = marked()
+    data.X = sp.diags_array(np.r_[0, np.ones(399)]) @ data.X
+    data.obs["marks"] = [marks.get(row) for row in range(400)]
+    with pytest.raises(sm.InputError, match=cause):
+        sm.tl.learn_domains(data)
+    assert "domain" not in data.obs
+
+
+def test_asking_beats_marking_at_random_on_real_cortex(shared):
+    data = anndata.read_h5ad(shared / "data" / "sections" / "baristaseq_1.h5ad")
+    truth = data.obs["label"].cat.codes.to_numpy()
+    learner = sm.models.MarkClassifier().learner(sm.Tissue.of(data))
+    scores = []
+    for seed in range(3):
+        mixed = data.obs.reset_index().sample(frac=1, random_state=seed).groupby("label", observed=True)
+        at_random = mixed.head(10).index.to_numpy()
+        asked = mixed.head(3).index.to_numpy()
+        while len(asked) < len(at_random):
+            asked = np.r_[asked, learner.learn(asked, truth[asked], 6).questions(6)]
+        for rows in at_random, asked:
+            lesson = learner.learn(rows, truth[rows], 6)
+            labels, others = np.delete([lesson.predict().argmax(axis=1), truth], rows, axis=1)
+            scores.append((adjusted_rand_score(others, labels), lesson.accuracy - (labels == others).mean()))
+    (at_random, _), (asked, overestimate) = np.reshape(scores, (3, 2, 2)).mean(axis=0)
+    assert asked > at_random + 0.03 > 0.8
+    assert abs(overestimate) < 0.05
