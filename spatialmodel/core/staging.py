@@ -123,11 +123,11 @@ def gathered(folder: Path) -> Iterator[Any]:
 
 
 def duplicate(source: Path, copy: Path) -> None:
-    """Repeat a file, link or folder elsewhere, through hard links where that is safe."""
+    """Repeat a file, link or folder elsewhere, through hard links where that is safe. Folders merge."""
     if source.is_symlink():
         copy.symlink_to(source.readlink())
     elif source.is_dir():
-        shutil.copytree(source, copy, symlinks=True, copy_function=_link_or_copy)
+        shutil.copytree(source, copy, symlinks=True, copy_function=_link_or_copy, dirs_exist_ok=True)
     else:
         _link_or_copy(source, copy)
 

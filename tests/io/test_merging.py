@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 import spatialmodel as sm
 from spatialmodel.data.tissue import PART_KEY
-from spatialmodel.io.stores.stacking import conform
+from spatialmodel.io.conforming import conform
 
 N_GENES = 40
 IDS = np.array([f"ENSG{number:011}" for number in range(N_GENES)], object)

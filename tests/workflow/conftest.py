@@ -1,7 +1,7 @@
 import pytest
 
 import spatialmodel as sm
-from spatialmodel.workflow.cohort import joining
+from spatialmodel.workflow.cohort import storing
 
 
 @pytest.fixture
@@ -13,6 +13,8 @@ def unsaved(monkeypatch):
         tables.append(data["table"]) if str(path).endswith("result.zarr") else write(data, path)
 
     monkeypatch.setattr(sm, "write", keep)
-    monkeypatch.setattr(joining, "write_stacked", lambda *given: tables.extend(given[3]))
+    monkeypatch.setattr(storing, "lay_out", lambda *given: given[-1].mkdir())
+    monkeypatch.setattr(storing, "write_rows", lambda *given: tables.append(given[3]))
+    monkeypatch.setattr(storing, "close", lambda *_: None)
     monkeypatch.setattr(sm.report, "write", lambda *_, notes, **__: " ".join(notes))
     return tables

@@ -1,9 +1,13 @@
-"""Write one store from many sections, holding only one of them at a time."""
+"""Write one store from many parts, each of which any process can write by itself.
+
+`lay_out` makes the store with empty arrays. `write_rows` writes the chunks that lie wholly within one part,
+into a folder of its own. `close` gathers those, and writes the chunks that parts share.
+"""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,75 +17,67 @@ from anndata import AnnData
 from anndata.io import write_elem
 
 from ...core.staging import duplicate
-from ...data.counts import Counts
-from ...data.tissue import PART_KEY
-from ..gene_union import locate
-from ..merging import raw_of, with_columns
 from . import opening
 from .chunks import record_chunks
 from .writing import write
 
 _CHUNK_VALUES = 2**18
-_CHUNK_TEXTS = 2**16
+#: Far fewer than a large section has, so that few of its rows lie in shared chunks.
+_CHUNK_ROWS = 2**15
 
 
-def conform(table: AnnData, template: AnnData) -> AnnData:
-    """Give a section the genes, columns and unstructured entries of the cohort's `template`."""
-    positions = locate(table.var, template.var)
-    obsm = {}
-    for key, model in template.obsm.items():
-        obsm[key] = table.obsm[key] if key in table.obsm else blank_like(model, table.obs_names)
-        if isinstance(model, pd.DataFrame):
-            obsm[key] = obsm[key].reindex(columns=model.columns, fill_value=0)
-    layers = {
-        name: _moved(table.layers[name], positions, template.n_vars)
-        for name in template.layers
-        if name is not None
-    }
-    raw = None
-    if template.raw is not None:
-        own = raw_of(table)
-        raw = {
-            "X": _moved(own.X, locate(own.var, template.raw.var), template.raw.n_vars),
-            "var": template.raw.var,
+class Extent(NamedTuple):
+    """What a part takes up in the store. Places are paths in its table."""
+
+    n_rows: int
+    n_entries: dict[str, int]
+    categories: dict[str, pd.Index]
+
+    @classmethod
+    def of(cls, table: AnnData) -> "Extent":
+        places = _by_location(table)
+        n_entries = {
+            place: int(value.nnz if sp.issparse(value) else np.count_nonzero(value))
+            for place, value in places.items()
+            if value.ndim == 2
         }
-    return AnnData(
-        None if template.X is None else _moved(table.X, positions, template.n_vars),
-        with_columns(table.obs, template.obs.dtypes),
-        template.var.copy(),
-        {**template.uns, **{key: table.uns[key] for key in ("spatialdata_attrs", PART_KEY)}},
-        obsm=obsm,
-        varm=dict(template.varm),
-        layers=layers,
-        raw=raw,
-    )
+        labels = {place: value for place, value in places.items() if value.dtype == "category"}
+        return cls(
+            table.n_obs, n_entries, {place: pd.Categorical(own).categories for place, own in labels.items()}
+        )
 
 
-def blank_like(entry: Any, ids: pd.Index) -> Any:
-    """An entry of `obsm` with the columns of `entry`, and no value for any of `ids`."""
-    values = np.full((len(ids), entry.shape[1]), np.nan, np.float32)
-    return pd.DataFrame(values, ids, entry.columns) if isinstance(entry, pd.DataFrame) else values
+class Stack(NamedTuple):
+    """Where each part goes in a store."""
+
+    #: The table's name, and AnnData's encoding of each of its places by location.
+    name: str
+    encodings: dict[str, str]
+    #: The length of each of their arrays, and of its chunks.
+    lengths: dict[str, tuple[int, int]]
+    categories: dict[str, pd.Index]
+    #: Each part's first row, and its first entry in each sparse matrix.
+    first_rows: np.ndarray
+    first_entries: dict[str, np.ndarray]
 
 
-def _moved(matrix: Any, positions: np.ndarray, n_columns: int) -> Any:
-    """Put each column at its position among `n_columns`. The others are zeros."""
-    if np.array_equal(positions, np.arange(n_columns)):
-        return matrix
-    present = np.flatnonzero(positions >= 0)
-    ones = np.ones(len(present), np.float32)
-    move = sp.csr_array((ones, (present, positions[present])), shape=(len(positions), n_columns))
-    return sp.csr_matrix(sp.vstack([block @ move for _, block in Counts.of(matrix).blocks()]))
+class Piece(NamedTuple):
+    """Some rows of one array."""
+
+    array: str
+    start: int
+    values: np.ndarray
 
 
-def write_stacked(
+def lay_out(
     template: AnnData,
     name: str,
     attrs: Mapping[str, Any],
-    tables: Iterable[AnnData],
+    extents: Sequence[Extent],
     elements: Iterable[Path],
     path: Path,
-) -> None:
-    """Write a SpatialData store whose table has the rows of all `tables`, in order.
+) -> Stack:
+    """Write a SpatialData store whose table has room for the rows of all parts, in order.
 
     Parameters
     ----------
@@ -89,8 +85,8 @@ def write_stacked(
         A row of each region. It gives the table's layout, and all that is not by location.
     name, attrs
         The table's name, and the `attrs` of the SpatialData.
-    tables
-        The sections, each with every slot of `template`.
+    extents
+        Those of the parts. A part that lacks a place has no entries there, and the template's categories.
     elements
         The folders of other stores' elements, which go in as they are. The first of each name counts.
     path
@@ -98,32 +94,49 @@ def write_stacked(
     """
     from spatialdata import SpatialData
 
-    template = template.copy()
+    template = _with_sparse_counts(template)
     if annotated := template.uns.get("spatialdata_attrs"):
         annotated["region"] = template.obs[annotated["region_key"]].unique().tolist()
-    template.X = None if template.X is None else sp.csr_matrix(template.X)
-    for layer in filter(None, list(template.layers)):  # Newer versions of anndata list X under None.
-        template.layers[layer] = sp.csr_matrix(template.layers[layer])
-    if template.raw is not None:
-        template.raw = AnnData(sp.csr_matrix(template.raw.X), var=template.raw.var)
     with opening.quiet_libraries():
         write(SpatialData(tables={name: template}, attrs=dict(attrs)), path)
         _link(elements, path)
-        group: Any = zarr.open_group(path / "tables" / name, mode="r+", use_consolidated=False)
-        stacks = {place: _Stack(group, place) for place in _by_location(template)}
-        for table in tables:
-            parts = _by_location(table)
-            for place, stack in stacks.items():
-                stack.append(parts[place])
-            del table, parts  # The next section is read before the loop lets go of this one.
-        for stack in stacks.values():
-            stack.finish()
+        table: Any = zarr.open_group(path / "tables" / name, mode="r+", use_consolidated=False)
+        stack = Stack(name, {}, {}, {}, np.cumsum([0, *(extent.n_rows for extent in extents)]), {})
+        for place, value in _by_location(template).items():
+            _make_room(stack, table, place, value, extents)
         if annotated:  # The template may lack some.
-            group.attrs["region"] = stacks[f"obs/{annotated['region_key']}"].categories.tolist()
-            write_elem(group["uns/spatialdata_attrs"], "region", group.attrs["region"])
-        zarr.consolidate_metadata(path)
-        record_chunks(path, opening.stored_tables(path, "r+")[name])
-        zarr.consolidate_metadata(path)
+            table.attrs["region"] = stack.categories[f"obs/{annotated['region_key']}"].tolist()
+            write_elem(table["uns/spatialdata_attrs"], "region", table.attrs["region"])
+    return stack
+
+
+def write_rows(stack: Stack, store: Path, part: int, table: AnnData, folder: Path) -> list[Piece]:
+    """Write a part's own chunks of the store that was laid out to `folder`, and return the rest."""
+    rest = []
+    for piece in _pieces(stack, part, table):
+        (folder / piece.array).mkdir(parents=True)
+        duplicate(
+            store / "tables" / stack.name / piece.array / "zarr.json", folder / piece.array / "zarr.json"
+        )
+        rest += _write_whole_chunks(stack, folder, piece)
+    return rest
+
+
+def close(stack: Stack, store: Path, folders: Iterable[Path], rest: Iterable[Piece]) -> None:
+    """Complete a store that was laid out, from what `write_rows` wrote and returned for each part in turn."""
+    table = store / "tables" / stack.name
+    for folder in folders:
+        duplicate(folder, table)
+    waiting: dict[str, Piece] = {}
+    for piece in rest:
+        if (earlier := waiting.pop(piece.array, None)) is not None:
+            piece = earlier._replace(values=np.concatenate([earlier.values, piece.values]))
+        waiting |= {own.array: own for own in _write_whole_chunks(stack, table, piece)}
+    if waiting:
+        raise ValueError(f"The parts do not fill {sorted(waiting)}.")
+    with opening.quiet_libraries():
+        record_chunks(table, zarr.open_group(table, mode="r+", use_consolidated=False))
+        zarr.consolidate_metadata(store)
 
 
 def link_elements(stores: Mapping[str, Path], path: Path) -> None:
@@ -145,6 +158,16 @@ def _link(elements: Iterable[Path], path: Path) -> None:
             duplicate(entry, copy)
 
 
+def _with_sparse_counts(template: AnnData) -> AnnData:
+    template = template.copy()
+    template.X = None if template.X is None else sp.csr_matrix(template.X)
+    for layer in filter(None, list(template.layers)):  # Newer versions of anndata list X under None.
+        template.layers[layer] = sp.csr_matrix(template.layers[layer])
+    if template.raw is not None:
+        template.raw = AnnData(sp.csr_matrix(template.raw.X), var=template.raw.var)
+    return template
+
+
 def _by_location(table: AnnData) -> dict[str, Any]:
     """Every array of a table that has a row for each location, by its path in a store."""
     slots = {"obs": table.obs} | ({} if table.X is None else {"X": table.X})
@@ -161,92 +184,86 @@ def _by_location(table: AnnData) -> dict[str, Any]:
     return parts
 
 
-class _Stack:
-    """One stored element, emptied of the template's rows, which grows in AnnData's own encoding."""
+def _make_room(stack: Stack, table: Any, place: str, value: Any, extents: Sequence[Extent]) -> None:
+    """Replace the template's arrays at one place by empty ones of full length."""
+    group = table[place]
+    encoding = stack.encodings[place] = group.attrs["encoding-type"]
+    n_rows = int(stack.first_rows[-1])
 
-    def __init__(self, table: Any, name: str) -> None:
-        self.name = name
-        self.group = table[name]
-        self.encoding = self.group.attrs["encoding-type"]
-        self.n_rows = 0
-        self.categories = pd.Index([], dtype=object)
-        self.arrays: Mapping[str, _Rows]
-        if self.encoding == "csr_matrix":
-            types = {"data": None, "indices": np.int32, "indptr": np.int64}
-            self.arrays = {part: _Rows(self.group, part, dtype) for part, dtype in types.items()}
-            self.arrays["indptr"].append(np.zeros(1, np.int64))
-        elif self.encoding == "categorical":
-            self.arrays = {"codes": _Rows(self.group, "codes", np.int32)}
-        elif self.encoding.startswith("nullable"):
-            self.arrays = {part: _Rows(self.group, part) for part in ("values", "mask")}
-        else:
-            self.arrays = {"values": _Rows(table, name)}
-
-    def append(self, value: Any) -> None:
-        if self.encoding == "csr_matrix":
-            matrix = sp.csr_array(value)
-            shift = self.n_rows if self.name.startswith("obsp/") else 0
-            ends = matrix.indptr[1:].astype(np.int64) + len(self.arrays["data"])
-            parts = {"data": matrix.data, "indices": matrix.indices + shift if shift else matrix.indices}
-            parts["indptr"] = ends
-        elif self.encoding == "categorical":
-            labels = pd.Categorical(value)
-            self.categories = self.categories.append(labels.categories.astype(object)).unique()
-            parts = {"codes": np.r_[self.categories.get_indexer(labels.categories), -1][labels.codes]}
-        elif "mask" in self.arrays or "string" in self.encoding:
-            missing = np.asarray(pd.isna(value))
-            filled = np.where(missing, "" if "string" in self.encoding else 0, np.asarray(value, object))
-            parts = {"values": filled, "mask": missing}
-        else:
-            parts = {"values": np.asarray(value)}
-        for part, array in self.arrays.items():
-            array.append(parts[part])
-        self.n_rows += value.shape[0]
-
-    def finish(self) -> None:
-        for array in self.arrays.values():
-            array.finish()
-        if self.encoding == "csr_matrix":
-            n_columns = self.n_rows if self.name.startswith("obsp/") else self.group.attrs["shape"][1]
-            self.group.attrs["shape"] = [self.n_rows, n_columns]
-            if len(self.arrays["data"]) <= np.iinfo(np.int32).max:  # SciPy needs both indices of one type.
-                ends = self.group["indptr"][:]
-                narrow = _Rows(self.group, "indptr", np.int32)
-                narrow.append(ends)
-                narrow.finish()
-        elif self.encoding == "categorical":
-            write_elem(self.group, "categories", self.categories.infer_objects().to_numpy())
-
-
-class _Rows:
-    """Takes the place of a stored array, with none of its rows. It writes whole chunks only, each once."""
-
-    def __init__(self, group: Any, name: str, dtype: Any = None) -> None:
-        earlier = group[name]
+    def empty(array: str, length: int, dtype: Any = None, most_rows: int = _CHUNK_ROWS) -> None:
+        earlier = table[array]
         row = earlier.shape[1:]
-        is_text = earlier.dtype.kind in "OTU"
-        self.step = max((_CHUNK_TEXTS if is_text else _CHUNK_VALUES) // max(math.prod(row), 1), 1)
-        self.array = group.create_array(
-            name,
-            shape=(0, *row),
-            chunks=(self.step, *(max(size, 1) for size in row)),
-            dtype=str if is_text else dtype or earlier.dtype,
+        step = int(np.clip(_CHUNK_VALUES // max(math.prod(row), 1), 1, most_rows))
+        stack.lengths[array] = length, step
+        table.create_array(
+            array,
+            shape=(length, *row),
+            chunks=(step, *(max(size, 1) for size in row)),
+            dtype=str if earlier.dtype.kind in "OTU" else dtype or earlier.dtype,
             compressors=earlier.compressors,
             attributes=earlier.attrs.asdict(),
             overwrite=True,
         )
-        self.waiting = np.empty((0, *row), self.array.dtype)
 
-    def __len__(self) -> int:
-        return int(self.array.shape[0]) + len(self.waiting)
+    if encoding == "csr_matrix":
+        stack.first_entries[place] = np.cumsum([0, *(extent.n_entries.get(place, 0) for extent in extents)])
+        n_entries = int(stack.first_entries[place][-1])
+        empty(f"{place}/data", n_entries, None, _CHUNK_VALUES)
+        empty(f"{place}/indices", n_entries, np.int32, _CHUNK_VALUES)
+        # SciPy needs both indices of one type.
+        empty(f"{place}/indptr", n_rows + 1, np.int32 if n_entries <= np.iinfo(np.int32).max else np.int64)
+        group.attrs["shape"] = [n_rows, n_rows if place.startswith("obsp/") else group.attrs["shape"][1]]
+    elif encoding == "categorical":
+        listed = [extent.categories.get(place, pd.Categorical(value).categories) for extent in extents]
+        categories = pd.Index(np.concatenate([own.to_numpy(object) for own in listed]), object).unique()
+        stack.categories[place] = categories
+        write_elem(group, "categories", categories.infer_objects().to_numpy())
+        empty(f"{place}/codes", n_rows, np.int32)
+    elif encoding.startswith("nullable"):
+        empty(f"{place}/values", n_rows)
+        empty(f"{place}/mask", n_rows)
+    else:
+        empty(place, n_rows)
 
-    def append(self, values: np.ndarray) -> None:
-        values = np.concatenate([self.waiting, values.astype(self.waiting.dtype, copy=False)])
-        n_whole = len(values) // self.step * self.step
-        if n_whole:
-            self.array.append(values[:n_whole])
-        self.waiting = values[n_whole:].copy()
 
-    def finish(self) -> None:
-        if len(self.waiting):
-            self.array.append(self.waiting)
+def _pieces(stack: Stack, part: int, table: AnnData) -> Iterator[Piece]:
+    """A part's rows of each array, in AnnData's own encoding."""
+    row = int(stack.first_rows[part])
+    values = _by_location(table)
+    for place, encoding in stack.encodings.items():
+        value = values[place]
+        if encoding == "csr_matrix":
+            matrix = sp.csr_array(value)
+            entry = int(stack.first_entries[place][part])
+            shift = row if place.startswith("obsp/") else 0
+            # The part before has written where this one's first row begins.
+            first = int(part > 0)
+            yield Piece(f"{place}/data", entry, matrix.data)
+            yield Piece(f"{place}/indices", entry, matrix.indices + shift if shift else matrix.indices)
+            yield Piece(f"{place}/indptr", row + first, matrix.indptr[first:].astype(np.int64) + entry)
+        elif encoding == "categorical":
+            labels = pd.Categorical(value)
+            codes = np.r_[stack.categories[place].get_indexer(labels.categories), -1]
+            yield Piece(f"{place}/codes", row, codes[labels.codes])
+        elif encoding.startswith("nullable") or "string" in encoding:
+            missing = np.asarray(pd.isna(value))
+            filled = np.where(missing, "" if "string" in encoding else 0, np.asarray(value, object))
+            if encoding.startswith("nullable"):
+                yield Piece(f"{place}/mask", row, missing)
+            yield Piece(f"{place}/values" if encoding.startswith("nullable") else place, row, filled)
+        else:
+            yield Piece(place, row, np.asarray(value))
+
+
+def _write_whole_chunks(stack: Stack, table: Path, piece: Piece) -> list[Piece]:
+    """Return the ends of a piece that fill no chunk."""
+    length, step = stack.lengths[piece.array]
+    stop = piece.start + len(piece.values)
+    first = min(-(-piece.start // step) * step, stop)
+    last = stop if stop == length else max(stop // step * step, first)
+    before, whole, after = np.split(piece.values, [first - piece.start, last - piece.start])
+    if len(whole):
+        array = zarr.open_array(table / piece.array, mode="r+")
+        array[first:last] = whole.astype(array.dtype, copy=False)
+    ends = piece._replace(values=before), piece._replace(start=last, values=after)
+    return [end for end in ends if len(end.values)]

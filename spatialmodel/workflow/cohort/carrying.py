@@ -14,6 +14,7 @@ from ...core.errors import InputError, NoData
 from ...core.registry import resolve
 from ...data.labels import text_labels
 from ...io.stores.opening import SPATIAL_KINDS, quiet_libraries
+from ...io.stores.stacking import Extent
 from ...results import slots
 from ...results.kinds import kind_at
 from ...results.notes import tell
@@ -64,7 +65,9 @@ def analyse(work: Work, part: Part, folder: Path, workers: Workers) -> None:
     results.obsp = dict(table.obsp)
     scratch.save(results, folder, "results")
     keys = {name: key for name, key in keys.items() if key in slots.stored_keys(table)}
-    write_facts(folder, keys=keys, errors=errors)
+    n_labels = table.obs.select_dtypes("category").nunique().to_dict()
+    write_facts(folder, keys=keys, errors=errors, n_labels=n_labels)
+    scratch.save(Extent.of(table), folder, "extent")
     tallies = {key: kind_at(table, key).tally(tissue, key) for key in slots.stored_keys(table)}
     scratch.save({key: sums for key, sums in tallies.items() if sums is not None}, folder, "tallies")
 

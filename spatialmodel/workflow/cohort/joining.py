@@ -1,12 +1,9 @@
-"""The last stage: the parts' results are combined, and go into the cohort's tables and one store."""
+"""The fourth stage: the parts' results are combined into the cohort's."""
 
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import anndata
 import pandas as pd
-import scipy.sparse as sp
 import xarray as xr
 from anndata import AnnData
 
@@ -15,8 +12,7 @@ import spatialmodel as sm
 from ...core.errors import InputError
 from ...core.registry import resolve
 from ...data.tissue import PART_KEY
-from ...io.stores.opening import SPATIAL_KINDS, quiet_libraries
-from ...io.stores.stacking import elements_in, write_stacked
+from ...io.stores.opening import quiet_libraries
 from ...results import slots
 from ...results.kinds import kind_at
 from ...results.notes import as_record, collected, tell
@@ -24,9 +20,8 @@ from .. import outputs
 from ..analysis import Analysis, Workers
 from ..steps import Step, combines
 from . import scratch, tables
-from .work import Part, Work, facts_in, some_of, with_elements, write_facts
-
-_EVERY_KIND = (*SPATIAL_KINDS, "tables")
+from .storing import lay_out_store
+from .work import Work, some_of, write_facts
 
 
 def join(work: Work, folder: Path, workers: Workers) -> None:
@@ -37,8 +32,9 @@ def join(work: Work, folder: Path, workers: Workers) -> None:
     # A part deletes the results that a step has outdated, also where the sample was spared the step.
     for outdated in set(slots.stored_keys(summary)).difference(*map(slots.stored_keys, tiles)):
         slots.remove(summary, outdated)
-    keys = [key for step in work.steps_taken() if (key := _combine(step, work, analysis, tiles))]
-    write_facts(folder, keys=list(dict.fromkeys(keys)))
+    combined = (_combine(step, work, analysis, tiles) for step in work.steps_taken())
+    keys = list(dict.fromkeys(filter(None, combined)))
+    write_facts(folder, keys=keys)
     tallies = [scratch.load(part.analysed, "tallies") for part in work.parts]
     for key in {key: None for own in tallies for key in own}:
         sums = pd.concat([own[key] for own in tallies if key in own])
@@ -48,40 +44,10 @@ def join(work: Work, folder: Path, workers: Workers) -> None:
     del template.uns[PART_KEY]
     scratch.save(template, folder, "template")
 
-    out = folder / "outputs"
-    out.mkdir()
-    outputs.write_summaries(analysis.tissue, out)
-    del summary, analysis, tiles
-    outputs.join_by_location([part.analysed / "outputs" for part in work.parts], out)
-    stores = [part.analysed / "elements.zarr" for part in work.parts]
-    stores += [part.prepared / "elements.zarr" for part in work.parts]
-    elements = [element for store in stores for element in elements_in(store)]
-    elements += [own for place in work.prepared for own in elements_in(place / "rest.zarr", _EVERY_KIND)]
-    name = work.parts[0].facts["table"]
-    attrs = scratch.load(next(iter(work.prepared)), "attrs")
-    write_stacked(template, name, attrs, _tables(work, template, folder), elements, out / "result.zarr")
-
-
-def finished(work: Work, part: Part) -> Any:
-    """A part with all its results and elements, once the cohort is joined."""
-    return with_elements(_finished_table(work, part, work.joined), part.prepared, part.analysed)
-
-
-def _finished_table(work: Work, part: Part, joined: Path) -> AnnData:
-    """With the part's own results by location, and the cohort's others."""
-    results = scratch.load(part.analysed, "results")
-    template = scratch.load(joined, "template")
-    for key in facts_in(joined)["keys"]:
-        if key not in part.outcome["keys"].values():
-            tables.write_blank(results, key, template)
-    table = work.table(part)
-    table.obs = results.obs
-    table.obsm = results.obsm
-    table.obsp = {name: sp.csr_matrix((table.n_obs,) * 2) for name in template.obsp} | dict(results.obsp)
-    table.var = template.var
-    table.varm = template.varm
-    table.uns = {**template.uns, **{key: table.uns[key] for key in tables.OF_A_PART if key in table.uns}}
-    return table
+    (folder / "outputs").mkdir()
+    outputs.write_summaries(analysis.tissue, folder / "outputs")
+    numbered = [slots.slot_name(key, name) for key in keys for name in kind_at(template, key).numbered]
+    lay_out_store(work, template, [column for column in numbered if column in template.obs], folder)
 
 
 def _combine(step: Step, work: Work, analysis: Analysis, tiles: list[AnnData]) -> str | None:
@@ -134,19 +100,3 @@ def _tell_failures(step: Step, work: Work, analysis: Analysis) -> None:
     for error in dict.fromkeys(errors.values()):
         titles = some_of([title for title in errors if errors[title] == error])
         tell(f"The step {step.name!r} leaves out {titles}. {error}")
-
-
-def _tables(work: Work, template: AnnData, joined: Path) -> Iterator[AnnData]:
-    """Each part's finished table. What a part numbers for itself, such as zones, is numbered on."""
-    keys = facts_in(joined)["keys"]
-    n_earlier = {slots.slot_name(key, name): 0 for key in keys for name in kind_at(template, key).numbered}
-    for part in work.parts:
-        table = _finished_table(work, part, joined)
-        for column in table.obs.columns.intersection(list(n_earlier)):
-            labels = table.obs[column].cat.remove_unused_categories()
-            first = n_earlier[column] + 1
-            n_earlier[column] += len(labels.cat.categories)
-            numbers = [str(number) for number in range(first, n_earlier[column] + 1)]
-            table.obs[column] = labels.cat.rename_categories(numbers)
-        yield table
-        del table

@@ -18,9 +18,10 @@ from ..settings import Settings
 from ..sheet import Sheet
 from . import parts, scratch
 from .carrying import analyse
-from .joining import finished, join
+from .joining import join
 from .learning import learn
 from .preparing import prepare
+from .storing import close_store, finished, join_tables, store_part
 from .survey import Survey, sizes_in
 from .tasks import Task, fingerprint, finish
 from .work import Work, facts_in, some_of, title_of, write_facts
@@ -51,8 +52,8 @@ def run_in_parts(
         raise
 
     tell("Writing", "progress")
-    for entry in [*(work.joined / "outputs").iterdir(), *(work.learnt / "outputs").iterdir()]:
-        duplicate(entry, folder / entry.name)
+    for own in (work.learnt, work.joined, work.tables, work.closed):
+        duplicate(own / "outputs", folder)
     settings = work.learnt_settings()
     outputs.write_settings(settings, folder, out)
     summary = scratch.load(work.joined, "summary")
@@ -94,8 +95,17 @@ def _go_through(survey: Survey, settings: Settings, token: Path, stage: Stage) -
         for part in work.parts
     ]
     stage(analysing, "Analysing the sections")
-    inputs = [*prepared, *(task.target for task in analysing)]
-    stage([Task("cohort", work.joined, partial(join, work), inputs)], "Joining the sections")
+    analysed = [task.target for task in analysing]
+    stage([Task("cohort", work.joined, partial(join, work), [*prepared, *analysed])], "Joining the sections")
+    storing = [
+        Task(part.title, part.written, partial(store_part, work, index), [part.prepared, part.analysed])
+        for index, part in enumerate(work.parts)
+    ]
+    stage(
+        [Task("tables", work.tables, partial(join_tables, work), analysed), *storing], "Storing the sections"
+    )
+    written = [work.joined, *(task.target for task in storing)]
+    stage([Task("cohort", work.closed, partial(close_store, work), written)], "Closing the store")
     return work
 
 

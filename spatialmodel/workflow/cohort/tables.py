@@ -11,9 +11,9 @@ from anndata import AnnData
 
 from ...data.tissue import PART_KEY, Tissue
 from ...io.assembly import assemble, scenes_of
+from ...io.conforming import blank_like
 from ...io.merging import merge
 from ...io.stores.opening import quiet_libraries
-from ...io.stores.stacking import blank_like
 from ...io.stores.writing import write
 from ...results import slots
 from ...results.inputs import USED, snapshot

@@ -12,8 +12,8 @@ import numpy as np
 
 import spatialmodel as sm
 
+from ...io.conforming import conform
 from ...io.stores.opening import quiet_libraries
-from ...io.stores.stacking import conform
 from ..analysis import Analysis, Workers
 from ..settings import Settings
 from ..sheet import Sheet
@@ -55,6 +55,10 @@ class Part:
         return facts_in(self.analysed)
 
     @property
+    def written(self) -> Path:
+        return self.analysed.with_name(f"written-{self.analysed.name}")
+
+    @property
     def title(self) -> str:
         return title_of(self.facts["sections"])
 
@@ -84,6 +88,14 @@ class Work:
     @property
     def joined(self) -> Path:
         return self.shared / "joined"
+
+    @property
+    def tables(self) -> Path:
+        return self.shared / "tables"
+
+    @property
+    def closed(self) -> Path:
+        return self.shared / "closed"
 
     @cached_property
     def parts(self) -> list[Part]:
