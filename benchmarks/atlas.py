@@ -2,7 +2,7 @@
 
 python benchmarks/atlas.py                                # 20 sections of 500,000 cells; 25 GiB of disk
 python benchmarks/atlas.py --cells 100000 --sections 10   # a few minutes
-python benchmarks/atlas.py --only cluster                 # or: growth, inputs, boundary, killed, everyday
+python benchmarks/atlas.py --only cluster                 # or: growth, inputs, boundary, killed
 """
 
 import argparse
@@ -14,6 +14,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
@@ -48,40 +50,31 @@ print(json.dumps({
     "modules": np.mean(best),
 }))
 """
-# The fits are timed where the command calls them, and all else is the command's own.
-EVERYDAY = """
-import json, sys, time
-import spatialmodel as sm
-from spatialmodel.cli import main
-from spatialmodel.workflow.analysis import Analysis
-inside = {"seconds": 0, "cpu_seconds": 0}
-call = Analysis.call
-def timed(self, step, **given):
-    start = time.perf_counter(), time.process_time()
-    call(self, step, **given)
-    if step.model:
-        inside["seconds"] += time.perf_counter() - start[0]
-        inside["cpu_seconds"] += time.process_time() - start[1]
-Analysis.call = timed
-try:
-    main(sys.argv[1:])
-finally:
-    print(json.dumps(inside))
-"""
 COMMAND = [sys.executable, "-m", "spatialmodel", "run"]
 TABLES = ("domains.csv", "markers.csv", "module_genes.csv")
 
 
-def measured(command: list) -> tuple[dict, str]:
+def measured(command: list, **options) -> tuple[dict, str]:
     """A command's time and peak memory, and what it printed."""
     start = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options) as process:
         printed = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"{command} failed:\n{printed}")
     cost = {"seconds": time.perf_counter() - start, "cpu_seconds": usage.ru_utime + usage.ru_stime}
     return {**cost, "peak_gib": usage.ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)}, printed
+
+
+def disk_gib(folder: Path) -> float:
+    """What a folder takes up. A file with several hard links counts once."""
+    files = {}
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(FileNotFoundError):
+                status = Path(parent, name).stat()
+                files[status.st_ino] = status.st_size
+    return sum(files.values()) / 2**30
 
 
 class Cohort:
@@ -120,10 +113,17 @@ def growth(cohort: Cohort, n_sections: int) -> list[dict]:
     """One section, two, and all."""
     rows = []
     for n in sorted({1, 2, n_sections}):
-        cost = measured(cohort.command(n, f"alone_{n}"))[0]
+        work = 0
+        with ThreadPoolExecutor() as pool:
+            run = pool.submit(measured, cohort.command(n, f"alone_{n}"))
+            while not run.done():
+                work = max(work, disk_gib(cohort.folder / f".alone_{n}.unfinished"))
+                time.sleep(1)
+        cost = run.result()[0]
         single = rows[0] if rows else cost
         ratios = {f"{name}_ratio": cost[name] / single[name] / n for name in ("seconds", "cpu_seconds")}
         ratios["memory_ratio"] = cost["peak_gib"] / single["peak_gib"]
+        ratios["work_over_store"] = work / disk_gib(cohort.folder / f"alone_{n}" / "result.zarr")
         rows.append({"sections": n, **cost, **ratios, **cohort.scores(f"alone_{n}")})
     return rows
 
@@ -199,20 +199,7 @@ def killed(cohort: Cohort, n_sections: int) -> list[dict]:
     return [{**measured(command)[0], "same": cohort.same_as_alone(n_sections, "killed")}]
 
 
-def everyday(cohort: Cohort, n_sections: int) -> list[dict]:
-    """The time outside the three fits over that in them, on one Visium section. The first run compiles."""
-    from common import SECTIONS
-
-    arguments = ["run", SECTIONS / "dlpfc_151673.h5ad", "--out", cohort.folder / "everyday"]
-    rows = []
-    for _ in range(4):
-        cost, printed = measured([sys.executable, "-c", EVERYDAY, *arguments])
-        inside = json.loads(printed.splitlines()[-1])
-        rows.append(cost | {f"{name}_outside_over_inside": cost[name] / inside[name] - 1 for name in inside})
-    return rows[1:]
-
-
-SUITES = {suite.__name__: suite for suite in (growth, inputs, boundary, cluster, killed, everyday)}
+SUITES = {suite.__name__: suite for suite in (growth, inputs, boundary, cluster, killed)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)

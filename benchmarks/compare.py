@@ -1,4 +1,4 @@
-"""Each model beside its peer: time, peak memory and accuracy, on real and simulated sections.
+"""Each model beside its peer: CPU time, peak memory and accuracy, on real and simulated sections.
 
 python benchmarks/compare.py                  # everything; about an hour on two cores
 python benchmarks/compare.py --only scaling   # or: real, accuracy, threads, million

@@ -1,15 +1,22 @@
 """The domains against annotations: `python benchmarks/domains_accuracy.py [PART ...] [--seeds N]`."""
 
+import time
+from collections import Counter
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 from common import ari, section
 from domains_common import STUDIES, fit, joined, load, main
+from sklearn.cluster import KMeans
+from sklearn.decomposition import PCA
 from sklearn.metrics import adjusted_mutual_info_score
 
 import spatialmodel as sm
-from spatialmodel.models.domains.defaults import Defaults
+from spatialmodel.models.domains.defaults import Defaults, SearchDefaults
+from spatialmodel.profiles.molecular import MolecularDefaults
+from spatialmodel.spatial.layout import Layout
+from spatialmodel.spatial.pooling import pool
 
 
 def zonation(data):
@@ -64,19 +71,73 @@ def auto(seeds):
     print(f"Mean of the studies: {np.mean(means):.3f}")
 
 
+#: Each stage or rule of the search, taken out or changed.
+ABLATIONS = {
+    "The default": Defaults(),
+    "No votes: the densest of six fits": Defaults(n_replicates=0),
+    "Nine votes": Defaults(n_replicates=9),
+    "Votes from one embedding": Defaults(
+        molecular=MolecularDefaults(replicate_scalings=(), halved_scalings=())
+    ),
+    "The most central vote, unrefined": Defaults(search=SearchDefaults(consensus_rounds=0)),
+    "Votes at one scale": Defaults(search=SearchDefaults(scale_temperature=1e-3)),
+    "One step of pooling for all": Defaults(scales=Defaults.scales[3:4]),
+    "Less reward for coarseness": Defaults(coarseness_reward=0.06),
+    "More reward for coarseness": Defaults(coarseness_reward=0.12),
+    "Scores never scaled to length 1": Defaults(search=SearchDefaults(unit_lengths=("never",))),
+    "No surplus clusters": Defaults(search=SearchDefaults(groups_per_domain=1, spare_groups=0)),
+    "No sweeps between merges": Defaults(search=SearchDefaults(quick_annealing=())),
+    "Highly variable genes": Defaults(genes="variable", scaling="none"),
+    "No pooling before the PCA": Defaults(molecular=MolecularDefaults(pooling=0)),
+}
+
+
 def left_out(seeds):
-    """Choose the two constants of the choice of scale on all studies but one, and score that one."""
+    """Take each stage out. Then choose among these on all studies but one, and score that one."""
+    studies = {study: list(map(load, names)) for study, names in STUDIES.items()}
     scores = {}
-    for reward, room in ((0.06, 17), (0.09, 17), (0.09, 30), (0.12, 17)):
-        preset = Defaults(coarseness_reward=reward, room_for_a_step=room)
-        scores[reward, room] = {
-            study: np.mean([mean_ari(load(name), seeds, preset=preset, inference="icm") for name in names])
-            for study, names in STUDIES.items()
+    for name, preset in ABLATIONS.items():
+        start = time.process_time()
+        scores[name] = {
+            study: np.mean([mean_ari(data, seeds, preset=preset, inference="icm") for data in sections])
+            for study, sections in studies.items()
         }
+        seconds = (time.process_time() - start) / len(seeds)
+        print(f"{name}: {np.mean(list(scores[name].values())):.3f} in {seconds:.0f} s", flush=True)
     table = pd.DataFrame(scores)
-    unseen = [row[table.drop(study).mean().idxmax()] for study, row in table.iterrows()]
+    chosen = {study: table.drop(study).mean().idxmax() for study in table.index}
+    unseen = [table.loc[study, name] for study, name in chosen.items()]
+    print(table.T.round(2).to_string(), Counter(chosen.values()), sep="\n")
+    print(f"Each study under the choice that suits the others: {np.mean(unseen):.3f}")
+
+
+def as_components(data):
+    """The usual recipe: 50 principal components of the 2,000 most variable log-normalised genes."""
+    if not data.n_vars:
+        return data
+    data = data[np.ravel(data.X.sum(axis=1)) > 0]
+    totals = np.ravel(data.X.sum(axis=1))
+    logs = np.log1p(data.X.toarray() * (np.median(totals) / totals)[:, None].astype(np.float32))
+    logs = logs[:, np.argsort(-logs.var(axis=0))[:2_000]]
+    data = data[:, []].copy()
+    data.obsm["X_pca"] = PCA(min(50, logs.shape[1] - 1), random_state=0).fit_transform(logs)
+    return data
+
+
+def components(seeds):
+    """`use_rep`, beside k-means on the first 15 components after one and four steps of pooling."""
+    rows = []
+    for study, names in STUDIES.items():
+        for data in (as_components(load(name)) for name in names):
+            rows.append({"study": study, "ours": mean_ari(data, seeds)})
+            graph = Layout.of(np.asarray(data.obsm["spatial"], float)).graph
+            for steps in (1, 4):
+                pooled = pool(data.obsm["X_pca"][:, :15], graph, steps)
+                fits = (KMeans(data.obs["label"].nunique(), n_init=3, random_state=seed) for seed in seeds)
+                found = [ari(data.obs["label"], own.fit_predict(pooled)) for own in fits]
+                rows[-1][f"k-means, {steps}"] = np.mean(found)
+    table = pd.DataFrame(rows).groupby("study", sort=False).mean()
     print(table.round(2).to_string(), table.mean().round(3).to_dict(), sep="\n")
-    print(f"Each study under the constants that suit the others: {np.mean(unseen):.3f}")
 
 
 def mean_ari(data, seeds, k=None, truth="label", **options):
@@ -155,13 +216,12 @@ def image(seeds):
 
 
 def nuclei(seeds):
-    for study in ("HER2", "breast"):
-        rows = []
-        for data in map(load, STUDIES[study]):
-            data.obsm["shuffled"] = np.random.default_rng(0).permutation(np.asarray(data.obsm["composition"]))
-            rows.append([mean_ari(data, seeds, composition=key) for key in (None, "shuffled")])
-        print(f"{study}: without nuclei, shuffled:", *np.mean(rows, axis=0).round(3))
+    for name in [*STUDIES["HER2"], *STUDIES["breast"]]:
+        data = load(name)
+        data.obsm["shuffled"] = np.random.default_rng(0).permutation(np.asarray(data.obsm["composition"]))
+        figures = [mean_ari(data, seeds, composition=key) for key in ("composition", None, "shuffled")]
+        print(f"{name}: with nuclei, without, shuffled:", *figures, flush=True)
 
 
 if __name__ == "__main__":
-    main(__doc__, [single, auto, left_out, joint, cohort, image, nuclei])
+    main(__doc__, [single, auto, left_out, components, joint, cohort, image, nuclei])

@@ -23,9 +23,10 @@ RESULT = {}
 
 @contextmanager
 def timed(name="seconds"):
-    start = time.perf_counter()
+    start = time.perf_counter(), time.process_time()
     yield
-    RESULT[name] = RESULT.get(name, 0) + time.perf_counter() - start
+    RESULT[name] = RESULT.get(name, 0) + time.process_time() - start[1]
+    RESULT[f"wall_{name}"] = RESULT.get(f"wall_{name}", 0) + time.perf_counter() - start[0]
 
 
 def module_score(data, maps):
@@ -54,7 +55,7 @@ def log_normalised(data, n_genes=2000):
 def our_job(step, data, options):
     import spatialmodel as sm
 
-    common = {"n_jobs": options.get("n_jobs"), "rng": options.get("seed", 0)}
+    common = {"n_jobs": options.get("n_jobs", 1), "rng": options.get("seed", 0)}
     if step == "domains":
         with timed():
             sm.tl.domains(data, data.obs["label"].nunique(), **common)
@@ -101,7 +102,7 @@ def threads(data, options):
         seconds = []
         for n_jobs in (1, 2):
             score = our_job(step, data, {"n_jobs": n_jobs})
-            seconds.append(RESULT.pop("seconds"))
+            seconds.append(RESULT.pop("wall_seconds"))
             results.add(joblib.hash([data.obs, dict(data.obsm), dict(data.varm)]))
         rounds.append([*seconds, seconds[0] / seconds[1], ideal_speed_up()])
     RESULT.update(zip(["one", "seconds", "speed_up", "ideal"], np.median(rounds, axis=0), strict=True))
@@ -209,7 +210,7 @@ JOBS |= {job.__name__: job for job in (threads, pca, banksy, mofa, statsmodels)}
 if __name__ == "__main__":
     name, path, options = sys.argv[1:]
     options = json.loads(options)
-    with redirect_stdout(sys.stderr):
+    with redirect_stdout(sys.stderr), threadpool_limits(1):
         accuracy = JOBS[name](read(path, options.get("backed")), options)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
     print(json.dumps({**RESULT, "peak_gib": peak, "accuracy": accuracy}))

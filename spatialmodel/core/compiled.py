@@ -16,7 +16,7 @@ def compiled(function: Callable[..., Any] | None = None, /, **options: Any) -> A
     """
     if function is None:
         return partial(compiled, **options)
-    options = {"nogil": True, "error_model": "numpy", **options}
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
     dispatcher = numba.njit(**options)(function)
     if is_jitted(dispatcher):  # NUMBA_DISABLE_JIT leaves the function as it is.
         with suppress(RuntimeError):  # No cache folder is writable, as in a read-only container.

@@ -8,6 +8,7 @@ from ...core.runtime import by_rows
 
 def k_means(points: np.ndarray, k: int, rng: np.random.Generator, rounds: int = 6) -> np.ndarray:
     """Partition the rows into `k` groups, none empty, from k-means++ seeds."""
+    points = np.ascontiguousarray(points, np.float32)
     seeds = [rng.integers(len(points))]
     nearest = np.full(len(points), np.inf)
     norms = np.einsum("ij,ij->i", points, points)
@@ -20,7 +21,9 @@ def k_means(points: np.ndarray, k: int, rng: np.random.Generator, rounds: int = 
     centres = points[seeds]
     labels = np.empty(len(points), np.intp)
     for _ in range(rounds):
-        centres = _regroup(points, points @ centres.T, (centres**2).sum(axis=1) / 2, np.array(seeds), labels)
+        sums = np.zeros(centres.shape)
+        _regroup(points, points @ centres.T, (centres**2).sum(axis=1) / 2, np.array(seeds), labels, sums)
+        centres = (sums / np.bincount(labels)[:, None]).astype(np.float32)
     return labels
 
 
@@ -36,9 +39,14 @@ def nearest_centre(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
 
 @compiled(fastmath=True)
 def _regroup(
-    points: np.ndarray, products: np.ndarray, halved_norms: np.ndarray, seeds: np.ndarray, labels: np.ndarray
-) -> np.ndarray:
-    """Give each point but the seeds its nearest centre's label, and return the groups' means."""
+    points: np.ndarray,
+    products: np.ndarray,
+    halved_norms: np.ndarray,
+    seeds: np.ndarray,
+    labels: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """Give each point but the seeds its nearest centre's label, and add it to that group's sum."""
     for i in range(len(points)):
         best = products[i, 0] - halved_norms[0]
         label = 0
@@ -49,12 +57,8 @@ def _regroup(
         labels[i] = label
     for k in range(len(seeds)):
         labels[seeds[k]] = k
-    sums = np.zeros((len(seeds), points.shape[1]))
-    sizes = np.zeros((len(seeds), 1))
     for i in range(len(points)):
         own = sums[labels[i]]
         point = points[i]
-        sizes[labels[i], 0] += 1
         for c in range(len(own)):
             own[c] += point[c]
-    return (sums / sizes).astype(points.dtype)

@@ -17,7 +17,7 @@ import numpy as np
 from ...core.compiled import compiled
 
 #: Helpers that Python never calls compile faster without wrappers.
-_helper = compiled(no_cpython_wrapper=True, no_cfunc_wrapper=True, fastmath={"reassoc", "contract", "arcp"})
+_helper = compiled(no_cpython_wrapper=True, fastmath={"reassoc", "contract", "arcp"})
 
 
 @compiled

@@ -39,7 +39,7 @@ def with_nuclei(data, shares=((0.7, 0.2, 0.1), (0.1, 0.7, 0.2), (0.2, 0.1, 0.7))
 
 @pytest.fixture(scope="module")
 def fitted():
-    data = with_nuclei(tissue(900, fold_change=1.5))
+    data = with_nuclei(tissue(900, fold_change=1.5, rng=5))
     return data, sm.tl.domains(data, 3)
 
 

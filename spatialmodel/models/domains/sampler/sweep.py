@@ -16,9 +16,11 @@ from ....core.compiled import compiled
 BLOCK = 256
 _f32 = np.float32
 _u64 = np.uint64
+#: Helpers that Python never calls compile faster without wrappers.
+_helper = compiled(fastmath=True, no_cpython_wrapper=True)
 
 
-@compiled(fastmath=True)
+@_helper
 def _exp(x: np.float32) -> np.float32:
     """exp(x) for x ≤ 0, within 1e-5. Unlike the library's, this one is vectorised."""
     t = max(x, _f32(-24)) * _f32(1 / 64)
@@ -28,7 +30,7 @@ def _exp(x: np.float32) -> np.float32:
     return p
 
 
-@compiled
+@_helper
 def _uniform(seed: np.uint64, i: int) -> np.float32:
     """The i-th number of the SplitMix64 stream, which needs no earlier one."""
     z = seed + _u64(i) * _u64(0x9E3779B97F4A7C15)
@@ -37,7 +39,7 @@ def _uniform(seed: np.uint64, i: int) -> np.float32:
     return (_f32(np.int32(z >> _u64(41))) + _f32(0.5)) * _f32(2.0**-23)
 
 
-@compiled(fastmath=True)
+@_helper
 def _add_likelihood(
     scores: np.ndarray, coefficients: np.ndarray, features: np.ndarray, start: int, size: int
 ) -> None:
@@ -60,7 +62,7 @@ def _add_likelihood(
                 scores[k, b] += p * x[b]
 
 
-@compiled(fastmath=True)
+@_helper
 def _weigh_neighbours(
     near: np.ndarray, labels: np.ndarray, indptr: np.ndarray, indices: np.ndarray, weights: np.ndarray
 ) -> None:
@@ -88,19 +90,19 @@ def tally_neighbours(labels: np.ndarray, indptr: np.ndarray, indices: np.ndarray
     return tallies
 
 
-@compiled
+@_helper
 def _read_tallies(near: np.ndarray, tallies: np.ndarray) -> None:
     for k in range(len(near)):
         for b in range(len(tallies)):
             near[k, b] = np.int32((tallies[b] >> _u64(4 * k)) & _u64(15))
 
 
-@compiled
+@_helper
 def _bit(label: np.uint8) -> np.uint64:
     return _u64(1) << _u64(4 * label)
 
 
-@compiled(fastmath=True)
+@_helper
 def _start_scores(
     scores: np.ndarray, constants: np.ndarray, pairwise: np.ndarray, near: np.ndarray, size: int
 ) -> None:
@@ -117,7 +119,7 @@ def _start_scores(
                     scores[k, b] += reward * near[other, b]
 
 
-@compiled(fastmath=True)
+@_helper
 def _draw(scores: np.ndarray, work: np.ndarray, seed: np.uint64, start: int, size: int) -> None:
     """Draw a label from each column of log weights, into work[2]."""
     for b in range(size):
@@ -138,7 +140,7 @@ def _draw(scores: np.ndarray, work: np.ndarray, seed: np.uint64, start: int, siz
             work[2, b] += _f32(scores[k, b] < work[1, b])
 
 
-@compiled
+@_helper
 def _commit(
     labels: np.ndarray,
     sums: np.ndarray,
@@ -213,7 +215,7 @@ def sweep_labels(
         _commit(labels, sums, tallies, features, indptr, indices, work[2], moved, start, size, smallest)
 
 
-@compiled(fastmath=True)
+@_helper
 def _shared_centre(sums: np.ndarray, normal: Any, coefficients: np.ndarray) -> None:
     """Fill in the first columns: `SharedNormal`'s coefficients at the centre of its conditional."""
     total_scatter, size, mean_prior, weight = normal
