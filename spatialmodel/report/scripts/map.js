@@ -92,6 +92,11 @@ async function sharpen() {
     await tiles;
     paint();
   } catch (error) {
+    // The last layer must not pass for the one that was asked for.
+    if (latest === view && overlay?.layer.id !== state.layer) {
+      overlay = null;
+      paint();
+    }
     const advice = page.served ? "Is “spatialmodel view” still running?" : "The file may be damaged.";
     byId("caption").textContent = `The map could not be drawn. ${advice} (${error.message})`;
   }

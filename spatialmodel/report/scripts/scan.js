@@ -14,6 +14,7 @@ function tileOf(name) {
     tile.loaded = tile.image.decode().then(() => {
       tile.isReady = true;
     });
+    tile.loaded.catch(() => tiles.delete(name));
   }
   tiles.delete(name);
   tiles.set(name, tile);
