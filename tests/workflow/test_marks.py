@@ -25,7 +25,7 @@ def sections(tmp_path, monkeypatch):
     return pd.concat(found, names=["section", "location"]).rename("class").reset_index()
 
 
-@pytest.mark.parametrize("least", [60_000], ids=["whole"])
+@pytest.mark.parametrize("least", [60_000, 100], ids=["whole", "by parts"])
 def test_a_sheet_takes_the_browsers_file_and_loupes_together(command, sections, unsaved, monkeypatch, least):
     monkeypatch.setattr(parts, "SAMPLING", parts.Sampling(least=least, least_of_each=50))
     marked = sections.iloc[:200:9].sort_values("class")
