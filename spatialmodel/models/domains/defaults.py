@@ -190,8 +190,6 @@ class WeightDefaults:
     modality_noise: float = 0.25
     #: The composition begins to count where its Moran's I has this z-score.
     composition_z: float = 3
-    #: Neighbours with like residuals make the counts worth at most this many times less.
-    most_repeated: float = 3
     #: A transfer uses it if this share of the nuclei have classes that the fit knows. Without the others,
     #: the shares of the rest would not be the fit's.
     known_nuclei: float = 0.8

@@ -23,12 +23,13 @@ class Structured(NamedTuple):
 
 
 def weigh_composition(data: Observations, mixture: Mixture, k: int, rng: np.random.Generator) -> Mixture:
-    """Judge the counts' noise within one domain, and then within rough ones found at that cautious weight."""
+    """Judge the counts' noise within the domains that they draw alone, which expression might not show."""
     if not data.composition.shape[1]:
         return mixture
     if mixture.fixed_image_weight is None:
-        cautious = weigh_within(data, mixture, np.zeros(len(data), np.intp))
-        mixture = weigh_within(data, mixture, find_mode(cautious.field(data), k, rng).labels)
+        alone = replace(data, scores=data.scores[:, :0], modalities={}, counts=None)
+        cautious = weigh_within(alone, mixture, np.zeros(len(data), np.intp))
+        mixture = weigh_within(data, mixture, find_mode(cautious.field(alone), k, rng).labels)
     is_used = bool(data.scores.shape[1] and mixture.image_weight(data) and not mixture.defaults.paper_priors)
     # The density is a column of the embedding, which an emission of counts does not read.
     is_used = is_used and data.counts is None
@@ -36,14 +37,15 @@ def weigh_composition(data: Observations, mixture: Mixture, k: int, rng: np.rand
 
 
 def weigh_within(data: Observations, mixture: Mixture, labels: np.ndarray) -> Mixture:
-    """Overdispersed counts are worth fewer independent ones, and counts unlike their neighbours' none."""
+    """Overdispersed counts are worth fewer independent ones, and counts unlike their neighbours' none.
+
+    Beside the expression, residuals that neighbours share count as overdispersion too.
+    """
     if not data.composition.shape[1] or mixture.defaults.paper_priors:
         return mixture
     noise = image_noise(data.composition, labels, data.graph, mixture.defaults.weights.composition_z)
-    relevance = noise.relevance if data.scores.shape[1] else 1
-    # What neighbours share within a domain repeats evidence, unless it is a domain that `labels` missed.
-    dispersion = min(noise.of_totals, mixture.defaults.weights.most_repeated * noise.overdispersion)
-    return replace(mixture, image_share=relevance / dispersion, overdispersion=noise.of_totals)
+    share = noise.relevance / noise.of_totals if data.scores.shape[1] else 1 / noise.overdispersion
+    return replace(mixture, image_share=share, overdispersion=noise.of_totals)
 
 
 def weigh_modalities(
