@@ -11,7 +11,9 @@ from ...core.limits import free_memory
 from ...core.runtime import Runtime
 from ...data.counts import Counts
 
-_BLOCK_GENES = 128
+#: A panel gets several blocks, for the threads, and a whole transcriptome few, since each has an overhead.
+_BLOCK_GENES = 128, 512
+_N_BLOCKS = 16
 _BLOCK_COUNTS = 2**21
 _BATCH_COUNTS = 2**25
 _PASSES = 8
@@ -25,7 +27,8 @@ def gene_batches(counts: Counts) -> Iterator[list[sp.csc_array]]:
     """
     detections = counts.margins.gene_detections
     before = np.r_[0, np.cumsum(detections)]
-    edges = _edges(np.maximum(detections, _BLOCK_COUNTS // _BLOCK_GENES), _BLOCK_COUNTS)
+    most_genes = np.clip(len(detections) // _N_BLOCKS, *_BLOCK_GENES)
+    edges = _edges(np.maximum(detections, _BLOCK_COUNTS // most_genes), _BLOCK_COUNTS)
     batch = max(_BATCH_COUNTS, min(before[-1] // _PASSES, free_memory() // 64))
     for first, last in pairwise(_edges(np.diff(before[edges]), batch)):
         yield _read(counts, edges[first : last + 1])

@@ -98,6 +98,12 @@ class MarkerDefaults:
     min_locations: int = 3
     #: The adjusted p-value below which a gene is called.
     alpha: float = 0.05
+    #: A group's second comparison counts only with a marker below this, so that it adds few false ones.
+    strict_alpha: float = 0.01
+    #: After the group most like it, it is compared with this many of those that have markers themselves.
+    n_marked_references: int = 2
+    #: The likeness of groups is judged by this many abundant genes. Rare ones add only noise.
+    likeness_genes: int = 1_000
     #: In a table with no more genes, a few markers can make up most of a location's total.
     few_genes: int = 100
     #: A log fold change that matters. Wider tables' totals stand if they move the median gene by under half.

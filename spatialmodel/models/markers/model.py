@@ -21,6 +21,7 @@ from ...profiles.geospatial import Geospatial
 from ...results.notes import tell
 from ...results.slots import categorical
 from . import spatial
+from .alike import second_contrasts, with_second
 from .blocks import gene_batches
 from .composition import balanced
 from .defaults import DEFAULTS
@@ -132,9 +133,24 @@ class NegativeBinomialGLM(Model):
     def solve(
         self, views: Mapping[str, Any], inference: Inference, runtime: Runtime
     ) -> Mapping[str, xr.Dataset]:
-        """With `within`, each type is a problem of its own."""
-        if self.within is None:
-            return super().solve(views, inference, runtime)
+        if self.within is not None:
+            return self._solve_by_type(views, inference, runtime)
+        groups = super().solve(views, inference, runtime)
+        grouping = views["groups"]
+        is_open = self.reference is None and not self.zones and grouping.categories is None
+        if self.errors == "independent" or not is_open:
+            return groups
+        table = groups["estimates"]
+        if not (contrasts := second_contrasts(table, grouping, views["counts"].counts)):
+            return groups
+        problem = self.prepare({**views, "groups": grouping._replace(contrasts=contrasts)}, runtime)
+        notes: list[str] = []
+        second = self.summarize(problem._replace(note=notes.append), inference.run(self, problem, runtime))
+        return {"estimates": with_second(table, second["estimates"], runtime.note)}
+
+    def _solve_by_type(
+        self, views: Mapping[str, Any], inference: Inference, runtime: Runtime
+    ) -> Mapping[str, xr.Dataset]:
         grouping = views["groups"]
         is_fitted = self.errors == "spatial" and bool(self._examined(views).fitted.any())
         types = {}

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from ...spatial.patches import summing
 from .defaults import DEFAULTS
 
 #: Of cubic interpolation.
@@ -50,6 +51,8 @@ class Regression(NamedTuple):
     #: Each location's first row (-1: left out), and its shares in the rows from there on.
     first_row: np.ndarray
     shares: np.ndarray
+    #: Baselines × rows, 0 or 1.
+    baseline_rows: sp.csr_array
 
     @classmethod
     def of(cls, baseline: np.ndarray, design: np.ndarray, cell: np.ndarray, grid: Grid) -> "Regression":
@@ -82,11 +85,12 @@ class Regression(NamedTuple):
         for k in range(shares.shape[1]):
             weight += np.bincount(first_row[used] + k, shares[used, k], len(size))
         design = np.ascontiguousarray(design)
-        return cls(baseline, design, cell_start, row_cell, size, weight, first_row, shares)
+        rows = summing(baseline[row_cell])
+        return cls(baseline, design, cell_start, row_cell, size, weight, first_row, shares, rows)
 
     @property
     def n_baselines(self) -> int:
-        return int(self.baseline.max()) + 1
+        return self.baseline_rows.shape[0]
 
     @property
     def cell(self) -> np.ndarray:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from ...spatial.patches import summing
 from . import newton
 from .defaults import DEFAULTS
 from .regression import Regression
@@ -66,7 +65,7 @@ def pooled_chunks(counts: sp.csc_array, regression: Regression) -> Iterator[tupl
 
 
 def _solve(data: Pooled, regression: Regression, test: bool) -> Solution:
-    baselines = summing(regression.baseline[regression.row_cell])
+    baselines = regression.baseline_rows
     totals = np.maximum(baselines @ data.counts.T, 1e-12).T
     intercepts = np.log(totals / (baselines @ (regression.weight * regression.size)))
     beta = np.ascontiguousarray(np.pad(intercepts, ((0, 0), (0, regression.design.shape[1]))))

@@ -28,7 +28,7 @@ class Partition(NamedTuple):
 
     @classmethod
     def of(cls, piece: np.ndarray, sections: np.ndarray, graph: sp.csr_array) -> "Partition":
-        """`piece` numbers the pairs of section and group that occur."""
+        """`piece` numbers the pairs of section and group that occur, section by section."""
         members = indicator(piece)
         section = np.zeros(members.shape[1], np.int64)
         section[piece] = sections
@@ -37,9 +37,9 @@ class Partition(NamedTuple):
     def implied_covariance(self, values: sp.csc_array, variance: np.ndarray) -> np.ndarray:
         """Each column's covariance between neighbours if it had only its pieces' means, less chance's."""
         totals = (values.T @ self.members).toarray()
-        same_section = indicator(self.section)
-        section_size = (self.size @ same_section)[self.section]
-        means = totals / self.size - (totals @ same_section)[:, self.section] / section_size
+        section_size = np.bincount(self.section, self.size)[self.section]
+        by_section = np.add.reduceat(totals, np.flatnonzero(np.diff(self.section, prepend=-1)), axis=1)
+        means = totals / self.size - by_section[:, self.section] / section_size
         by_chance = np.sum(self.contacts.diagonal() / self.size - self.contacts.sum(axis=1) / section_size)
         products = np.sum(means * (means @ self.contacts), axis=1)
         return (products - by_chance * variance) / max(self.contacts.sum(), 1)
