@@ -89,7 +89,7 @@ def demo(out: Path) -> None:
 @commands.command()
 @options.together(options.INPUT, options.SAMPLES, options.COMPARISON)
 @options.together(options.NUCLEI, options.DOMAINS, options.MARKS, options.NAMES)
-@options.together(options.MODULES, options.UPSAMPLE)
+@options.together(options.MODULES, options.GENE_SETS, options.UPSAMPLE)
 @options.together(options.preset("iimpact", "stmodule"), options.WORK)
 def run(**given: Any) -> None:
     """Find nuclei, domains, markers and modules, and write a report.
@@ -120,14 +120,14 @@ def domains(**given: Any) -> None:
 
 
 @commands.command()
-@options.together(options.INPUT, options.MARKERS, options.WORK)
+@options.together(options.INPUT, options.MARKERS, options.GENE_SETS, options.WORK)
 def markers(**given: Any) -> None:
     """Test every gene in stored domains, or in your own labels."""
     _analyse(["markers"], **given)
 
 
 @commands.command()
-@options.together(options.INPUT, options.MODULES, options.preset("stmodule"), options.WORK)
+@options.together(options.INPUT, options.MODULES, options.GENE_SETS, options.preset("stmodule"), options.WORK)
 def modules(**given: Any) -> None:
     """Find gene modules and their maps."""
     _analyse(["modules"], **given)
@@ -141,7 +141,7 @@ def transfer(**given: Any) -> None:
 
 
 @commands.command()
-@options.together(options.INPUT, options.NAMES)
+@options.together(options.INPUT, options.NAMES, options.GENE_SETS)
 def report(**given: Any) -> None:
     """Write the report and tables for results stored in INPUT.
 

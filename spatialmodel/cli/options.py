@@ -140,6 +140,13 @@ MARKS = _setting(
     type=PATH,
     multiple=True,
 )
+GENE_SETS = _setting(
+    "--gene-sets",
+    "gene_sets.sets",
+    "FILE",
+    "Report each domain's and module's enriched sets: a GMT file, or decoupler's table.",
+    type=PATH,
+)
 MARKERS = _setting(
     "--groupby", "markers.groupby", "COLUMN", "The obs column to find markers of.  [default: domain]"
 )

@@ -10,6 +10,7 @@ from ._markers import leading_genes, markers, rank_genes_groups
 from ._marks import marks, questions
 from ._measures import axis, distance, signatures
 from ._modules import module_domains, module_genes, module_maps, module_overlap, modules, spatial_genes
+from ._names import names
 from ._nuclei import nuclei_classes, nuclei_examples
 from ._trends import along, trend_curves, trends
 from ._upsampled import upsampled
@@ -40,6 +41,7 @@ __all__ = [
     "module_maps",
     "module_overlap",
     "modules",
+    "names",
     "nuclei_classes",
     "nuclei_examples",
     "questions",

@@ -15,8 +15,11 @@ from ..results import slots
 from ..results.inheritance import tissue_of
 from ..results.kinds import kind_at
 from ._domains import composition
-from ._markers import gene_lists
+from ._markers import described_groups
 from ._results import result_of, result_with, says_if_stale
+
+#: Labels that a fit gave, also to parts and merged domains. Any other label is the user's name.
+_NUMBERED = r"(?i)(domain|cluster)?[ _]?[\d,+]+"
 
 
 def _long(estimates: xr.Dataset, prefix: str, names: list[str]) -> pd.DataFrame:
@@ -37,8 +40,10 @@ def domains(data: Any, *, key: str = "domain", table_key: str | None = None) -> 
         Its mean overlap (Jaccard index) with its match in fits to other embeddings and halves of the genes.
     `markers`, `candidates`
         After `sm.tl.markers`: its leading significant genes. Where those are few, other raised ones.
+    `reference`
+        What those were tested against: "rest" or, if that gave no marker, a domain like it.
     `name`
-        A suggestion from its markers, or else from its composition.
+        Your own, once you have given one. Until then, that of `get.names` or else one from its composition.
     `status`
         "ok", or the first that applies of "absent", "too small" (under 5 locations), "follows depth",
         "follows mitochondrial share", "follows a field of view", "one section", "one batch", "gradient"
@@ -64,8 +69,9 @@ def domains(data: Any, *, key: str = "domain", table_key: str | None = None) -> 
     else:
         table = described(tally(tissue, estimates), estimates["value"].attrs["categories"])
     table["reproducibility"] = estimates["reproducibility"].to_series() if has("reproducibility") else np.nan
-    table[["markers", "candidates"]] = gene_lists(tissue, key).reindex(table.index, fill_value="")
-    table["name"] = _suggested_names(tissue, stored, key, table)
+    table = table.join(described_groups(tissue, key).reindex(table.index, fill_value=""))
+    is_numbered = table.index.str.fullmatch(_NUMBERED)
+    table["name"] = _suggested_names(tissue, stored, key, table).where(is_numbered, table.index.to_series())
 
     cause = estimates["status"].to_series() if has("status") else pd.Series(dtype=object)
     cause = cause.reindex(table.index, fill_value="ok").to_numpy()
@@ -88,8 +94,8 @@ def domains(data: Any, *, key: str = "domain", table_key: str | None = None) -> 
 
 
 def _suggested_names(tissue: Tissue, stored: slots.Stored, key: str, table: pd.DataFrame) -> pd.Series:
-    """Two leading markers, or else the cell type that most surely exceeds its share of the tissue."""
-    names = table["markers"].map(lambda genes: " ".join(f"{gene}+" for gene in genes.split(", ")[:2] if gene))
+    """The name from the markers, or else the cell type that most surely exceeds its share of the tissue."""
+    names = table["name"]
     cell_types = stored.settings["model"].get("composition")
     cell_types = "composition" if cell_types == "auto" else cell_types
     is_unnamed = (names == "") & (table["n_locations"] > 0)

@@ -1,3 +1,4 @@
+import json
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -12,6 +13,8 @@ from ..data.tissue import Tissue
 from ..results.kinds import kind_at
 from ._results import result_of, says_if_stale
 
+#: In `uns`: the sets of `pp.gene_sets`, as JSON.
+GENE_SETS_KEY = "spatialmodel_gene_sets"
 _COLUMNS = [
     "group",
     "gene_set",
@@ -28,7 +31,7 @@ _COLUMNS = [
 @says_if_stale
 def enrichment(
     data: Any,
-    gene_sets: str | os.PathLike[str] | Mapping[str, Iterable[str]],
+    gene_sets: str | os.PathLike[str] | Mapping[str, Iterable[str]] | pd.DataFrame | None = None,
     *,
     key: str = "markers",
     alpha: float = 0.05,
@@ -43,7 +46,9 @@ def enrichment(
     Parameters
     ----------
     gene_sets
-        A GMT file, or each set's genes by its name.
+        A GMT file; each set's genes by its name; or decoupler's table, with the columns `source` and
+        `target`, also as a text file. Its genes with a negative `weight` are left out. By default, the sets
+        of `pp.gene_sets`.
     key
         The results of `tl.markers`, `tl.pseudobulk` or `tl.modules`.
     alpha
@@ -65,19 +70,18 @@ def enrichment(
     >>> int(sm.get.enrichment(data, {"first": first})["overlap"].iloc[0])
     5
     """
-    from ..io.text.gmt import read_gmt
+    from ..io.text.gene_sets import read_gene_sets
 
-    if not isinstance(gene_sets, str | os.PathLike | Mapping):
-        raise InputError(f"gene_sets is a GMT file or {{name: genes}}, not a {type(gene_sets).__name__}.")
     require_integer("min_size", min_size, 1)
     if not 0 < alpha <= 1:
         raise InputError(f"alpha must be above 0 and at most 1, not {alpha!r}.")
     tissue = Tissue.of(data, table_key=table_key)
-    symbols = tissue.symbols.str.casefold()
-    genes = pd.Series(tissue.table.var_names.to_numpy(object), symbols).groupby(level=0).first()
-    tested, hits = (frame.groupby(symbols.to_numpy()).any() for frame in _hits(tissue, key, alpha))
-    sets = gene_sets if isinstance(gene_sets, Mapping) else read_gmt(gene_sets)
-    members = _membership(sets, genes, tissue)
+    if gene_sets is None and GENE_SETS_KEY not in tissue.table.uns:
+        raise InputError("Give gene_sets: a GMT file, {name: genes} or decoupler's table.")
+    sets = json.loads(tissue.table.uns[GENE_SETS_KEY]) if gene_sets is None else read_gene_sets(gene_sets)
+    symbols = tissue.symbols.str.casefold().to_numpy()
+    tested, hits = (frame.groupby(symbols).any() for frame in _hits(tissue, key, alpha))
+    members, genes = membership(sets, tissue)
     names = np.array(list(sets), object)
 
     tables = []
@@ -116,9 +120,11 @@ def _hits(tissue: Tissue, key: str, alpha: float) -> tuple[pd.DataFrame, pd.Data
     return evidence.notnull().to_pandas(), hits.to_pandas()
 
 
-def _membership(sets: Mapping[str, Iterable[str]], genes: pd.Series, tissue: Tissue) -> sp.csr_array:
-    """Sets × genes, 0 or 1. `genes` is indexed by folded symbol."""
-    lists = [[each] if isinstance(each, str) else list(map(str, each)) for each in sets.values()]
+def membership(sets: Mapping[str, list[str]], tissue: Tissue) -> tuple[sp.csr_array, pd.Series]:
+    """Sets × genes, 0 or 1; and a name for each of those genes, by its sorted and folded symbol."""
+    genes = pd.Series(tissue.table.var_names.to_numpy(object), tissue.symbols.str.casefold())
+    genes = genes.groupby(level=0).first()
+    lists = list(sets.values())
     listed = [gene for each in lists for gene in each]
     row = np.repeat(np.arange(len(sets)), list(map(len, lists)) or 0)
     codes, distinct = pd.factorize(np.array(listed, object))
@@ -131,4 +137,4 @@ def _membership(sets: Mapping[str, Iterable[str]], genes: pd.Series, tissue: Tis
             "Do they use the same kind of name?"
         )
     entries = np.ones(known.sum(), np.int64), (row[known], column[known])
-    return sp.csr_array(entries, shape=(len(sets), len(genes))).sign()
+    return sp.csr_array(entries, shape=(len(sets), len(genes))).sign(), genes

@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -7,17 +7,18 @@ import xarray as xr
 
 from ..core.errors import InputError, listing, require_integer
 from ..data.tissue import Tissue
+from ..models.markers import NegativeBinomialGLM
 from ..results.kinds import keys_of_kind
-from ..results.slots import Stored, as_categorical, stored
+from ..results.slots import Stored, as_categorical, settings_of
 from ..results.staleness import why_stale
+from ._naming import DEFAULTS as NAMING
+from ._naming import marker_names, marker_order
 from ._results import result_of, says_if_stale
 
 _COLUMNS = (
     *("gene", "group", "within", "log2_fold_change", "se", "pvalue", "padj", "dispersion", "status"),
     *("lower", "upper", "statistic", "share_inside", "share_outside", "morans_i", "reference", "gene_ids"),
 )
-#: A raised gene is a marker below this adjusted p-value.
-_ALPHA = 0.05
 
 
 @says_if_stale
@@ -69,10 +70,16 @@ def markers(
                 f"No group is called {listing(unknown)}. There are {listing(pd.unique(names), 30)}."
             )
         estimates = estimates.isel(contrast=np.isin(names, wanted))
-    order = _ranking(estimates)
+    return _as_rows(estimates, _ranking(estimates))
+
+
+def _as_rows(estimates: xr.Dataset, order: np.ndarray) -> pd.DataFrame:
+    """`order` is contrasts × the positions of the genes to list."""
     table = {}
     for name in (name for name in _COLUMNS if name in estimates.variables):
-        spread = estimates[name].variable.set_dims({"contrast": order.shape[0], "gene": order.shape[1]})
+        spread = estimates[name].variable.set_dims(
+            {"contrast": order.shape[0], "gene": estimates.sizes["gene"]}
+        )
         ranked = xr.DataArray(np.take_along_axis(spread.to_numpy(), order, axis=1), attrs=spread.attrs)
         table[name] = np.asarray(as_categorical(ranked)) if name == "status" else ranked.to_numpy().ravel()
     frame = pd.DataFrame(table)
@@ -84,9 +91,10 @@ def markers(
 def leading_genes(
     data: Any, n_genes: int = 5, *, key: str = "markers", table_key: str | None = None
 ) -> pd.DataFrame:
-    """Name each group by its most raised genes, whether or not they are significant.
+    """List each group's most informative raised genes, whether or not they are significant.
 
-    Genes are ranked by p-value. A small or mixed domain may have no marker, and its candidates still
+    Markers come first, ranked by the lower end of their interval times the share of the group's locations
+    that show them. A small or mixed domain may have no marker, and its candidates, ranked by p-value, still
     suggest what it is.
 
     Parameters
@@ -109,33 +117,46 @@ def leading_genes(
     ['marker', 'marker', 'marker']
     """
     require_integer("n_genes", n_genes, 1)
-    tests = markers(data, key=key, table_key=table_key)
-    raised = tests[tests["statistic"] > 0]
-    contrast = raised.groupby(contrast_columns(raised), sort=False).ngroup()
-    leading = raised.iloc[np.lexsort((raised["pvalue"], contrast))]
-    leading = leading.groupby(contrast_columns(raised)).head(n_genes).reset_index(drop=True)
-    return leading.assign(evidence=np.where(leading["padj"] < _ALPHA, "marker", "candidate"))
+    tissue = Tissue.of(data, table_key=table_key)
+    estimates = with_gene_ids(marker_tests(tissue, key, None).estimates, tissue)
+    return _leading(estimates, marker_order(estimates, tissue), n_genes)
 
 
-def gene_lists(tissue: Tissue, groupby: str, n_genes: int = 5) -> pd.DataFrame:
-    """By group of `groupby`, its leading `markers` and `candidates` as text. Empty without current tests."""
-    lists = pd.DataFrame({"markers": [], "candidates": []}, dtype=object)
+def _leading(estimates: xr.Dataset, order: np.ndarray, n_genes: int) -> pd.DataFrame:
+    tests = _as_rows(estimates, order[:n_genes].T)
+    leading = tests[tests["statistic"] > 0].reset_index(drop=True)
+    return leading.assign(evidence=np.where(leading["padj"] < NAMING.alpha, "marker", "candidate"))
+
+
+def described_groups(tissue: Tissue, groupby: str, n_genes: int = 5) -> pd.DataFrame:
+    """By group of `groupby`: its leading `markers` and `candidates` as text, their `reference`, and a `name`.
+
+    It is empty without current tests.
+    """
+    described = pd.DataFrame(columns=["markers", "candidates", "reference", "name"], dtype=object)
     for key in reversed(keys_of_kind(tissue.table, "markers")):
-        estimates, settings = stored(tissue.table, key)
-        is_relevant = settings["model"].get("groupby") == groupby and are_plain(estimates)
-        if is_relevant and why_stale(tissue, key) is None:
-            leading = leading_genes(tissue, n_genes, key=key)
-            text = leading.groupby(["group", "evidence"])["gene"].agg(", ".join).unstack(fill_value="")
-            text = text.reindex(columns=["marker", "candidate"], fill_value="").set_axis(
-                lists.columns, axis=1
-            )
-            lists = lists.combine_first(text)
-    return lists
+        if settings_of(tissue.table, key)["model"].get("groupby") != groupby or why_stale(tissue, key):
+            continue
+        estimates, settings = marker_tests(tissue, key, None)
+        if are_plain(estimates, settings):
+            order = marker_order(estimates, tissue)
+            leading = _leading(estimates, order, n_genes)
+            own = pd.DataFrame({"reference": estimates["reference"]}, estimates["group"].to_numpy())
+            own["name"] = [name.name for name in marker_names(estimates, tissue, order)]
+            for evidence in "marker", "candidate":
+                genes = leading[leading["evidence"] == evidence].groupby("group")["gene"].agg(", ".join)
+                own[f"{evidence}s"] = genes.reindex(own.index, fill_value="")
+            described = described.combine_first(own)[described.columns]
+    return described
 
 
-def are_plain(estimates: xr.Dataset) -> bool:
-    """Whether the tests describe each group as a whole."""
-    return "within" not in estimates.coords and bool((estimates["reference"] == "rest").all())
+def are_plain(estimates: xr.Dataset, settings: Mapping[str, Any]) -> bool:
+    """Whether the tests describe each group as a whole: against the rest, or else a group like it."""
+    model = settings["model"]
+    is_default = model["name"] == NegativeBinomialGLM.name and not (
+        model.get("reference") or model.get("zones")
+    )
+    return "within" not in estimates.coords and (is_default or bool((estimates["reference"] == "rest").all()))
 
 
 def contrast_columns(tests: pd.DataFrame) -> list[str]:

@@ -11,6 +11,7 @@ from ..data.gene_matching import match_genes
 from ..data.tissue import Tissue
 from ..models.modules.kind import Modules
 from ..results.slots import kind_in
+from ._naming import module_names, module_order
 from ._results import result_of, says_if_stale
 
 
@@ -20,8 +21,9 @@ def modules(data: Any, *, key: str = "modules", table_key: str | None = None) ->
 
     Returns
     -------
-    `module`; `variance_explained`; `length_scale`, in the coordinates' units; `spatial_share`, the part of
-    the map's variance that is smooth; `pvalue`, of the map's Moran's I; `n_genes`; `top_genes`;
+    `module`; `name`, as in `get.names`; `variance_explained`; `length_scale`, in the coordinates' units; `spatial_share`, the part of
+    the map's variance that is smooth; `pvalue`, of the map's Moran's I; `n_genes`;
+    `top_genes`, those that change most where the map is high, among the genes that are often detected there;
     `reproducibility`, the cosine between the loadings in two halves of the tissue; and `status`: `"ok"`,
     `"technical: "` and the class of its leading genes, `"one donor"`, `"one section"`, `"similar sections"`,
     `"no baseline"`, `"not reproducible"` or, after a transfer, `"too few genes"`.
@@ -34,11 +36,12 @@ def modules(data: Any, *, key: str = "modules", table_key: str | None = None) ->
     ['ok']
     """
     estimates = _estimates(data, key, table_key)
-    genes = module_genes(data, key=key, table_key=table_key)
+    tissue = _genes_of(data, estimates) if isinstance(data, Fit) else Tissue.of(data, table_key=table_key)
+    orders = module_order(estimates, tissue)
     table = estimates[["variance_explained", "length_scale", "spatial_share", "pvalue"]].to_dataframe()
-    members = [genes.loc[genes["module"] == name, "gene"] for name in table.index]
-    table["n_genes"] = [len(names) for names in members]
-    table["top_genes"] = [", ".join(names[:5]) for names in members]
+    table.insert(0, "name", [name.name for name in module_names(estimates, tissue, orders)])
+    table["n_genes"] = [len(order) for order in orders]
+    table["top_genes"] = [", ".join(estimates["gene"].to_numpy()[order[:5]]) for order in orders]
     # Results in format 1 have neither of these.
     for name, missing in ("reproducibility", np.nan), ("status", "not assessed"):
         table[name] = estimates[name] if Modules().has(estimates, name) else missing
@@ -245,6 +248,18 @@ def module_overlap(
     table.insert(4, "padj", false_discovery_control(table["pvalue"].to_numpy(dtype=float)))
     table.attrs["stale"] = any(estimates.attrs.get("stale", False) for estimates in (one, other))
     return table
+
+
+def _genes_of(fit: Fit, estimates: xr.Dataset) -> Tissue:
+    """A table of no locations, which has the fit's genes and their symbols."""
+    from anndata import AnnData
+
+    var = pd.DataFrame(index=pd.Index(estimates["gene"].to_numpy(), object))
+    labels = fit.learnt("expression")
+    if labels is not None and "gene_symbol" in labels.coords:
+        var["gene_symbol"] = labels["gene_symbol"].to_series()
+    table = AnnData(var=var)
+    return Tissue(table, table)
 
 
 def _fitted_genes(data: Any, key: str, table_key: str | None) -> xr.Dataset:

@@ -41,10 +41,16 @@ class Domains:
         )
         described = results.domains.drop(columns=["n_locations", "confidence"])
         frame = counted[sizes > 0].merge(described, how="left", on="domain")
-        frame = frame.fillna(dict.fromkeys(["markers", "candidates", "name", "status"], ""))
+        frame = frame.fillna(dict.fromkeys(["markers", "candidates", "reference", "name", "status"], ""))
         colours = dict(zip(results.labels.names, results.labels.colours, strict=True))
+        sets = tests.sets.leading if tests and tests.sets else {}
         entries = [
-            row | {"colour": colours[row["domain"]], "genes": _leading_genes(tests, row["domain"])}
+            row
+            | {
+                "colour": colours[row["domain"]],
+                "genes": _leading_genes(tests, row["domain"]),
+                "sets": sets.get(row["domain"], []),
+            }
             for row in frame.to_dict("records")
         ]
         shares: dict[str, Any] = dict.fromkeys(["share", "confidence", "zone_share"], "percent")

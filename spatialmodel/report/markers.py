@@ -9,7 +9,9 @@ import xarray as xr
 
 from ..data.tissue import Tissue
 from ..get._markers import are_plain, marker_tests
+from ..get._naming import marker_order
 from ..results.slots import as_categorical
+from .gene_sets import Enriched
 from .results import Results
 from .tables import Column, Table
 
@@ -35,12 +37,16 @@ class Tests:
     #: Positions of genes, by their best rank in any group.
     further: np.ndarray
     n_markers: int
+    sets: Enriched | None
 
     @classmethod
     def of(cls, results: Results, key: str, most_rows: float) -> "Tests":
         estimates, settings = marker_tests(results.tissue, key, None)
-        frame = _ranked(estimates, results.tissue, ": " if results.kind(key) == "pseudobulk" else " vs ")
-        of_domains = are_plain(estimates) and settings["model"]["groupby"] == results.first("domains")
+        of_domains = are_plain(estimates, settings) and settings["model"]["groupby"] == results.first(
+            "domains"
+        )
+        joint = None if of_domains else ": " if results.kind(key) == "pseudobulk" else " vs "
+        frame = _ranked(estimates, results.tissue, joint)
         raised = frame[frame["statistic"] > 0]
         leading = raised[raised["rank"] < N_LEADING].sort_values(["group", "rank"])
         further = raised.loc[raised["rank"] < _N_FURTHER, "gene"].cat.codes.to_numpy()
@@ -54,13 +60,17 @@ class Tests:
             len(frame) - len(shown),
         )
         leading = leading.assign(is_marker=leading["change"] == "raised")
-        return cls(key, estimates.attrs["null"], of_domains, table, leading, further, n_markers)
+        sets = Enriched.of(
+            results, key, "Domain" if of_domains else "Group", "domain" if of_domains else "text"
+        )
+        return cls(key, estimates.attrs["null"], of_domains, table, leading, further, n_markers, sets)
 
 
 def _columns(of_domains: bool) -> list[Column]:
     return [
         Column("gene", "Gene", "gene"),
         Column("group", "Domain" if of_domains else "Group", "domain" if of_domains else "text"),
+        Column("reference", "Against"),
         Column("padj", "Adjusted p", "pvalue"),
         Column("change", "Change", "change"),
         Column("log2_fold_change", "Log₂ fold change", "number"),
@@ -71,18 +81,19 @@ def _columns(of_domains: bool) -> list[Column]:
     ]
 
 
-def _ranked(estimates: xr.Dataset, tissue: Tissue, joint: str) -> pd.DataFrame:
-    """Every group's best gene, then every group's second, and so on."""
-    statistic = estimates["statistic"].to_numpy()
-    # As in `get.leading_genes`: the raised genes by their p-value, then the others.
-    order = np.lexsort((-statistic, np.where(statistic > 0, estimates["pvalue"], 2)), axis=0)
+def _ranked(estimates: xr.Dataset, tissue: Tissue, joint: str | None) -> pd.DataFrame:
+    """Every group's best gene, then every group's second, and so on.
+
+    A reference follows its group's name after the `joint`. Without one, it has a column of its own.
+    """
+    order = marker_order(estimates, tissue)
 
     def ranked(name: str) -> np.ndarray:
         return np.take_along_axis(estimates[name].to_numpy(), order, axis=0).ravel()
 
     groups = estimates["group"].to_numpy().astype(object)
     references = estimates["reference"].to_numpy().astype(object)
-    names = np.where(references == "rest", groups, groups + joint + references)
+    names = groups if joint is None else np.where(references == "rest", groups, groups + joint + references)
     if "within" in estimates.coords:
         names = estimates["within"].to_numpy().astype(object) + ": " + names
     contrasts, distinct = pd.factorize(names)
@@ -95,6 +106,8 @@ def _ranked(estimates: xr.Dataset, tissue: Tissue, joint: str) -> pd.DataFrame:
             **{name: ranked(name) for name in _NUMBERS if name in estimates},
         }
     )
+    if joint is None and (references != "rest").any():
+        frame["reference"] = pd.Categorical(references)[np.tile(np.arange(len(names)), len(order))]
     if "gene_ids" in tissue.table.var:
         ids = pd.Categorical(tissue.table.var["gene_ids"].astype(str))
         frame["gene_id"] = pd.Categorical.from_codes(ids.codes[order.ravel()], ids.categories)

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..get._naming import module_order
+from .gene_sets import Enriched
 from .layers import module_layer_id
 from .results import Results
 from .tables import Column, Table
@@ -25,12 +27,17 @@ class Modules:
     members: Table
     leading: pd.Series
     further: pd.Series
+    sets: Enriched | None
 
     @classmethod
     def of(cls, results: Results, key: str) -> "Modules":
         members = results.module_genes
         rank = members.groupby("module").cumcount()
-        leading = members[rank < N_LEADING]
+        estimates = results.stored[key].estimates
+        orders = zip(estimates["module"].to_numpy(), module_order(estimates, results.tissue), strict=True)
+        genes = results.tissue.genes
+        first = [(name, gene) for name, order in orders for gene in genes[order[:N_LEADING]]]
+        leading = pd.DataFrame(first, columns=["module", "gene"]).merge(members)
         largest = leading["loading"].abs().groupby(leading["module"]).transform("max")
         leading = leading.assign(size=leading["loading"].abs() / largest)
         cards = [
@@ -56,4 +63,5 @@ class Modules:
         table = Table("module-genes", directed, columns, {"module": "All modules", "direction": "Either way"})
         summary = Table.plain("modules", results.modules, module="module", variance_explained="percent")
         further = members["gene"][rank[rank < _N_FURTHER].sort_values(kind="stable").index]
-        return cls(key, cards, summary, table, leading["gene"], further)
+        sets = Enriched.of(results, key, "Module", "module")
+        return cls(key, cards, summary, table, leading["gene"], further, sets)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..core import fitting
 from ..core.errors import InputError, listing
@@ -152,7 +153,7 @@ def axis(
 
 def signature(
     data: Any,
-    genes: Iterable[str] | Mapping[str, Iterable[str]] | str | os.PathLike[str],
+    genes: Iterable[str] | Mapping[str, Iterable[str]] | str | os.PathLike[str] | pd.DataFrame,
     *,
     sets: str | Sequence[str] | None = None,
     pooling: float | None = None,
@@ -218,10 +219,10 @@ def _marked(tissue: Tissue, start: tuple[str, str]) -> np.ndarray:
 
 
 def _gene_sets(genes: Any, sets: str | Sequence[str] | None, key: str) -> dict[str, list[str]]:
-    from ..io.text.gmt import read_gmt
+    from ..io.text.gene_sets import read_gene_sets
 
-    if isinstance(genes, str | os.PathLike):
-        genes = read_gmt(genes)
+    if isinstance(genes, str | os.PathLike | pd.DataFrame):
+        genes = read_gene_sets(genes)
     named = genes if isinstance(genes, Mapping) else {key: genes}
     wanted = list(named) if sets is None else as_list(sets)
     if unknown := [name for name in wanted if name not in named]:

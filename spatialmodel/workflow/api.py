@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from ..core.component import describe
 from ..core.errors import InputError, require_integer
+from ..io.text.gene_sets import GeneSets, read_gene_sets
 from ..report.findings import Verdict
 from .running import carry_out
 from .settings import Settings
@@ -34,6 +35,7 @@ def run(
     preset: str | Sequence[str] = (),
     names: PathLike | Mapping[Any, str] | None = None,
     marks: PathLike | Sequence[PathLike] | Mapping[str, Any] | None = None,
+    gene_sets: GeneSets | None = None,
     n_jobs: int | None = None,
     client: Any = None,
     **tables: Mapping[str, Any],
@@ -67,6 +69,9 @@ def run(
     marks
         One file of marks or several, as `pp.marks` reads them. The domains are then learnt from these. A
         dictionary holds that function's keywords.
+    gene_sets
+        A file, a mapping or a table, as `get.enrichment` takes them. The report and the tables then give each
+        domain's and module's enriched sets.
     n_jobs
         The number of threads; every core by default.
     client
@@ -97,6 +102,9 @@ def run(
         require_integer("n_jobs", n_jobs, 1)
     if marks is not None:
         tables["marks"] = marks if isinstance(marks, Mapping) else {"path": marks}
+    if gene_sets is not None:
+        is_file = isinstance(gene_sets, str | os.PathLike)
+        tables["gene_sets"] = {"sets": gene_sets if is_file else read_gene_sets(gene_sets)}
     given = {name: as_saved(name, table) for name, table in tables.items()}
     cohort = {"samples": samples, "condition": condition, "donor": donor, "batch_key": batch_key}
     given["cohort"] = given.get("cohort", {}) | as_saved("cohort", cohort)

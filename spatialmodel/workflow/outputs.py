@@ -11,6 +11,7 @@ import spatialmodel as sm
 
 from ..core.errors import InputError
 from ..core.staging import duplicate
+from ..get._enrichment import GENE_SETS_KEY
 from ..io import export
 from ..io.stores.folder import written_earlier
 from ..io.stores.writing import write_csv
@@ -94,6 +95,11 @@ def write_summaries(tissue: sm.Tissue, folder: Path) -> None:
             write_csv(getattr(sm.get, kind.getter)(tissue, key=key), folder / f"{stem}.csv")
         elif len((frame := _along(tissue.table, key, "gene")).columns):
             write_csv(frame.reset_index(names="gene"), folder / f"{key}_genes.csv")
+        if kind.name == "modules":
+            write_csv(sm.get.modules(tissue, key=key), folder / f"{_singular(key)}_summary.csv")
+        if kind.name in ("markers", "pseudobulk", "modules") and GENE_SETS_KEY in tissue.table.uns:
+            enriched = sm.get.enrichment(tissue, key=key).query("overlap > 0")
+            write_csv(enriched, folder / f"{_singular(key)}_gene_sets.csv")
 
 
 def _current(tissue: sm.Tissue) -> Iterator[tuple[str, ResultKind]]:

@@ -19,6 +19,7 @@ from .marks import learn_from_marks
 from .names import drop_unused_names, identify_named_fit, in_turn, read_names
 from .settings import Settings
 from .sheet import Sheet
+from .steps import Step
 
 
 def carry_out(
@@ -31,7 +32,7 @@ def carry_out(
     settings.new_names = read_names(names) if isinstance(names, Path) else dict(names or {})
     check(settings)
     identify_named_fit(settings)
-    if not settings.steps and [Path(path).resolve() for path in settings.paths()] == [_store(out)]:
+    if not settings.steps and [Path(path).resolve() for path in settings.paths(["input"])] == [_store(out)]:
         return _update(settings, out)
     sheet = _sheet(settings)
     with (
@@ -68,6 +69,8 @@ def _analyse(analysis: Analysis) -> None:
     if not settings.steps and not slots.stored_keys(analysis.tissue.table):
         raise InputError("The input holds no spatialmodel results to report. Use `spatialmodel run`.")
     analysis.run(steps_of(settings))
+    if not settings.steps and settings.tables["gene_sets"]:
+        analysis.call(Step.named("gene_sets"))
     if not settings.steps and (settings.new_names or settings.tables["names"]):
         analysis.rename()
     drop_unused_names(settings)
@@ -85,6 +88,9 @@ def _update(settings: Settings, out: Path) -> Verdict:
         if settings.tables["names"]:
             first.tables["names"] = in_turn(first.tables["names"], settings.tables["names"])
             first.tables["named_fit"] = first.tables["named_fit"] or settings.tables["named_fit"]
+        if sets := settings.tables["gene_sets"]:
+            first.tables["gene_sets"] = sets
+        if settings.tables["names"] or sets:
             outputs.update_store(analysis.tissue, folder / "result.zarr")
         outputs.write_by_location(analysis.tissue, folder)
         outputs.write_summaries(analysis.tissue, folder)

@@ -74,6 +74,8 @@ class Settings:
         if inputs:
             settings.tables["input"]["path"] = inputs[0] if len(inputs) == 1 else list(inputs)
         settings.steps = _in_order([*settings.steps, *_further_steps(tables)] if steps is None else steps)
+        if settings.steps and settings.tables.get("gene_sets"):
+            settings.steps = _in_order([*settings.steps, "gene_sets"])
         settings._require_inputs()
         return settings.with_paths(lambda path: str(Path(path).expanduser().absolute()))
 
@@ -154,10 +156,12 @@ class Settings:
         return moved.toml()
 
     def _with_files(self) -> list[tuple[str, str]]:
-        """The table and name of each setting that names files. A signature's genes may be listed instead."""
+        """The table and name of each setting that names files. Gene sets may be listed instead."""
         places = [(table, name) for table, name in _PATHS if self.tables.get(table, {}).get(name) is not None]
-        is_gmt = isinstance(self.tables.get("signature", {}).get("genes"), str)
-        return [*places, ("signature", "genes")] if is_gmt else places
+        sets = ("signature", "genes"), ("gene_sets", "sets")
+        return places + [
+            own for own in sets if isinstance(self.tables.get(own[0], {}).get(own[1]), str | Path)
+        ]
 
     def _require_inputs(self) -> None:
         cohort = self.tables["cohort"]

@@ -182,6 +182,7 @@ def as_groups(maps: xr.Dataset, genes: xr.Dataset, layout: Layout) -> dict[str, 
     pitches = (maps["scale"] ** (smooth / total)).prod("section").where(total.notnull())
     estimates = maps[["value", "sd", "variance_explained", "pvalue", "elbo", "converged"]]
     estimates = estimates.assign(genes[BY_MODULE]).assign(
+        mean=genes["mean"],
         length_scale=pitches * float(np.median(layout.pitch)),
         length_scale_pitches=pitches,
         spatial_share=total / (smooth + maps["nugget"] * sizes).sum("section", min_count=1),
