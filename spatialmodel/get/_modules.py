@@ -21,8 +21,8 @@ def modules(data: Any, *, key: str = "modules", table_key: str | None = None) ->
 
     Returns
     -------
-    `module`; `name`, as in `get.names`; `variance_explained`; `length_scale`, in the coordinates' units; `spatial_share`, the part of
-    the map's variance that is smooth; `pvalue`, of the map's Moran's I; `n_genes`;
+    `module`; `name`, as in `get.names`; `variance_explained`; `length_scale`, in the coordinates' units;
+    `spatial_share`, the part of the map's variance that is smooth; `pvalue`, of its Moran's I; `n_genes`;
     `top_genes`, those that change most where the map is high, among the genes that are often detected there;
     `reproducibility`, the cosine between the loadings in two halves of the tissue; and `status`: `"ok"`,
     `"technical: "` and the class of its leading genes, `"one donor"`, `"one section"`, `"similar sections"`,

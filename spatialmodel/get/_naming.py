@@ -24,8 +24,10 @@ class NamingDefaults:
     n_first: int = 10
     #: Chance must put them that far ahead more rarely than this.
     most_pvalue: float = 2e-4
-    #: Only markers that are raised twofold count. A domain beside a type's own has its genes less raised.
+    #: Only markers that are raised twofold count, and by this share of their highest log fold change in any
+    #: group. A domain beside a type's own has its genes too, but less raised.
     least_log2_fold_change: float = 1.0
+    least_share_of_highest: float = 0.5
     #: A second type is named too if its other genes give this share of the first one's log p-value.
     second_type: float = 0.5
     #: The genes that a name shows for each type.
@@ -129,7 +131,10 @@ def marker_names(estimates: xr.Dataset, tissue: Tissue, order: np.ndarray) -> li
     """A name for each contrast. `order` is that of `marker_order`."""
     padj, effect = (estimates[name].to_numpy() for name in ("padj", "log2_fold_change"))
     is_marker = (padj < DEFAULTS.alpha) & (effect > 0)
-    is_strong = effect >= DEFAULTS.least_log2_fold_change
+    highest = np.max(effect, axis=1, where=is_marker, initial=0, keepdims=True)
+    is_strong = effect >= np.maximum(
+        DEFAULTS.least_log2_fold_change, DEFAULTS.least_share_of_highest * highest
+    )
     namer = Namer.of(tissue)
     return [
         namer.name(own[is_marker[own, k]], np.isfinite(padj[:, k]), is_strong[:, k])

@@ -61,7 +61,8 @@ def markers(
     groups
         Test only these groups.
     reference
-        Compare each other group with this one, instead of with all the rest.
+        Compare each other group with this one, instead of with all the rest. By default, a group without a
+        marker against the rest is compared with one like it, if that gives markers. `"rest"` prevents that.
     zones
         Compare the interactive zone of each pair of domains with either domain, outside the zones.
     section_effects

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -11,7 +12,7 @@ from ...core.errors import InputError, listing
 from .delimited import open_lines, read_table
 from .gmt import read_gmt
 
-GeneSets = str | os.PathLike[str] | Mapping[str, Iterable[str]] | pd.DataFrame
+GeneSets: TypeAlias = str | os.PathLike[str] | Mapping[str, Iterable[str]] | pd.DataFrame
 #: The columns of sets and of genes: decoupler's, those of its MSigDB resource, and msigdbr's.
 _COLUMNS = ("source", "target"), ("geneset", "genesymbol"), ("gs_name", "gene_symbol")
 
