@@ -126,7 +126,7 @@ def by_region(data):
 
 
 def by_cells(data):
-    """A type is right if the authors' cells of it make up a tenth, and 1.5 times their share of the section."""
+    """A type is right if the authors' cells of it make up a tenth, and 1.5 times their usual share."""
     types = data.obs["cell_type"]
     for key, row, mask in named(data, "cell_type"):
         judgement = verdict(row.name, "", [])

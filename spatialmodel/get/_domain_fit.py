@@ -15,7 +15,7 @@ from ..results import slots
 from ..results.inheritance import tissue_of
 from ..results.kinds import kind_at
 from ._domains import composition
-from ._markers import described_groups
+from ._markers import gene_lists
 from ._results import result_of, result_with, says_if_stale
 
 #: Labels that a fit gave, also to parts and merged domains. Any other label is the user's name.
@@ -69,7 +69,7 @@ def domains(data: Any, *, key: str = "domain", table_key: str | None = None) -> 
     else:
         table = described(tally(tissue, estimates), estimates["value"].attrs["categories"])
     table["reproducibility"] = estimates["reproducibility"].to_series() if has("reproducibility") else np.nan
-    table = table.join(described_groups(tissue, key).reindex(table.index, fill_value=""))
+    table = table.join(gene_lists(tissue, key).reindex(table.index, fill_value=""))
     is_numbered = table.index.str.fullmatch(_NUMBERED)
     table["name"] = _suggested_names(tissue, stored, key, table).where(is_numbered, table.index.to_series())
 

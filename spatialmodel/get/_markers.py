@@ -128,7 +128,7 @@ def _leading(estimates: xr.Dataset, order: np.ndarray, n_genes: int) -> pd.DataF
     return leading.assign(evidence=np.where(leading["padj"] < NAMING.alpha, "marker", "candidate"))
 
 
-def described_groups(tissue: Tissue, groupby: str, n_genes: int = 5) -> pd.DataFrame:
+def gene_lists(tissue: Tissue, groupby: str, n_genes: int = 5) -> pd.DataFrame:
     """By group of `groupby`: its leading `markers` and `candidates` as text, their `reference`, and a `name`.
 
     It is empty without current tests.

@@ -165,7 +165,8 @@ def test_real_sections_that_lack_regions_agree_with_one_table(section, both_mark
     sections = {name: section(f"her2_{name}1") for name in "BCH"}
     data = anndata.concat(sections, label="section", index_unique="-")
     data.obs["depth"] = np.ravel(data.X.sum(axis=1))
-    assert_same_markers(*both_markers(data[data.obs["label"].notna()].copy()[:, ::50].copy(), "label"))
+    labelled = data[data.obs["label"].notna()].copy()[:, ::50].copy()
+    assert_same_markers(*both_markers(labelled, "label", reference="rest"))
 
 
 @pytest.fixture
