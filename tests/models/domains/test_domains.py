@@ -312,4 +312,5 @@ def test_names_follow_renamed_domains(fitted):
     data.obs["domain"] = data.obs["domain"].cat.rename_categories(["a", "3", "2"])
     after = sm.get.domains(data)
     assert list(after["domain"]) == ["a", "3", "2"]
-    assert after[["name", "reproducibility"]].equals(before[["name", "reproducibility"]])
+    assert after["reproducibility"].equals(before["reproducibility"])
+    assert list(after["name"]) == ["a", *before["name"][1:]]

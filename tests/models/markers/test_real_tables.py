@@ -112,7 +112,7 @@ def test_candidates_describe_a_group_without_markers(simulate):
     data.obs["stripe"] = data.obs["stripe"].replace("a", "x")
     lists = gene_lists(Tissue.of(data), "stripe", 1)
     assert lists.loc["x"].tolist() == ["g0", "", "rest", "g0+"]
-    assert lists.loc["c"].tolist() == ["", leading["gene"].iloc[2]]
+    assert lists.loc["c"].tolist() == ["", leading["gene"].iloc[2], "rest", ""]
     data.obs["stripe"] = data.obs["stripe"].replace("x", "b")
     assert gene_lists(Tissue.of(data), "stripe").empty
 
