@@ -19,6 +19,8 @@ from .ledger import Marks
 READING = ("use_rep", "composition", "modalities", "batch_key", "graph_key")
 #: So many marks stand for each fitted domain: enough to redraw it, and few enough to be overruled.
 _SEEDS = 8
+#: The share of a domain, by confidence, that gives none.
+_LEAST_SURE = 0.2
 _NOT_YET = -2
 
 
@@ -50,14 +52,17 @@ def learner_for(results: Results) -> Learner:
 
 
 def seeds(results: Results) -> list[np.ndarray]:
-    """For each fitted domain, some rows from the surer half of it."""
+    """For each fitted domain, rows that are spread over its sections and from top to bottom."""
     assert results.labels is not None
     codes, names, _ = results.labels
     confidence = results.tissue.table.obs.get(f"{results.first('domains')}_confidence", np.ones(len(codes)))
     sureness = pd.Series(np.asarray(confidence)).groupby(codes).rank(method="max", pct=True).to_numpy()
     rng = np.random.default_rng(0)
-    surer = (np.flatnonzero((codes == code) & (sureness >= 0.5)) for code in range(len(names)))
-    return [rng.permutation(rows)[:_SEEDS] for rows in surer]
+    tissue = results.tissue
+    order = np.lexsort([tissue.coordinates[:, 1], tissue.named_sections.codes])
+    order = order[sureness[order] >= _LEAST_SURE]
+    bands = (np.array_split(order[codes[order] == code], _SEEDS) for code in range(len(names)))
+    return [np.array([rng.choice(band) for band in own if len(band)], np.intp) for own in bands]
 
 
 class Learnt:
