@@ -88,11 +88,11 @@ def demo(out: Path) -> None:
 
 @commands.command()
 @options.together(options.INPUT, options.SAMPLES, options.COMPARISON)
-@options.together(options.NUCLEI, options.DOMAINS, options.MARKS, options.NAMES)
+@options.together(options.NUCLEI, options.REFERENCE, options.DOMAINS, options.MARKS, options.NAMES)
 @options.together(options.MODULES, options.GENE_SETS, options.UPSAMPLE)
 @options.together(options.preset("iimpact", "stmodule"), options.WORK)
 def run(**given: Any) -> None:
-    """Find nuclei, domains, markers and modules, and write a report.
+    """Find nuclei, cell types, domains, markers and modules, and write a report.
 
     INPUT is an .h5ad file, a .zarr store, an instrument's output folder, or a text table of counts.
     Several inputs are fitted together as sections. For a cohort of any size, list them in a sheet and

@@ -113,6 +113,18 @@ NUCLEI = together(
         type=POSITIVE,
     ),
 )
+REFERENCE = together(
+    _setting(
+        "--reference",
+        "cell_types.reference",
+        "FILE",
+        "Labelled single cells with raw counts, for the cell types.  [default: built-in markers]",
+        type=PATH,
+    ),
+    _setting(
+        "--reference-labels", "cell_types.labels", "COLUMN", "The reference's obs column of cell types."
+    ),
+)
 DOMAINS = together(
     _setting(
         "--domains",
@@ -126,7 +138,7 @@ DOMAINS = together(
         "--composition",
         "domains.composition",
         "KEY|none",
-        "An obsm table of nuclei, an obs column of cell types, or none.",
+        "An obsm table of nuclei, cell_types, an obs column of types, or none.",
     ),
     _setting(
         "--grid", "domains.grid", "SIDE", "Fit domains to squares of cells with this side.", type=POSITIVE

@@ -67,4 +67,4 @@ def ramp(cmap: str) -> list[str]:
 
 def share_limits(shares: np.ndarray) -> tuple[float, float]:
     """From 0 to nearly the largest share, but so far that a type which is absent stays pale."""
-    return 0.0, float(np.quantile(np.nan_to_num(shares), 0.999).clip(0.2))
+    return 0.0, float(max(np.quantile(np.r_[np.nan_to_num(shares), 0], 0.999), 0.2))

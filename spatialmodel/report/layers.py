@@ -11,10 +11,12 @@ from ..display.colours import (
     CONFIDENCE,
     CONFIDENCE_RANGE,
     DIVERGING,
+    EXPRESSION,
     SEQUENTIAL,
     ZONE,
     label_colours,
     ramp,
+    share_limits,
     symmetric_limit,
 )
 from ..models.upsampling.kinds import are_labels
@@ -81,6 +83,8 @@ def _own_layers(results: Results, key: str) -> Iterator[Layer]:
         yield from _domain_layers(results, key)
     elif kind == "modules":
         yield from _module_layers(results, key)
+    elif kind == "cell_types":
+        yield from _cell_type_layers(results, key)
     elif kind == "upsampling":
         yield from _upsampled_layers(results, key)
     elif kind == "domains" or kind in MEASURES:
@@ -143,6 +147,22 @@ def _module_layers(results: Results, key: str) -> Iterator[Layer]:
         limit = symmetric_limit(_sample(maps.to_numpy()[:, column]))
         scale: dict[str, Any] = {"limits": (-limit, limit), "colours": ramp(DIVERGING)}
         yield Layer(module_layer_id(key, name), name, group, key, column, **scale)
+
+
+def cell_type_group(results: Results, key: str) -> str:
+    return "Cell types" if key == results.first("cell_types") else key
+
+
+def _cell_type_layers(results: Results, key: str) -> Iterator[Layer]:
+    shares = results.stored[key].estimates["value"]
+    group = cell_type_group(results, key)
+    leading = Layer(f"{key}:label", "Leading type", group, f"{key}_label", places="fine")
+    yield _by_type(results.tissue.table, leading)
+    caption = "The type's share of the cells." if results.has(key, "mixtures") else "The type's probability."
+    for column, name in enumerate(shares["type"].to_numpy()[:MOST_COLUMNS].tolist()):
+        limits = share_limits(_sample(shares.to_numpy()[:, column]))
+        scale: dict[str, Any] = {"limits": limits, "colours": ramp(EXPRESSION), "caption": caption}
+        yield Layer(f"{key}:type:{name}", name, group, key, column, **scale)
 
 
 def _upsampled_layers(results: Results, key: str) -> Iterator[Layer]:

@@ -13,6 +13,7 @@ from ..models.markers.within import column_of
 from ..models.measures.kinds import measured_to
 from ..models.modules.defaults import PRESETS as MODULE_PRESETS
 from ..results import slots
+from .cell_types import source
 from .cohort import subject
 from .results import Results, other_criterion, scale_of
 from .sheets import Summary
@@ -247,6 +248,15 @@ def _upsampling(results: Results, key: str, n_sections: int) -> Iterator[str]:
     )
 
 
+def _cell_types(results: Results, key: str, n_sections: int) -> Iterator[str]:
+    settings = results.stored[key].settings
+    yield (
+        f"Cell types{_under(key, 'cell_types')} {_how_made(settings)} a mixture model of the counts, with a "
+        "factor for the platform's bias in each gene."
+    )
+    yield f"The types' profiles started from {source(settings['model'])}."
+
+
 def _other(results: Results, key: str, n_sections: int) -> Iterator[str]:
     settings = results.stored[key].settings
     engine = f", run by {_named(settings['inference'])}" if settings.get("inference") else ""
@@ -257,6 +267,7 @@ def _other(results: Results, key: str, n_sections: int) -> Iterator[str]:
 
 #: Each kind's built-in model, and its paragraph. Another model of that kind is only named.
 _DESCRIPTIONS: dict[str | None, tuple[type[Model] | None, Callable[[Results, str, int], Iterator[str]]]] = {
+    "cell_types": (models.CellTypeModel, _cell_types),
     "domains": (models.MRFMixture, _domains),
     "markers": (models.NegativeBinomialGLM, _markers),
     "pseudobulk": (models.PseudobulkGLM, _pseudobulk),

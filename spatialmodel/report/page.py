@@ -12,6 +12,7 @@ from ..core.runtime import Runtime
 from ..core.staging import staged
 from ..display.colours import EXPRESSION, MISSING, PALETTE, palette, ramp
 from ..display.expression import UNIT
+from .cell_types import CellTypes
 from .cohort import Comparison, Shares
 from .diagnostics import Diagnostics
 from .domains import Domains
@@ -176,6 +177,7 @@ class Page:
             "markers": markers,
             "tests": self.tests,
             "modules": self.modules,
+            "cell_types": [CellTypes.of(results, key) for key in results.keys("cell_types")],
             "shares": Shares.of(results, self.sheets),
             "comparisons": [Comparison.of(results, key) for key in results.keys("abundance")],
             "measures": [Measure.of(results, key) for key in results.keys(*MEASURES)],

@@ -37,6 +37,7 @@ _WITH_A_PART = (
     "trends",
     "upsampling",
     "modules",
+    "cell_types",
 )
 MEASURES = ("axis", "distance", "signature")
 _USUAL_KEYS = ("domain", "markers", "modules")

@@ -27,7 +27,7 @@ def transfer(
     client: Any = None,
     rng: Seed = 0,
 ) -> Fit:
-    """Apply a fit, such as one of domains, modules or topics, to another section.
+    """Apply a fit, such as one of domains, modules or cell types, to another section.
 
     Genes are matched by id or name, and only those that both tables measured are read. Tissue that a
     domains fit never saw gets no label. A fit made with `use_rep` needs the same embedding in `data`. One

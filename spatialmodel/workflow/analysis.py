@@ -11,13 +11,14 @@ from ..core.errors import InputError, listing
 from ..data.layers import layer_names
 from ..models.donors.samples import is_quantity
 from ..results import slots
+from ..results.compositions import holds_shares
 from ..results.kinds import keys_of_kind, kind_at
 from ..results.notes import tell
 from ..results.staleness import dependents, sources, why_stale
 from . import images
 from .marks import keep_earlier_domains
 from .names import name_domains
-from .settings import COMPARISONS, Settings
+from .settings import COMPARISONS, OF_CELL_TYPES, Settings
 from .steps import Step, can_transfer
 
 
@@ -71,10 +72,24 @@ class Analysis:
         if len(self.settings.steps) > 1 and step.needs_genes and not self.tissue.table.n_vars:
             tell(f"The table has no genes, so the step {step.name!r} was left out.")
             return False
+        table = self.tissue.table
+        if self._is_unasked(step):  # Earlier types, or the user's own under that name, stay.
+            return "cell_types" not in {*table.obs, *table.obsm, *table.uns}
+        if step.name in OF_CELL_TYPES and not self.settings.tables[step.name]:
+            return holds_shares(table, "cell_types")
         return True
+
+    def _is_unasked(self, step: Step) -> bool:
+        """Whether the step is that of the built-in cell types, among others."""
+        return (
+            step.name == "cell_types" and not self.settings.tables[step.name] and len(self.settings.steps) > 1
+        )
 
     def leave_out(self, step: Step, error: InputError) -> None:
         """Stop, unless the step is one whose failure shows late and must not cost the fits."""
+        if self._is_unasked(step):
+            tell(f"The cell types were left out. {error}", "progress")
+            return
         is_plain_comparison = step.name in COMPARISONS and not self.settings.tables[step.name]
         if len(self.settings.steps) == 1 or not (is_plain_comparison or step.name == "upsample"):
             raise error

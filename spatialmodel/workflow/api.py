@@ -36,6 +36,8 @@ def run(
     names: PathLike | Mapping[Any, str] | None = None,
     marks: PathLike | Sequence[PathLike] | Mapping[str, Any] | None = None,
     gene_sets: GeneSets | None = None,
+    reference: PathLike | None = None,
+    reference_labels: str | None = None,
     n_jobs: int | None = None,
     client: Any = None,
     **tables: Mapping[str, Any],
@@ -56,8 +58,8 @@ def run(
         Columns of the sheet or of `obs`. With the first two, the conditions are compared between donors.
     steps
         Functions of `pp` and `tl`, or registered models, by name. By default these are nuclei, appearance,
-        domains, markers and modules, and then the other steps that have a table. With none, the results
-        stored in the input are reported.
+        cell types, domains, markers and modules, and then the other steps that have a table. With none, the
+        results stored in the input are reported.
     seed
         0 by default.
     settings
@@ -72,6 +74,9 @@ def run(
     gene_sets
         A file, a mapping or a table, as `get.enrichment` takes them. The report and the tables then give each
         domain's and module's enriched sets.
+    reference, reference_labels
+        A file of labelled cells, and its `obs` column of cell types. Without one, the types come from the
+        built-in markers, where the genes allow it.
     n_jobs
         The number of threads; every core by default.
     client
@@ -108,6 +113,12 @@ def run(
     given = {name: as_saved(name, table) for name, table in tables.items()}
     cohort = {"samples": samples, "condition": condition, "donor": donor, "batch_key": batch_key}
     given["cohort"] = given.get("cohort", {}) | as_saved("cohort", cohort)
+    if not isinstance(reference, str | os.PathLike | None):
+        raise InputError(
+            f"The reference is a file, not {type(reference).__name__}. Save it with sm.write first."
+        )
+    known = as_saved("cell_types", {"reference": reference, "labels": reference_labels})
+    given["cell_types"] = given.get("cell_types", {}) | known
     presets = [preset] if isinstance(preset, str) else preset
     file = None if settings is None else Path(settings)
     chosen = Settings.gather(list(map(Path, paths)), file, steps, seed, presets, given)

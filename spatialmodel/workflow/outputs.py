@@ -11,6 +11,7 @@ import spatialmodel as sm
 
 from ..core.errors import InputError
 from ..core.staging import duplicate
+from ..data.genes import unique_names
 from ..get._enrichment import GENE_SETS_KEY
 from ..io import export
 from ..io.stores.folder import written_earlier
@@ -70,11 +71,20 @@ def write_by_location(tissue: sm.Tissue, folder: Path) -> None:
             export.write_loupe(tissue, folder / f"{name}_loupe.csv", key=key)
             if any(instrument_of(tissue, own) == "Xenium" for own in tissue.named_sections.categories):
                 export.write_xenium_explorer(tissue, folder / f"{name}_xenium.csv", key=key)
+        elif kind.name == "cell_types":
+            frame = _with_shares(frame, tissue.table.obsm[key])
         if len(frame.columns):
             frame = frame.reset_index(names="location")
             if tissue.has_several_sections:
                 frame["section"] = tissue.named_sections
             write_csv(frame, folder / f"{name}.csv")
+
+
+def _with_shares(frame: pd.DataFrame, shares: pd.DataFrame) -> pd.DataFrame:
+    """A spot has a column for each type. A cell has one for its label's probability, since cells are many."""
+    shown = shares if "precision" in frame else shares.max(axis=1).to_frame("probability")
+    joined = pd.concat([frame, shown], axis=1).round(3)
+    return joined.set_axis(unique_names(["location", "section", *joined.columns])[2:], axis=1)
 
 
 def join_by_location(folders: Sequence[Path], folder: Path) -> None:

@@ -15,8 +15,13 @@ import tomli_w
 from ..core.errors import InputError, listing, require_choice, require_integer
 
 #: What `run` does unless a file says otherwise, and what it adds when conditions are compared.
-USUAL_STEPS = ("nuclei", "appearance", "domains", "markers", "modules")
-COMPARISONS = ("abundance", "compare_levels", "compare_contacts", "pseudobulk")
+USUAL_STEPS = ("nuclei", "appearance", "cell_types", "domains", "markers", "modules")
+#: Comparisons that are `abundance` with other defaults.
+OF_CELL_TYPES = {
+    "cell_type_abundance": {"groupby": "cell_types"},
+    "cell_type_abundance_by_domain": {"groupby": "cell_types", "within": "domain"},
+}
+COMPARISONS = ("abundance", "compare_levels", "compare_contacts", "pseudobulk", *OF_CELL_TYPES)
 #: The tables that are not steps of their own.
 SHARED_TABLES = ("input", "table", "cohort", "composition", "names", "named_fit")
 PRESETS = {
@@ -29,10 +34,11 @@ _PATHS = (
     *(("input", name) for name in SECTION_FILES),
     ("cohort", "samples"),
     ("transfer", "fit"),
+    ("cell_types", "reference"),
     ("regions", "path"),
     ("marks", "path"),
 )
-_ORDER = ("nuclei", "appearance", "domains", "learn_domains", "transfer", "markers", "modules")
+_ORDER = ("nuclei", "appearance", "cell_types", "domains", "learn_domains", "transfer", "markers", "modules")
 #: Where each relative path led when the file was written, for a folder that was moved without its inputs.
 _LAST_SEEN = "last_seen"
 
@@ -158,7 +164,7 @@ class Settings:
     def _with_files(self) -> list[tuple[str, str]]:
         """The table and name of each setting that names files. Gene sets may be listed instead."""
         places = [(table, name) for table, name in _PATHS if self.tables.get(table, {}).get(name) is not None]
-        sets = ("signature", "genes"), ("gene_sets", "sets")
+        sets = ("signature", "genes"), ("gene_sets", "sets"), ("cell_types", "markers")
         return places + [
             own for own in sets if isinstance(self.tables.get(own[0], {}).get(own[1]), str | Path)
         ]

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, wraps
 from typing import Any
 
 import spatialmodel as sm
@@ -12,7 +12,7 @@ from ..core.errors import require_choice
 from ..core.fitting import fit_into
 from ..core.registry import components, resolve
 from ..results.kinds import kind_named
-from .settings import Settings
+from .settings import OF_CELL_TYPES, Settings
 
 #: The built-in models whose function is not that of their kind of result.
 _OWN_FUNCTIONS = {"mark_classifier": "learn_domains"}
@@ -31,6 +31,7 @@ class Step:
     def named(cls, name: str) -> "Step":
         models = [entry.cls for entry in components() if issubclass(entry.cls, sm.Model)]
         functions = {known: getattr(place, known) for place in (sm.pp, sm.tl) for known in place.__all__}
+        functions |= {known: _abundance_with(key_added=known, **own) for known, own in OF_CELL_TYPES.items()}
         require_choice("Each step", name, sorted({*functions, *(model.name for model in models)}))
         if name in functions:
             behind = (model for model in models if _is_built_in(model) and _function_of(model) == name)
@@ -113,6 +114,17 @@ def fit_model(
     model: sm.Model = resolve({"name": name, **settings}, sm.Model)
     key = key_added or _default_key(type(model))
     return fit_into(sm.Tissue.of(data), key, model, inference, n_jobs=n_jobs, client=client, rng=rng)
+
+
+def _abundance_with(**defaults: str) -> Callable[..., sm.Fit]:
+    """`tl.abundance` with other defaults, since a run takes each step once."""
+
+    @wraps(sm.tl.abundance)
+    def function(*args: Any, **kwargs: Any) -> sm.Fit:
+        return sm.tl.abundance(*args, **defaults | kwargs)
+
+    function.__signature__ = inspect.signature(partial(sm.tl.abundance, **defaults))  # type: ignore[attr-defined]
+    return function
 
 
 def _default_key(model: type[sm.Model]) -> str:

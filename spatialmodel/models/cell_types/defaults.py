@@ -8,9 +8,12 @@ class CellTypeDefaults:
     """An instance can be passed as `preset`."""
 
     max_types: int = 200
-    #: Profiles are learnt on a sample of at most so many locations and non-zero counts, and applied to all.
-    n_locations: int = 10_000
+    #: Profiles are learnt on a sample of at most so many cells or spots, and applied to all. It has at most
+    #: so many non-zero counts, or else this share of all.
+    n_sampled_cells: int = 10_000
+    n_sampled_spots: int = 2_000
     n_entries: int = 2_000_000
+    entry_share: float = 0.1
 
     #: A reference's type needs so many cells, and the reference so many of the table's genes.
     min_cells: int = 5
@@ -52,7 +55,7 @@ class CellTypeDefaults:
     section_half_counts: float = 10.0
     reference_half_counts: float = 200.0
     #: A gene counts at most as one with so many times the upper quartile of the genes' counts.
-    most_abundant: float = 15.0
+    most_abundant: float = 20.0
     #: The Dirichlet prior's total.
     concentration: float = 3.0
     #: The most independent molecules that a location is worth. The rough profiles of markers fit less well.
@@ -67,7 +70,7 @@ class CellTypeDefaults:
     n_populations: int = 20
     population_size: int = 40
     n_population_genes: int = 300
-    n_components: int = 20
+    n_components: int = 10
     #: A cell's own evidence has this weight beside its population's make-up, learnt in so many rounds.
     own_weight: float = 0.12
     make_up_rounds: int = 2
@@ -79,16 +82,21 @@ class CellTypeDefaults:
     least_fit: float = 0.1
     #: It is not if it has this share of the richest one's level of some type's markers. Spots are mixtures,
     #: and so differ less.
-    cell_variant_level: float = 0.65
+    cell_variant_level: float = 0.6
     spot_variant_level: float = 0.4
     #: Marker lists allow no correlation, so the level alone decides, at this share of those limits.
-    marker_strictness: float = 0.75
+    marker_strictness: float = 0.8
 
     #: A location's shares are worth at most so many counted cells, and half of that at so many molecules.
-    precision: float = 15.0
+    precision: float = 10.0
     precision_half_counts: float = 100.0
-    #: The reference's sizes, and a class of nuclei that says nothing, are worth so many nuclei of each type.
+    #: A spot has so many cells unless nuclei were counted. A share of less than this part of one is shrunk.
+    n_cells: float = 15.0
+    least_part_of_cell: float = 0.25
+    #: A type's nuclei have the section's classes, with the weight of so many.
     prior_nuclei: float = 30.0
+    #: The shares from the genes count as so many cells beside the typed nuclei.
+    unseen_cells: float = 3.0
 
 
 @dataclass(frozen=True)

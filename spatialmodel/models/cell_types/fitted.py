@@ -10,7 +10,7 @@ from ...core.runtime import Runtime
 from ...results.slots import categorical, column_names
 from .defaults import CellTypeDefaults
 from .mixture import Mixture, log_likelihoods, mean_shares, normalised, weighted
-from .nuclei import with_classes
+from .nuclei import of_whole_cells, with_classes
 from .populations import Populations
 from .profiles import Locations, fitted_columns
 from .uncertainty import precision_of
@@ -85,9 +85,7 @@ def estimates_for(
         label="Finding cell types",
     )
     shares, totals = map(np.concatenate, zip(*parts, strict=True))
-    precision = precision_of(totals, defaults)
-    if fitted.chances is not None and table.classes is not None and table.classes.classes == fitted.classes:
-        shares = with_classes(shares, precision, table.classes.counts, fitted.chances).astype(np.float32)
+    shares = _with_nuclei(shares, table, fitted, defaults).astype(np.float32)
     n_types = len(fitted.types)
     known, unknown = shares[:, :n_types], shares[:, n_types:].sum(axis=1)
     labels = np.where((known.max(axis=1) > unknown) & (totals > 0), known.argmax(axis=1), -1)
@@ -106,7 +104,7 @@ def estimates_for(
         },
     )
     if fitted.populations is None:
-        estimates["precision"] = "location", precision.astype(np.float32)
+        estimates["precision"] = "location", precision_of(totals, defaults).astype(np.float32)
     if (columns := column_names(types)) != list(types):
         estimates = estimates.assign(classes=("type", types), columns=("type", np.array(columns, object)))
     return estimates
@@ -125,6 +123,20 @@ def cell_shares(
             fitted.populations.membership(counts, defaults), evidence, defaults
         )
     return shares.astype(np.float32), counts.sum(axis=1)
+
+
+def _with_nuclei(
+    shares: np.ndarray, table: Locations, fitted: Fitted, defaults: CellTypeDefaults
+) -> np.ndarray:
+    if fitted.chances is not None and table.classes is not None and table.classes.classes == fitted.classes:
+        unseen = defaults.unseen_cells if fitted.populations is None else 1e-6
+        shares = with_classes(shares, table.classes.counts, fitted.chances, unseen)
+    if fitted.populations is not None:
+        return shares
+    counted = np.zeros(len(shares)) if table.n_nuclei is None else table.n_nuclei
+    return of_whole_cells(
+        shares, np.where(counted > 0, counted, defaults.n_cells), defaults.least_part_of_cell
+    )
 
 
 def _leading_genes(table: Locations, fitted: Fitted) -> np.ndarray:

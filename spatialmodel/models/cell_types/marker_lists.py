@@ -84,7 +84,7 @@ def _plausible(
 
     organs = [set(own.organs) for own in built_in_types().values()]
     # Microglia share most of their markers with macrophages, and those are no sign of a brain.
-    is_alien = np.array([[bool(own) and not own & other for own in organs] for other in organs])
+    is_alien = np.array([[bool(own) and not (other and other <= own) for own in organs] for other in organs])
     telling = member & ~(member @ is_alien)
     n_telling, n_supporting = telling.sum(axis=0), (telling & supports).sum(axis=0)
     is_evident = n_supporting >= np.maximum(defaults.support_elsewhere * n_telling, _FEW_MARKERS)

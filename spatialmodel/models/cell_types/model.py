@@ -22,8 +22,8 @@ from .expectations import Expectations
 from .fitted import Fitted, cell_shares, estimates_for
 from .learning import are_single_cells, gene_weights, learn
 from .marker_lists import from_built_in, from_markers
-from .mixture import log_likelihoods, mean_shares, normalised, weighted
-from .nuclei import learn_classes, learn_yields
+from .mixture import log_likelihoods, normalised, weighted
+from .nuclei import learn_classes
 from .populations import find_populations, learn_make_up
 from .profiles import CountsOfCells, Locations
 from .reference import from_reference
@@ -84,7 +84,11 @@ class CellTypeModel(Model):
 
     def compute(self, problem: Locations, runtime: Runtime) -> tuple[Fitted, xr.Dataset]:
         defaults = self.defaults
-        rows = sample_rows(problem.counts, defaults.n_locations, defaults.n_entries)
+        n_entries = max(
+            defaults.n_entries, defaults.entry_share * problem.counts.margins.gene_detections.sum()
+        )
+        n_rows = defaults.n_sampled_spots if problem.are_spots else defaults.n_sampled_cells
+        rows = sample_rows(problem.counts, n_rows, n_entries)
         sample = problem.counts.only(problem.is_measured & problem.is_ordinary).select(rows)
         expected = self._expectations(problem, sample, runtime)
         variable = overdispersed(sample, defaults.n_population_genes)
@@ -114,7 +118,10 @@ class CellTypeModel(Model):
                 sample[:, genes], pooled[genes], evidence, fitted.mixture.prior, is_unknown, defaults
             )
             fitted = fitted._replace(genes=genes, populations=populations)
-        fitted = _with_nuclei(fitted, problem, rows, sample[:, genes], defaults)
+        if (nuclei := problem.classes) is not None and len(nuclei.classes) > 1:
+            shares, _ = cell_shares(sample[:, genes], fitted, defaults)
+            chances = learn_classes(shares, nuclei.counts[rows], defaults.prior_nuclei)
+            fitted = fitted._replace(classes=nuclei.classes, chances=chances)
         return fitted, estimates_for(problem, fitted, defaults, runtime)
 
     def summarize(self, problem: Locations, result: tuple[Fitted, xr.Dataset]) -> Mapping[str, xr.Dataset]:
@@ -152,19 +159,3 @@ def _without_scarce_types(fitted: Fitted, least: float) -> Fitted:
     return Fitted(
         tuple(compress(fitted.types, kept)), fitted.genes, mixture, fitted.yields[kept], fitted.weights
     )
-
-
-def _with_nuclei(
-    fitted: Fitted, table: Locations, rows: np.ndarray, sample: sp.csr_array, defaults: CellTypeDefaults
-) -> Fitted:
-    if table.n_nuclei is not None and fitted.populations is None:
-        shares = mean_shares(weighted(sample, fitted.weights), fitted.mixture, defaults.final_rounds)
-        yields = learn_yields(
-            shares, sample.sum(axis=1), table.n_nuclei[rows], fitted.yields, defaults.prior_nuclei
-        )
-        fitted = fitted._replace(yields=yields)
-    if table.classes is not None and len(table.classes.classes) > 1:
-        shares, _ = cell_shares(sample, fitted, defaults)
-        chances = learn_classes(shares, table.classes.counts[rows], defaults.prior_nuclei)
-        fitted = fitted._replace(classes=table.classes.classes, chances=chances)
-    return fitted

@@ -1,4 +1,4 @@
-"""What counted nuclei add: how much RNA a cell of each type has, and which types each class of nucleus is."""
+"""What nuclei add: how many cells a location has, and which types each class of nucleus stands for."""
 
 import numpy as np
 
@@ -7,23 +7,9 @@ from .mixture import normalised
 _ROUNDS = 100
 
 
-def learn_yields(
-    shares: np.ndarray, totals: np.ndarray, n_nuclei: np.ndarray, yields: np.ndarray, prior_nuclei: float
-) -> np.ndarray:
-    """Correct the types' counts per cell, by a Poisson regression of the nuclei on the cells that they imply.
-
-    `shares` is locations × types, of the counts in `totals`.
-    """
-    counted = (n_nuclei > 0) & (totals > 0)
-    cells = (shares * totals[:, None] / yields)[counted]
-    if not counted.any():
-        return yields
-    cells *= n_nuclei[counted].sum() / cells.sum()
-    factors = np.ones(len(yields))
-    for _ in range(_ROUNDS):
-        seen = factors * ((n_nuclei[counted] / (cells @ factors)) @ cells)
-        factors = (seen + prior_nuclei) / (cells.sum(axis=0) + prior_nuclei)
-    return yields / factors
+def of_whole_cells(shares: np.ndarray, n_cells: np.ndarray, least: float) -> np.ndarray:
+    """Shrink the shares that come to less than about `least` of one cell."""
+    return normalised(shares * -np.expm1(-shares * n_cells[:, None] / least))
 
 
 def learn_classes(shares: np.ndarray, nuclei: np.ndarray, prior_nuclei: float) -> np.ndarray:
@@ -35,9 +21,7 @@ def learn_classes(shares: np.ndarray, nuclei: np.ndarray, prior_nuclei: float) -
     return chances
 
 
-def with_classes(
-    shares: np.ndarray, precision: np.ndarray, nuclei: np.ndarray, chances: np.ndarray
-) -> np.ndarray:
-    """Bayes' rule types each nucleus. Those count beside the `precision` cells that the genes are worth."""
+def with_classes(shares: np.ndarray, nuclei: np.ndarray, chances: np.ndarray, unseen: float) -> np.ndarray:
+    """Bayes' rule types each nucleus. So many `unseen` cells keep the shares that the genes gave."""
     typed = shares * ((nuclei / (shares @ chances)) @ chances.T)
-    return normalised(precision[:, None] * shares + typed)
+    return normalised(unseen * shares + typed)

@@ -73,18 +73,16 @@ def test_marker_lists_need_no_reference(world, tmp_path):
     assert np.diag(np.corrcoef(spots.obsm["cell_types"].T, spots.obsm["truth"].T), 4).min() > 0.85
 
 
-def test_nuclei_correct_the_sizes_and_their_classes_the_shares(world):
-    spots = world.spots(sizes=np.array([1, 1, 3, 1]))
-    numbers = spots.obsm["numbers"]
-    errors = []
-    for nuclei in (None, numbers.sum(axis=1, keepdims=True), numbers @ np.eye(3)[[0, 1, 2, 0]]):
-        if nuclei is not None:
-            spots.obsm["composition"] = nuclei
-        sm.tl.cell_types(spots, world.reference(), "cell_type")
-        errors.append(error(spots))
-    assert errors[0] > 1.5 * errors[1] > 1.5 * errors[2]
+def test_few_nuclei_rule_out_small_shares_and_classes_improve_all(typed, world):
+    spots, plain = world.spots(), typed[0].obsm["cell_types"]
+    spots.obs["n_nuclei"] = 2
+    sm.tl.cell_types(spots, world.reference(), "cell_type")
+    assert spots.obsm["cell_types"][plain < 0.05].sum().sum() < 0.5 * plain[plain < 0.05].sum().sum()
+    spots.obsm["composition"] = spots.obsm["numbers"] @ np.eye(3)[[0, 1, 2, 0]]
+    sm.tl.cell_types(spots, world.reference(), "cell_type")
+    assert error(spots) < 0.9 * error(typed[0])
     sm.tl.cell_types(spots, world.reference(), "cell_type", use_nuclei=False)
-    assert error(spots) == errors[0]
+    pd.testing.assert_frame_equal(spots.obsm["cell_types"], plain)
 
 
 @pytest.mark.parametrize("kind", ["spots", "cells"])
