@@ -236,7 +236,7 @@ def test_print_has_each_domains_top_markers_under_headings(reader, report, slide
     text = " ".join(" ".join(sheet.extract_text() for sheet in pdf.pages).split())
     markers = text[text.index("most raised genes") :]
     for domain in "123":
-        best = sm.get.markers(slide, domain).query("statistic > 0").nsmallest(1, "pvalue")["gene"].item()
+        best = sm.get.leading_genes(slide, 1).set_index("group")["gene"][domain]
         assert re.search(
             rf"Domain {domain} Gene Log.{{1,3}}fold change Adjusted p {re.escape(best)}", markers
         )
