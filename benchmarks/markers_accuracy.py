@@ -177,6 +177,23 @@ def planted():
     report("Markers of true layers, with fitted domains", rows)
 
 
+def second_comparison():
+    """Only three layers have markers, so the other four can be compared in vain."""
+    rows = []
+    for scale in 0, 3:
+        for seed in range(10):
+            data = simulate(seed, 200, scale, fold=3, share=3 / 200)
+            data.obs["depth"] = data.X[:, 3:].sum(axis=1).A1
+            for reference in "rest", None:
+                table = tests(data, reference=reference, size_factors="depth")
+                called = table[(table["padj"] < 0.05) & (table["statistic"] > 0)]
+                false = called[called["gene"].map(data.var["layer"]) == "-1"]
+                rows.append(
+                    {"reference": str(reference), "layers with a false marker": false["group"].nunique() / 7}
+                )
+    report("The second comparison, on null genes", rows)
+
+
 def cortex():
     data = section("dlpfc_151673")
     columns = ["log2_fold_change", "statistic", "padj"]
@@ -193,6 +210,7 @@ def cortex():
 if __name__ == "__main__":
     logging.getLogger("spatialmodel").setLevel(logging.ERROR)
     everything = reference, null, power, forced, forced_iimpact, small_panels, shared_fields, planted, cortex
+    everything += (second_comparison,)
     parts = {part.__name__: part for part in everything}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -45,7 +45,8 @@ def n_domains(data):
 def fitted_tests(name):
     data = section(name)
     sm.tl.domains(data, n_domains(data))
-    return tests(data, "domain")
+    sm.tl.markers(data)
+    return sm.get.markers(data)
 
 
 def raised(table, alpha=0.05):
@@ -63,6 +64,8 @@ def silent():
                 "section": name,
                 "domains": table["group"].nunique(),
                 "without a marker": table["group"].nunique() - found["group"].nunique(),
+                "none against the rest": table["group"].nunique()
+                - found.query("reference == 'rest'")["group"].nunique(),
                 "markers": len(found),
                 "ERBB2": int((found["gene"] == "ERBB2").any()),
                 "p and interval disagree": int(((table["pvalue"] < 0.05) != excluded).sum()),
@@ -139,7 +142,7 @@ def in_parts():
         parts = [data[data.obs["section"] == name].copy() for name in names]
         for name, part in zip(names, parts, strict=True):
             part.uns[PART_KEY] = name
-        markers = sm.tl.markers(data, "label", **options)
+        markers = sm.tl.markers(data, "label", reference="rest", **options)
         trends = sm.tl.trends(data, "distance", **options)
         marked = (sm.tl.markers(part, "label", **options) for part in parts)
         bordered = (sm.tl.transfer(part, trends) for part in parts if part.obs["distance"].notna().any())

@@ -36,17 +36,9 @@ class Enriched:
             Column("fold_enrichment", "Fold enrichment", "number"),
             Column("overlap", "Genes found", "count"),
             Column("set_size", "of", "count"),
-            Column("first_genes", "Genes"),
         ]
-        frame = shown.assign(
-            group=pd.Categorical(shown["group"], shown["group"].unique()),
-            first_genes=[_first(genes.split(", ")) for genes in shown["genes"]],
-        )
+        frame = shown.assign(group=pd.Categorical(shown["group"], shown["group"].unique()))
         menus = {"group": f"All {heading.lower()}s"}
-        table = Table(f"sets-{key}", frame, columns, menus, unsaved=("first_genes",))
+        table = Table(f"sets-{key}", frame, columns, menus)
         leading = {str(group): own.tolist()[:_N_LEADING] for group, own in shown.groupby("group")["gene_set"]}
         return cls(table, leading)
-
-
-def _first(genes: list[str], most: int = 8) -> str:
-    return ", ".join(genes[:most]) + (", …" if len(genes) > most else "")
