@@ -7,6 +7,10 @@ import numpy as np
 
 from ...core.compiled import compiled
 
+#: Candidates whose variances differ by under this share are taken together, as one class.
+_CLASS_WIDTH = 0.05
+_N_CLASSES = 256
+
 
 @compiled
 def band_sums(counts: Any, leaf_rows: Any, tree: Any, layout: Any, fit: Any, sums: np.ndarray) -> None:
@@ -65,19 +69,30 @@ def log_tails(
     """
     posterior, nuggets, variances, least_probability = candidates
     precision, df = genes
+    masses = np.empty(_N_CLASSES)
+    weighted = np.empty(_N_CLASSES)
     for gene in range(len(effect)):
         nu = max(df[gene], 1.0)
-        plausible = np.flatnonzero(posterior[gene] > least_probability)
         for k in range(effect.shape[1]):
+            for level in range(_N_CLASSES):
+                masses[level] = 0
+                weighted[level] = 0
+            for each in range(len(variances)):
+                mass = posterior[gene, each]
+                if mass > least_probability:
+                    relative = 1 + variances[each, k] / (precision[gene] * independent[gene, k])
+                    inflation = max(nuggets[gene, each] * relative, 1.0)
+                    position = np.log(inflation) / _CLASS_WIDTH
+                    level = int(position) if position < _N_CLASSES else _N_CLASSES - 1
+                    masses[level] += mass
+                    weighted[level] += mass * inflation
             for trial in range(effect.shape[2]):
-                tail = mass = 0.0
-                least = np.inf
-                for each in plausible:
-                    relative = independent[gene, k] + variances[each, k] / precision[gene]
-                    variance = max(nuggets[gene, each] * relative, independent[gene, k])
-                    # Wallace's normal deviate of a Student t, since the nugget is estimated too.
-                    square = (nu - 0.5) * np.log(1 + effect[gene, k, trial] ** 2 / (variance * nu))
-                    tail += posterior[gene, each] * math.erfc(np.sqrt(square / 2)) / 2
-                    mass += posterior[gene, each]
-                    least = min(least, square)
-                log_p[gene, k, trial] = np.log(tail / mass) if tail > 0 else -least / 2
+                squared = effect[gene, k, trial] ** 2 / (independent[gene, k] * nu)
+                tail = mass = square = 0.0
+                for level in range(_N_CLASSES):
+                    if masses[level] > 0:
+                        # Wallace's normal deviate of a Student t, since the nugget is estimated too.
+                        square = (nu - 0.5) * np.log(1 + squared * masses[level] / weighted[level])
+                        tail += masses[level] * math.erfc(np.sqrt(square / 2)) / 2
+                        mass += masses[level]
+                log_p[gene, k, trial] = np.log(tail / mass) if tail > 0 else -square / 2
