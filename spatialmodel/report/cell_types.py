@@ -31,8 +31,7 @@ class CellTypes:
         types = get.cell_types(tissue, key=key)
         columns = [
             Column("cell_type", "Cell type"),
-            Column("share", "Share of cells", "share"),
-            Column("label_share", "Locations that it leads", "percent"),
+            Column("share", "Share", "percent"),
             Column("leading_genes", "Leading genes"),
         ]
         lead = f"Found from {source(results.stored[key].settings['model'])}."

@@ -20,7 +20,7 @@ class CellTypeDefaults:
     min_shared_genes: int = 10
     #: At most so many cells of each type are read.
     max_cells: int = 2_000
-    #: The genes taken for each type of a reference, and for each unknown population.
+    #: The genes taken for each type of a reference.
     n_markers: int = 60
     #: A type's profile holds this share of the mean of all, for doublets and ambient RNA.
     smoothing: float = 0.1

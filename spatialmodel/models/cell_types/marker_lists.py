@@ -80,7 +80,9 @@ def _plausible(
     least = max(defaults.least_correlation, 3 / np.sqrt(sample.shape[0]))
     best = correlation.max(axis=1, keepdims=True)
     supports = member & (correlation >= np.maximum(defaults.near_best * best, least))
-    supports |= member & (totals[genes, None] > defaults.abundant * totals[totals > 0].mean())
+    supports |= member & (
+        totals[genes, None] > defaults.abundant * totals.sum() / np.maximum(np.count_nonzero(totals), 1)
+    )
 
     organs = [set(own.organs) for own in built_in_types().values()]
     # Microglia share most of their markers with macrophages, and those are no sign of a brain.
