@@ -46,8 +46,8 @@ class StartDefaults:
     #: So many always count as clear, since the scree plot can miss faint programmes.
     least_clear: int = 2
     #: Rounds towards the sparsest basis. The fit itself does the rest.
-    varimax_rounds: int = 30
-    sparsity_rounds: int = 6
+    varimax_rounds: int = 60
+    sparsity_rounds: int = 15
     #: Those rounds take loadings under this share of the mean as zero, so that none gets all the weight.
     sparsity_smoothing: float = 0.1
 
@@ -143,9 +143,9 @@ class GridDefaults:
     #: Steps of conjugate gradients in one update, from the last solution and from none. Later updates go on.
     #: A first map that is far from solved leaks into its neighbours' loadings, and the leak stays.
     warm_steps: int = 1
-    cold_steps: int = 10
+    cold_steps: int = 16
     #: The last solve goes on to this relative residual, or for this many steps.
-    tolerance: float = 1e-4
+    tolerance: float = 1e-6
     max_steps: int = 200
     #: A check of the residual waits for the device, so it is made once in this many steps.
     steps_between_checks: int = 4
