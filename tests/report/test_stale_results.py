@@ -62,8 +62,21 @@ def slides():
     return pair
 
 
+@pytest.fixture(scope="module")
+def typed():
+    """Cell types, before and after the nuclei that they read were counted again."""
+    data = sm.datasets.tissue(100, 40, n_domains=2)
+    data.obs["n_nuclei"] = 5
+    sm.tl.cell_types(data, data.copy(), "true_domain")
+    changed = data.copy()
+    changed.obs["n_nuclei"] = 6
+    return data, changed
+
+
 def calls(module, name, request):
     """What a function gives for current results, and for stale ones."""
+    if name.startswith("cell_type"):
+        return [getattr(module, name)(data) for data in request.getfixturevalue("typed")]
     if name == "upsampled":
         return [getattr(module, name)(sdata, "true_domain") for sdata in request.getfixturevalue("slides")]
     tables = map(request.getfixturevalue, ("current", "stale"))
