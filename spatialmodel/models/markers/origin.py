@@ -83,6 +83,8 @@ def _sources(tissue: Tissue, column: str) -> list[str]:
     keys = [key for key in slots.stored_keys(tissue.table) if key in tissue.table.obs]
     if column in keys:
         return [column]
+    if (typed := column.removesuffix("_label")) in slots.stored_keys(tissue.table):
+        return [typed]
     with recorded_reads():  # The results that are only compared with the column are no inputs.
         return [key for key in keys if _is_copy(tissue, key, tissue.obs(column))]
 
@@ -135,12 +137,15 @@ def _genes_read(table: Any, result: slots.Stored) -> np.ndarray | bool:
 
 
 def _genes_deconvolved(table: Any, result: slots.Stored) -> np.ndarray | bool:
-    """A composition from `pp.deconvolve` carries the counts of its topic model's genes into the labels."""
+    """A composition of cell types or topics carries the counts of their genes into the labels."""
     key = result.settings["model"].get("composition")
-    profiles = table.varm.get(f"{'composition' if key == 'auto' else key}_profiles")
-    if profiles is None or not result.estimates.attrs.get("image_weight"):
+    key = "composition" if key == "auto" else key
+    if not result.estimates.attrs.get("image_weight"):
         return False
-    return np.isfinite(np.asarray(profiles, float)).any(axis=1)
+    if f"{key}_used" in table.var:
+        return table.var[f"{key}_used"].isin([True]).to_numpy()
+    profiles = table.varm.get(f"{key}_profiles")
+    return profiles is not None and np.isfinite(np.asarray(profiles, float)).any(axis=1)
 
 
 def _predicts(fitted: pd.Series, labels: pd.Series) -> bool:

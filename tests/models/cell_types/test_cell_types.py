@@ -201,3 +201,11 @@ def test_real_cancer_clones_lie_in_the_cancer(section, shared):
     by_region = clones.groupby(spots.obs["label"], observed=True).mean()
     assert by_region["Cancer"] > 0.5
     assert by_region.drop("Cancer").max() < 0.25
+
+
+def test_markers_know_that_types_and_their_domains_were_fitted(typed):
+    spots = typed[0].copy()
+    sm.tl.domains(spots, 2, composition="cell_types", expression=False, inference="icm")
+    for column in ("domain", "cell_types_label"):
+        sm.tl.markers(spots, column)
+        assert "fitted to these same counts" in sm.get.markers(spots).attrs["null"]
