@@ -234,10 +234,6 @@ class SearchDefaults:
     ridge: float = 1e-3
     #: Up to this share of the sample is added around the user's labels.
     marked_share: float = 0.25
-    #: Those labels only name a partition that recovers this share of each of their classes, on average. A
-    #: later partition must do better by that much.
-    least_recall: float = 0.75
-    better_recall: float = 0.02
     #: The consensus is refined from the most central fit in up to this many rounds.
     consensus_rounds: int = 6
     #: Each domain's votes are kept at up to this many typical points, one for that many sites.

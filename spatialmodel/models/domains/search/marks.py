@@ -30,23 +30,14 @@ def complete(
     return call_labels(np.eye(k, dtype=np.float32)[labels] - marked[:, None], keep_all=True)
 
 
-def named_by_marks(
-    partitions: Sequence[np.ndarray], marks: np.ndarray, k: int, defaults: SearchDefaults
-) -> np.ndarray | None:
-    """The partition that best recovers the marks, under their labels, or None if none does well enough.
-
-    Training on a few strokes harms more often than it helps, so a partition found without them comes first.
-    """
+def named_by_marks(partitions: Sequence[np.ndarray], marks: np.ndarray, k: int) -> np.ndarray:
+    """The partition that best recovers the marks, under their labels, and with the marks in their places."""
     marked = marks >= 0
-    n_classes = len(np.unique(marks[marked]))
-    best = None
-    needed = defaults.least_recall
-    for labels in partitions:
+
+    def named(labels: np.ndarray) -> tuple[float, np.ndarray]:
         table = overlap(marks[marked].astype(np.uint8), labels[marked].astype(np.uint8), k)
         recall = table / np.maximum(table.sum(axis=1, keepdims=True), 1)
         match = best_match(recall)
-        agreement = recall[np.arange(k), match].sum() / n_classes
-        if agreement > needed:
-            best = np.argsort(match)[labels]
-            needed = agreement + defaults.better_recall
-    return best
+        return recall[np.arange(k), match].sum(), np.argsort(match)[labels]
+
+    return np.where(marked, marks, max(map(named, partitions), key=lambda scored: scored[0])[1])

@@ -128,8 +128,7 @@ def search(
     else:
         labels = _mode(field, k, init, runtime.rng, defaults.search.n_starts)
     if request.known is not None:
-        start = named_by_marks([labels, *partitions, *by_scale], request.known, k, defaults.search)
-        start = np.where(request.known >= 0, request.known, -1 if start is None else start)
+        start = named_by_marks([labels, *partitions, *by_scale], request.known, k)
         labels = _mode(replace(field, known=request.known), k, start, runtime.rng)
         partitions = _fit_replicates(data, replicates, mixture, drawn, k, labels, runtime)
     return Partition(labels, k, mixture, partitions, comparisons)
