@@ -21,12 +21,14 @@ from ..domains.problem import Inputs
 from .classifier import Marks, Weights
 from .defaults import MarkDefaults
 from .learner import Lesson
-from .measurements import further_measurements, learner_of
+from .measurements import embeddings, further_measurements, learner_of
 from .process import Covariance
-from .sources import EXPRESSION, Points, Source
+from .sources import ABUNDANT, EXPRESSION, Points, Source
 
 #: Sections are laid over each other, and new tissue is recognised, as for any domains.
 _PLACING = Defaults()
+#: The variable and the dimension under which each embedding's batch means are kept.
+_ORIGINS = {EXPRESSION: ("offsets", "axis"), ABUNDANT: ("abundant_offsets", "abundant_axis")}
 
 
 class Carried(NamedTuple):
@@ -36,7 +38,7 @@ class Carried(NamedTuple):
 
 
 def record(
-    lesson: Lesson, views: Mapping[str, Any], origins: np.ndarray, axes: Mapping[str, Axes]
+    lesson: Lesson, views: Mapping[str, Any], origins: Mapping[str, np.ndarray], axes: Mapping[str, Axes]
 ) -> xr.Dataset:
     """What `carry` needs. `origins` and `axes` are those of the lesson's measurements."""
     (points, codes, strokes), (covariance, noise) = lesson.classifier.marks, lesson.classifier.weights
@@ -50,13 +52,15 @@ def record(
         "weight": ("source", [covariance.weights[source] for source in points.values]),
         "length": ("source", [sources.lengths.get(source, 1.0) for source in points.values]),
         "noise": noise,
-        "offsets": (("section", "axis"), origins),
     }
+    for name, own in origins.items():
+        variable, dimension = _ORIGINS[name]
+        variables[variable] = ("section", dimension), own
     for index, values in enumerate(points.values.values()):
         variables[f"values_{index}"] = ("mark", f"column_{index}"), values
-    for index, own in enumerate(axes.values()):
-        variables[f"origin_{index}"] = f"input_{index}", own.origin
-        variables[f"axes_{index}"] = (f"input_{index}", f"axis_{index}"), own.directions
+    for index, (origin, directions) in enumerate(axes.values()):
+        variables[f"origin_{index}"] = f"input_{index}", origin
+        variables[f"axes_{index}"] = (f"input_{index}", f"axis_{index}"), directions
     sections = np.array(lesson.learner.layout.section_names, object)
     return xr.Dataset(variables | _landmarks(lesson, views), {"section": sections}, {"further": list(axes)})
 
@@ -89,10 +93,13 @@ def carry(
     own: pd.Categorical | None = views["marks"]
     in_fit = stored.indexes["section"].get_indexer(layout.section_names)
     if own is None:
-        expression, is_new = _laid_over(views, stored, defaults.n_shifts, runtime)
+        aligned, is_new = _laid_over(views, stored, defaults.n_shifts, runtime)
+        expression = {EXPRESSION: aligned}  # Abundant genes differ too much between sections to be carried.
     else:
-        expression = views["molecular"].values - stored["offsets"].to_numpy()[in_fit[layout.sections]]
-        is_new = np.zeros(len(expression), bool)
+        scores = embeddings(views, defaults)
+        origins = {name: stored[_ORIGINS[name][0]].to_numpy()[in_fit] for name in scores}
+        expression = {name: values - origins[name][layout.sections] for name, values in scores.items()}
+        is_new = np.zeros(len(layout.sections), bool)
         stored = stored.isel(mark=~np.isin(stored["mark_section"], in_fit))
 
     axes = {

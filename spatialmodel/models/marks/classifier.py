@@ -10,7 +10,7 @@ from scipy.special import softmax
 from .defaults import MarkDefaults
 from .discriminant import Discriminant
 from .process import Covariance, inverse, left_out, weigh
-from .sources import POSITION, Points, Sources
+from .sources import ABUNDANT, POSITION, Points, Source, Sources
 from .strokes import thin
 
 
@@ -31,8 +31,15 @@ class Weights(NamedTuple):
     @classmethod
     def prior(cls, points: Points, spread_out: float, defaults: MarkDefaults) -> "Weights":
         """`spread_out` is near 0 for a few long strokes, and 1 for clicks or for wholly marked sections."""
-        is_wide = [own.measurement == POSITION or own.steps > defaults.local_steps for own in points.values]
-        medians = np.where(is_wide, defaults.wide_weight * spread_out, 1)
+
+        def median(source: Source) -> float:
+            # Abundant genes have patches of their own, so they too mislead far from the marks.
+            if source.measurement == ABUNDANT:
+                return defaults.abundant_weight * spread_out
+            is_wide = source.measurement == POSITION or source.steps > defaults.local_steps
+            return defaults.wide_weight * spread_out if is_wide else 1
+
+        medians = np.array([median(source) for source in points.values])
         weights = dict(zip(points.values, (medians / medians.sum()).tolist(), strict=True))
         return cls(Covariance(weights, defaults.within_section), defaults.noise)
 
@@ -71,6 +78,8 @@ class Classifier:
     discriminant: Discriminant
     #: The power that calibrates the probabilities.
     power: float
+    #: Each class's least probability.
+    floor: np.ndarray
     #: Each mark's probabilities when its stroke is left out.
     validated: np.ndarray
 
@@ -93,7 +102,10 @@ class Classifier:
         solved = precision @ targets
         at_sample = covariance.times(sample, points, solved) + solved.sum(axis=0)
         prior = np.vstack([at_sample, left_out(precision, targets, strokes)], dtype=np.float32) + absent
-        discriminant = Discriminant.of(sample.joined(points), prior, codes, n_sections, defaults)
+        n_strokes = np.bincount(
+            points.sections[np.unique(strokes, return_index=True)[1]], minlength=n_sections
+        )
+        discriminant = Discriminant.of(sample.joined(points), prior, codes, n_strokes, defaults)
 
         at_marks = discriminant(points)
         contradiction = at_marks - at_marks[np.arange(len(codes)), codes, None]
@@ -103,7 +115,8 @@ class Classifier:
         held_out = left_out(precision, targets, strokes) + at_marks + absent
         power = _calibrating_power(held_out, marks, defaults)
         validated = softmax(power * held_out, axis=1)
-        return cls(marks, weights, precision, solved, constant, discriminant, power, validated)
+        floor = np.float32(defaults.unexplained) * softmax(absent)
+        return cls(marks, weights, precision, solved, constant, discriminant, power, floor, validated)
 
     def probability(self, sources: Sources, places: np.ndarray) -> np.ndarray:
         """Places × classes."""
@@ -111,7 +124,7 @@ class Classifier:
         own = sources.own.take(places)
         scores = self._scores(own) + self._scores(sources.smooth.take(sites))[site]
         scores += self.constant + self.discriminant.intercepts[own.sections]
-        return softmax(np.float32(self.power) * scores, axis=1)
+        return (1 - self.floor.sum()) * softmax(np.float32(self.power) * scores, axis=1) + self.floor
 
     def _scores(self, points: Points) -> np.ndarray:
         process = self.weights.covariance.times(points, self.marks.points, self.coefficients)

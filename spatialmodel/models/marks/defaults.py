@@ -9,8 +9,12 @@ class MarkDefaults:
 
     #: The number of principal components of the expression, and the most of any other measurement.
     n_components: int = 25
+    #: A second embedding favours abundant genes, which are measured best. It has so many components, and
+    #: each of its scales that many times another source's prior weight.
+    n_abundant: int = 12
+    abundant_weight: float = 1.4
     #: Expression is a source after each of these numbers of steps of averaging over neighbours, and so are
-    #: nuclei and other measurements after each of those.
+    #: the second embedding, nuclei and other measurements after each of those.
     expression_steps: tuple[float, ...] = (0, 1, 4, 16, 64)
     other_steps: tuple[float, ...] = (0, 4)
     #: The kernels' lengths, in standard deviations of a source.
@@ -31,8 +35,11 @@ class MarkDefaults:
     most_weighing: int = 200
     #: The process's mean times this is the logarithm of a class's prior probability.
     sharpness: float = 8.0
-    #: The power of the expression's likelihood, whose scales repeat each other, and that of a class's share.
-    expression_power: float = 0.3
+    #: The power of the expression's likelihood, whose scales repeat each other, in a section without marks.
+    #: The process knows more with each stroke there, and that many strokes halve the power's square.
+    expression_power: float = 0.55
+    halving_strokes: float = 6.0
+    #: The power of a class's share of the section, against its share of the marks.
     share_power: float = 0.7
     #: Where the likelihood contradicts a mark, the process makes up this share of the difference.
     insistence: float = 0.7
@@ -44,8 +51,10 @@ class MarkDefaults:
     #: No class is taken to be rarer than this.
     least_share: float = 0.01
     #: The prior's median, and spread in logarithms, of the power that calibrates the probabilities.
-    calibration: float = 0.35
+    calibration: float = 0.38
     calibration_spread: float = 0.3
+    #: This share of any annotation follows nothing that was measured, so no label is quite certain.
+    unexplained: float = 0.04
     #: The prior chance that a mark is a slip, and the posterior one at which it is doubted.
     slip: float = 0.1
     least_doubt: float = 0.25

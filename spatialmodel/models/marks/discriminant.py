@@ -24,9 +24,18 @@ class Discriminant:
 
     @classmethod
     def of(
-        cls, points: Points, prior: np.ndarray, codes: np.ndarray, n_sections: int, defaults: MarkDefaults
+        cls,
+        points: Points,
+        prior: np.ndarray,
+        codes: np.ndarray,
+        n_strokes: np.ndarray,
+        defaults: MarkDefaults,
     ) -> "Discriminant":
-        """`prior` has each point's log probabilities. The last points are marks, of the classes `codes`."""
+        """`prior` has each point's log probabilities. The last points are marks, of the classes `codes`.
+
+        `n_strokes` has a count for each section.
+        """
+        n_sections = len(n_strokes)
         sources = [own for own in points.values if own.measurement == EXPRESSION]
         sources = [own for own in sources if own.steps <= defaults.local_steps]
         values = np.hstack([points.values[source] for source in sources])
@@ -36,8 +45,8 @@ class Discriminant:
         members = [(own, np.flatnonzero(points.sections == own)) for own in np.unique(points.sections)]
         marked_shares = (np.bincount(codes, minlength=n_classes) + 1) / (len(codes) + n_classes)
         # Without marks to hold them, a section's shares can run away to one class.
-        has_marks = np.bincount(points.sections[n_points - len(codes) :], minlength=n_sections) > 0
-        share_power = defaults.share_power * has_marks[:, None]
+        share_power = defaults.share_power * (n_strokes[:, None] > 0)
+        powers = defaults.expression_power / np.sqrt(1 + n_strokes / defaults.halving_strokes)
 
         scores = np.zeros(prior.shape, np.float32)
         sizes = np.zeros((n_sections, 1, n_classes))
@@ -55,7 +64,7 @@ class Discriminant:
             explained = np.tensordot(sums - sizes * means / 2, means, axes=([0, 2], [0, 2])) / n_points
             factor = cho_factor(moments - explained - explained.T)
             slopes = np.stack(np.hsplit(cho_solve(factor, np.hstack(list(means))), n_sections))
-            slopes *= defaults.expression_power
+            slopes *= powers[:, None, None]
             shares = (sizes + defaults.borrowed * totals / n_points)[:, 0]
             shares = shares / shares.sum(axis=1, keepdims=True) + defaults.least_share
             intercepts = share_power * np.log(shares / marked_shares) - (slopes * means).sum(1) / 2

@@ -12,7 +12,7 @@ from ...spatial.layout import Layout
 from .classifier import Classifier, Marks, Weights, chance_of_slip
 from .defaults import MarkDefaults
 from .questions import choose_questions, most_telling
-from .sources import Sources
+from .sources import ABUNDANT, EXPRESSION, Sources
 from .strokes import find_strokes, thin
 
 Rows = np.ndarray | Sequence[int]
@@ -183,7 +183,8 @@ class Lesson:
     def worth(self) -> dict[str, float]:
         """Each measurement's share of the kernels' weights."""
         weights = self.classifier.weights.covariance.weights
-        shares = dict.fromkeys((source.measurement for source in weights), 0.0)
+        shares: dict[str, float] = {}
         for source, weight in weights.items():
-            shares[source.measurement] += float(weight / sum(weights.values()))
+            name = EXPRESSION if source.measurement == ABUNDANT else source.measurement
+            shares[name] = shares.get(name, 0) + weight / sum(weights.values())
         return shares

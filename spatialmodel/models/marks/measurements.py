@@ -9,7 +9,7 @@ from ...spatial.patches import canonical_order, summing
 from ..domains.embedding.axes import Axes
 from .defaults import MarkDefaults
 from .learner import Learner
-from .sources import EXPRESSION, NUCLEI, POSITION, Source, Sources
+from .sources import ABUNDANT, EXPRESSION, NUCLEI, POSITION, Source, Sources
 
 #: The prefix of a further modality's key among the views.
 MODALITY = "modality_"
@@ -23,7 +23,7 @@ def further_measurements(views: Mapping[str, Any]) -> dict[str, np.ndarray]:
     for name, values in views.items():
         if name.startswith(MODALITY) and values is not None:
             key = name.removeprefix(MODALITY)
-            found[f"obsm[{key}]" if key in (EXPRESSION, NUCLEI, POSITION) else key] = values
+            found[f"obsm[{key}]" if key in (EXPRESSION, ABUNDANT, NUCLEI, POSITION) else key] = values
     return found
 
 
@@ -32,28 +32,40 @@ def principal_axes(values: np.ndarray, n_components: int) -> Axes:
     return Axes(values.mean(axis=0, dtype=np.float64), directions[:, ::-1][:, :n_components])
 
 
-def batch_means(views: Mapping[str, Any]) -> np.ndarray:
-    """Sections × components: the mean expression of each section's batch."""
-    embedding = views["molecular"]
+def embeddings(views: Mapping[str, Any], defaults: MarkDefaults) -> dict[str, np.ndarray]:
+    """Those of the expression, by name. A user's own is the only one."""
+    first, *others = views["molecular"].scores
+    return {EXPRESSION: first} | ({ABUNDANT: others[0][:, : defaults.n_abundant]} if others else {})
+
+
+def batch_means(views: Mapping[str, Any], values: np.ndarray) -> np.ndarray:
+    """Sections × columns: the mean of each section's batch."""
     layout = views["geospatial"]
-    batches = np.zeros(len(layout.section_names), np.intp) if embedding.batches is None else embedding.batches
-    batches = np.unique(batches, return_inverse=True)[1]
-    return (summing(batches[layout.sections], mean=True) @ embedding.values)[batches]
+    given = views["molecular"].batches
+    batches = np.unique(np.zeros(len(layout.section_names)) if given is None else given, return_inverse=True)[
+        1
+    ]
+    return (summing(batches[layout.sections], mean=True) @ values)[batches]
 
 
 def learner_of(
     views: Mapping[str, Any],
-    expression: np.ndarray,
+    expression: Mapping[str, np.ndarray],
     axes: Mapping[str, Axes],
     defaults: MarkDefaults,
     lengths: Mapping[Source, float] | None = None,
 ) -> Learner:
-    """`expression` is corrected for batches. Of the further measurements, those with `axes` are used."""
+    """`expression` has the `embeddings`, corrected for batches.
+
+    Of the further measurements, those with `axes` are used.
+    """
     layout = views["geospatial"]
     fingerprint = views["molecular"].fingerprint
     further = further_measurements(views)
     measurements = {name: own.project(further[name]) for name, own in axes.items() if name in further}
-    measurements = {EXPRESSION: expression.astype(np.float32, copy=False), **measurements}
+    measurements = {
+        name: own.astype(np.float32, copy=False) for name, own in expression.items()
+    } | measurements
     sources = Sources.of(measurements, layout, fingerprint, defaults, lengths)
     shuffled = np.random.default_rng(0).permutation(canonical_order(fingerprint, layout.graph))
     return Learner(sources, layout, np.ones(len(shuffled), bool), shuffled, defaults)

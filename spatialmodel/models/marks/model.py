@@ -24,7 +24,7 @@ from ..domains.storage import with_group_counts
 from .carrying import carry, record
 from .defaults import MarkDefaults
 from .learner import Learner, Lesson
-from .measurements import MODALITY, batch_means, further_measurements, learner_of, principal_axes
+from .measurements import MODALITY, batch_means, embeddings, further_measurements, learner_of, principal_axes
 from .profiles import MarkedLabels
 from .summary import summarize
 
@@ -34,7 +34,7 @@ class Problem(NamedTuple):
 
     views: Mapping[str, Any]
     learner: Learner
-    origins: np.ndarray
+    origins: dict[str, np.ndarray]
     axes: dict[str, Axes]
 
 
@@ -84,7 +84,7 @@ class MarkClassifier(Model):
         profiles["molecular"] = Molecular(
             self.use_rep,
             self.defaults.n_components,
-            scalings=("standard",),
+            scalings=("standard", "balanced"),
             batch_key=self.batch_key,
             graph_key=self.graph_key,
         )
@@ -100,8 +100,9 @@ class MarkClassifier(Model):
 
     def prepare(self, views: Mapping[str, Any], runtime: Runtime) -> Problem:
         defaults = self.defaults
-        origins = batch_means(views)
-        expression = views["molecular"].values - origins[views["geospatial"].sections]
+        scores = embeddings(views, defaults)
+        origins = {name: batch_means(views, own) for name, own in scores.items()}
+        expression = {name: own - origins[name][views["geospatial"].sections] for name, own in scores.items()}
         further = further_measurements(views)
         axes = {name: principal_axes(values, defaults.n_components) for name, values in further.items()}
         return Problem(views, learner_of(views, expression, axes, defaults), origins, axes)

@@ -12,6 +12,8 @@ from ...spatial.pooling import pool
 from .defaults import MarkDefaults
 
 EXPRESSION = "expression"
+#: A second embedding of the expression, in which the genes of high counts weigh more.
+ABUNDANT = "abundant genes"
 NUCLEI = "nuclei"
 POSITION = "position"
 

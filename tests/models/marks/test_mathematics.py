@@ -66,7 +66,7 @@ def test_with_every_class_known_the_discriminant_is_fishers():
     )
     points = Points({OWN: values}, np.zeros(300, int))
     plain = replace(MarkDefaults(), expression_power=1, ridge=1e-9, share_power=0)
-    found = Discriminant.of(points, np.zeros((300, 3)), codes, 1, plain)(points)
+    found = Discriminant.of(points, np.zeros((300, 3)), codes, np.zeros(1), plain)(points)
     expected = LinearDiscriminantAnalysis(solver="lsqr").fit(values, codes).predict_proba(values)
     np.testing.assert_allclose(softmax(found, axis=1), expected, atol=1e-3)
 
