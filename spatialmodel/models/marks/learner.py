@@ -165,7 +165,9 @@ class Lesson:
         """The estimated share of the unmarked tissue that is labelled right."""
         sample = self.learner.known_sample(self.places)
         probability = self.classifier.probability(self.learner.sources, sample)
-        return float(probability.max(axis=1).mean()) if len(sample) else 1.0
+        if not len(sample):  # All is marked, or else unknown.
+            return float(len(self.places) > 0)
+        return float(probability.max(axis=1).mean())
 
     @cached_property
     def doubted(self) -> Doubted:
