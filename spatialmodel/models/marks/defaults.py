@@ -8,7 +8,7 @@ class MarkDefaults:
     """An instance can be passed as `preset`."""
 
     #: The number of principal components of the expression, and the most of any other measurement.
-    n_components: int = 25
+    n_components: int = 18
     #: A second embedding favours abundant genes, which are measured best. It has so many components, and
     #: each of its scales that many times another source's prior weight.
     n_abundant: int = 12
@@ -27,7 +27,7 @@ class MarkDefaults:
     local_steps: float = 16
     wide_weight: float = 0.7
     #: The prior's median for the marks' noise, where the sources' weights sum to 1.
-    noise: float = 0.03
+    noise: float = 0.015
     #: The prior's standard deviation of the logarithm of each weight.
     weight_spread: float = 1.2
     #: Strokes are thinned until this many marks are left. The weights are learnt from fewer.
