@@ -76,8 +76,8 @@ class Classifier:
     coefficients: np.ndarray
     constant: np.ndarray
     discriminant: Discriminant
-    #: The power that calibrates the probabilities.
-    power: float
+    #: For each section, the power that calibrates the probabilities.
+    powers: np.ndarray
     #: Each class's least probability.
     floor: np.ndarray
     #: Each mark's probabilities when its stroke is left out.
@@ -115,8 +115,9 @@ class Classifier:
         held_out = left_out(precision, targets, strokes) + at_marks + absent
         power = _calibrating_power(held_out, marks, defaults)
         validated = softmax(power * held_out, axis=1)
+        powers = (power * np.where(n_strokes > 0, 1, defaults.unmarked_calibration)).astype(np.float32)
         floor = np.float32(defaults.unexplained) * softmax(absent)
-        return cls(marks, weights, precision, solved, constant, discriminant, power, floor, validated)
+        return cls(marks, weights, precision, solved, constant, discriminant, powers, floor, validated)
 
     def probability(self, sources: Sources, places: np.ndarray) -> np.ndarray:
         """Places × classes."""
@@ -124,7 +125,7 @@ class Classifier:
         own = sources.own.take(places)
         scores = self._scores(own) + self._scores(sources.smooth.take(sites))[site]
         scores += self.constant + self.discriminant.intercepts[own.sections]
-        return (1 - self.floor.sum()) * softmax(np.float32(self.power) * scores, axis=1) + self.floor
+        return (1 - self.floor.sum()) * softmax(self.powers[own.sections, None] * scores, axis=1) + self.floor
 
     def _scores(self, points: Points) -> np.ndarray:
         process = self.weights.covariance.times(points, self.marks.points, self.coefficients)

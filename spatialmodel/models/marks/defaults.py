@@ -53,6 +53,8 @@ class MarkDefaults:
     #: The prior's median, and spread in logarithms, of the power that calibrates the probabilities.
     calibration: float = 0.38
     calibration_spread: float = 0.3
+    #: No mark checks a section that has none, so there the power is lower by this factor.
+    unmarked_calibration: float = 0.75
     #: This share of any annotation follows nothing that was measured, so no label is quite certain.
     unexplained: float = 0.04
     #: The prior chance that a mark is a slip, and the posterior one at which it is doubted.
