@@ -27,7 +27,7 @@ STUDY = {
     "baristaseq_1": "BaristaSeq",
     "xenium_idc": "Xenium",
 }
-#: No constant was compared on these sections.
+#: No constant was compared with clicks on these sections.
 UNSEEN = [
     "seqfish_embryo",
     "merfish_hypothalamus_14",
