@@ -124,6 +124,12 @@ REFERENCE = together(
     _setting(
         "--reference-labels", "cell_types.labels", "COLUMN", "The reference's obs column of cell types."
     ),
+    _setting(
+        "--reference-layer",
+        "cell_types.reference_layer",
+        "NAME",
+        "The reference's layer of raw counts, or raw.  [default: X]",
+    ),
 )
 DOMAINS = together(
     _setting(

@@ -48,9 +48,9 @@ def gene_ids(var: pd.DataFrame) -> pd.Index | None:
     `var["gene_ids"]` may hold any kind of id. Other columns, and the names, count where they hold Ensembl's.
     """
     ids = np.full(len(var), "", object)
-    for values in [*_columns_like(_ID_COLUMN, var), _text(var.index)]:
+    for values in [*_columns_like(_ID_COLUMN, var), text_with_gaps(var.index)]:
         ids = np.where(ids == "", _accessions(values), ids)
-    if "gene_ids" in var and not _are_row_numbers(stated := _text(var["gene_ids"])):
+    if "gene_ids" in var and not _are_row_numbers(stated := text_with_gaps(var["gene_ids"])):
         ids = np.where(ids == "", stated, ids)
     return pd.Index(ids, dtype=object) if (ids != "").any() else None
 
@@ -58,7 +58,7 @@ def gene_ids(var: pd.DataFrame) -> pd.Index | None:
 def gene_symbols(var: pd.DataFrame) -> pd.Index:
     """Each gene's symbol: its name or, where that is an id, what `var["feature_name"]` or the like has."""
     symbols = var.index.astype(str).to_numpy(object)
-    stated = _text(var["gene_ids"]) if "gene_ids" in var else ""
+    stated = text_with_gaps(var["gene_ids"]) if "gene_ids" in var else ""
     for values in _columns_like(_SYMBOL_COLUMN, var):
         is_id = (_accessions(symbols) != "") | (symbols == stated) | pd.Index(symbols).str.isdigit()
         symbols = np.where(is_id & (values != "") & (_accessions(values) == ""), values, symbols)
@@ -69,10 +69,10 @@ def _columns_like(pattern: re.Pattern[str], var: pd.DataFrame) -> list[np.ndarra
     """The columns with such names as text, those of 10x Genomics and CELLxGENE first."""
     columns = [column for column in var if pattern.fullmatch(str(column))]
     columns.sort(key=lambda column: column not in ("gene_ids", "feature_name"))
-    return [_text(var[column]) for column in columns]
+    return [text_with_gaps(var[column]) for column in columns]
 
 
-def _text(values: pd.Series | pd.Index) -> np.ndarray:
+def text_with_gaps(values: pd.Series | pd.Index) -> np.ndarray:
     """Text, with "" for a gap, also for one that `astype(str)` has spelt out."""
     text = pd.Index(values).astype(object).map(str).to_numpy(object)
     return np.where(pd.Index(text).isin(["nan", "None", "<NA>", "NA"]), "", text)

@@ -25,6 +25,7 @@ def test_a_reference_gives_tables_and_a_part_of_the_report(cohort, command, tmp_
     section = cohort[cohort.obs["library_id"] == cohort.obs["library_id"].iloc[0]].copy()
     reference = cohort[::5].copy()
     reference.obs["kind"] = reference.obs["truth"].replace("T cells", "T/NK <b>")
+    reference.raw, reference.X = reference.copy(), np.log1p(reference.X)
     sm.write(section, tmp_path / "section.h5ad")
     sm.write(reference, tmp_path / "cells.h5ad")
     (tmp_path / "quick.toml").write_text('steps = ["cell_types", "domains"]\n[domains]\ninference = "icm"')
@@ -32,7 +33,8 @@ def test_a_reference_gives_tables_and_a_part_of_the_report(cohort, command, tmp_
     given += ["--domains", 4, "--reference", tmp_path / "cells.h5ad"]
     assert command("run", *given) == 2
     assert command("run", *given, "--reference-labels", "type") == 2
-    assert command("run", *given, "--reference-labels", "kind") == 0
+    assert command("run", *given, "--reference-labels", "kind") == 2
+    assert command("run", *given, "--reference-labels", "kind", "--reference-layer", "raw") == 0
 
     found = pd.read_csv(tmp_path / "out" / "cell_types_locations.csv")
     assert list(found["label"].replace("T/NK <b>", "T cells")) == list(section.obs["truth"])

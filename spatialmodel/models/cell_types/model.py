@@ -59,6 +59,8 @@ class CellTypeModel(Model):
     def __post_init__(self) -> None:
         require_choice("single_cells", self.single_cells, (None, True, False))
         require_choice("use_nuclei", self.use_nuclei, (True, False))
+        if isinstance(self.reference, Mapping):
+            raise InputError("A reference is a table of labelled cells. Give lists of genes as markers=.")
         if self.reference is not None and self.markers is not None:
             raise InputError("Give a reference or markers, not both.")
         if self.reference is not None and self.labels is None:
@@ -111,6 +113,11 @@ class CellTypeModel(Model):
         single_cells = self.single_cells
         if single_cells is None:
             single_cells = not problem.are_spots and are_single_cells(own, fitted.mixture, defaults)
+            if not single_cells and not problem.are_spots:
+                runtime.note(
+                    "The locations lie on no lattice, but their counts look mixed, so they got shares of "
+                    "types. If they are segmented cells, give single_cells=True for probabilities."
+                )
         if single_cells:
             genes = np.r_[genes, np.setdiff1d(variable, genes)]
             evidence = log_likelihoods(own, fitted.mixture.rates, defaults.label_molecules)

@@ -47,7 +47,11 @@ class Locations(NamedTuple):
 
 def nuclei_counts(tissue: Tissue, column: str) -> np.ndarray:
     """Locations × 1. Only a part of a cohort may have no nuclei at all."""
-    numbers = checked_counts(tissue.obs(column).to_frame(), f"obs[{column!r}]", tissue.locations)
+    try:
+        counted = tissue.obs(column)
+    except InputError as error:
+        raise InputError(f"{error} It must count the nuclei. sm.tl.cell_types needs no nuclei.") from None
+    numbers = checked_counts(counted.to_frame(), f"obs[{column!r}]", tissue.locations)
     if not numbers.any() and not tissue.is_part:
         raise InputError(f"obs[{column!r}] counts no nuclei at any location.")
     return numbers

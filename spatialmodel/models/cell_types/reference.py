@@ -10,7 +10,7 @@ import xarray as xr
 from ...core.errors import InputError, listing
 from ...core.runtime import Runtime
 from ...data.gene_matching import match_genes
-from ...data.genes import unique_names
+from ...data.genes import text_with_gaps, unique_names
 from ...data.tissue import Tissue
 from .defaults import CellTypeDefaults
 from .expectations import Expectations
@@ -31,7 +31,7 @@ def from_reference(
         columns = _shared_genes(reference, genes, totals, defaults, runtime)
         summed, sizes = _summed(reference, labels, columns[columns >= 0], defaults)
     except InputError as error:
-        cause = re.sub(r"\blayer=", "reference_layer=", str(error).replace(", or --layer raw", ""))
+        cause = re.sub(r"\blayer=", "reference_layer=", str(error)).replace("--layer", "--reference-layer")
         raise InputError(f"The reference cannot be used. {cause}") from None
     counts = np.zeros((len(genes), len(sizes)))
     counts[columns >= 0] = summed
@@ -48,7 +48,8 @@ def _labels(reference: Tissue, column: str, defaults: CellTypeDefaults, runtime:
     if column not in reference.table.obs:
         raise InputError(f"Its obs has no column {column!r}. It has {listing(reference.table.obs, most=20)}.")
     labels = pd.Categorical(reference.table.obs[column]).remove_unused_categories()
-    labels = labels.set_categories([name for name in labels.categories if str(name).strip()])
+    is_named = [bool(name.strip()) for name in text_with_gaps(labels.categories)]
+    labels = labels.set_categories(labels.categories[is_named])
     numbers = labels.value_counts()
     if len(numbers) > defaults.max_types:
         raise InputError(f"obs[{column!r}] has {len(numbers):,} values, and so does not hold cell types.")

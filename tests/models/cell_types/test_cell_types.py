@@ -57,8 +57,9 @@ def test_mixtures_are_recognised_without_coordinates(world):
     spots = world.spots()
     del spots.obsm["spatial"]
     spots.X = spots.X.multiply(np.arange(spots.n_obs)[:, None] != 3).tocsr()
-    sm.tl.cell_types(spots, world.reference(), "cell_type")
+    fit = sm.tl.cell_types(spots, world.reference(), "cell_type")
     assert "cell_types_precision" in spots.obs
+    assert any("single_cells=True" in note for note in fit.settings["notes"])
     assert spots.obsm["cell_types"].isna().all(axis=1).to_numpy().nonzero()[0].tolist() == [3]
 
 
@@ -124,6 +125,18 @@ def test_a_doubtful_reference_is_named(world):
     assert list(spots.obsm["cell_types"]) == world.types[1:]
 
 
+def test_missing_labels_that_were_saved_as_text_are_no_type(world):
+    reference, spots = world.reference(), world.spots(30)
+    reference.obs["cell_type"] = reference.obs["cell_type"].cat.rename_categories({"absent": "nan"})
+    sm.tl.cell_types(spots, reference, "cell_type")
+    assert list(spots.obsm["cell_types"])[1:] == world.types[1:4]
+
+
+def test_deconvolve_without_nuclei_names_the_other_way(world):
+    with pytest.raises(sm.InputError, match=r"no column 'n_nuclei'.*cell_types needs no nuclei"):
+        sm.pp.deconvolve(world.spots(30), 3)
+
+
 @pytest.mark.parametrize(
     ("change", "options", "cause"),
     [
@@ -136,6 +149,7 @@ def test_a_doubtful_reference_is_named(world):
         (lambda table: None, {"labels": "cell_type"}, "none was given"),
         (lambda table: None, {"markers": ["GENE1"]}, "must map each type"),
         (lambda table: None, {"markers": {"a": "GENE1", "b": "CD3E"}}, "any marker of 'b'"),
+        (lambda table: {"a": ["GENE1"]}, {}, "lists of genes as markers="),
         (lambda table: None, {}, "0 of the built-in markers"),
     ],
 )
