@@ -73,10 +73,23 @@ def typed():
     return data, changed
 
 
+@pytest.fixture(scope="module")
+def learnt():
+    """Domains from marks, before and after one mark was changed."""
+    data = sm.datasets.tissue(100, 40, n_domains=2)
+    data.obs["marks"] = data.obs["true_domain"].where(np.arange(100) % 9 == 0)
+    sm.tl.learn_domains(data, "marks")
+    changed = data.copy()
+    changed.obs.loc[data.obs_names[1], "marks"] = "domain 1"
+    return data, changed
+
+
 def calls(module, name, request):
     """What a function gives for current results, and for stale ones."""
     if name.startswith("cell_type"):
         return [getattr(module, name)(data) for data in request.getfixturevalue("typed")]
+    if name in ("marks", "questions"):
+        return [getattr(module, name)(data) for data in request.getfixturevalue("learnt")]
     if name == "upsampled":
         return [getattr(module, name)(sdata, "true_domain") for sdata in request.getfixturevalue("slides")]
     tables = map(request.getfixturevalue, ("current", "stale"))

@@ -51,6 +51,7 @@ def section():
     section.obs["donor"] = np.tile(list("abcdef"), 24)
     section.obs["condition"] = np.tile(["ill", "well"], 72)
     section.obs["axis"] = section.obsm["spatial"][:, 0]
+    section.obs["marks"] = section.obs["true_domain"].where(np.arange(144) % 10 == 0)
     section.obsm["appearance"] = section.obsm["true_modules"]
     return section
 
@@ -61,6 +62,7 @@ def made(cls):
     needed |= {"n_types": 2, "of": "domain"}
     needed |= {"chains": 2, "warmup": 10, "draws": 20, "n_modules": 2}
     needed |= {"to": ["domain 1"], "gene_sets": {"set": ["gene0", "gene1", "gene2"]}}
+    needed |= {"markers": {"first": ["gene0", "gene1", "gene2"], "second": ["gene5", "gene6", "gene7"]}}
     needed |= {"key": "domain"} if "max_maps" in cls.__dataclass_fields__ else {}
     return cls(**{name: value for name, value in needed.items() if name in cls.__dataclass_fields__})
 
