@@ -7,6 +7,10 @@ from ..core.errors import InputError
 from .tissue import Tissue
 
 MAX_LEVELS = 500
+#: The label of a location outside every drawn region.
+UNANNOTATED = "unannotated"
+#: What drawn regions, scikit-learn's convention and `astype(str)` leave where nothing was marked.
+NO_MARK = ("", UNANNOTATED, "-1", "nan", "<NA>")
 
 
 def as_list(names: object) -> list:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from ..core.errors import require_integer
 from ..data.tissue import Tissue
-from ..models.domains.profiles import given_labels
+from ..models.marks.profiles import given_marks
 from ..results import slots
 from ..results.inheritance import tissue_of
 from ._results import result_with, says_if_stale
@@ -89,7 +89,7 @@ def _marks_behind(tissue: Tissue, result: slots.Stored) -> pd.Categorical:
     """The column of marks as it is now. One in a table that a fit was only carried to is another column."""
     column = result.settings["model"]["labels"]
     if result.estimates.attrs["n_marks"] and column in tissue.table.obs:
-        return given_labels(tissue, column)
+        return given_marks(tissue, column)
     return pd.Categorical.from_codes(np.full(len(tissue), -1), pd.Index([], dtype=object))
 
 

@@ -14,6 +14,7 @@ import pandas as pd
 
 from ..core.errors import InputError, listing
 from ..data.genes import unique_names
+from ..data.labels import NO_MARK
 from ..data.tissue import ONE_SECTION, Tissue
 from ..results.notes import tell
 from .export import original_ids
@@ -153,7 +154,7 @@ def _drawn(path: PathLike) -> Drawing:
     from shapely import make_valid
 
     drawing = read_annotations(path)
-    named = [region for region in drawing.regions if region.name != UNCLASSIFIED]
+    named = [region for region in drawing.regions if region.name not in (UNCLASSIFIED, *NO_MARK)]
     if not named:
         raise InputError(
             f"{path} has no annotation with a class or a name. Set them in QuPath, and export again."
@@ -175,7 +176,7 @@ def _listed(path: Path) -> Listed | Drawing:
     if isinstance(marks, Drawing):
         return marks
     frame = pd.DataFrame({"location": marks.index, "class": marks.to_numpy()}, dtype=object)
-    return Listed(frame[frame["class"] != ""], "cell_id")
+    return Listed(frame[~frame["class"].isin(NO_MARK)], "cell_id")
 
 
 def _own_table(table: TextTable, ids: str, section: str | None) -> Listed:
@@ -185,7 +186,7 @@ def _own_table(table: TextTable, ids: str, section: str | None) -> Listed:
         raise InputError(f"{table.path} needs a column called class. It has {listing(table.frame.columns)}.")
     columns = {"section": section, "location": ids, "class": classes}
     frame = pd.DataFrame({name: table.frame[own] for name, own in columns.items() if own is not None})
-    frame = frame[frame["class"] != ""]
+    frame = frame[~frame["class"].isin(NO_MARK)]
     if section is not None and (is_loose := (frame["section"] == "") & (frame["location"] != "")).any():
         raise InputError(f"{table.path}, line {is_loose.idxmax()}, has no section.")
     return Listed(frame, ids.lower())

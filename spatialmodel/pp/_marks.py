@@ -144,14 +144,25 @@ def _drawn(source: Source, tissue: Tissue, image: bool | str) -> pd.Series:
     tree = KDTree(points)
     pitch = measure_spacing(points).pitch
     classes = np.full(len(rows), None, object)
+    is_traced = np.zeros(len(rows), bool)
     missed = []
-    for name, outline in sorted(drawing.regions, key=lambda region: -region.outline.area):
+    regions = [part for region in drawing.regions for part in _single_points(region)]
+    for name, outline in sorted(regions, key=lambda region: -region.outline.area):
         held = inside(outline, points) if outline.area else np.zeros(0, int)
         found = held if len(held) else _nearest(outline, tree, pitch)
+        if not outline.area:
+            clashes = found[is_traced[found] & (classes[found] != name)]
+            if len(clashes) > _STRAYING * len(found):
+                x, y = points[clashes[0]]
+                raise InputError(
+                    f"Marks are in conflict: in {source.path}, the location at x = {x:.0f}, y = {y:.0f} is "
+                    f"the nearest to both {classes[clashes[0]]!r} and {name!r}. Move or delete one of them."
+                )
+            is_traced[found] = True
         classes[found] = name
         if not len(found):
             missed.append(name)
-    if len(missed) == len(drawing.regions):
+    if len(missed) == len(regions):
         raise InputError(
             f"No location lies in a region of {source.path}. If it belongs to this section, say with `image` "
             "which image it was drawn on, or give image=False for the table's own coordinates."
@@ -161,6 +172,13 @@ def _drawn(source: Source, tissue: Tissue, image: bool | str) -> pd.Series:
             f"Annotations of {listing(dict.fromkeys(missed))} lie off the tissue, and mark nothing.", "doubt"
         )
     return pd.Series(classes, rows, object).dropna()
+
+
+def _single_points(region: Region) -> list[Region]:
+    """QuPath keeps all the clicks of a class in one annotation, but each is a mark of its own."""
+    if region.outline.geom_type != "MultiPoint":
+        return [region]
+    return [region._replace(outline=point) for point in region.outline.geoms]
 
 
 def _nearest(outline: Any, tree: KDTree, pitch: float) -> np.ndarray:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from ..core.errors import InputError, listing
 from ..data.elements import apply_affine
+from ..data.labels import UNANNOTATED
 from ..data.tissue import Tissue
 from ..io.export import original_ids
 from ..io.files import PathLike
@@ -16,8 +17,6 @@ from ..io.text.labels import one_spelling
 from ..results import slots
 from ..results.inheritance import tissue_of
 from ._drawings import frame_of, inside
-
-OUTSIDE = "unannotated"
 
 
 def regions(
@@ -77,7 +76,7 @@ def regions(
             raise InputError(_own_files(sections))
         to_drawing = np.linalg.inv(frame_of(marked, tissue, section, image))
         labels[rows] = _containing(marked.regions, apply_affine(to_drawing, tissue.coordinates[rows, :2]))
-        if (labels[rows] == OUTSIDE).all():
+        if (labels[rows] == UNANNOTATED).all():
             raise InputError(
                 f"No location lies in a region of {source}. If it belongs to this section, say with `image` "
                 "which image it was drawn on, or give image=False for the table's own coordinates."
@@ -122,14 +121,14 @@ def _by_id(listed: pd.Series, tissue: Tissue, rows: np.ndarray, source: PathLike
         if theirs.is_unique and ((found := theirs.get_indexer(ours)) >= 0).any():
             if not ours.is_unique:
                 raise InputError(f"The ids repeat. {_own_files(list(tissue.sections.categories))}")
-            return np.append(listed.replace("", OUTSIDE).to_numpy(object), OUTSIDE)[found]
+            return np.append(listed.replace("", UNANNOTATED).to_numpy(object), UNANNOTATED)[found]
     raise InputError(
         f"The ids in {source} ({listing(listed.index, 2)}) are not the table's ({listing(original, 2)})."
     )
 
 
 def _containing(drawn: list[Region], points: np.ndarray) -> np.ndarray:
-    names = np.full(len(points), OUTSIDE, object)
+    names = np.full(len(points), UNANNOTATED, object)
     for name, outline in sorted(drawn, key=lambda region: -region.outline.area):
         names[inside(outline, points)] = name
     return names

@@ -165,7 +165,7 @@ def _mark_findings(learnt: Mapping[str, Any]) -> Iterator[Finding]:
     text = f"An estimated {learnt['accuracy']:.0%} of the unmarked locations are labelled as you would."
     if learnt["accuracy"] < LEAST_ACCURACY:
         yield Finding("doubt", f"{text} More marks would help.")
-    else:
+    elif learnt["accuracy"] < 1:  # Only where nothing was left to label is it certain.
         yield Finding("result", text)
     if learnt["n_doubted"]:
         yield Finding(

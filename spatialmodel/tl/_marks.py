@@ -2,6 +2,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..core import fitting
+from ..core.errors import InputError
 from ..core.fit import Fit
 from ..core.runtime import Seed
 from ..data.tissue import Tissue
@@ -37,8 +38,8 @@ def learn_domains(
     data
         A SpatialData or an AnnData with raw counts.
     marks
-        An `obs` column with the class of each marked location, and missing elsewhere. Single clicks, strokes
-        and whole annotated sections may be mixed.
+        An `obs` column with the class of each marked location. Elsewhere it is missing, blank, -1 or
+        "unannotated". Single clicks, strokes and whole annotated sections may be mixed.
     composition, use_rep, modalities, batch_key, graph_key
         As in `domains`.
     preset
@@ -69,6 +70,10 @@ def learn_domains(
     >>> bool((data.obs["domain"] == data.obs["true_domain"]).mean() > 0.9)
     True
     """
+    if not isinstance(marks, str):
+        raise InputError("`marks` is the name of a column. Put the marks into obs['marks'] first.")
+    if marks == key_added:
+        raise InputError(f"The results would replace the marks in obs[{marks!r}]. Give another key_added.")
     model = MarkClassifier(
         marks,
         composition=composition,

@@ -3,6 +3,7 @@
 import json
 
 import anndata
+import numpy as np
 import pandas as pd
 import pytest
 import shapely
@@ -113,3 +114,22 @@ def test_a_column_of_the_users_own_is_kept(table, saved):
     table.obs["marks"] = "mine"
     marks_of(table, saved("location,class\ns3,tumour\n"))
     assert (table.obs["marks_previous"] == "mine").all()
+
+
+@pytest.mark.parametrize("heading", ["location,class", "Barcode,annotation"])
+def test_a_label_that_stands_for_no_mark_is_not_read(saved, heading):
+    table = sm.datasets.tissue(16, 4, n_domains=1, n_modules=0)
+    table.obs_names = list("abcdefghijklmnop")
+    file = saved(f"{heading}\na,tumour\nb,unannotated\nc,nan\nd,-1\ne,stroma\n")
+    assert marks_of(table, file) == {"a": "tumour", "e": "stroma"}
+
+
+def test_no_click_is_dropped_in_silence(saved, caplog):
+    table = sm.datasets.tissue(100, 4, n_domains=1, n_modules=0)
+    xy = table.obsm["spatial"]
+    tumour = "tumour", shapely.MultiPoint(xy[[0, 20, 40, 60, 80]])
+    with pytest.raises(sm.InputError, match="nearest to both 'tumour' and 'fat'"):
+        sm.pp.marks(table, saved([tumour, ("fat", shapely.MultiPoint(xy[[9, 29, 49, 69, 80]]))], "a.geojson"))
+    beside = "fat", shapely.MultiPoint([xy[9], xy.max(axis=0) + np.ptp(xy, axis=0) / 3])
+    assert len(marks_of(table, saved([tumour, beside], "b.geojson"))) == 6
+    assert "'fat' lie off the tissue" in caplog.text

@@ -23,7 +23,8 @@ from spatialmodel.display.colours import PALETTE, as_bytes
 from spatialmodel.display.panels import panels_of
 from spatialmodel.report import page, plan
 from spatialmodel.report.marking import ledger
-from spatialmodel.report.marking.learning import Learnt
+from spatialmodel.report.marking.learning import Learnt, stored_marks
+from spatialmodel.report.results import Results
 from spatialmodel.report.run_record import RunRecord
 from spatialmodel.report.server import LARGEST_BODY, Marking, Viewer
 
@@ -316,6 +317,7 @@ TYPED = st.text(st.sampled_from([*"aAé腫1.,;|\t \"'=-#<\\/"]), max_size=6)
 
 @given(st.lists(TYPED, max_size=4))
 @example(["NA", "=1+1", "a;b;c", "'=x", "#N/A", "007", "Tumör", "tumör."])
+@example(["a", "nan", "-1", "unannotated"])
 def test_the_file_gives_back_every_class_that_was_accepted(tmp_path_factory, typed):
     tissue = sm.Tissue.of(sm.datasets.tissue(16, 4, n_domains=1, n_modules=0))
     marks = ledger.Marks()
@@ -350,6 +352,20 @@ def test_classes_are_joined_and_removed_with_their_marks():
     )
     removed = marks.without_class("b")
     assert (removed.classes, removed.rows.tolist(), removed.codes.tolist()) == (("a", "c"), [0, 3], [0, 1])
+
+
+def test_a_files_long_name_can_be_used_and_changed():
+    long = "Invasive carcinoma of no special type, with a dense lymphocytic infiltrate"
+    marks = ledger.Marks.of(pd.Categorical([long, None])).marked(np.array([1]), long).renamed(long, "NST")
+    assert (marks.classes, marks.counts.tolist()) == (("NST",), [2])
+
+
+def test_the_page_starts_from_the_marks_as_the_model_read_them(donors):
+    data = donors[:100].copy()
+    data.obs["marks"] = ["a", " a", "b", "unannotated", *["nan"] * 96]
+    sm.tl.learn_domains(data)
+    marks = stored_marks(Results.of(data, None))
+    assert (marks.classes, marks.counts.tolist()) == (("a", "b"), [2, 1])
 
 
 def test_a_crowded_view_is_drawn_from_a_few_of_its_locations():

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...data.labels import text_labels
 from ...data.tissue import Tissue
 from ...models.marks import Learner, MarkClassifier
+from ...models.marks.profiles import given_marks
 from ...results import slots
 from ...results.inheritance import fitted_batch_key
 from ..results import Results
@@ -41,8 +41,8 @@ def marks_column(tissue: Tissue, key: str | None) -> str | None:
 
 def stored_marks(results: Results) -> Marks:
     column = marks_column(results.tissue, results.first("domains"))
-    obs = results.tissue.table.obs
-    return Marks.of(text_labels(obs[column])) if column in obs else Marks()
+    is_there = column in results.tissue.table.obs
+    return Marks.of(given_marks(results.tissue, str(column))) if is_there else Marks()
 
 
 def learner_for(results: Results) -> Learner:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ...core.errors import InputError
+from ...data.labels import NO_MARK
 from ...data.tissue import Tissue
 from ...io.files import read_head
 from ...io.marks import mark_ids, write_marks
@@ -45,7 +46,7 @@ class Marks:
         return self.classes == other.classes and all(np.array_equal(*pair) for pair in pairs)
 
     def code(self, name: str) -> int:
-        if (code := self._find(class_name(name))) is None:
+        if (code := self._find(name)) is None:
             raise InputError(f"There is no class called {name!r} any more.")
         return code
 
@@ -90,6 +91,8 @@ def class_name(typed: str) -> str:
         raise InputError(f"The name of a class is text of 1 to {LONGEST_NAME} characters.")
     if name == "#N/A" or name.startswith("'"):
         raise InputError(f"A spreadsheet would not keep the name {name}. Choose another.")
+    if name in NO_MARK:
+        raise InputError(f"The name {name} stands for no mark at all. Choose another.")
     return name
 
 

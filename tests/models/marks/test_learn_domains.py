@@ -143,6 +143,31 @@ def test_bad_marks_are_named_and_the_table_is_kept(marks, cause):
     assert "domain" not in data.obs
 
 
+@pytest.mark.parametrize("filler", ["unannotated", -1])
+def test_a_label_that_stands_for_no_mark_is_no_class(learnt, filler):
+    data = marked()
+    data.obs["marks"] = data.obs["marks"].fillna(filler)
+    sm.tl.learn_domains(data)
+    assert data.obs["domain"].equals(learnt[0].obs["domain"])
+    assert sm.get.questions(data).equals(sm.get.questions(learnt[0]))
+
+
+def test_no_accuracy_is_claimed_where_everything_is_marked():
+    data = marked()
+    data.obs["marks"] = data.obs["marks"].fillna("other")
+    sm.tl.learn_domains(data)
+    verdict = " ".join(str(sm.report.verdict(data)).split())
+    assert "none was left to label" in verdict and "An estimated" not in verdict
+
+
+def test_the_marks_are_a_column_that_the_results_do_not_replace():
+    data = marked()
+    with pytest.raises(sm.InputError, match="name of a column"):
+        sm.tl.learn_domains(data, data.obs["marks"])
+    with pytest.raises(sm.InputError, match="would replace the marks"):
+        sm.tl.learn_domains(data, "marks", key_added="marks")
+
+
 def test_asking_beats_marking_at_random_on_real_cortex(shared):
     data = anndata.read_h5ad(shared / "data" / "sections" / "baristaseq_1.h5ad")
     truth = data.obs["label"].cat.codes.to_numpy()
