@@ -12,13 +12,14 @@ import subprocess
 import tempfile
 import time
 import venv
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-from anndata import AnnData
+from anndata import AnnData, concat
 from cell_types_pairs import MAIN, PAIRS, classes_of, macro_f1, pair, reference, share_scores
 from common import section
 
@@ -249,6 +250,34 @@ def tissue(_) -> pd.DataFrame:
     return pd.DataFrame(rows).T
 
 
+def patients(_) -> pd.DataFrame:
+    """Sections alone and joined: three tumours with true types, and the epithelium in six arrays' cancer."""
+    known = reference("ref_breast")
+
+    def alone_and_joined(tables: dict[str, AnnData], rng: int) -> Iterator[tuple[str, str, AnnData]]:
+        cohort = concat(tables, label="library_id", index_unique="-")
+        together = typed(cohort, known, rng=rng)[0]
+        for name in tables:
+            rows = cohort.obs["library_id"] == name
+            yield name, "alone", typed(cohort[rows], known, rng=rng)[0]
+            yield name, "joined", together[rows]
+
+    def score(rng: int) -> dict:
+        found = {}
+        own = {name: pair(name) for name in ("breast, other donor", "cosmx", "lung")}
+        for name, how, spots in alone_and_joined({name: own[name].spots for name in own}, rng):
+            found["error", name, how] = share_scores(spots.obsm["cell_types"], own[name].shares)[0]
+        for name, how, cells in alone_and_joined({name: own[name].cells for name in own}, rng):
+            found["f1", name, how] = macro_f1(cells.obs["cell_types_label"], cells.obs["cell_class"])
+        arrays = {name: section(f"her2_{name}1") for name in "ABCEFH"}
+        for name, how, spots in alone_and_joined(arrays, rng):
+            in_cancer = spots.obs["label"].astype(str).str.contains("cancer")
+            found["epithelium", name, how] = spots.obsm["cell_types"]["epithelial"][in_cancer].mean()
+        return found
+
+    return pd.DataFrame([pd.Series(score(seed)) for seed in SEEDS]).mean().unstack()
+
+
 def million(_) -> pd.DataFrame:
     """The breast's cells, sixty times over. Run it alone for its memory, which includes the counts."""
     own = pair("breast")
@@ -265,7 +294,8 @@ def million(_) -> pd.DataFrame:
 
 
 SUITES = {
-    suite.__name__: suite for suite in (million, pairs, built_in, removed, nuclei, left_out, tissue, peers)
+    suite.__name__: suite
+    for suite in (million, pairs, built_in, removed, nuclei, left_out, tissue, patients, peers)
 }
 
 if __name__ == "__main__":

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any, Unpack
 
-import numpy as np
-
 from ..core.errors import require_choice
 from ..data.tissue import Tissue
 from ..display.colours import EXPRESSION, share_limits
@@ -33,7 +31,8 @@ def cell_types(
     Parameters
     ----------
     types
-        The types whose shares get a panel each. "unknown" is the share that fits no type.
+        The types whose shares get a panel each. "unknown" is the share that fits no type. If a type has
+        that name too, both are drawn.
 
     Examples
     --------
@@ -47,13 +46,15 @@ def cell_types(
         estimates = result_of(tissue, key, CELL_TYPES).estimates
         if types is None:
             return [label_layer("leading cell type", labels_of(tissue, f"{key}_label"))]
-        shares: dict[str, np.ndarray] = {"unknown": estimates["unknown"].to_numpy()}
-        shares |= dict(zip(estimates["type"].to_numpy(), estimates["value"].to_numpy().T, strict=True))
-        for name in _names(types):
-            require_choice("Each type", name, shares)
+        shares = dict(zip(estimates["type"].to_numpy(), estimates["value"].to_numpy().T, strict=True))
         unit = "share of cells" if "precision" in estimates else "probability"
-        return [
-            value_layer(name, shares[name], cmap, share_limits(shares[name]), unit) for name in _names(types)
-        ]
+        panels = []
+        for name in _names(types):
+            require_choice("Each type", name, dict.fromkeys(["unknown", *shares]))
+            if name in shares:
+                panels.append((name, shares[name]))
+            if name == "unknown":
+                panels.append(("fits no type" if name in shares else name, estimates["unknown"].to_numpy()))
+        return [value_layer(title, values, cmap, share_limits(values), unit) for title, values in panels]
 
     return _map(data, key, options, layers)

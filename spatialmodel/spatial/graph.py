@@ -60,6 +60,23 @@ def sorted_rows(keys: np.ndarray) -> np.ndarray:
     return order
 
 
+def are_packed(nearest: np.ndarray) -> bool:
+    """Whether the distances to the nearest neighbours are those of equal beads, most of which touch.
+
+    The ratio was 0.86 for Slide-seq, and at most 0.69 in eleven sections of cells, whose sizes vary.
+    """
+    closest, median = np.quantile(nearest, [0.05, 0.5])
+    return bool(closest > 0.8 * median)
+
+
+def are_segmented(positions: Positions, spacing: Spacing) -> bool:
+    """Whether the locations lie as segmented cells do: on no lattice, and not packed as beads are."""
+    if spacing.lattice != "irregular":
+        return False
+    n = positions.tree.n
+    return not are_packed(positions.nearest(np.arange(0, n, n // _SAMPLE + 1), 2)[0][:, -1])
+
+
 def measure_spacing(coordinates: np.ndarray | Positions) -> Spacing:
     """Recognise a lattice by its shells of neighbours. Medians keep stray spots from mattering."""
     positions = coordinates if isinstance(coordinates, Positions) else Positions.of(coordinates)

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..core.runtime import each
-from .graph import Positions, Spacing, measure_spacing, neighbour_graph
+from .graph import Positions, Spacing, are_segmented, measure_spacing, neighbour_graph
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,11 @@ class Layout:
     def spacings(self) -> list[Spacing]:
         """Each section's pitch, in its own units, and kind of lattice."""
         return each(measure_spacing, self._positions)
+
+    @property
+    def is_segmented(self) -> np.ndarray:
+        """For each section: whether it has segmented cells, and not spots, bins or beads."""
+        return np.array(list(map(are_segmented, self._positions, self.spacings)))
 
     @property
     def pitch(self) -> np.ndarray:

@@ -38,6 +38,7 @@ def run(
     gene_sets: GeneSets | None = None,
     reference: PathLike | None = None,
     reference_labels: str | None = None,
+    reference_layer: str | None = None,
     n_jobs: int | None = None,
     client: Any = None,
     **tables: Mapping[str, Any],
@@ -77,6 +78,8 @@ def run(
     reference, reference_labels
         A file of labelled cells, and its `obs` column of cell types. Without one, the types come from the
         built-in markers, where the genes allow it.
+    reference_layer
+        The reference's layer of raw counts, or "raw", if `X` does not hold them.
     n_jobs
         The number of threads; every core by default.
     client
@@ -117,7 +120,9 @@ def run(
         raise InputError(
             f"The reference is a file, not {type(reference).__name__}. Save it with sm.write first."
         )
-    known = as_saved("cell_types", {"reference": reference, "labels": reference_labels})
+    known = as_saved(
+        "cell_types", {"reference": reference, "labels": reference_labels, "reference_layer": reference_layer}
+    )
     given["cell_types"] = given.get("cell_types", {}) | known
     presets = [preset] if isinstance(preset, str) else preset
     file = None if settings is None else Path(settings)

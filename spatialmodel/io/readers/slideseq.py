@@ -14,6 +14,7 @@ from scipy.spatial import KDTree
 
 from ...core.errors import InputError
 from ...data.axes import find_axes
+from ...spatial.graph import are_packed
 from ..matrices import read_market
 from ..reader import Reader
 from ..samples import TABLE, Sample, samples_at
@@ -76,11 +77,10 @@ def bead_scale(positions: Any, usual: float) -> float:
     if len(points) < _ENOUGH_BEADS or not np.isfinite(points).all():
         return usual
     nearest = KDTree(points).query(points[:: len(points) // 20_000 + 1], k=[2])[0]
-    closest, touching, median = np.quantile(nearest, [0.05, 0.25, 0.5])
     # Where many beads are missing, few of the others touch, and their distances spread.
-    if not closest > 0.8 * median:
+    if not are_packed(nearest):
         return usual
-    measured = float(_BEAD / touching)
+    measured = float(_BEAD / np.quantile(nearest, 0.25))
     # The units in use run from the microscope's pixel to the micrometre.
     return measured if 0.5 < measured < 1.1 and abs(measured / usual - 1) > 0.1 else usual
 

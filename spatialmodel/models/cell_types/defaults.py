@@ -14,6 +14,12 @@ class CellTypeDefaults:
     n_sampled_spots: int = 2_000
     n_entries: int = 2_000_000
     entry_share: float = 0.1
+    #: A section's own profiles are learnt on at most so many locations, and need so many.
+    n_sampled_of_section: int = 2_000
+    least_of_section: int = 50
+    #: Profiles miss a section if the log ratios of its genes' totals to theirs have a larger variance. Parts
+    #: of one section had up to 0.06. Of two patients' tumours, at least one had 0.10.
+    most_misfit: float = 0.07
 
     #: A reference's type needs so many cells, and the reference so many of the table's genes.
     min_cells: int = 5
@@ -63,7 +69,7 @@ class CellTypeDefaults:
     marker_molecules: float = 60.0
     #: The same for a cell's probabilities.
     label_molecules: float = 60.0
-    #: Irregular locations are single cells if one type each gains this share of what mixtures do.
+    #: Locations without coordinates are single cells if one type each gains this share of what mixtures do.
     least_purity: float = 0.4
 
     #: The locations are cut into so many populations, of at least so many on average.

@@ -1,5 +1,6 @@
 """What is known of the types before the section is seen."""
 
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -23,3 +24,11 @@ class Expectations(NamedTuple):
         counts = None if self.counts is None else self.counts[genes]
         known = self.rates[genes], self.is_known[genes], self.is_marker[genes]
         return Expectations(self.types, *known, self.sizes, counts)
+
+    def of_types(self, kept: np.ndarray) -> "Expectations":
+        return self._replace(
+            types=tuple(compress(self.types, kept)),
+            rates=self.rates[:, kept],
+            sizes=self.sizes[kept],
+            counts=None if self.counts is None else self.counts[:, kept],
+        )

@@ -9,6 +9,7 @@ import xarray as xr
 from ...core.runtime import Runtime
 from ...results.slots import categorical, column_names
 from .defaults import CellTypeDefaults
+from .expectations import Expectations
 from .mixture import Mixture, log_likelihoods, mean_shares, normalised, weighted
 from .nuclei import of_whole_cells, with_classes
 from .populations import Populations
@@ -19,33 +20,48 @@ _NAMED_GENES = 5
 
 
 class Fitted(NamedTuple):
-    types: tuple[str, ...]
+    #: On the mixture's genes: what the learning started from, and the counts of the unknown populations.
+    expected: Expectations
+    unknown: np.ndarray
     #: The table's columns that are read. The mixture has the first of them, and the populations all.
     genes: np.ndarray
     #: Its first columns are the types, and any others are unknown populations.
     mixture: Mixture
     #: Each column's counts per cell, relative to the others'.
     yields: np.ndarray
-    #: What a count of each of the mixture's genes is worth.
+    #: What a count of each of the mixture's genes is worth, and the limit that `gene_weights` got for them.
     weights: np.ndarray
+    limit: float
     #: Only if the locations are single cells.
     populations: Populations | None = None
     #: The classes of nuclei, and columns × classes: the chance of each.
     classes: tuple[str, ...] = ()
     chances: np.ndarray | None = None
+    #: Whether the mixture missed some of the sections that it was learnt from.
+    sections_differ: bool = False
+
+    @property
+    def types(self) -> tuple[str, ...]:
+        return self.expected.types
 
     def saved(self, genes: xr.DataArray) -> xr.Dataset:
         """In few arrays, since each costs time in a store: the background and weights follow the profiles."""
         profiles = np.column_stack([self.mixture.profiles, self.mixture.background, self.weights])
-        unread = len(self.genes) - len(profiles)
+        behind = [] if self.expected.counts is None else [self.expected.counts]
+        start = np.hstack([self.expected.rates, self.unknown, *behind])
+        unread = [(0, len(self.genes) - len(profiles)), (0, 0)]
         variables = {
-            "profiles": (("gene", "column"), np.pad(profiles, [(0, unread), (0, 0)], constant_values=np.nan))
+            "profiles": (("gene", "column"), np.pad(profiles, unread, constant_values=np.nan)),
+            "start": (("gene", "start_column"), np.pad(start, unread, constant_values=np.nan)),
         }
         attrs = {
             "types": list(self.types),
             "prior": self.mixture.prior.tolist(),
             "molecules": self.mixture.molecules,
             "yields": self.yields.tolist(),
+            "limit": self.limit,
+            "sizes": self.expected.sizes.tolist(),
+            "sections_differ": self.sections_differ,
         }
         if self.populations is not None:
             variables["populations"] = ("gene", "population"), self.populations.profiles
@@ -63,7 +79,14 @@ class Fitted(NamedTuple):
         whole = Mixture(profiles[:, :-2], profiles[:, -2], np.array(attrs["prior"]), attrs["molecules"])
         kept = found[: len(profiles)]
         mixture, coverage = whole.on_genes(kept)
-        fitted = cls(tuple(attrs["types"]), columns, mixture, coverage * attrs["yields"], profiles[kept, -1])
+        types, start = tuple(attrs["types"]), saved["start"].to_numpy()[: len(kept)][kept]
+        rates, unknown, behind = np.hsplit(start, [len(types), len(mixture.prior)])
+        is_known = rates.any(axis=1)
+        sizes, counts = np.array(attrs["sizes"]), behind if behind.size else None
+        expected = Expectations(types, rates, is_known, is_known, sizes, counts)
+        yields, weights = coverage * attrs["yields"], profiles[kept, -1]
+        fitted = cls(expected, unknown, columns, mixture, yields, weights, attrs["limit"])
+        fitted = fitted._replace(sections_differ=bool(attrs["sections_differ"]))
         if "populations" in saved and not table.are_spots:
             shown = normalised(saved["populations"].to_numpy()[found], axis=0)
             fitted = fitted._replace(populations=Populations(shown, np.array(attrs["cells"])))
@@ -72,16 +95,24 @@ class Fitted(NamedTuple):
         return fitted
 
 
+class BySection(NamedTuple):
+    """The fit to all sections, and for each section either that or its own."""
+
+    shared: Fitted
+    own: tuple[Fitted, ...]
+
+
 def estimates_for(
-    table: Locations, fitted: Fitted, defaults: CellTypeDefaults, runtime: Runtime
+    table: Locations, fits: BySection, defaults: CellTypeDefaults, runtime: Runtime
 ) -> xr.Dataset:
     """Read the counts block by block, and give each location its shares of cells."""
+    fitted = fits.shared
     parts = runtime.stream(
-        cell_shares,
+        shares_by_section,
         table.counts.spans,
-        fitted,
+        fits,
         defaults,
-        read=lambda span: table.counts.block(span)[:, fitted.genes],
+        read=lambda span: (table.counts.block(span)[:, fitted.genes], table.sections[span]),
         label="Finding cell types",
     )
     shares, totals = map(np.concatenate, zip(*parts, strict=True))
@@ -100,7 +131,7 @@ def estimates_for(
         {
             "type": types,
             "gene": table.genes.to_numpy()[fitted.genes],
-            "leading_genes": ("type", _leading_genes(table, fitted)),
+            "leading_genes": ("type", _leading_genes(table, fits)),
         },
     )
     if fitted.populations is None:
@@ -110,19 +141,25 @@ def estimates_for(
     return estimates
 
 
-def cell_shares(
-    counts: sp.csr_array, fitted: Fitted, defaults: CellTypeDefaults
+def shares_by_section(
+    block: tuple[sp.csr_array, np.ndarray], fits: BySection, defaults: CellTypeDefaults
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Locations × the mixture's columns, and each location's counts."""
+    """From counts and their rows' sections: locations × the mixture's columns, and each location's counts."""
+    counts, sections = block
+    shares = np.empty((len(sections), len(fits.shared.yields)), np.float32)
+    for section in np.unique(sections):
+        rows = np.flatnonzero(sections == section)
+        shares[rows] = _cell_shares(counts[rows], fits.own[section], defaults)
+    return shares, counts.sum(axis=1)
+
+
+def _cell_shares(counts: sp.csr_array, fitted: Fitted, defaults: CellTypeDefaults) -> np.ndarray:
     own = weighted(counts, fitted.weights)
     if fitted.populations is None:
-        shares = normalised(mean_shares(own, fitted.mixture, defaults.final_rounds) / fitted.yields)
-    else:
-        evidence = log_likelihoods(own, fitted.mixture.rates, defaults.label_molecules)
-        shares = fitted.populations.probabilities(
-            fitted.populations.membership(counts, defaults), evidence, defaults
-        )
-    return shares.astype(np.float32), counts.sum(axis=1)
+        return normalised(mean_shares(own, fitted.mixture, defaults.final_rounds) / fitted.yields)
+    evidence = log_likelihoods(own, fitted.mixture.rates, defaults.label_molecules)
+    membership = fitted.populations.membership(counts, defaults)
+    return fitted.populations.probabilities(membership, evidence, defaults)
 
 
 def _with_nuclei(
@@ -139,9 +176,10 @@ def _with_nuclei(
     )
 
 
-def _leading_genes(table: Locations, fitted: Fitted) -> np.ndarray:
-    """For each type, the genes that count most for it and against the others."""
-    rates = fitted.mixture.rates
+def _leading_genes(table: Locations, fits: BySection) -> np.ndarray:
+    """For each type, the genes that count most for it and against the others, in a typical section."""
+    fitted = fits.shared
+    rates = np.exp(np.mean([np.log(own.mixture.rates) for own in fits.own], axis=0))
     ratios = np.log(rates / rates.mean(axis=1, keepdims=True))
     order = np.argsort(-ratios * np.sqrt(rates), axis=0, kind="stable")[:_NAMED_GENES, : len(fitted.types)]
     symbols = table.genes.coords.get("gene_symbol", table.genes).to_numpy()[fitted.genes]

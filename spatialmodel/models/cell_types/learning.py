@@ -3,10 +3,11 @@
 Type k's rate of gene g is its expected rate, times the platform's factor for g, times a deviation of its own.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 import scipy.sparse as sp
 
-from ...core.runtime import Runtime
 from .defaults import CellTypeDefaults
 from .expectations import Expectations
 from .mixture import Mixture, mean_shares, normalised, split
@@ -22,7 +23,7 @@ def learn(
     expected: Expectations,
     unknown: np.ndarray,
     defaults: CellTypeDefaults,
-    runtime: Runtime,
+    on_update: Callable[[], object] = lambda: None,
 ) -> tuple[Mixture, np.ndarray]:
     """`expected` has only the sample's genes, and `unknown` the counts of populations that are no type.
 
@@ -38,32 +39,38 @@ def learn(
     background = defaults.background * normalised(totals, axis=0)
     abundance = normalised(np.ones(n_types + others.shape[1]), axis=0)
     by_location = None
-    with runtime.progress("Learning cell types", defaults.n_updates) as bar:
-        for _ in range(defaults.n_updates):
-            own = rates * factors * deviations
-            coverage = own.sum(axis=0)
-            mixture = Mixture(
-                np.hstack([own / coverage, others]), background, defaults.concentration * abundance, molecules
-            )
-            rounds = _WARM_UP if by_location is None else defaults.rounds_per_update
-            by_location, by_gene, unexplained = split(sample, mixture, rounds, by_location)
-            abundance = normalised(by_gene.sum(axis=0) + 1, axis=0)
-            background = (unexplained + 1e-3) / (totals.sum() + 1)
+    for _ in range(defaults.n_updates):
+        own = rates * factors * deviations
+        coverage = own.sum(axis=0)
+        mixture = Mixture(
+            np.hstack([own / coverage, others]), background, defaults.concentration * abundance, molecules
+        )
+        rounds = _WARM_UP if by_location is None else defaults.rounds_per_update
+        by_location, by_gene, unexplained = split(sample, mixture, rounds, by_location)
+        abundance = normalised(by_gene.sum(axis=0) + 1, axis=0)
+        background = (unexplained + 1e-3) / (totals.sum() + 1)
 
-            made = by_gene[:, :n_types]
-            due = rates * (made.sum(axis=0) + 1e-3) / coverage
-            factors = _ratio(made.sum(axis=1, keepdims=True), due.sum(axis=1, keepdims=True))
-            deviations = _ratio(made, due * factors) ** defaults.refinement
-            factors /= _shared_part(factors, due, expected.counts, defaults)
-            bar.update()
+        made = by_gene[:, :n_types]
+        due = rates * (made.sum(axis=0) + 1e-3) / coverage
+        factors = _ratio(made.sum(axis=1, keepdims=True), due.sum(axis=1, keepdims=True))
+        deviations = _ratio(made, due * factors) ** defaults.refinement
+        factors /= _shared_part(factors, due, expected.counts, defaults)
+        on_update()
     yields = coverage * expected.sizes
     typical = np.average(yields, weights=abundance[:n_types])
     return mixture, np.r_[yields, np.full(others.shape[1], typical)]
 
 
-def gene_weights(totals: np.ndarray, defaults: CellTypeDefaults) -> np.ndarray:
-    """No gene outweighs the others, as the antibodies of a few plasma cells would."""
-    return np.minimum(1, defaults.most_abundant * np.quantile(totals[totals > 0], 0.75) / totals.clip(1))
+def gene_weights(totals: np.ndarray, limit: float) -> np.ndarray:
+    """No gene outweighs the others, as the antibodies of a few plasma cells would.
+
+    It counts at most as one with `limit` times the upper quartile of these totals.
+    """
+    return np.minimum(1, limit * upper_quartile(totals) / totals.clip(1))
+
+
+def upper_quartile(totals: np.ndarray) -> float:
+    return float(np.quantile(totals[totals > 0], 0.75))
 
 
 def are_single_cells(sample: sp.csr_array, mixture: Mixture, defaults: CellTypeDefaults) -> bool:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import compress
 from typing import Any, ClassVar
 
 import numpy as np
@@ -19,8 +18,8 @@ from ...data.tissue import Tissue
 from ...results.compositions import CELL_TYPES
 from .defaults import DEFAULTS, CellTypeDefaults
 from .expectations import Expectations
-from .fitted import Fitted, cell_shares, estimates_for
-from .learning import are_single_cells, gene_weights, learn
+from .fitted import BySection, Fitted, estimates_for, shares_by_section
+from .learning import are_single_cells, gene_weights, learn, upper_quartile
 from .marker_lists import from_built_in, from_markers
 from .mixture import log_likelihoods, normalised, weighted
 from .nuclei import learn_classes
@@ -28,6 +27,7 @@ from .populations import find_populations, learn_make_up
 from .profiles import CountsOfCells, Locations
 from .reference import from_reference
 from .sampling import overdispersed, sample_rows
+from .sections import adapted, sections_differ
 from .unknown import are_unknown, own_genes
 
 
@@ -96,28 +96,30 @@ class CellTypeModel(Model):
         variable = overdispersed(sample, defaults.n_population_genes)
         pooled = find_populations(sample, variable, defaults, runtime.rng)
 
-        is_unknown = are_unknown(pooled, expected, problem.are_spots, defaults)
+        is_unknown = are_unknown(pooled, expected, bool(problem.are_spots), defaults)
         genes = np.flatnonzero(
             expected.is_marker | own_genes(pooled, expected.is_known)[:, is_unknown].any(axis=1)
         )
-        weights = gene_weights(pooled.sum(axis=1), defaults)[genes]
+        totals = pooled.sum(axis=1)
+        limit = defaults.most_abundant * upper_quartile(totals) / upper_quartile(totals[genes])
+        weights = gene_weights(totals[genes], limit)
         own = weighted(sample[:, genes], weights)
         expected = expected.on_genes(genes)
-        mixture, yields = learn(
-            own, expected, weights[:, None] * pooled[genes][:, is_unknown], defaults, runtime
-        )
-        fitted = Fitted(expected.types, genes, mixture, yields, weights)
+        unknown = pooled[genes][:, is_unknown]
+        with runtime.progress("Learning cell types", defaults.n_updates) as bar:
+            mixture, yields = learn(own, expected, weights[:, None] * unknown, defaults, bar.update)
+        fitted = Fitted(expected, unknown, genes, mixture, yields, weights, limit)
         if self.reference is None and self.markers is None:
             fitted = _without_scarce_types(fitted, defaults.least_abundance)
 
         single_cells = self.single_cells
-        if single_cells is None:
-            single_cells = not problem.are_spots and are_single_cells(own, fitted.mixture, defaults)
-            if not single_cells and not problem.are_spots:
-                runtime.note(
-                    "The locations lie on no lattice, but their counts look mixed, so they got shares of "
-                    "types. If they are segmented cells, give single_cells=True for probabilities."
-                )
+        if single_cells is None and problem.are_spots is not None:
+            single_cells = not problem.are_spots
+        elif single_cells is None and not (single_cells := are_single_cells(own, fitted.mixture, defaults)):
+            runtime.note(
+                "The locations have no coordinates, and their counts look mixed, so they got shares of "
+                "types. If they are single cells, give single_cells=True for probabilities."
+            )
         if single_cells:
             genes = np.r_[genes, np.setdiff1d(variable, genes)]
             evidence = log_likelihoods(own, fitted.mixture.rates, defaults.label_molecules)
@@ -125,21 +127,26 @@ class CellTypeModel(Model):
                 sample[:, genes], pooled[genes], evidence, fitted.mixture.prior, is_unknown, defaults
             )
             fitted = fitted._replace(genes=genes, populations=populations)
+        if sections_differ(problem, fitted, defaults, runtime):
+            fits = adapted(problem, fitted._replace(sections_differ=True), defaults, runtime)
+        else:
+            fits = BySection(fitted, (fitted,) * (problem.sections.max() + 1))
         if (nuclei := problem.classes) is not None and len(nuclei.classes) > 1:
-            shares, _ = cell_shares(sample[:, genes], fitted, defaults)
+            shares, _ = shares_by_section((sample[:, genes], problem.sections[rows]), fits, defaults)
             chances = learn_classes(shares, nuclei.counts[rows], defaults.prior_nuclei)
-            fitted = fitted._replace(classes=nuclei.classes, chances=chances)
-        return fitted, estimates_for(problem, fitted, defaults, runtime)
+            fits = fits._replace(shared=fits.shared._replace(classes=nuclei.classes, chances=chances))
+        return fits.shared, estimates_for(problem, fits, defaults, runtime)
 
     def summarize(self, problem: Locations, result: tuple[Fitted, xr.Dataset]) -> Mapping[str, xr.Dataset]:
         fitted, estimates = result
         return {"estimates": estimates, "learnt/locations": fitted.saved(problem.genes)}
 
     def transfer(self, views: Mapping[str, Any], fit: Fit, runtime: Runtime) -> Mapping[str, xr.Dataset]:
-        """Keep the fit's profiles and sizes, so that a share means the same in every section."""
+        """Keep the fit's types, genes and sizes, and its profiles in the sections that they fit."""
         problem = self.prepare(views, runtime)
         fitted = Fitted.loaded(fit["learnt/locations"], problem, runtime)
-        return self.summarize(problem, (fitted, estimates_for(problem, fitted, self.defaults, runtime)))
+        fits = adapted(problem, fitted, self.defaults, runtime)
+        return self.summarize(problem, (fitted, estimates_for(problem, fits, self.defaults, runtime)))
 
     def _expectations(self, problem: Locations, sample: sp.csr_array, runtime: Runtime) -> Expectations:
         totals = sample.sum(axis=0).astype(np.float64)
@@ -163,6 +170,5 @@ def _without_scarce_types(fitted: Fitted, least: float) -> Fitted:
     kept = abundance >= min(least, np.sort(abundance[:n_types])[-2])
     kept[n_types:] = True
     mixture = mixture._replace(profiles=mixture.profiles[:, kept], prior=mixture.prior[kept])
-    return Fitted(
-        tuple(compress(fitted.types, kept)), fitted.genes, mixture, fitted.yields[kept], fitted.weights
-    )
+    expected = fitted.expected.of_types(kept[:n_types])
+    return fitted._replace(expected=expected, mixture=mixture, yields=fitted.yields[kept])

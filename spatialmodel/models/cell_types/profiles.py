@@ -13,9 +13,9 @@ from ...data.counts import Counts
 from ...data.gene_matching import match_genes
 from ...data.tissue import Tissue
 from ...profiles.image import Composition, Image, checked_counts, is_from_counts
-from ...spatial.graph import measure_spacing
+from ...spatial.layout import Layout
 
-#: So many neighbouring locations show whether a section is a lattice.
+#: So many neighbouring locations show whether a section is one of segmented cells.
 _WINDOW = 2_000
 
 
@@ -41,8 +41,10 @@ class Locations(NamedTuple):
     #: Each location's nuclei, and those by class, where the table has them.
     n_nuclei: np.ndarray | None
     classes: Composition | None
-    #: Whether a lattice or the nuclei show that a location is no single cell.
-    are_spots: bool
+    #: Whether the layout or the nuclei show that a location is no single cell. None if neither can tell.
+    are_spots: bool | None
+    #: Each location's section, numbered from 0.
+    sections: np.ndarray
 
 
 def nuclei_counts(tissue: Tissue, column: str) -> np.ndarray:
@@ -105,17 +107,18 @@ class CountsOfCells(DataProfile):
             n_nuclei = checked_counts(tissue.obs("n_nuclei").to_frame(), "obs['n_nuclei']", tissue.locations)[
                 :, 0
             ]
-        are_spots = _is_lattice(tissue) or (n_nuclei is not None and np.median(n_nuclei) >= 2)
+        are_spots = True if n_nuclei is not None and np.median(n_nuclei) >= 2 else _lie_as_spots(tissue)
+        sections = np.unique(tissue.named_sections.codes, return_inverse=True)[1]
         genes = tissue.gene_labels, tissue.shared_genes, tissue.gene_classes == ""
-        return View(Locations(tissue.counts, *genes, n_nuclei, classes, bool(are_spots)))
+        return View(Locations(tissue.counts, *genes, n_nuclei, classes, are_spots, sections))
 
 
-def _is_lattice(tissue: Tissue) -> bool:
+def _lie_as_spots(tissue: Tissue) -> bool | None:
     """Judged in the middle of the largest section. Cell types need no coordinates."""
     if "spatial" not in tissue.table.obsm and tissue.data is tissue.table:
-        return False
+        return None
     codes = tissue.named_sections.codes
     places = tissue.coordinates[codes == np.bincount(codes).argmax(), :2]
     distances = np.abs(places - np.median(places, axis=0)).max(axis=1)
     nearest = np.argpartition(distances, min(_WINDOW, len(places)) - 1)[:_WINDOW]
-    return measure_spacing(places[nearest]).lattice != "irregular"
+    return not Layout.of(places[nearest]).is_segmented[0]

@@ -6,13 +6,16 @@ import scipy.sparse as sp
 from ...data.counts import Counts
 
 
-def sample_rows(counts: Counts, n_locations: int, n_entries: float = np.inf) -> np.ndarray:
+def sample_rows(
+    counts: Counts, n_locations: int, n_entries: float = np.inf, among: np.ndarray | None = None
+) -> np.ndarray:
     """Ascending rows that span all library sizes, within both limits. Empty locations are left out."""
     margins = counts.margins
+    rows = np.arange(counts.shape[0]) if among is None else among
     # An order that the counts set, so that the sample does not depend on the rows' own.
-    rows = np.lexsort((margins.location_detections, margins.location_totals))
+    rows = rows[np.lexsort((margins.location_detections[rows], margins.location_totals[rows]))]
     rows = rows[margins.location_totals[rows] > 0]
-    step = max(1, len(rows) / n_locations, margins.location_detections.sum() / n_entries)
+    step = max(1, len(rows) / n_locations, margins.location_detections[rows].sum() / n_entries)
     return np.sort(rows[np.arange(0, len(rows) - 0.5, step).astype(int)])
 
 

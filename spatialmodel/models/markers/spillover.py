@@ -43,9 +43,9 @@ class Surroundings(NamedTuple):
 
     @classmethod
     def of(cls, cells: Cells, tested: Layout) -> "Surroundings | None":
-        """None on a lattice, whose spots or bins were not segmented."""
+        """None for spots, bins and beads, which were not segmented."""
         counts, rows, layout = cells.counts, cells.rows, cells.layout or tested
-        is_segmented = np.array([spacing.lattice == "irregular" for spacing in layout.spacings])
+        is_segmented = layout.is_segmented
         if not is_segmented.any():
             return None
         totals = counts.margins.location_totals

@@ -223,3 +223,19 @@ def test_markers_know_that_types_and_their_domains_were_fitted(typed):
     for column in ("domain", "cell_types_label"):
         sm.tl.markers(spots, column)
         assert "fitted to these same counts" in sm.get.markers(spots).attrs["null"]
+
+
+def test_a_type_named_unknown_is_drawn_beside_the_share_that_fits_none(world):
+    spots, reference = world.spots(30), world.reference()
+    reference.obs["cell_type"] = reference.obs["cell_type"].cat.rename_categories({"tumour": "unknown"})
+    sm.tl.cell_types(spots, reference, "cell_type")
+    assert [ax.get_title() for ax in sm.pl.cell_types(spots, "unknown")] == ["unknown", "fits no type"]
+
+
+@pytest.mark.parametrize(
+    ("name", "are_cells"), [("merfish_lung", True), ("osmfish_cortex", True), ("slideseq_cerebellum", False)]
+)
+def test_real_segmented_cells_get_probabilities_and_beads_shares(section, name, are_cells):
+    table = section(name)
+    sm.tl.cell_types(table)
+    assert ("cell_types_precision" not in table.obs) == are_cells
