@@ -39,6 +39,8 @@ class Fitted(NamedTuple):
     chances: np.ndarray | None = None
     #: Whether the mixture missed some of the sections that it was learnt from.
     sections_differ: bool = False
+    #: Whether the types were chosen among the built-in ones.
+    is_built_in: bool = False
 
     @property
     def types(self) -> tuple[str, ...]:
@@ -62,6 +64,7 @@ class Fitted(NamedTuple):
             "limit": self.limit,
             "sizes": self.expected.sizes.tolist(),
             "sections_differ": self.sections_differ,
+            "is_built_in": self.is_built_in,
         }
         if self.populations is not None:
             variables["populations"] = ("gene", "population"), self.populations.profiles
@@ -86,7 +89,9 @@ class Fitted(NamedTuple):
         expected = Expectations(types, rates, is_known, is_known, sizes, counts)
         yields, weights = coverage * attrs["yields"], profiles[kept, -1]
         fitted = cls(expected, unknown, columns, mixture, yields, weights, attrs["limit"])
-        fitted = fitted._replace(sections_differ=bool(attrs["sections_differ"]))
+        fitted = fitted._replace(
+            sections_differ=bool(attrs["sections_differ"]), is_built_in=bool(attrs["is_built_in"])
+        )
         if "populations" in saved and not table.are_spots:
             shown = normalised(saved["populations"].to_numpy()[found], axis=0)
             fitted = fitted._replace(populations=Populations(shown, np.array(attrs["cells"])))
@@ -100,6 +105,11 @@ class BySection(NamedTuple):
 
     shared: Fitted
     own: tuple[Fitted, ...]
+
+    def columns(self, section: int) -> np.ndarray:
+        """Those of the shared mixture that the section's has."""
+        has_type = np.isin(self.shared.types, self.own[section].types)
+        return np.flatnonzero(np.r_[has_type, np.ones(self.shared.unknown.shape[1], bool)])
 
 
 def estimates_for(
@@ -146,10 +156,10 @@ def shares_by_section(
 ) -> tuple[np.ndarray, np.ndarray]:
     """From counts and their rows' sections: locations × the mixture's columns, and each location's counts."""
     counts, sections = block
-    shares = np.empty((len(sections), len(fits.shared.yields)), np.float32)
+    shares = np.zeros((len(sections), len(fits.shared.yields)), np.float32)
     for section in np.unique(sections):
         rows = np.flatnonzero(sections == section)
-        shares[rows] = _cell_shares(counts[rows], fits.own[section], defaults)
+        shares[np.ix_(rows, fits.columns(section))] = _cell_shares(counts[rows], fits.own[section], defaults)
     return shares, counts.sum(axis=1)
 
 
@@ -179,7 +189,10 @@ def _with_nuclei(
 def _leading_genes(table: Locations, fits: BySection) -> np.ndarray:
     """For each type, the genes that count most for it and against the others, in a typical section."""
     fitted = fits.shared
-    rates = np.exp(np.mean([np.log(own.mixture.rates) for own in fits.own], axis=0))
+    logs = np.tile(np.log(fitted.mixture.rates), (len(fits.own), 1, 1))
+    for section, own in enumerate(fits.own):
+        logs[section][:, fits.columns(section)] = np.log(own.mixture.rates)
+    rates = np.exp(logs.mean(axis=0))
     ratios = np.log(rates / rates.mean(axis=1, keepdims=True))
     order = np.argsort(-ratios * np.sqrt(rates), axis=0, kind="stable")[:_NAMED_GENES, : len(fitted.types)]
     symbols = table.genes.coords.get("gene_symbol", table.genes).to_numpy()[fitted.genes]

@@ -1,6 +1,7 @@
 """Turns lists of markers into rough profiles, and chooses the built-in types that a section has."""
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 
 import numpy as np
 import scipy.sparse as sp
@@ -47,7 +48,7 @@ def from_built_in(
     lists = {name: own.markers for name, own in types.items()}
     lists |= {f"lineage of {name}": own.lineage_genes for name, own in types.items()}
     member, of_lineage = np.hsplit(_membership(lists, genes, totals), 2)
-    is_kept = _plausible(sample, member, totals, defaults)
+    is_kept, _ = _plausible(sample, member, totals, defaults)
     if is_kept.sum() < 2:
         raise NoData(
             f"The table has {member.any(axis=1).sum()} of the built-in markers of human and mouse, and they "
@@ -55,6 +56,15 @@ def from_built_in(
         )
     levels = np.maximum(member, defaults.lineage_level * of_lineage)
     return _expectations(np.array(list(types), object)[is_kept], levels[:, is_kept], defaults)
+
+
+def foreign_types(sample: sp.csr_array, genes: xr.DataArray, defaults: CellTypeDefaults) -> list[str]:
+    """The built-in types that belong to other organs, and that the section does not bear out."""
+    types = built_in_types()
+    totals = sample.sum(axis=0).astype(np.float64)
+    member = _membership({name: own.markers for name, own in types.items()}, genes, totals)
+    is_kept, is_at_home = _plausible(sample, member, totals, defaults)
+    return list(compress(types, ~is_kept & ~is_at_home))
 
 
 def _membership(markers: Mapping[str, Sequence[str]], genes: xr.DataArray, totals: np.ndarray) -> np.ndarray:
@@ -72,8 +82,11 @@ def _expectations(types: np.ndarray, levels: np.ndarray, defaults: CellTypeDefau
 
 def _plausible(
     sample: sp.csr_array, member: np.ndarray, totals: np.ndarray, defaults: CellTypeDefaults
-) -> np.ndarray:
-    """Mark the built-in types whose markers vary together. Those of another organ need most of theirs to."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """Mark the built-in types whose markers vary together, and the types of the organ that those show.
+
+    One of another organ needs most of its markers to.
+    """
     genes = np.flatnonzero(member.any(axis=1))
     member = member[genes]
     correlation = _correlation_with_types(sample, genes, member)
@@ -101,7 +114,7 @@ def _plausible(
     is_supported = supports.sum(axis=0) >= np.maximum(defaults.support_at_home * n_markers, 2)
     is_unclaimed = member & (member.sum(axis=1, keepdims=True) == 1) & (best < 0.3)
     is_untested = (n_markers <= _FEW_MARKERS) & is_unclaimed.any(axis=0)
-    return is_evident | (is_at_home & (is_supported | is_untested))
+    return is_evident | (is_at_home & (is_supported | is_untested)), is_at_home
 
 
 def _correlation_with_types(sample: sp.csr_array, genes: np.ndarray, member: np.ndarray) -> np.ndarray:

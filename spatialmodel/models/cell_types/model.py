@@ -110,7 +110,7 @@ class CellTypeModel(Model):
             mixture, yields = learn(own, expected, weights[:, None] * unknown, defaults, bar.update)
         fitted = Fitted(expected, unknown, genes, mixture, yields, weights, limit)
         if self.reference is None and self.markers is None:
-            fitted = _without_scarce_types(fitted, defaults.least_abundance)
+            fitted = _without_scarce_types(fitted, defaults.least_abundance)._replace(is_built_in=True)
 
         single_cells = self.single_cells
         if single_cells is None and problem.are_spots is not None:
@@ -124,7 +124,13 @@ class CellTypeModel(Model):
             genes = np.r_[genes, np.setdiff1d(variable, genes)]
             evidence = log_likelihoods(own, fitted.mixture.rates, defaults.label_molecules)
             populations = learn_make_up(
-                sample[:, genes], pooled[genes], evidence, fitted.mixture.prior, is_unknown, defaults
+                sample[:, genes],
+                pooled[genes],
+                evidence,
+                fitted.mixture.prior,
+                len(fitted.types),
+                is_unknown,
+                defaults,
             )
             fitted = fitted._replace(genes=genes, populations=populations)
         if sections_differ(problem, fitted, defaults, runtime):

@@ -66,28 +66,17 @@ def learn_make_up(
     pooled: np.ndarray,
     evidence: np.ndarray,
     prior: np.ndarray,
+    n_types: int,
     is_unknown: np.ndarray,
     defaults: CellTypeDefaults,
 ) -> Populations:
-    """The pooled populations, with their cells by type."""
-    populations = Populations(profiles_of(pooled), pooled.sum(axis=0)[:, None] + 1)
-    # An unknown population's profile was taken from the section, and so would fit its neighbours too well.
-    may_hold = np.ones((len(is_unknown), len(prior)))
-    may_hold[~is_unknown, len(prior) - is_unknown.sum() :] = 0
-    return count_make_up(populations, sample, evidence, prior, may_hold, defaults)
-
-
-def count_make_up(
-    populations: Populations,
-    sample: sp.csr_array,
-    evidence: np.ndarray,
-    prior: np.ndarray,
-    may_hold: np.ndarray,
-    defaults: CellTypeDefaults,
-) -> Populations:
     """Count each population's cells by type. `evidence` is cells × types, of log likelihoods."""
+    populations = Populations(profiles_of(pooled), pooled.sum(axis=0)[:, None] + 1)
     membership = populations.membership(sample, defaults)
     types = softmax(evidence + np.log(prior), axis=1)
+    # An unknown population's profile was taken from the section, and so would fit its neighbours too well.
+    may_hold = np.ones((len(is_unknown), len(prior)))
+    may_hold[~is_unknown, n_types:] = 0
     for _ in range(defaults.make_up_rounds):
         populations = populations._replace(cells=(membership.T @ types + 1e-3) * may_hold)
         types = populations.probabilities(membership, evidence, defaults)

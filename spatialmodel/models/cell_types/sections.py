@@ -12,10 +12,11 @@ from ...core.runtime import Runtime
 from .defaults import CellTypeDefaults
 from .fitted import BySection, Fitted
 from .learning import gene_weights, learn
+from .marker_lists import foreign_types
 from .mixture import log_likelihoods, normalised, split, weighted
-from .populations import count_make_up
+from .populations import find_populations, learn_make_up
 from .profiles import Locations
-from .sampling import sample_rows
+from .sampling import overdispersed, sample_rows
 
 
 def sections_differ(table: Locations, shared: Fitted, defaults: CellTypeDefaults, runtime: Runtime) -> bool:
@@ -42,9 +43,14 @@ def adapted(table: Locations, shared: Fitted, defaults: CellTypeDefaults, runtim
             return shared
         sample = table.counts.select(rows, shared.genes)
         has_counts = sample[:, : len(shared.weights)].nnz > 0
-        if has_counts and (shared.sections_differ or _misses(sample, shared, defaults)):
-            return _learnt_again(sample, shared, defaults)
-        return shared
+        if not has_counts or not (shared.sections_differ or _misses(sample, shared, defaults)):
+            return shared
+        is_kept = np.ones(len(shared.types), bool)
+        if shared.is_built_in:
+            # One patient's goblet cells would take the tumour of another, who shares one of their markers.
+            whole = table.counts.only(table.is_measured & table.is_ordinary).select(rows)
+            is_kept = ~np.isin(shared.types, foreign_types(whole, table.genes, defaults))
+        return _learnt_again(sample, shared, is_kept, defaults) if is_kept.sum() > 1 else shared
 
     fits = runtime.threads(for_section, _samples(table, defaults), label="Fitting types to each section")
     return BySection(shared, tuple(fits))
@@ -70,16 +76,22 @@ def _misses(sample: sp.csr_array, fitted: Fitted, defaults: CellTypeDefaults) ->
     return bool(excess.sum() > defaults.most_misfit * found.sum())
 
 
-def _learnt_again(sample: sp.csr_array, shared: Fitted, defaults: CellTypeDefaults) -> Fitted:
+def _learnt_again(
+    sample: sp.csr_array, shared: Fitted, is_kept: np.ndarray, defaults: CellTypeDefaults
+) -> Fitted:
     """From the reference or the markers. A start from the shared profiles would keep their mistakes."""
     weights = gene_weights(sample.sum(axis=0)[: len(shared.weights)], shared.limit)
-    own = weighted(sample, weights)
-    mixture, yields = learn(own, shared.expected, weights[:, None] * shared.unknown, defaults)
-    fitted = shared._replace(mixture=mixture, yields=yields, weights=weights)
+    own, expected = weighted(sample, weights), shared.expected.of_types(is_kept)
+    mixture, yields = learn(own, expected, weights[:, None] * shared.unknown, defaults)
+    fitted = shared._replace(expected=expected, mixture=mixture, yields=yields, weights=weights)
     if shared.populations is None:
         return fitted
+    # A fixed seed, so that a transfer finds the same populations.
+    variable = overdispersed(sample, defaults.n_population_genes)
+    pooled = find_populations(sample, variable, defaults, np.random.default_rng(0))
+    likest = shared.populations.membership(sp.csr_array(pooled.T), defaults).argmax(axis=1)
+    is_unknown = shared.populations.cells[likest, len(shared.types) :].any(axis=1)
     evidence = log_likelihoods(own, mixture.rates, defaults.label_molecules)
-    may_hold = shared.populations.cells > 0
-    return fitted._replace(
-        populations=count_make_up(shared.populations, sample, evidence, mixture.prior, may_hold, defaults)
-    )
+    n_types = len(expected.types)
+    populations = learn_make_up(sample, pooled, evidence, mixture.prior, n_types, is_unknown, defaults)
+    return fitted._replace(populations=populations)

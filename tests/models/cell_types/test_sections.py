@@ -14,7 +14,7 @@ def of_another_patient(table):
     counts = table.X.toarray()
     means = np.outer(tumour, np.isin(np.arange(table.n_vars), [0, 1, 2, 3, 36, 37, 38, 39]))
     table.X = sp.csr_matrix(
-        counts + np.random.default_rng(0).poisson(0.1 * counts.sum(axis=1).mean() * means)
+        counts + np.random.default_rng(0).poisson(0.3 * counts.sum(axis=1).mean() * means)
     )
     return table
 
@@ -81,3 +81,10 @@ def test_real_tumours_get_no_skin_from_the_built_in_markers(tumours):
     cohort = joined(tumours)
     sm.tl.cell_types(cohort)
     assert cohort.obsm["cell_types"].filter(["Keratinocytes"]).sum(axis=1).mean() < 0.01
+
+
+def test_one_patients_goblet_cells_do_not_take_anothers_tumour(tumours):
+    first, other = tumours["A1"].copy(), tumours["B1"].copy()
+    sm.tl.transfer(other, sm.tl.cell_types(first))
+    assert other.obsm["cell_types"]["Goblet cells"].mean() < 0.05
+    assert other.obsm["cell_types"]["Epithelial cells"].mean() > 0.3
