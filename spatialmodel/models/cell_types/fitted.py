@@ -84,7 +84,7 @@ class Fitted(NamedTuple):
         mixture, coverage = whole.on_genes(kept)
         types, start = tuple(attrs["types"]), saved["start"].to_numpy()[: len(kept)][kept]
         rates, unknown, behind = np.hsplit(start, [len(types), len(mixture.prior)])
-        is_known = rates.any(axis=1)
+        is_known = rates.sum(axis=1) > 0
         sizes, counts = np.array(attrs["sizes"]), behind if behind.size else None
         expected = Expectations(types, rates, is_known, is_known, sizes, counts)
         yields, weights = coverage * attrs["yields"], profiles[kept, -1]

@@ -90,7 +90,7 @@ def _learnt_again(
     variable = overdispersed(sample, defaults.n_population_genes)
     pooled = find_populations(sample, variable, defaults, np.random.default_rng(0))
     likest = shared.populations.membership(sp.csr_array(pooled.T), defaults).argmax(axis=1)
-    is_unknown = shared.populations.cells[likest, len(shared.types) :].any(axis=1)
+    is_unknown = shared.populations.cells[likest, len(shared.types) :].sum(axis=1) > 0
     evidence = log_likelihoods(own, mixture.rates, defaults.label_molecules)
     n_types = len(expected.types)
     populations = learn_make_up(sample, pooled, evidence, mixture.prior, n_types, is_unknown, defaults)
