@@ -5,6 +5,7 @@ python benchmarks/marks_accuracy.py [parts] [--seeds N]
 
 from dataclasses import replace
 from functools import cache
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -35,6 +36,7 @@ UNSEEN = [
     "st_liver_CN65_D2",
 ]
 HER2 = [f"her2_{patient}1" for patient in "ABCEFH"]
+FEW = STUDY | dict.fromkeys(HER2, "HER2")
 CARRIED = [
     (["dlpfc_151673"], "dlpfc_151674"),
     (["dlpfc_151673"], "dlpfc_151507"),
@@ -92,12 +94,13 @@ def scored(learner, truth, rows, answers):
     wrong = rows[answers != truth[rows]]
     scores = {"marks": len(rows), "ARI": ari(pd.Series(truth[scoring]), labels)}
     scores |= calibration(labels == truth[scoring], probability.max(axis=1))
+    scores["no estimate"] = np.isnan(lesson.accuracy)
     found = np.isin(lesson.doubted.rows, wrong)
     return scores | {"wrong marks": len(wrong), "doubted": len(found), "both": found.sum()}
 
 
-def at_random(learner, truth, seed):
-    rows = drawn(truth, 10, np.random.default_rng(seed))
+def at_random(learner, truth, seed, n=10):
+    rows = drawn(truth, n, np.random.default_rng(seed))
     return scored(learner, truth, rows, truth[rows])
 
 
@@ -128,6 +131,33 @@ def over(names, seeds, protocol, **options):
 
 def random(seeds):
     over(STUDY, seeds, at_random)
+
+
+def few(seeds):
+    """One and three marks a region. `estimated` is the mean confidence, also where it is withheld."""
+    for n in 1, 3:
+        over(FEW, seeds, at_random, n=n)
+
+
+def settling(seeds):
+    """Each study under the allowance for few marks that is best on the others."""
+    allowances = [(0, 1), *product((0.2, 0.3, 0.4, 0.5, 0.7), (7, 9, 11, 15))]
+    rows = []
+    for name, n, seed in product(FEW, (3, 5, 10), seeds):
+        learner, truth = prepared(name)
+        marked = drawn(truth, n, np.random.default_rng(seed))
+        scoring = np.setdiff1d(np.flatnonzero(truth >= 0), marked)[:: 1 + len(truth) // 1000]
+        lesson = learner.learn(marked, truth[marked], truth.max() + 1)
+        for missed, clicks in allowances:
+            defaults = replace(learner.defaults, missed=missed, settling_clicks=clicks)
+            probability = replace(lesson, learner=replace(learner, defaults=defaults)).predict(scoring)
+            error = probability.max(axis=1).mean() - (probability.argmax(axis=1) == truth[scoring]).mean()
+            rows.append((FEW[name], name, n, f"{missed}, {clicks}", error))
+    table = pd.DataFrame(rows, columns=["study", "case", "n", "allowance", "error"])
+    errors = table.pivot_table("error", ["study", "case", "n"], "allowance")
+    best = {study: (errors.drop(study) ** 2).mean().idxmin() for study in errors.index.unique("study")}
+    errors["left out"] = [own[best[study]] for (study, _, _), own in errors.iterrows()]
+    print(best, errors.abs().groupby("n").mean().T.round(3).to_string(), sep="\n")
 
 
 def asked(seeds):
@@ -206,4 +236,7 @@ def left_out(seeds):
 
 
 if __name__ == "__main__":
-    main(__doc__, [random, asked, careless, cohort, unseen, strokes, carried, unmarked, left_out])
+    main(
+        __doc__,
+        [random, few, asked, careless, cohort, unseen, strokes, carried, unmarked, left_out, settling],
+    )

@@ -7,7 +7,7 @@ import pandas as pd
 
 from ..core.errors import require_integer
 from ..data.tissue import Tissue
-from ..models.marks.profiles import given_marks
+from ..models.domains.profiles import given_labels
 from ..results import slots
 from ..results.inheritance import tissue_of
 from ._results import result_with, says_if_stale
@@ -55,8 +55,9 @@ def marks(data: Any, *, key: str = "domain", table_key: str | None = None) -> pd
     A row for each mark, indexed by location, with `section`, `x`, `y`, `mark` and `doubted`. A doubted mark
     has `doubt`, the probability that it is a slip, and the `suggestion` that the other marks make.
 
-    `attrs["accuracy"]` is the estimated share of the unmarked tissue that is labelled right, and
-    `attrs["worth"]` each source's share in what was learnt.
+    `attrs["accuracy"]` is the estimated share of the unmarked tissue that is labelled right. It is NaN until
+    there are twenty separate marks, and three in most classes.
+    `attrs["worth"]` is each source's share in what was learnt.
 
     Examples
     --------
@@ -89,7 +90,7 @@ def _marks_behind(tissue: Tissue, result: slots.Stored) -> pd.Categorical:
     """The column of marks as it is now. One in a table that a fit was only carried to is another column."""
     column = result.settings["model"]["labels"]
     if result.estimates.attrs["n_marks"] and column in tissue.table.obs:
-        return given_marks(tissue, column)
+        return given_labels(tissue, column)
     return pd.Categorical.from_codes(np.full(len(tissue), -1), pd.Index([], dtype=object))
 
 

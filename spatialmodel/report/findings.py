@@ -163,7 +163,9 @@ def _domain_findings(results: Results, key: str) -> Iterator[Finding]:
 
 def _mark_findings(learnt: Mapping[str, Any]) -> Iterator[Finding]:
     text = f"An estimated {learnt['accuracy']:.0%} of the unmarked locations are labelled as you would."
-    if learnt["accuracy"] < LEAST_ACCURACY:
+    if pd.isna(learnt["accuracy"]):
+        yield Finding("doubt", "There are too few marks to estimate the accuracy. More would help.")
+    elif learnt["accuracy"] < LEAST_ACCURACY:
         yield Finding("doubt", f"{text} More marks would help.")
     elif learnt["accuracy"] < 1:  # Only where nothing was left to label is it certain.
         yield Finding("result", text)

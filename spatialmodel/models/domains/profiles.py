@@ -12,15 +12,12 @@ from ...core.interfaces import DataProfile, View
 from ...core.limits import MAX_DOMAINS
 from ...core.runtime import Runtime
 from ...data.counts import Counts
-from ...data.labels import label_text
+from ...data.labels import NO_MARK, label_text
 from ...data.tissue import Tissue
 from ...profiles.image import Image, view_of
 from ...profiles.modality import Modality
 from ...spatial.units import length_factors
 from .defaults import WeightDefaults
-
-#: What a spreadsheet, or `astype(str)`, leaves where nothing was marked.
-_UNMARKED = ("", "nan", "<NA>")
 
 
 @dataclass(frozen=True)
@@ -71,7 +68,7 @@ def given_labels(tissue: Tissue, column: str) -> pd.Categorical:
     """A column as a user typed it, with trimmed text categories that all occur. A blank is no label."""
     given = tissue.labels(column).remove_unused_categories()
     names = [label_text(name).strip() for name in given.categories]
-    marked = [None if name in _UNMARKED else name for name in names]
+    marked = [None if name in NO_MARK else name for name in names]
     codes, distinct = pd.factorize(np.array(marked, dtype=object))
     return pd.Categorical.from_codes(np.r_[codes, -1][given.codes], pd.Index(distinct, dtype=object))
 

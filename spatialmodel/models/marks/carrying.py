@@ -27,6 +27,8 @@ from .sources import ABUNDANT, EXPRESSION, Points, Source
 
 #: Sections are laid over each other, and new tissue is recognised, as for any domains.
 _PLACING = Defaults()
+#: New tissue is judged by how much the fit's landmarks differ, so even a tiny fit keeps several.
+_FEWEST_LANDMARKS = 3
 #: The variable and the dimension under which each embedding's batch means are kept.
 _ORIGINS = {EXPRESSION: ("offsets", "axis"), ABUNDANT: ("abundant_offsets", "abundant_axis")}
 
@@ -72,7 +74,9 @@ def _landmarks(lesson: Lesson, views: Mapping[str, Any]) -> dict[str, Any]:
     source = min(scales, key=lambda own: abs(own.steps - lesson.learner.defaults.landmark_steps))
     order = lesson.learner.shuffled
     pooled = sources.smooth.values[source][sources.site[order]] * np.float32(sources.lengths[source])
-    landmarks, groups = grouped(pooled, np.ones(len(pooled), bool), _PLACING.alignment)
+    size = min(_PLACING.alignment.sites_per_landmark, max(len(pooled) // _FEWEST_LANDMARKS, 1))
+    alignment = replace(_PLACING.alignment, sites_per_landmark=size)
+    landmarks, groups = grouped(pooled, np.ones(len(pooled), bool), alignment)
     stored: dict[str, Any] = {
         "landmarks": (("landmark", "axis"), landmarks.points),
         "radius": landmarks.radius,

@@ -21,6 +21,13 @@ class Marks(NamedTuple):
     codes: np.ndarray
     strokes: np.ndarray
 
+    @property
+    def clicks(self) -> np.ndarray:
+        """The separate clicks that each marked class's strokes are worth: each, the root of its size."""
+        _, firsts, sizes = np.unique(self.strokes, return_index=True, return_counts=True)
+        clicks = np.bincount(self.codes[firsts], np.sqrt(sizes))
+        return clicks[clicks > 0]
+
 
 class Weights(NamedTuple):
     """What each source is worth, and the variance of the marks' noise."""

@@ -57,6 +57,13 @@ class MarkDefaults:
     unmarked_calibration: float = 0.75
     #: This share of any annotation follows nothing that was measured, so no label is quite certain.
     unexplained: float = 0.04
+    #: Few marks miss whole kinds of tissue, which they cannot show by predicting each other. So up to this
+    #: share of each probability is spread evenly, and it falls e-fold with each so many clicks.
+    missed: float = 0.3
+    settling_clicks: float = 11.0
+    #: The accuracy is estimated from this many clicks on, if most classes have that many. Before, it is luck.
+    fewest_clicks: float = 20.0
+    fewest_in_a_class: float = 3.0
     #: The prior chance that a mark is a slip, and the posterior one at which it is doubted.
     slip: float = 0.1
     least_doubt: float = 0.25

@@ -141,12 +141,22 @@ class Lesson:
         places = self.learner.place if rows is None else self.learner.place[np.asarray(rows, np.intp)]
         n_classes = len(self.classifier.constant)
         probability = np.full((len(places), n_classes), np.nan, np.float32)
-        probability[places >= 0] = self.classifier.probability(self.learner.sources, places[places >= 0])
+        probability[places >= 0] = self._probability(places[places >= 0])
         codes = np.full(len(self.learner.rows) + 1, -1, np.int16)
         codes[self.places] = self.codes
         marked = np.flatnonzero(codes[places] >= 0)
         probability[marked] = np.eye(n_classes)[codes[places[marked]]]
         return probability
+
+    def _probability(self, places: np.ndarray) -> np.ndarray:
+        """The classifier's, allowing for the tissue that so few marks have missed."""
+        classifier, defaults = self.classifier, self.learner.defaults
+        missed = np.float32(
+            defaults.missed * np.exp(-classifier.marks.clicks.sum() / defaults.settling_clicks)
+        )
+        is_marked = np.isfinite(classifier.constant)
+        evenly = (is_marked / is_marked.sum()).astype(np.float32)
+        return (1 - missed) * classifier.probability(self.learner.sources, places) + missed * evenly
 
     def questions(self, n: int, leave_out: Rows = ()) -> np.ndarray:
         """Up to `n` unmarked rows, the most useful first. Any first few are a good batch."""
@@ -162,12 +172,14 @@ class Lesson:
 
     @cached_property
     def accuracy(self) -> float:
-        """The estimated share of the unmarked tissue that is labelled right."""
+        """The estimated share of the unmarked tissue that is labelled right, or NaN with too few marks."""
         sample = self.learner.known_sample(self.places)
-        probability = self.classifier.probability(self.learner.sources, sample)
         if not len(sample):  # All is marked, or else unknown.
             return float(len(self.places) > 0)
-        return float(probability.max(axis=1).mean())
+        clicks, defaults = self.classifier.marks.clicks, self.learner.defaults
+        if clicks.sum() < defaults.fewest_clicks or np.mean(clicks >= defaults.fewest_in_a_class) <= 0.5:
+            return np.nan
+        return float(self._probability(sample).max(axis=1).mean())
 
     @cached_property
     def doubted(self) -> Doubted:

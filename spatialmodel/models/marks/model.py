@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from ...core import fitting
+from ...core.errors import listing
 from ...core.fit import Fit
 from ...core.interfaces import DataProfile, Model
 from ...core.presets import resolve_preset
@@ -127,4 +128,12 @@ class MarkClassifier(Model):
     def transfer(self, views: Mapping[str, Any], fit: Fit, runtime: Runtime) -> Mapping[str, xr.Dataset]:
         names = fit.estimates["domain"].to_numpy()
         lesson, is_new = carry(views, fit["classifier"], len(names), self.defaults, runtime)
-        return summarize(lesson, names, views["molecular"].genes, is_new) | {"classifier": fit["classifier"]}
+        groups = summarize(lesson, names, views["molecular"].genes, is_new)
+        lost = np.delete(names, np.setdiff1d(groups["estimates"]["value"], -1))
+        # A part of the fit's own cohort need not hold every class.
+        if len(lost) and views["marks"] is None and not is_new.all():
+            runtime.note(
+                f"No location was labelled {listing(lost)}. If this table has such tissue, mark it there "
+                "and learn from the sections together."
+            )
+        return groups | {"classifier": fit["classifier"]}

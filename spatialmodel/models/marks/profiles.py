@@ -4,22 +4,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from ...core.errors import InputError, listing
 from ...core.interfaces import DataProfile, View
 from ...core.limits import MAX_DOMAINS
 from ...core.runtime import Runtime
-from ...data.labels import NO_MARK
 from ...data.tissue import Tissue
 from ..domains.profiles import given_labels
-
-
-def given_marks(tissue: Tissue, column: str) -> pd.Categorical:
-    """A column's classes, without the labels that stand for no mark."""
-    labels = given_labels(tissue, column)
-    return labels.set_categories(labels.categories[~labels.categories.isin(NO_MARK)])
 
 
 @dataclass(frozen=True)
@@ -34,10 +26,10 @@ class MarkedLabels(DataProfile):
             is_own = tissue.is_part and self.column in tissue.table.obs
             if not (is_own and np.isin(sections, learnt["section"]).all()):
                 return View(None, learnt)
-            return View(given_marks(tissue, self.column).set_categories(learnt["label"].data), learnt)
+            return View(given_labels(tissue, self.column).set_categories(learnt["label"].data), learnt)
 
-        marks = given_marks(tissue, self.column)
-        whole = given_marks(tissue.whole or tissue, self.column)
+        marks = given_labels(tissue, self.column)
+        whole = given_labels(tissue.whole or tissue, self.column)
         if len(whole.categories) > MAX_DOMAINS:
             raise InputError(
                 f"obs[{self.column!r}] has {len(whole.categories):,} different values, and the limit is "

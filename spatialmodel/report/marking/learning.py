@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from ...data.tissue import Tissue
+from ...models.domains.profiles import given_labels
 from ...models.marks import Learner, MarkClassifier
-from ...models.marks.profiles import given_marks
 from ...results import slots
 from ...results.inheritance import fitted_batch_key
 from ..results import Results
@@ -42,7 +42,7 @@ def marks_column(tissue: Tissue, key: str | None) -> str | None:
 def stored_marks(results: Results) -> Marks:
     column = marks_column(results.tissue, results.first("domains"))
     is_there = column in results.tissue.table.obs
-    return Marks.of(given_marks(results.tissue, str(column))) if is_there else Marks()
+    return Marks.of(given_labels(results.tissue, str(column))) if is_there else Marks()
 
 
 def learner_for(results: Results) -> Learner:

@@ -105,6 +105,21 @@ def test_a_transfer_leaves_unknown_tissue_unassigned():
     assert is_unknown[sm.get.questions(data, 1).index].all()
 
 
+def test_a_tiny_fit_knows_its_own_tissue():
+    data = marked()
+    data = data[np.argsort(np.linalg.norm(data.obsm["spatial"], axis=1))[:30]].copy()
+    data.obs["marks"] = ["a", "b"] * 3 + [None] * 24
+    sm.tl.transfer(data, sm.tl.learn_domains(data))
+    assert data.obs["domain"].notna().all()
+
+
+def test_a_transfer_names_a_class_that_it_gives_no_location(learnt):
+    data, fit = learnt
+    assert "No location" not in " ".join(sm.tl.transfer(data.copy(), fit).settings["notes"])
+    others = data[data.obs["true_domain"] != "domain 3"].copy()
+    assert "No location was labelled 'domain 3'" in " ".join(sm.tl.transfer(others, fit).settings["notes"])
+
+
 def test_a_part_of_the_cohort_brings_its_own_marks(learnt):
     part = marked(100)
     part.uns[PART_KEY] = "section"
@@ -150,6 +165,8 @@ def test_a_label_that_stands_for_no_mark_is_no_class(learnt, filler):
     sm.tl.learn_domains(data)
     assert data.obs["domain"].equals(learnt[0].obs["domain"])
     assert sm.get.questions(data).equals(sm.get.questions(learnt[0]))
+    known = sm.models.MRFMixture(3, known="marks").profiles()["known"]
+    assert len(known.extract(sm.Tissue.of(data), sm.Runtime.create()).value.categories) == 3
 
 
 def test_no_accuracy_is_claimed_where_everything_is_marked():
@@ -158,6 +175,19 @@ def test_no_accuracy_is_claimed_where_everything_is_marked():
     sm.tl.learn_domains(data)
     verdict = " ".join(str(sm.report.verdict(data)).split())
     assert "none was left to label" in verdict and "An estimated" not in verdict
+
+
+def test_no_accuracy_is_claimed_from_few_marks(tmp_path):
+    data = marked()
+    truth = data.obs["true_domain"]
+    data.obs["marks"] = truth.groupby(truth, observed=True).sample(2, random_state=0)
+    sm.tl.learn_domains(data).save(tmp_path / "fit.zarr")
+    data.write_h5ad(tmp_path / "data.h5ad")
+    data = anndata.read_h5ad(tmp_path / "data.h5ad")
+    assert np.isnan(sm.get.marks(data).attrs["accuracy"])
+    verdict = " ".join(str(sm.report.verdict(data)).split())
+    assert "too few marks to estimate" in verdict and "An estimated" not in verdict
+    assert np.isnan(sm.tl.transfer(data, tmp_path / "fit.zarr").estimates.attrs["accuracy"])
 
 
 def test_the_marks_are_a_column_that_the_results_do_not_replace():
@@ -186,3 +216,23 @@ def test_asking_beats_marking_at_random_on_real_cortex(shared):
     (at_random, _), (asked, overestimate) = np.reshape(scores, (3, 2, 2)).mean(axis=0)
     assert asked > at_random + 0.03 > 0.8
     assert abs(overestimate) < 0.05
+
+
+@pytest.mark.parametrize("name", ["her2_B1", "her2_C1"])
+def test_three_marks_a_class_are_not_too_sure_on_real_tumours(shared, name):
+    data = anndata.read_h5ad(shared / "data" / "sections" / f"{name}.h5ad")
+    truth, classes = pd.factorize(data.obs["label"])
+    learner = sm.models.MarkClassifier().learner(sm.Tissue.of(data))
+    excess, when_sure = [], []
+    for seed in range(24):
+        mixed = pd.Series(truth)[truth >= 0].sample(frac=1, random_state=seed)
+        rows = mixed.groupby(mixed).head(3).index.to_numpy()
+        others = np.setdiff1d(mixed.index, rows)
+        lesson = learner.learn(rows, truth[rows], len(classes))
+        probability = lesson.predict(others)
+        is_right = probability.argmax(axis=1) == truth[others]
+        assert np.isnan(lesson.accuracy)
+        excess.append(probability.max(axis=1).mean() - is_right.mean())
+        when_sure.extend(is_right[probability.max(axis=1) >= 0.9])
+    assert abs(np.mean(excess)) < 0.1
+    assert sum(when_sure) >= 0.92 * len(when_sure)

@@ -86,3 +86,12 @@ def test_sites_of_a_large_section_give_the_same_domains(section, truth):
     assert len(coarse.sources.smooth.sections) < 150
     labels = coarse.learn(ROWS, truth[ROWS], 3).predict()[1:].argmax(axis=1)
     assert (labels == truth[1:]).mean() > 0.9
+
+
+@pytest.mark.parametrize(
+    ("counts", "is_estimated"), [((5, 5, 5), False), ((2, 2, 40), False), ((1, 15, 15), True)]
+)
+def test_the_accuracy_needs_enough_marks_in_all_and_in_most_classes(learner, truth, counts, is_estimated):
+    mixed = np.random.default_rng(0).permutation(np.arange(1, 400))
+    rows = np.concatenate([mixed[truth[mixed] == code][:count] for code, count in enumerate(counts)])
+    assert np.isfinite(learner.learn(rows, truth[rows], 3).accuracy) == is_estimated
