@@ -151,7 +151,7 @@ def test_the_whole_loop(reader, donors, tmp_path, monkeypatch):
         reader.wait(reader.find("#ask").is_enabled)
         skipped = await_question(reader.click("#ask"))
         press(reader, Keys.SPACE)
-        for _ in range(12):
+        for _ in range(21):
             asked = await_question(reader)
             assert asked != skipped and reader.view()["sheets"][0]["number"] == asked["sheet"]
             panel = panels[asked["sheet"]]
@@ -160,7 +160,7 @@ def test_the_whole_loop(reader, donors, tmp_path, monkeypatch):
         await_question(reader)
         press(reader, Keys.ESCAPE)
         answers = saved()
-        assert len(answers) == 15 and len({donors.obs["library_id"][id_] for id_ in answers}) > 1
+        assert len(answers) == 24 and len({donors.obs["library_id"][id_] for id_ in answers}) > 1
         assert all(names[truth[donors.obs_names.get_loc(id_)]] == name for id_, name in answers.items())
         reader.wait(lambda: int(reader.find("#accuracy").text[:-1] or 0) > 70)
 
