@@ -25,6 +25,4 @@ __all__ = [
 
 @hookimpl
 def spatialmodel_components() -> list[type]:
-    from ..marks import MarkClassifier  # It builds on this package.
-
-    return [MRFMixture, MarkClassifier, Potts, EdgeWeightedPotts, Normal, SlopeHeuristic, Domains]
+    return [MRFMixture, Potts, EdgeWeightedPotts, Normal, SlopeHeuristic, Domains]
