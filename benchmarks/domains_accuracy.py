@@ -80,7 +80,6 @@ ABLATIONS = {
         molecular=MolecularDefaults(replicate_scalings=(), halved_scalings=())
     ),
     "The most central vote, unrefined": Defaults(search=SearchDefaults(consensus_rounds=0)),
-    "Votes at one scale": Defaults(search=SearchDefaults(scale_temperature=1e-3)),
     "One step of pooling for all": Defaults(scales=Defaults.scales[3:4]),
     "Less reward for coarseness": Defaults(coarseness_reward=0.06),
     "More reward for coarseness": Defaults(coarseness_reward=0.12),

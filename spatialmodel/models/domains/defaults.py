@@ -205,8 +205,8 @@ class WeightDefaults:
 class SearchDefaults:
     """How the partition is found that the chains start from."""
 
-    #: Inverse temperatures of successive sweeps, which explore and then freeze: after a merge, and at last.
-    quick_annealing: tuple[float, ...] = (0.5, 1)
+    #: Inverse temperatures of successive sweeps: those that explore after a merge, and those that freeze.
+    quick_annealing: tuple[float, ...] = (0.5, 0.5, 1, 1)
     annealing: tuple[float, ...] = (1,) * 6 + (2, 5, 30)
     #: The labels adjust after one merge, and one more for each of this many groups.
     groups_per_merge: int = 16
@@ -220,10 +220,9 @@ class SearchDefaults:
     #: Domains are counted at this scale, unless it would already blur them. A composition alone is fitted
     #: at it, and shares are pooled by it for k-means.
     usual_steps: float = 1
-    #: The voting fits take these ways of scaling scores to length 1 in turn. Each scale is tried with each.
-    unit_lengths: tuple[str, ...] = ("softly", "never", "softly", "softly")
-    #: The voting fits are shared among the scales by their scores, at this multiple of `coarseness_reward`.
-    scale_temperature: float = 0.75
+    #: The fits take these ways of scaling scores to length 1 in turn. Each scale is tried with so many.
+    unit_lengths: tuple[str, ...] = ("softly", "never", "before", "after")
+    fits_per_scale: int = 2
     #: Sites are merged for the search only in groups of at least this many, and only as far as leaves that
     #: share of `sample_size`.
     smallest_group: float = 2

@@ -168,7 +168,8 @@ def _compare_scales(
     mixture = replace(mixture, modality_weights=_for_counting(data, mixture).modality_weights)
     prior = scale_prior(request.section_size, k, defaults)
     prior = prior[: prior.argmax() + 2]
-    settings = list(product(defaults.scales[: len(prior)], dict.fromkeys(defaults.search.unit_lengths)))
+    unit_lengths = defaults.search.unit_lengths[: defaults.search.fits_per_scale]
+    settings = list(product(defaults.scales[: len(prior)], unit_lengths))
     trials = [
         Trial(mixture.at(scale), Replicate(data.scores), rng, length)
         for (scale, length), rng in zip(settings, runtime.rng.spawn(len(settings)), strict=True)

@@ -22,7 +22,7 @@ def scale_prior(section_size: float, k: int, defaults: Defaults) -> np.ndarray:
 
 def draw_scales(scales: Sequence[Scale], scores: np.ndarray, n: int, defaults: Defaults) -> list[Scale]:
     """Share `n` fits among the scales, so that their votes cover the doubt about the scale too."""
-    weights = softmax(scores / (defaults.search.scale_temperature * defaults.coarseness_reward))
+    weights = softmax(scores / (defaults.coarseness_reward / 2))
     # Multiples of the golden ratio spread evenly over every stretch of the list.
     quantiles = (0.5 + np.arange(n) * (np.sqrt(5) - 1) / 2) % 1
     return [scales[index] for index in np.searchsorted(np.cumsum(weights)[:-1], quantiles)]
