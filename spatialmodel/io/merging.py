@@ -64,7 +64,7 @@ def merge(
     if len({table.obsm["spatial"].shape[1] for table in tables}) > 1:
         raise InputError("Some inputs have two coordinates and others three.")
     _align_annotations(tables)
-    merged = anndata.concat(tables, uns_merge="same")
+    merged = concatenated(tables, uns_merge="same")
     matrices = _stacked({name: tissue.table for name, tissue in tissues.items()}, genes)
     merged = AnnData(
         matrices.X, merged.obs, genes.var, merged.uns, obsm=dict(merged.obsm), layers=_layers(matrices)
@@ -85,6 +85,17 @@ def merge(
         is_common = len(scales) == len(sections) and len(set(scales.values())) == 1
         merged.uns["microns_per_unit"] = scales[sections[0]] if is_common else scales
     return merged, scenes
+
+
+def concatenated(tables: list[AnnData], **options: Any) -> AnnData:
+    """`anndata.concat`, which from 0.14 sorts even the categories that all tables have in one order."""
+    joined = anndata.concat(tables, **options)
+    first = tables[0].obs.select_dtypes("category")
+    for name in joined.obs.select_dtypes("category").columns.intersection(first.columns):
+        order = first[name].cat.categories
+        if set(order) == set(joined.obs[name].cat.categories):
+            joined.obs[name] = joined.obs[name].cat.reorder_categories(order.tolist())
+    return joined
 
 
 def raw_of(table: AnnData) -> Any:

@@ -4,7 +4,6 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import anndata
 import numpy as np
 import pandas as pd
 from anndata import AnnData
@@ -12,7 +11,7 @@ from anndata import AnnData
 from ...data.tissue import PART_KEY, Tissue
 from ...io.assembly import assemble, scenes_of
 from ...io.conforming import blank_like
-from ...io.merging import merge
+from ...io.merging import concatenated, merge
 from ...io.stores.opening import quiet_libraries
 from ...io.stores.writing import write
 from ...results import slots
@@ -40,7 +39,7 @@ def joined_samples(samples: Mapping[str, AnnData], prepared: Collection[str], *,
     parts = list(samples.values())
     with quiet_libraries():
         if of_one_table:
-            table = anndata.concat(parts, merge="first", pairwise=True)
+            table = concatenated(parts, merge="first", pairwise=True)
             table.uns = dict(parts[0].uns)
             if annotated := table.uns.get("spatialdata_attrs"):
                 regions = table.obs[annotated["region_key"]].astype(str).unique().tolist()
