@@ -28,7 +28,7 @@ class Matrix(Protocol):
 class Backend(Protocol):
     """Moves float64, complex128 and int64 arrays, and sparse matrices, to a device and back.
 
-    A sparse matrix may hold float32. Its products may have that precision, but their type is float64.
+    A sparse matrix may hold float32. Its products are float64 all the same.
     """
 
     def array(self, values: np.ndarray) -> Array:
@@ -59,7 +59,7 @@ class _HostMatrix:
         self.T = values.T
 
     def __matmul__(self, other: np.ndarray, /) -> np.ndarray:
-        return (self.values @ other.astype(self.values.dtype, "C", copy=False)).astype(float, copy=False)
+        return self.values @ other
 
 
 class Host:

@@ -79,7 +79,7 @@ class CountProducts:
         return self._read(index) if self.held is None else self.held[index]
 
     def _read(self, index: int) -> tuple[Matrix, Matrix]:
-        """The sparse parts of Y and of its square, in single precision."""
+        """The sparse parts of Y and of its square, stored in single precision. Products are in double."""
         span = self.spans[index]
         block = self.scaled.block(span)
         squares = block.data * (block.data - 2 * self.scaled.by_entry(self.scaled.offsets, block, span))
