@@ -145,7 +145,7 @@ class GridDefaults:
     warm_steps: int = 1
     cold_steps: int = 16
     #: The last solve goes on to this relative residual, or for this many steps.
-    tolerance: float = 1e-6
+    tolerance: float = 1e-8
     max_steps: int = 200
     #: A check of the residual waits for the device, so it is made once in this many steps.
     steps_between_checks: int = 4
