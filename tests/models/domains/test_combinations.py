@@ -96,7 +96,7 @@ def test_a_split_is_transferred_within_the_domain_that_it_divided(tmp_path):
 
 @pytest.mark.parametrize("column", ["domain", "text"])
 def test_a_split_gives_the_same_columns_however_few_of_its_locations_a_table_has(column):
-    data = tissue(k=4)
+    data = tissue(k=4, fold_change=4)
     first = fit(data, 4)
     parents = text(data.obs["domain"])
     data.obs["text"] = parents
@@ -104,7 +104,7 @@ def test_a_split_gives_the_same_columns_however_few_of_its_locations_a_table_has
     rank = parents.groupby(parents).cumcount()
     # None of either label, none with counts, a single location, and one label alone.
     for n_kept, has_counts in ((0, True), (3, False), (1, True), (400, True)):
-        part = tissue(k=4)[(parents == "3") | ((parents == "2") & (rank < n_kept))].copy()
+        part = tissue(k=4, fold_change=4)[(parents == "3") | ((parents == "2") & (rank < n_kept))].copy()
         sm.tl.transfer(part, first)
         part.obs["domain"] = pd.Categorical(parents[part.obs_names], list("1234"))
         part.obs["text"] = parents
