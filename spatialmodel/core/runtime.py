@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import joblib
 import numpy as np
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController
 from tqdm import tqdm
 
 from ..results.notes import Note, Severity, tell
@@ -181,16 +181,27 @@ def single_threaded_libraries() -> Iterator[None]:
 
     libraries = _loaded_libraries(len(sys.modules))
     # OpenMP's limit is the thread's own. That of BLAS is the process's, so the last to leave restores it.
-    with _BLAS_LOCK:
+    with _in_control_of_blas():
         _BLAS_LIMITS.append(libraries.select(user_api="blas").limit(limits=1))
     try:
         with libraries.select(user_api="openmp").limit(limits=1):
             yield
     finally:
-        with _BLAS_LOCK:
+        with _in_control_of_blas():
             first_if_last = _BLAS_LIMITS.pop()
             if not _BLAS_LIMITS:
                 first_if_last.restore_original_limits()
+
+
+@contextmanager
+def _in_control_of_blas() -> Iterator[None]:
+    """threadpoolctl ignores every thread's limits on OpenBLAS but those of the thread that controls it."""
+    with _BLAS_LOCK:
+        OpenBLASController.clear_controlling_thread(force=True)
+        try:
+            yield
+        finally:
+            OpenBLASController.clear_controlling_thread()
 
 
 @lru_cache(maxsize=1)

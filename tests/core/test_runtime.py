@@ -1,6 +1,8 @@
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import scipy.linalg  # noqa: F401  (it has a BLAS of its own)
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import spatialmodel as sm
@@ -32,12 +34,22 @@ def test_impossible_settings_are_named(setting):
         sm.Runtime.create(**setting)
 
 
+def blas_threads():
+    return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+
+
+def test_blas_is_held_to_one_thread_from_any_thread():
+    def inside():
+        with single_threaded_libraries():
+            return blas_threads()
+
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as other:
+        before = blas_threads()
+        assert inside() == other.submit(inside).result() == inside() == {1}
+        assert blas_threads() == before
+
+
 def test_blas_stays_on_one_thread_until_the_last_task_ends():
-    def blas_threads():
-        return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
-
-    import scipy.linalg  # noqa: F401
-
     with threadpool_limits(2, "blas"):
         before, first, second = blas_threads(), single_threaded_libraries(), single_threaded_libraries()
         first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
