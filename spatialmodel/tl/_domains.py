@@ -250,8 +250,8 @@ def cut_domains(
 ) -> None:
     """Move to fewer or more domains without a new fit, by cutting their tree.
 
-    Unions are named like "1+3", and the parts of domain "2" like "2a" and "2b". The tree takes new names
-    of domains, but not merges.
+    Unions are named like "1+3", and the parts of domain "2" like "2a" and "2b". Domains that you merged
+    are the first to join.
 
     Parameters
     ----------

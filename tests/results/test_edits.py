@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import spatialmodel as sm
+from spatialmodel.results import slots
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +59,30 @@ def test_a_merge_sums_probabilities_and_dissolves_the_zones_between(data, fitted
     assert sm.get.markers(data).attrs["stale"]
     colours = dict(zip(data.obs["domain"].cat.categories, data.uns["domain_colors"], strict=True))
     assert colours[last] == sm.pl.domains(fitted).get_legend().legend_handles[int(last) - 1].get_color()
+
+
+def test_a_merged_domain_has_its_own_scores_and_its_place_in_the_tree(data):
+    estimates = slots.stored(data, "domain").estimates
+    scores = {
+        "reproducibility": ("domain", [0.9, 0.6, 0.3]),
+        "status": ("domain", np.array(["ok"] * 3, object)),
+    }
+    slots.rewrite(sm.Tissue.of(data), "domain", estimates.assign(scores))
+    sizes = sm.get.domains(data)["n_locations"]
+    # Of 1 and 2, the one that the tree did not join to 3 first.
+    other = "2" if sm.get.domain_tree(data)["parent"][1] == "1+3" else "1"
+    sm.tl.merge_domains(data, [other, "3"], "both")
+    for _ in range(2):
+        both = sm.get.domains(data).set_index("domain").loc["both"]
+        parts = [int(other) - 1, 2]
+        expected = np.average(np.array([0.9, 0.6, 0.3])[parts], weights=sizes[parts])
+        assert both["reproducibility"] == pytest.approx(expected) and both["status"] == "partly unstable"
+        sm.tl.cut_domains(data, 2)
+        assert data.obs["domain_2"].astype(str).equals(data.obs["domain"].astype(str))
+        tree = sm.get.domain_tree(data)
+        assert tree.loc[1, ["left", "right", "parent"]].tolist() == [other, "3", "both"]
+        assert tree["height"].is_monotonic_decreasing
+        sm.tl.rename_domains(data, {})
 
 
 def test_a_merge_by_hand_is_followed_too(data):

@@ -8,8 +8,12 @@ import xarray as xr
 
 from ...data.genes import unique_names
 from ...results.slots import as_categorical, categorical
+from .defaults import Defaults
 from .tree import with_present_names
 from .zones import CONFIDENT
+
+#: What comes before a status that only some parts of a merged domain had.
+PARTLY = "partly "
 
 
 def as_labelled(estimates: xr.Dataset) -> xr.Dataset:
@@ -64,9 +68,10 @@ def _regrouped_domains(estimates: xr.Dataset, names: np.ndarray, fitted: np.ndar
     group, distinct = pd.factorize(names)
     if len(distinct) == len(names):
         return estimates.assign_coords(domain=distinct)
-    # What is known of a whole domain, such as its status, is taken from its largest part.
+    # What is known of a whole domain, but for its scores, is taken from its largest part.
     sizes = pd.Series(np.bincount(fitted[fitted >= 0], minlength=len(names)))
     merged = estimates.isel(domain=sizes.groupby(group).idxmax().to_numpy()).assign_coords(domain=distinct)
+    merged = merged.assign(_merged_scores(estimates, group, sizes.to_numpy()))
     if "probability" not in estimates:
         return merged
 
@@ -90,3 +95,33 @@ def _regrouped_domains(estimates: xr.Dataset, names: np.ndarray, fitted: np.ndar
         if "zone_id" in merged:
             merged["zone_id"] = merged["zone_id"].copy(data=np.where(merged["zone"], merged["zone_id"], -1))
     return merged
+
+
+def _merged_scores(estimates: xr.Dataset, group: np.ndarray, sizes: np.ndarray) -> dict[str, xr.Variable]:
+    """A union's reproducibility is its parts' mean by size, and it keeps their cautions.
+
+    The fits that would give the union's own overlap are gone. The mean errs low: it still counts the
+    locations that those fits moved from one part to another.
+    """
+    parts = [np.flatnonzero(group == own) for own in range(group.max() + 1)]
+    parts = [own[sizes[own] > 0] if sizes[own].any() else own[:1] for own in parts]
+    scores = {}
+    status = estimates["status"].to_numpy() if "status" in estimates else np.full(len(group), "ok", object)
+    if "reproducibility" in estimates:
+        overlap = estimates["reproducibility"].to_numpy()
+        means = [np.average(overlap[own], weights=np.maximum(sizes[own], 1)) for own in parts]
+        scores["reproducibility"] = xr.Variable("domain", means)
+        least = estimates.attrs.get("least_reproducibility", Defaults.least_reproducibility)
+        is_merged = np.bincount(group)[group] > 1
+        status = np.where(is_merged & (status == "ok") & (overlap < least), "unstable", status)
+    if "status" in estimates:
+        kept = [_kept_status(status[own[np.argsort(-sizes[own], kind="stable")]]) for own in parts]
+        scores["status"] = xr.Variable("domain", np.array(kept, object))
+    return scores
+
+
+def _kept_status(statuses: np.ndarray) -> str:
+    """The first caution among some parts."""
+    if len(set(statuses)) == 1:
+        return str(statuses[0])
+    return PARTLY + str(statuses[statuses != "ok"][0]).removeprefix(PARTLY)

@@ -75,7 +75,10 @@ def find_leaves(estimates: xr.Dataset, learnt: xr.Dataset, points: np.ndarray) -
 
 
 def with_present_names(estimates: xr.Dataset) -> xr.Dataset:
-    """Name the tree after the domains as they are called now. Domains that were merged keep their names."""
+    """Name the tree after the domains as they are called now.
+
+    Domains that were merged keep their names, and join before any others do.
+    """
     if not {"leaf", "value", "tree_left"} <= set(estimates.variables) or not estimates["tree_left"].size:
         return estimates
     merges = estimates[_NODES].to_dataframe()
@@ -91,18 +94,49 @@ def with_present_names(estimates: xr.Dataset) -> xr.Dataset:
     fitted = leaves.map(domain_of.get, na_action="ignore")
     pairs = pd.DataFrame({"fitted": fitted, "now": as_categorical(estimates["value"])})
     commonest = pairs.value_counts().loc[lambda sizes: sizes > 0].reset_index().drop_duplicates("fitted")
+    now = dict(commonest[["fitted", "now"]].to_numpy())
     names = dict(commonest.drop_duplicates("now", keep=False)[["fitted", "now"]].to_numpy())
 
     for domain in dict.fromkeys(domain_of.values()):
-        names.setdefault(domain, unused_name(domain, names.values()))
-    domains = list(names.values())
+        names.setdefault(domain, unused_name(domain, [*names.values(), *now.values()]))
+    heights = estimates["tree_height"].to_numpy()
+    floor = heights[: len(splits)].max(initial=0)
+    above = _unions(dict(names), now, unions, heights[len(splits) :], floor)
+    domains = [*names.values(), *now.values()]
     for left, right, parent in splits[::-1]:
         names.update(zip((left, right), _part_names(names[parent], domains), strict=True))
-    for left, right, parent in unions:
-        names[parent] = unused_name(f"{names[left]}+{names[right]}", domains)
+    below = [(*map(names.get, split), height) for split, height in zip(splits, heights, strict=False)]
+    rows = pd.DataFrame([*below, *above], columns=TREE).astype(dict.fromkeys(_NODES, object))
     categories = [names[leaf] for leaf in leaves.categories]
-    nodes = {column: ("tree_n_domains", merges[column].map(names).to_numpy(object)) for column in _NODES}
+    nodes = {column: ("tree_n_domains", rows[column].to_numpy()) for column in TREE}
     return estimates.assign(nodes).assign(leaf=categorical("location", leaves.codes, categories))
+
+
+def _unions(
+    names: dict[str, str], now: dict[str, str], unions: np.ndarray, heights: np.ndarray, floor: float
+) -> list[tuple[str, str, str, float]]:
+    """Join the fitted domains that are `now` one, at the `floor`, and then those that are still apart."""
+    taken = [*names.values(), *now.values()]
+    # For each fitted domain, the largest branch that holds it so far.
+    branch = dict(names)
+    rows = []
+
+    def join(one: str, other: str, height: float, name: str | None = None) -> None:
+        left, right = branch[one], branch[other]
+        if left != right:
+            parent = name or unused_name(f"{left}+{right}", taken)
+            rows.append((left, right, parent, height))
+            branch.update({domain: parent for domain, own in branch.items() if own in (left, right)})
+
+    for name in dict.fromkeys(now[domain] for domain in sorted(now)):
+        first, *others = (domain for domain in sorted(now) if now[domain] == name)
+        for other in others:
+            join(first, other, floor, name if other == others[-1] else None)
+    member = {domain: domain for domain in names}
+    for (left, right, parent), height in zip(unions, heights, strict=True):
+        join(member[left], member[right], height)
+        member[parent] = member[left]
+    return rows
 
 
 def unused_name(name: str, taken: Collection[str]) -> str:
