@@ -6,12 +6,14 @@ from ._domain_fit import domain_candidates, domain_diagnostics, domain_tree, dom
 from ._domains import composition, domain_contacts, domain_sections, domain_shapes, enrichment_probability
 from ._domains_zones import zone_richness, zones
 from ._enrichment import enrichment
+from ._locations import locations
 from ._markers import leading_genes, markers, rank_genes_groups
 from ._marks import marks, questions
 from ._measures import axis, distance, signatures
 from ._modules import module_domains, module_genes, module_maps, module_overlap, modules, spatial_genes
 from ._names import names
 from ._nuclei import nuclei_classes, nuclei_examples
+from ._pieces import domain_pieces
 from ._trends import along, trend_curves, trends
 from ._upsampled import upsampled
 
@@ -26,6 +28,7 @@ __all__ = [
     "domain_candidates",
     "domain_contacts",
     "domain_diagnostics",
+    "domain_pieces",
     "domain_sections",
     "domain_shapes",
     "domain_tree",
@@ -34,6 +37,7 @@ __all__ = [
     "enrichment",
     "enrichment_probability",
     "leading_genes",
+    "locations",
     "markers",
     "marks",
     "module_domains",

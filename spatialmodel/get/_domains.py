@@ -176,13 +176,13 @@ def domain_shapes(
         raise InputError("Shapes are measured in a plane, and obsm['spatial'] has three columns that vary.")
     factors, unit = length_factors(found.tissue)
     with Runtime.create().running():
-        piece = shapes.pieces(found.codes, layout.graph)
+        piece = found.pieces
     tables = []
     for section, rows in enumerate(layout.members):
         points = layout.coordinates[rows]
         spacing = layout.spacings[section]
         triangles = shapes.triangulate(points, spacing)
-        area = shapes.location_areas(points, triangles, spacing) * factors[section] ** 2
+        area = shapes.location_areas(points, spacing, triangles) * factors[section] ** 2
         border = shapes.border_lengths(points, triangles, found.codes[rows], len(found.names))
         members = pd.DataFrame({"domain": found.labels[rows], "area": area, "piece": piece[rows]})
         by_domain = members.groupby("domain", observed=True)
@@ -213,21 +213,25 @@ def _stored_composition(found: Labelled) -> xr.Dataset | None:
     return estimates.rename({f"composition_{name}": name for name in ("mean", "lower", "upper", "richer")})
 
 
+def default_cell_types(found: Labelled) -> str | None:
+    """The composition of the fit, or else the nuclei's, or else the shares of `sm.tl.cell_types`."""
+    table = found.tissue.table
+    if (fitted := found.fitted_with.get("composition")) not in (None, "auto"):
+        return fitted if fitted in table.obsm or fitted in table.obs else None
+    if "composition" in table.obsm or "composition" in table.obs:
+        return "composition"
+    return "cell_types" if holds_shares(table, "cell_types") else None
+
+
 def _shares(found: Labelled, cell_types: str | None) -> tuple[dict[str, Shares], list[str]]:
     """Each domain's shares, and the names of the types."""
-    if cell_types is None:
-        cell_types = found.fitted_with.get("composition")
-        if cell_types in (None, "auto"):
-            is_typed = "composition" not in found.tissue.table.obsm and holds_shares(
-                found.tissue.table, "cell_types"
-            )
-            cell_types = "cell_types" if is_typed else "composition"
-        if cell_types not in found.tissue.table.obsm and cell_types not in found.tissue.table.obs:
-            raise InputError(
-                f"The table has no composition called {cell_types!r}. Run sm.pp.composition or "
-                "sm.tl.cell_types, or give "
-                "cell_types: an obs column of types, or an obsm key of counts."
-            )
+    if (cell_types := cell_types or default_cell_types(found)) is None:
+        fitted = found.fitted_with.get("composition")
+        raise InputError(
+            f"The table has no composition called {'composition' if fitted in (None, 'auto') else fitted!r}. "
+            "Run sm.pp.composition or sm.tl.cell_types, or give cell_types: an obs column of types, or an "
+            "obsm key of counts."
+        )
     cells = Image(cell_types).extract(found.tissue, Runtime.current()).value
     coordinates = found.tissue.coordinates
     sections = found.tissue.named_sections.codes

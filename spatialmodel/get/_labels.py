@@ -14,6 +14,7 @@ from ..data.tissue import Tissue
 from ..profiles.geospatial import Geospatial
 from ..results import slots
 from ..results.inheritance import tissue_of
+from ..spatial import shapes
 from ..spatial.layout import Layout
 
 
@@ -39,9 +40,14 @@ class Labelled:
         labels = pd.Categorical.from_codes(np.where(known, labels.codes, -1), labels.categories)
         return cls(tissue, key, labels.remove_unused_categories())
 
-    @property
+    @cached_property
     def codes(self) -> np.ndarray:
         return self.labels.codes.astype(np.int64)
+
+    @property
+    def rows(self) -> np.ndarray:
+        """Each location's position in the table."""
+        return self.tissue.own_rows(np.arange(self.tissue.table.n_obs))
 
     @property
     def names(self) -> pd.Index:
@@ -59,3 +65,18 @@ class Labelled:
         graph_key = self.fitted_with.get("graph_key")
         profile = Geospatial(graph_key if graph_key in self.tissue.table.obsp else None)
         return profile.extract(self.tissue, Runtime.current()).value
+
+    @cached_property
+    def pieces(self) -> np.ndarray:
+        """A code for each location's connected area of one label, or of none."""
+        return shapes.pieces(self.codes, self.layout.graph)
+
+    @cached_property
+    def piece_numbers(self) -> np.ndarray:
+        """Each location's piece among those of its label in its section, from 1 for the largest."""
+        own = {"code": self.codes, "section": self.layout.sections}
+        members = pd.DataFrame(self.layout.coordinates[:, :2], columns=["x", "y"]).assign(**own)
+        groups = members.groupby(self.pieces)
+        # Equal sizes are ordered by place, so that the table's order cannot matter.
+        pieces = groups.min().assign(n=-groups.size()).sort_values(["n", "y", "x"])
+        return pieces.groupby(list(own)).cumcount().sort_index().to_numpy()[self.pieces] + 1

@@ -146,7 +146,7 @@ def rows_listed(source: Source, tissue: Tissue) -> pd.Series:
 def write_marks(frame: pd.DataFrame, classes: Sequence[str], path: Path) -> None:
     """Save marks class by class, so that the file also keeps the classes' order."""
     unused = pd.DataFrame({"class": pd.Index(classes).difference(frame["class"].unique())}, dtype=object)
-    rows = pd.concat([frame.astype(object), unused])
+    rows = pd.concat([frame.astype(object), unused], ignore_index=True)
     write_csv(rows.iloc[np.argsort(pd.Index(classes).get_indexer(rows["class"]), kind="stable")], path)
 
 

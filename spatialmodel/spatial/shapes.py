@@ -33,10 +33,11 @@ def triangulate(points: np.ndarray, spacing: Spacing) -> np.ndarray:
     return triangles[sides.max(axis=1) <= _LONGEST_SIDE[spacing.lattice] * spacing.pitch]
 
 
-def location_areas(points: np.ndarray, triangles: np.ndarray, spacing: Spacing) -> np.ndarray:
+def location_areas(points: np.ndarray, spacing: Spacing, triangles: np.ndarray | None = None) -> np.ndarray:
     """The area that each location stands for: its cell of the lattice, or a third of its triangles."""
     if spacing.lattice != "irregular":
         return np.full(len(points), _SPOT_AREA[spacing.lattice] * spacing.pitch**2)
+    triangles = triangulate(points, spacing) if triangles is None else triangles
     areas = np.abs(np.linalg.det(points[triangles[:, 1:]] - points[triangles[:, :1]])) / 2
     return np.bincount(triangles.ravel(), np.repeat(areas / 3, 3), len(points))
 

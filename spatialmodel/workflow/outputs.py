@@ -1,29 +1,37 @@
 """The files of an output folder. Those of one result all begin with its key, in the singular."""
 
+import csv
 import shutil
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 import spatialmodel as sm
 
 from ..core.errors import InputError
 from ..core.staging import duplicate
-from ..data.genes import unique_names
 from ..get._enrichment import GENE_SETS_KEY
+from ..get._locations import by_location, labelled_domains
+from ..get._pieces import described_pieces
 from ..io import export
 from ..io.stores.folder import written_earlier
 from ..io.stores.writing import write_csv
 from ..report.findings import Verdict
 from ..results import slots
+from ..results.inheritance import inherited
 from ..results.kinds import ResultKind, kind_at, kind_named
 from ..results.notes import tell
 from ..results.staleness import why_stale
 from ..spatial.units import instrument_of
 from .analysis import Analysis
 from .settings import Settings
+
+_LOCATIONS = "locations.csv"
 
 
 def write_outputs(analysis: Analysis, notes: Sequence[str], folder: Path, out: Path) -> Verdict | None:
@@ -58,9 +66,16 @@ def update_store(tissue: sm.Tissue, path: Path) -> None:
 
 
 def write_by_location(tissue: sm.Tissue, folder: Path) -> None:
-    """Write the results with a row for each location."""
+    """Write the tables that each part of a cohort can write for itself: of locations, and of pieces."""
+    domains = labelled_domains(tissue)
+    write_csv(_rounded(by_location(inherited(tissue, []), domains)), folder / _LOCATIONS)
+    for key, found in domains.items():
+        pieces = described_pieces(found)
+        named = pieces.rename(columns={"area": "area_um2"}) if pieces.attrs["unit"] == "µm" else pieces
+        write_csv(_rounded(named), folder / f"{_singular(key)}_pieces.csv")
     for key, kind in _current(tissue):
-        if not kind_named(slots.kind_of(tissue.table, key)).has_location_table:  # A part may lack its tests.
+        # A part may lack its tests, and so have the plain kind.
+        if not kind_named(slots.kind_of(tissue.table, key)).has_location_table or kind.name == "cell_types":
             continue
         name = f"{key}_locations"
         frame = _along(tissue.table, key, "location")
@@ -71,8 +86,6 @@ def write_by_location(tissue: sm.Tissue, folder: Path) -> None:
             export.write_loupe(tissue, folder / f"{name}_loupe.csv", key=key)
             if any(instrument_of(tissue, own) == "Xenium" for own in tissue.named_sections.categories):
                 export.write_xenium_explorer(tissue, folder / f"{name}_xenium.csv", key=key)
-        elif kind.name == "cell_types":
-            frame = _with_shares(frame, tissue.table.obsm[key])
         if len(frame.columns):
             frame = frame.reset_index(names="location")
             if tissue.has_several_sections:
@@ -80,21 +93,42 @@ def write_by_location(tissue: sm.Tissue, folder: Path) -> None:
             write_csv(frame, folder / f"{name}.csv")
 
 
-def _with_shares(frame: pd.DataFrame, shares: pd.DataFrame) -> pd.DataFrame:
-    """A spot has a column for each type. A cell has one for its label's probability, since cells are many."""
-    shown = shares if "precision" in frame else shares.max(axis=1).to_frame("probability")
-    joined = pd.concat([frame, shown], axis=1).round(3)
-    return joined.set_axis(unique_names(["location", "section", *joined.columns])[2:], axis=1)
+def _rounded(frame: pd.DataFrame) -> pd.DataFrame:
+    """Keep four digits of each column's largest value and eight of coordinates. More would treble a file."""
+    decimals = {}
+    for name, values in frame.select_dtypes("floating").items():
+        if 0 < (largest := values.abs().max()) < np.inf:
+            digits = 8 if name in ("x", "y", "z") else 4
+            decimals[name] = max(digits - int(np.ceil(np.log10(largest))), 0)
+    return frame.astype(dict.fromkeys(decimals, float)).round(decimals)
 
 
 def join_by_location(folders: Sequence[Path], folder: Path) -> None:
     """Gather what `write_by_location` wrote for each part. A table goes on under one header."""
+    by_name = defaultdict(list)
     for file in (file for own in folders for file in own.iterdir()):
-        is_begun = (folder / file.name).exists()
-        with file.open("rb") as rows, (folder / file.name).open("ab") as table:
-            if is_begun:
-                rows.readline()
-            shutil.copyfileobj(rows, table)
+        by_name[file.name].append(file)
+    for name, files in by_name.items():
+        if len(files) == 1:
+            duplicate(files[0], folder / name)
+        else:
+            _join_tables(files, folder / name)
+
+
+def _join_tables(files: Sequence[Path], path: Path) -> None:
+    """The rows of a part that lacks some result are blank there. All others are copied as they are."""
+    headers = [list(pd.read_csv(file, nrows=0)) for file in files]
+    columns = list(dict.fromkeys(chain(*sorted(headers, key=len, reverse=True))))
+    with path.open("wb") as table:
+        pd.DataFrame(columns=columns).to_csv(table, index=False)
+        for file, header in zip(files, headers, strict=True):
+            if header == columns:
+                with file.open("rb") as rows:
+                    next(csv.reader(line.decode() for line in rows))
+                    shutil.copyfileobj(rows, table)
+            else:
+                own = pd.read_csv(file, dtype=str, na_filter=False).reindex(columns=columns)
+                own.to_csv(table, header=False, index=False)
 
 
 def write_summaries(tissue: sm.Tissue, folder: Path) -> None:
@@ -147,7 +181,7 @@ def write_report(
 
 def require_no_loss(out: Path, keys: Collection[str]) -> None:
     """An output is replaced whole, so a run that ends with these results must not drop any other."""
-    beginnings = tuple(map(_singular, keys))
+    beginnings = _LOCATIONS, *map(_singular, keys)
     earlier = (name for name in written_earlier(out) if name.endswith(".csv") and (out / name).exists())
     if lost := [name for name in earlier if not name.startswith(beginnings)]:
         example = min(sorted(lost), key=len)

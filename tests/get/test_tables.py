@@ -31,7 +31,10 @@ def test_contacts_and_pieces_equal_an_enumeration(small_square, seed):
     touching = np.isclose(cdist(data.obsm["spatial"], data.obsm["spatial"]), 1)
     contacts = sm.get.domain_contacts(data, key="region")
     pieces = sm.get.domain_shapes(data, key="region").set_index("domain")["n_pieces"]
+    listed = sm.get.domain_pieces(data, key="region").groupby("domain")["n_locations"]
     for first in "abc":
+        sizes = np.bincount(ndimage.label((labels == first).reshape(8, 8))[0].ravel())[1:]
+        assert listed.get_group(first).tolist() == sorted(sizes, reverse=True)
         assert pieces[first] == ndimage.label((labels == first).reshape(8, 8))[1]
         for second in "abc":
             pairs = touching[labels == first][:, labels == second].sum()
@@ -48,6 +51,37 @@ def test_a_disc_has_its_area_and_circumference_in_micrometres(layout):
     assert shapes.attrs["unit"] == "µm"
     assert shapes.loc["True", "area"] == pytest.approx(np.pi * 120**2, rel=0.02)
     assert shapes["border_length"].to_numpy() == pytest.approx(2 * np.pi * 120, rel=0.06)
+
+
+@pytest.mark.parametrize("layout", ["hexagonal", "irregular"])
+def test_foci_are_listed_with_their_size_place_and_make_up(layout):
+    data = blank(2_500, layout, pitch=3)
+    data.uns["microns_per_unit"] = 2.0
+    points = data.obsm["spatial"]
+    centres = np.quantile(points, [0.25, 0.7], axis=0)
+    small, large = (cdist(points, centres) < [15, 25]).T
+    data.obs["region"] = np.where(small | large, "focus", "stroma")
+    data.obs["type"] = np.where(small, "B", np.where(np.arange(len(points)) % 4, "T/NK", "B"))
+    table = sm.get.domain_pieces(data, key="region", cell_types="type")
+    foci = table[table["domain"] == "focus"]
+    assert foci["piece"].tolist() == [1, 2] and set(foci["neighbour"]) == {"stroma"}
+    assert foci["area"].to_numpy() == pytest.approx(np.pi * np.array([50, 30]) ** 2, rel=0.1)
+    assert np.abs(foci[["x", "y"]] - centres[::-1]).max(axis=None) < 4
+    assert foci["share_B"].tolist() == pytest.approx([(data.obs["type"][large] == "B").mean(), 1])
+    assert data.obs["region"][table["location"]].tolist() == table["domain"].tolist()
+
+
+def test_one_table_has_every_result_by_location(analysed):
+    table = analysed["table"].copy()
+    table.obs["in_tissue"] = np.arange(400) > 0
+    table.obsm["spatial"][0] = np.nan
+    found = sm.get.locations(table)
+    first = ["location", "section", "x", "y", "domain", "domain_confidence", "domain_zone", "domain_piece"]
+    assert list(found) == [*first, *table.obsm["modules"]]
+    assert found["location"].tolist() == table.obs_names.tolist()
+    assert found["domain_piece"].isna().tolist() == [True] + [False] * 399
+    np.testing.assert_array_equal(found[["x", "y"]], table.obsm["spatial"])
+    np.testing.assert_array_equal(found["module_1"], table.obsm["modules"]["module_1"])
 
 
 def test_tables_follow_a_subset_and_count_by_section():

@@ -204,3 +204,16 @@ def test_formulas_stay_text_in_a_csv_file(tmp_path):
     assert header == ["gene", "'=group", "fold"]
     assert rows == [[name, name, "-1.5"] for name in expected]
     assert frame["gene"][0] == "=1+1"
+
+
+def test_a_csv_file_keeps_ids_but_not_row_numbers(tmp_path):
+    obs = pd.DataFrame({"domain": ["a", "b"]}, ["007", "=1+1"])
+    expected = [
+        (obs, "id,domain\n007,a\n'=1+1,b\n"),
+        (obs.rename_axis("location")[:1], "location,domain\n007,a\n"),
+        (obs.rename_axis("domain")[:1], "domain\na\n"),
+        (obs.reset_index(drop=True).iloc[[1, 0]], "domain\nb\na\n"),
+    ]
+    for frame, text in expected:
+        sm.io.write_csv(frame, tmp_path / "out.csv")
+        assert (tmp_path / "out.csv").read_text() == text

@@ -36,9 +36,11 @@ def test_a_reference_gives_tables_and_a_part_of_the_report(cohort, command, tmp_
     assert command("run", *given, "--reference-labels", "kind") == 2
     assert command("run", *given, "--reference-labels", "kind", "--reference-layer", "raw") == 0
 
-    found = pd.read_csv(tmp_path / "out" / "cell_types_locations.csv")
-    assert list(found["label"].replace("T/NK <b>", "T cells")) == list(section.obs["truth"])
-    assert found["Fibroblasts"].round().tolist() == (section.obs["truth"] == "Fibroblasts").tolist()
+    found = pd.read_csv(tmp_path / "out" / "locations.csv")
+    assert list(found["cell_types_label"].replace("T/NK <b>", "T cells")) == list(section.obs["truth"])
+    assert (
+        found["cell_types_Fibroblasts"].round().tolist() == (section.obs["truth"] == "Fibroblasts").tolist()
+    )
     assert len(pd.read_csv(tmp_path / "out" / "cell_types.csv")) == 4
     assert 'reference = "../cells.h5ad"' in (tmp_path / "out" / "settings.toml").read_text()
     page = (tmp_path / "out" / "report.html").read_text()
@@ -55,7 +57,7 @@ def test_a_cohort_has_the_same_types_and_tests_part_by_part(cohort, tmp_path, un
     tables = []
     for out in (tmp_path / "whole", tmp_path / "parts"):
         sm.run(tmp_path / "cohort.h5ad", out=out, steps=steps, condition="condition", donor="donor")
-        assert list(pd.read_csv(out / "cell_types_locations.csv")["label"]) == list(cohort.obs["truth"])
+        assert list(pd.read_csv(out / "locations.csv")["cell_types_label"]) == list(cohort.obs["truth"])
         tables.append([pd.read_csv(out / f"{step}.csv") for step in steps[1:]])
         monkeypatch.setattr(parts, "SAMPLING", parts.Sampling(least=500, least_of_each=100))
     assert len(unsaved) > 2

@@ -20,6 +20,7 @@ from spatialmodel.core import registry
 from spatialmodel.data.tissue import PART_KEY
 from spatialmodel.results import slots
 from spatialmodel.results.kinds import kind_at
+from spatialmodel.workflow import outputs
 from spatialmodel.workflow.cohort import parts, schedule
 
 SMALL = parts.Sampling(least=800, least_of_each=200)
@@ -101,7 +102,8 @@ def test_the_files_columns_and_slots_are_the_same(routes, stored):
     assert {"trends.csv", "distance_locations.csv", "clusters.csv", "domains_section4.geojson"} <= names
     for name in (name for name in names if name.endswith(".csv")):
         one, other = tables(routes, name)
-        assert (list(one), len(one)) == (list(other), len(other)), name
+        assert list(one) == list(other), name
+        assert len(one) == len(other) or name == "domain_pieces.csv", name
     one, other = (data["table"] for data in stored.values())
     for slot in "obs", "obsm", "var", "varm", "uns":
         assert set(getattr(one, slot)) == set(getattr(other, slot)), slot
@@ -124,6 +126,29 @@ def test_the_results_by_location_agree(routes, stored, truth):
     groups = other.groupby("domain", observed=True)["domain_confidence"]
     assert summary["n_locations"].tolist() == groups.size().tolist()
     np.testing.assert_allclose(summary["confidence"], groups.mean(), rtol=1e-4)
+
+
+@pytest.mark.parametrize("route", ["whole", "parts"])
+def test_the_tables_of_locations_and_pieces_hold_what_the_store_does(routes, stored, route):
+    table = stored[route]["table"]
+    found = pd.read_csv(routes[route].folder / "locations.csv", index_col="location").loc[table.obs_names]
+    assert found["section"].tolist() == table.obs["core"].tolist()
+    assert found["domain"].tolist() == table.obs["domain"].tolist()
+    np.testing.assert_allclose(found[["x", "y"]], table.obsm["spatial"], atol=1e-3)
+    for column in "domain_confidence", "distance", "signature":
+        np.testing.assert_allclose(found[column], table.obs[column], atol=1e-3 * found[column].abs().max())
+    pieces = pd.read_csv(routes[route].folder / "domain_pieces.csv").set_index(["domain", "section", "piece"])
+    sizes = found.groupby(["domain", "section", "domain_piece"]).size()
+    assert pieces["n_locations"].to_dict() == sizes.to_dict()
+
+
+def test_a_part_that_lacks_a_result_has_blanks_under_the_same_header(tmp_path):
+    texts = ['location,x,"a\nb"\n007,1,NA\n', 'location,domain,x,"a\nb"\n008,1,2,3\n']
+    for name, text in zip("AB", texts, strict=True):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "locations.csv").write_text(text)
+    outputs.join_by_location([tmp_path / "A", tmp_path / "B"], tmp_path)
+    assert (tmp_path / "locations.csv").read_text() == 'location,domain,x,"a\nb"\n007,,1,NA\n008,1,2,3\n'
 
 
 def test_a_result_in_parts_is_an_input_in_parts(stored, tmp_path, monkeypatch, unsaved):

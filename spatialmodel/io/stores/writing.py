@@ -92,7 +92,10 @@ def write_table(sdata: Any, table_key: str | None = None, path: PathLike | None 
 
 
 def write_csv(frame: pd.DataFrame, path: PathLike) -> None:
-    """Write `frame`, without its index, as a CSV file in which text stays text.
+    """Write `frame` as a CSV file in which text stays text.
+
+    An index of ids, such as that of `obs`, becomes the first column, called `id` if it has no name.
+    Row numbers are left out.
 
     A spreadsheet would run a cell such as ``=1+1``, so that is written as ``'=1+1``.
 
@@ -103,12 +106,21 @@ def write_csv(frame: pd.DataFrame, path: PathLike) -> None:
     >>> pandas.read_csv("genes.csv")["gene"][0]
     "'=1+1"
     """
+    frame = _with_ids(frame)
     safe = frame.rename(columns=_as_text)
     for position, (_, cells) in enumerate(frame.items()):
         if _may_hold_formulas(cells):
             safe.isetitem(position, cells.map(_as_text, na_action="ignore").array)
     with staged(path) as temporary:
         safe.to_csv(temporary, index=False)
+
+
+def _with_ids(frame: pd.DataFrame) -> pd.DataFrame:
+    index = frame.index
+    are_row_numbers = index.name is None and (index.empty or pd.api.types.is_integer_dtype(index))
+    if are_row_numbers or set(index.names) <= set(frame.columns):
+        return frame
+    return frame.reset_index(names=[name or "id" for name in index.names], allow_duplicates=True)
 
 
 def _may_hold_formulas(cells: pd.Series) -> bool:

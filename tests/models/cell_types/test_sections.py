@@ -54,7 +54,7 @@ def test_patients_that_go_part_by_part_have_the_shares_of_a_joint_fit(world, tmp
         "reference_layer": "counts",
     }
     sm.run(tmp_path / "cohort.h5ad", out=tmp_path / "out", steps=["cell_types"], **known)
-    found = pd.read_csv(tmp_path / "out" / "cell_types_locations.csv")[list(cohort.obsm["cell_types"])]
+    found = pd.read_csv(tmp_path / "out" / "locations.csv")["cell_types_" + cohort.obsm["cell_types"].columns]
     np.testing.assert_allclose(found, cohort.obsm["cell_types"], atol=0.01)
 
 
