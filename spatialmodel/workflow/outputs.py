@@ -20,7 +20,7 @@ from ..get._locations import by_location, labelled_domains
 from ..get._pieces import described_pieces
 from ..io import export
 from ..io.stores.folder import written_earlier
-from ..io.stores.writing import write_csv
+from ..io.stores.writing import write_csv, write_long_csv
 from ..report.findings import Verdict
 from ..results import slots
 from ..results.inheritance import inherited
@@ -68,7 +68,7 @@ def update_store(tissue: sm.Tissue, path: Path) -> None:
 def write_by_location(tissue: sm.Tissue, folder: Path) -> None:
     """Write the tables that each part of a cohort can write for itself: of locations, and of pieces."""
     domains = labelled_domains(tissue)
-    write_csv(_rounded(by_location(inherited(tissue, []), domains)), folder / _LOCATIONS)
+    write_long_csv(_rounded(by_location(inherited(tissue, []), domains)), folder / _LOCATIONS)
     for key, found in domains.items():
         pieces = described_pieces(found)
         named = pieces.rename(columns={"area": "area_um2"}) if pieces.attrs["unit"] == "µm" else pieces

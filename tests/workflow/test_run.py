@@ -23,7 +23,7 @@ def test_the_command_gives_the_same_files_and_verdict(first, command, tmp_path, 
     assert command("run", out.with_name("section.h5ad"), *options, "--seed", 1, "--out", out) == 0
     assert str(first.verdict) in capsys.readouterr().out
     files = [file for file in first.folder.iterdir() if file.suffix in (".csv", ".geojson", ".toml")]
-    assert len(files) == 8
+    assert len(files) == 10
     for file in files:
         assert file.read_bytes() == (out / file.name).read_bytes(), file.name
 

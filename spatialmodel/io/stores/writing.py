@@ -106,13 +106,25 @@ def write_csv(frame: pd.DataFrame, path: PathLike) -> None:
     >>> pandas.read_csv("genes.csv")["gene"][0]
     "'=1+1"
     """
-    frame = _with_ids(frame)
+    with staged(path) as temporary:
+        _without_formulas(_with_ids(frame)).to_csv(temporary, index=False)
+
+
+def write_long_csv(frame: pd.DataFrame, path: PathLike) -> None:
+    """As `write_csv`, but several times as fast on many numbers. All text is quoted, and no index is kept."""
+    import pyarrow.csv
+
+    with staged(path) as temporary:
+        table = pyarrow.Table.from_pandas(_without_formulas(frame), preserve_index=False, nthreads=1)
+        pyarrow.csv.write_csv(table, temporary)
+
+
+def _without_formulas(frame: pd.DataFrame) -> pd.DataFrame:
     safe = frame.rename(columns=_as_text)
     for position, (_, cells) in enumerate(frame.items()):
         if _may_hold_formulas(cells):
             safe.isetitem(position, cells.map(_as_text, na_action="ignore").array)
-    with staged(path) as temporary:
-        safe.to_csv(temporary, index=False)
+    return safe
 
 
 def _with_ids(frame: pd.DataFrame) -> pd.DataFrame:
