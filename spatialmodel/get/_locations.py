@@ -39,7 +39,7 @@ def locations(data: Any, *, table_key: str | None = None, section_key: str | Non
     >>> data = sm.datasets.tissue(400, 20)
     >>> fit = sm.tl.distance(data, "domain 2", "true_domain")
     >>> list(sm.get.locations(data))
-    ['location', 'section', 'x', 'y', 'distance']
+    ['location', 'section', 'x', 'y', 'distance', 'distance_inside']
     """
     tissue = tissue_of(data, None, table_key, section_key)
     with Runtime.create().running():

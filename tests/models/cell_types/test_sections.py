@@ -54,7 +54,8 @@ def test_patients_that_go_part_by_part_have_the_shares_of_a_joint_fit(world, tmp
         "reference_layer": "counts",
     }
     sm.run(tmp_path / "cohort.h5ad", out=tmp_path / "out", steps=["cell_types"], **known)
-    found = pd.read_csv(tmp_path / "out" / "locations.csv")["cell_types_" + cohort.obsm["cell_types"].columns]
+    found = pd.read_csv(tmp_path / "out" / "locations.csv")
+    found = found[["cell_types_" + name.replace("T-NK", "T/NK") for name in cohort.obsm["cell_types"]]]
     np.testing.assert_allclose(found, cohort.obsm["cell_types"], atol=0.01)
 
 
