@@ -43,4 +43,4 @@ os.environ.pop("MPLBACKEND", None)
 shutil.rmtree(HERE / "tutorials", ignore_errors=True)
 (HERE / "tutorials").mkdir()
 for notebook in (HERE.parent / "tutorials").glob("*.ipynb"):
-    shutil.copy(notebook, HERE / "tutorials")
+    shutil.copy2(notebook, HERE / "tutorials")

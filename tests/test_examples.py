@@ -1,4 +1,4 @@
-"""Every public name is on the API page, and every public function has an example that gives what it shows."""
+"""Every public name is on an API page, and every public function has an example that gives what it shows."""
 
 import doctest
 import inspect
@@ -12,7 +12,8 @@ import pytest
 import spatialmodel as sm
 from spatialmodel.core import registry
 
-API_PAGE = Path(__file__).parents[1] / "docs" / "api.md"
+DOCS = Path(__file__).parents[1] / "docs"
+API_PAGES = "".join((DOCS / page).read_text("utf-8") for page in ("api.md", "framework.md"))
 
 
 def public_objects(namespace):
@@ -32,7 +33,7 @@ FUNCTIONS = {name: function for function, name in NAMES.items()}
 
 
 def test_every_public_name_is_on_the_api_page():
-    directives = re.findall(r"^(?:\.\. auto|```\{py:)(\w+)(?:::|\}) (\S+)", API_PAGE.read_text("utf-8"), re.M)
+    directives = re.findall(r"^(?:\.\. auto|```\{py:)(\w+)(?:::|\}) (\S+)", API_PAGES, re.M)
     listed = []
     for kind, name in directives:
         value = pkgutil.resolve_name(name)
