@@ -1,6 +1,7 @@
 """The command that opens a result in the browser, at full detail."""
 
 import contextlib
+import threading
 import webbrowser
 from pathlib import Path
 from typing import Any
@@ -55,7 +56,8 @@ def view(folder: Path, port: int, table_key: str | None, browser: bool) -> None:
     with Viewer(*opened(), table_key, port, marking) as viewer:
         click.echo(f"Open {viewer.url}\nPress Ctrl-C to stop.")
         if browser:
-            webbrowser.open(viewer.url)
+            # A terminal's browser, or one named in BROWSER, returns only when it is closed.
+            threading.Thread(target=webbrowser.open, args=[viewer.url], daemon=True).start()
         with contextlib.suppress(KeyboardInterrupt):
             viewer.serve_forever()
         if viewer.session and (rescued := viewer.session.ledger.rescue()):
