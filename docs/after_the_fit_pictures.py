@@ -28,7 +28,7 @@ def measures():
     figure.savefig(STATIC / "after_the_fit.jpg", dpi=100, bbox_inches="tight", pil_kwargs={"quality": 80})
 
 
-def cohort():
+def diabetes():
     data = anndata.read_h5ad(SECTIONS / "imc_diabetes_types.h5ad")
     data.obs["condition"] = data.obs["condition"].cat.reorder_categories(
         ["Non-diabetic", "Onset", "Long-duration"]
@@ -40,9 +40,9 @@ def cohort():
     names |= dict.fromkeys(shares.index[shares["beta"] > 0.3], "beta-rich islets")
     sm.tl.rename_domains(data, names)
     sm.tl.abundance(data, "condition", "donor", reference="Non-diabetic")
-    sm.pl.abundance(data)[0].figure.savefig(STATIC / "cohorts.png", dpi=100)
+    return data
 
 
 if __name__ == "__main__":
     measures()
-    cohort()
+    sm.pl.abundance(diabetes())[0].figure.savefig(STATIC / "cohorts.png", dpi=100)

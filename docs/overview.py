@@ -1,41 +1,28 @@
-"""Draw the first page's picture from the tutorials' sections: `python docs/overview.py`."""
+"""Draws the first page's picture, from the sections in `SPATIALMODEL_SHARED`: `python docs/overview.py`."""
 
-from pathlib import Path
-
+import anndata
 import matplotlib.pyplot as plt
-import numpy as np
-from PIL import Image
+from after_the_fit_pictures import SECTIONS, STATIC, diabetes
+from marks_picture import answer, click, read_tumour, show
 
 import spatialmodel as sm
 
-tumour = sm.datasets.her2_tumour()
-sm.pp.nuclei(tumour)
-sm.pp.composition(tumour)
-sm.pp.appearance(tumour)
-sm.tl.domains(tumour, modalities=["appearance"])
-sm.tl.markers(tumour)
-sm.tl.modules(tumour, 6)
-sm.tl.upsample(tumour, "modules")
-cortex = sm.datasets.osmfish_cortex()
-sm.tl.domains(cortex)
+cortex = anndata.read_h5ad(SECTIONS / "dlpfc_151673.h5ad")
+sm.tl.domains(cortex, 7)
+sm.tl.markers(cortex)
+leading = sm.get.leading_genes(cortex, 2).groupby("group", observed=True)["gene"]
+sm.tl.rename_domains(cortex, leading.agg(", ".join).to_dict())
 
-x, y = tumour["nuclei"].compute()[["x", "y"]].median()
-stroma = tumour["table"].varm["modules_loading"].loc["BGN"].idxmax()
+tumour = read_tumour()
+click(tumour)
+answer(tumour)
 
-plt.rc("font", size=11)
-figure = plt.figure(figsize=(14, 7), dpi=110, layout="constrained")
-left, right = figure.subfigures(1, 2, width_ratios=[2.7, 1])
-above, below = (row.subplots(1, 2) for row in left.subfigures(2))
-window = (x - 170, x + 170, y - 150, y + 150)
-sm.pl.nuclei(tumour, window=window, ax=above[0]).set_title("Nuclei in the H&E image")
-sm.pl.domains(tumour, size=0.8, alpha=1, ax=above[1]).set_title("Domains")
-sm.pl.markers(tumour, "1", n_genes=8, ax=below[0]).set_title("Markers of domain 1")
-sm.pl.upsampled(tumour, "modules", [stroma], image=False, ax=below[1]).set_title("A gene module, at 16 µm")
-sm.pl.domains(cortex, ax=right.subplots()).set_title("Domains of single cells")
-
-figure.canvas.draw()
-picture = Image.fromarray(np.asarray(figure.canvas.buffer_rgba())).convert("RGB")
-# A palette keeps the file small.
-picture.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=5).save(
-    Path(__file__).parent / "_static" / "overview.png", optimize=True
-)
+figure, axes = plt.subplots(1, 3, figsize=(14, 3.9), width_ratios=[1, 1.05, 0.85], layout="constrained")
+sm.pl.domains(cortex, image=False, ax=axes[0]).set_title("Run: domains, by their markers")
+show(tumour, axes[1], "Mark: a tumour from {} clicks")
+sm.pl.abundance(diabetes(), ["beta-rich islets"], ax=axes[2])
+axes[2].set(title="Compare: a point for each donor", ylabel="beta-rich islets, share of the tissue")
+plt.setp(axes[2].get_xticklabels(), rotation=0, ha="center")
+for ax in axes:
+    ax.title.set(fontsize=14, fontweight="bold")
+figure.savefig(STATIC / "overview.jpg", dpi=115, bbox_inches="tight", pil_kwargs={"quality": 88})
