@@ -14,12 +14,14 @@ from ..results.inheritance import tissue_of
 from ..results.kinds import kind_at, kind_named
 from ..results.staleness import why_stale
 from ._labels import Labelled
+from ._results import says_if_stale
 
 
+@says_if_stale
 def locations(data: Any, *, table_key: str | None = None, section_key: str | None = None) -> pd.DataFrame:
     """One row for each location, with its place and its results. A run writes it as `locations.csv`.
 
-    Results that are out of date are left out.
+    Results that are out of date are left out, but for domains.
 
     Returns
     -------
@@ -43,9 +45,7 @@ def locations(data: Any, *, table_key: str | None = None, section_key: str | Non
     """
     tissue = tissue_of(data, None, table_key, section_key)
     with Runtime.create().running():
-        table = by_location(tissue, labelled_domains(tissue))
-    table.attrs["stale"] = False
-    return table
+        return by_location(tissue, labelled_domains(tissue))
 
 
 def labelled_domains(tissue: Tissue) -> dict[str, Labelled]:
