@@ -1,6 +1,6 @@
 """The report's part on several sections: what each is made of, and tests between donors."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,57 +8,14 @@ import numpy as np
 import pandas as pd
 
 from .. import get
-from ..data.genes import unique_names
 from ..display.colours import palette
 from ..get._cohorts import UNITS
 from .charts import Series, chart
 from .results import Results
-from .sheets import Summary
-from .tables import Column, Style, Table
+from .tables import Style, Table
 
 #: The most groups of one comparison that get a chart.
 MOST_CHARTS = 6
-
-
-@dataclass(frozen=True)
-class Shares:
-    """Each domain's share of each section, as bars and as a table."""
-
-    bars: list[dict[str, Any]]
-    table: Table
-
-    @classmethod
-    def of(cls, results: Results, sheets: Sequence[Summary]) -> "Shares | None":
-        sections = [sheet.section for sheet in sheets]
-        if results.labels is None or len(set(sections)) < 2:
-            return None
-        sizes = (
-            pd.DataFrame([sheet.tally.sizes for sheet in sheets])
-            .groupby(np.array(sections), sort=False)
-            .sum()
-        )
-        sizes = sizes.loc[:, sizes.sum() > 0]
-        totals = sizes.sum(axis=1)
-        shares = sizes.div(totals.clip(lower=1), axis=0)
-        names = [results.labels.names[code] for code in shares]
-        colours = [results.labels.colours[code] for code in shares]
-        bars = [
-            {
-                "section": section,
-                "sheet": sections.index(section),
-                "total": totals[section],
-                "parts": list(zip(names, colours, row, strict=True)),
-            }
-            for section, row in shares.iterrows()
-        ]
-        frame = pd.concat([totals, shares], axis=1).reset_index()
-        frame.columns = unique_names(["section", "n_locations", *names])
-        columns = [Column("section", "Section"), Column("n_locations", "Locations", "count")]
-        columns += [
-            Column(column, name, "percent", is_domain=True)
-            for column, name in zip(frame.columns[2:], names, strict=True)
-        ]
-        return cls(bars, Table("sections", frame, columns))
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,37 @@
 """The report's part on domains: their list, zones and composition."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from .. import get
 from ..core.errors import InputError
+from .layers import Layer
 from .markers import Tests
 from .results import Results
 from .sheets import Summary
 from .tables import Column, Table
+from .tree import described_tree
+
+
+class Crossed(NamedTuple):
+    """One of the user's columns against the domains: the number of locations, as domains × labels."""
+
+    layer: Layer
+    counts: pd.DataFrame
+
+    @property
+    def agreement(self) -> float:
+        """How much more of each domain its commonest label takes than the tissue's commonest would."""
+        counts = self.counts.to_numpy()
+        return float((counts.max(axis=1).sum() - counts.sum(axis=0).max()) / max(counts.sum(), 1))
+
+    @property
+    def table(self) -> Table:
+        return Table(f"domains-by-{self.layer.title}", pd.DataFrame(), [], made_by=["crossed", self.layer.id])
 
 
 @dataclass(frozen=True)
@@ -25,18 +44,31 @@ class Domains:
     zone_share: float
     zones: Table | None
     composition: Table | None
+    #: The column that agrees best with the domains comes first.
+    crossed: list[Crossed]
+    #: Each domain's share of each section, if there are several.
+    sections: Table | None
+    #: What `scripts/grouping.js` adds up.
+    for_scripts: dict[str, Any]
 
     @classmethod
-    def of(cls, results: Results, key: str, sheets: Sequence[Summary], tests: Tests | None) -> "Domains":
+    def of(
+        cls,
+        results: Results,
+        key: str,
+        sheets: Sequence[Summary],
+        layers: Mapping[str, Layer],
+        tests: Tests | None,
+    ) -> "Domains":
         assert results.labels is not None
-        sizes = np.sum([sheet.tally.sizes for sheet in sheets], axis=0)
-        confidence = np.sum([sheet.tally.confidence for sheet in sheets], axis=0)
+        sizes = np.sum([sheet.tally.counted["domains"].sizes for sheet in sheets], axis=0)
+        probabilities = np.sum([sheet.tally.probabilities for sheet in sheets], axis=0)
         counted = pd.DataFrame(
             {
                 "domain": results.labels.names,
                 "n_locations": sizes,
                 "share": sizes / max(sizes.sum(), 1),
-                "confidence": confidence / np.maximum(sizes, 1),
+                "confidence": probabilities.diagonal() / np.maximum(sizes, 1),
             }
         )
         described = results.domains.drop(columns=["n_locations", "confidence"])
@@ -54,14 +86,52 @@ class Domains:
             for row in frame.to_dict("records")
         ]
         shares: dict[str, Any] = dict.fromkeys(["share", "confidence", "zone_share"], "percent")
+        summary = Table.plain("domains", frame, domain="domain", reference="domain", **shares)
+        crossed = [
+            Crossed(layers[id], pd.DataFrame(counts[:, 1:], results.labels.names, layers[id].names))
+            for id, counts in _crossed(sheets, "domains").items()
+        ]
+        crossed.sort(key=lambda own: -own.agreement)
+        present = {name: colours[name] for name in frame["domain"]}
+        for_scripts = {
+            "counted": {by: _counted(sheets, by) for by in sheets[0].tally.counted},
+            "probabilities": _with_nulls(probabilities),
+            "reproducibility": _with_nulls(
+                described.set_index("domain")["reproducibility"].reindex(list(colours))
+            ),
+            "bestLabels": crossed[0].layer.id if crossed else None,
+            "tree": described_tree(results.tree, present) if present and results.tree is not None else None,
+        }
+        has_several = len({sheet.section for sheet in sheets}) > 1
         return cls(
             key,
             entries,
-            Table.plain("domains", frame, domain="domain", **shares),
+            replace(summary, made_by=["domains"]),
             sum(sheet.tally.n_in_zones for sheet in sheets) / max(sizes.sum(), 1),
             _zones(sheets),
             _composition(results, key),
+            crossed,
+            Table("sections", pd.DataFrame(), [], made_by=["sections"]) if has_several else None,
+            for_scripts,
         )
+
+
+def _crossed(sheets: Sequence[Summary], by: str) -> dict[str, np.ndarray]:
+    own = [sheet.tally.counted[by].crossed for sheet in sheets]
+    return {id: np.sum([counts[id] for counts in own], axis=0) for id in own[0]}
+
+
+def _counted(sheets: Sequence[Summary], by: str) -> dict[str, Any]:
+    return {
+        "sizes": [sheet.tally.counted[by].sizes.tolist() for sheet in sheets],
+        "crossed": {id: counts.tolist() for id, counts in _crossed(sheets, by).items()},
+    }
+
+
+def _with_nulls(values: Any) -> Any:
+    """JSON has no NaN."""
+    numbers = np.asarray(values, float).round(4)
+    return np.where(np.isfinite(numbers), numbers.astype(object), np.array(None)).tolist()
 
 
 def _leading_genes(tests: Tests | None, domain: str) -> list[dict[str, Any]]:
@@ -84,7 +154,7 @@ def _zones(sheets: Sequence[Summary]) -> Table | None:
     columns = [
         Column("zone", "Zone", "zone"),
         *([Column("section", "Section")] if len(sheets) > 1 else []),
-        Column("domains", "Joins domains"),
+        Column("domains", "Joins domains", "domains"),
         Column("n_locations", "Locations", "count"),
     ]
     return Table("zones", zones, columns, unsaved=("sheet", "x", "y", "extent"))

@@ -14,16 +14,17 @@ MOST_ZONES = 50
 
 
 def domain_tags(panel: Panel, codes: np.ndarray) -> list[dict[str, Any]]:
-    """The point deepest inside each domain, from the panel's corner."""
+    """The point deepest inside each domain, from the panel's corner. The deepest of all comes first."""
     window = Window.over(panel.bounds, 160)
     labels = np.pad(paint(codes, tiles(panel, window), -1), 1, constant_values=-1)
     inner = ndimage.maximum_filter(labels, 3) == ndimage.minimum_filter(labels, 3)
     depth = ndimage.distance_transform_edt(inner)
     present = np.unique(labels[labels >= 0])
     deepest = ndimage.maximum_position(depth, labels + 1, present + 1)
+    tags = sorted(zip(present, deepest, strict=True), key=lambda tag: -depth[tag[1]])
     return [
         {"code": int(code), "x": (column - 0.5) * window.step, "y": (row - 0.5) * window.step}
-        for code, (row, column) in zip(present, deepest, strict=True)
+        for code, (row, column) in tags
     ]
 
 

@@ -22,12 +22,14 @@ from ..display.colours import (
 from ..models.upsampling.kinds import are_labels
 from ..models.upsampling.learning import INTERPOLATED
 from ..results import slots
+from .own_labels import own_columns
 from .results import MEASURES, Results
 
 #: The most columns of one estimate that become layers.
 MOST_COLUMNS = 100
 #: What comes before the key of an upsampled result, in the name of its places.
 RASTER = "raster-"
+OWN_LABELS = "Your labels"
 _CLEAR = "#e8ecf1"
 
 
@@ -48,12 +50,16 @@ class Layer:
     #: A colour for each name, or those of the scale from its low end to its high one.
     colours: Sequence[str] = ()
     #: "fine" layers keep every location for as long as they can, and "coarse" ones share the genes' budget.
-    #: An upsampled map has its raster's pixels.
+    #: An upsampled map has its raster's pixels. "marks" has a budget of its own, which takes from neither.
     places: str = "coarse"
     caption: str = ""
+    #: Whether its names are those of the report's domains, which the reader can change.
+    of_domains: bool = False
 
     def read(self, table: Any, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         """The values of some rows. Labels are positions in `names`, with -1 for none."""
+        if self.group == OWN_LABELS and self.slot not in table.obs:  # Only some sections may have them.
+            return np.full(table.n_obs, -1 if self.names else np.nan)[rows]
         values = _column(table, self.slot, self.column).reset_index(drop=True).iloc[rows]
         if not self.names:
             return values.to_numpy(np.float64, na_value=np.nan)
@@ -110,6 +116,7 @@ def _domain_layers(results: Results, key: str) -> Iterator[Layer]:
         names=names,
         colours=colours,
         caption="Each location colours the area nearest to it.",
+        of_domains=True,
         **common,
     )
     if results.has(key, "confidence"):
@@ -134,10 +141,7 @@ def _domain_layers(results: Results, key: str) -> Iterator[Layer]:
         )
     if results.tree is not None:
         leaves = list(results.stored[key].estimates["leaf"].attrs["categories"])
-        caption = "A cut of the tree of domains. Its slider is under the list of domains."
-        yield Layer(
-            "tree", "Fewer or more domains", slot=f"{key}_leaf", names=leaves, caption=caption, **common
-        )
+        yield Layer("leaves", "Domains", slot=f"{key}_leaf", names=leaves, **common)
 
 
 def _module_layers(results: Results, key: str) -> Iterator[Layer]:
@@ -175,6 +179,7 @@ def _upsampled_layers(results: Results, key: str) -> Iterator[Layer]:
     if are_labels(estimates, settings):
         colours = label_colours(results.tissue.table, source, names)
         caption = f"Interpolation only: {', '.join(np.array(names)[is_plain])}." if is_plain.any() else ""
+        common["of_domains"] = source == results.first("domains")
         yield Layer(key, f"{source} below the spot", names=names, colours=colours, caption=caption, **common)
         return
     at_spots = _module_layers(results, source) if source in results.keys("modules") else ()
@@ -204,12 +209,14 @@ def _layers_by_dimensions(results: Results, key: str, names: list[str]) -> Itera
 
 
 def _users_labels(results: Results) -> Iterator[Layer]:
-    """The user's own columns of labels that were tested."""
+    """The user's own columns of labels. Those that were tested keep as many locations as the domains."""
     table = results.tissue.table
-    tested = results.keys("markers", "pseudobulk", "abundance", "distance")
-    for column in dict.fromkeys(results.stored[key].settings["model"]["groupby"] for key in tested):
+    keys = results.keys("markers", "pseudobulk", "abundance", "distance")
+    tested = [results.stored[key].settings["model"]["groupby"] for key in keys]
+    for column in dict.fromkeys([*tested, *own_columns(results)]):
         if column in table.obs and column not in results.stored:
-            yield _by_type(table, Layer(f"obs/{column}", column, "Your labels", column, places="fine"))
+            places = "fine" if column in tested else "marks"
+            yield _by_type(table, Layer(f"obs/{column}", column, OWN_LABELS, column, places=places))
 
 
 def _by_type(table: Any, layer: Layer) -> Layer:

@@ -70,7 +70,7 @@ def _columns(of_domains: bool) -> list[Column]:
     return [
         Column("gene", "Gene", "gene"),
         Column("group", "Domain" if of_domains else "Group", "domain" if of_domains else "text"),
-        Column("reference", "Against"),
+        Column("reference", "Against", "domain"),
         Column("padj", "Adjusted p", "pvalue"),
         Column("change", "Change", "change"),
         Column("log2_fold_change", "Log₂ fold change", "number"),

@@ -13,7 +13,7 @@ from ..core.staging import staged
 from ..display.colours import EXPRESSION, MISSING, PALETTE, palette, ramp
 from ..display.expression import UNIT
 from .cell_types import CellTypes
-from .cohort import Comparison, Shares
+from .cohort import Comparison
 from .diagnostics import Diagnostics
 from .domains import Domains
 from .findings import Verdict, as_notes, judged
@@ -163,6 +163,7 @@ class Page:
         markers = next((part for part in self.tests if part.key in results.keys("markers")), None)
         key = results.first("domains")
         of_domains = markers if markers is not None and markers.of_domains else None
+        domains = None if key is None else Domains.of(results, key, self.sheets, self.plan.by_id, of_domains)
         recorded = {key: result.settings for key, result in results.stored.items()}
         context = {
             "run": self.run,
@@ -173,12 +174,12 @@ class Page:
             "n_locations": self.n_locations,
             "n_genes": int(results.tissue.is_gene.sum()),
             "layers": self.plan.layers,
-            "domains": None if key is None else Domains.of(results, key, self.sheets, of_domains),
+            "domains": domains,
             "markers": markers,
             "tests": self.tests,
             "modules": self.modules,
             "cell_types": [CellTypes.of(results, key) for key in results.keys("cell_types")],
-            "shares": Shares.of(results, self.sheets),
+            "shares": domains and domains.sections,
             "comparisons": [Comparison.of(results, key) for key in results.keys("abundance")],
             "measures": [Measure.of(results, key) for key in results.keys(*MEASURES)],
             "trends": self.trends,
@@ -192,7 +193,8 @@ class Page:
             for number, sheet in enumerate(self.sheets)
             for name, content in sheet.assets.items()
         }
-        return render(context, self._manifest() | {"marking": self._marking(marks_file, can_finish)}, assets)
+        more = {"marking": self._marking(marks_file, can_finish), "domains": domains and domains.for_scripts}
+        return render(context, self._manifest() | more, assets)
 
     def _marking(self, marks_file: Path | None, can_finish: bool) -> dict[str, Any]:
         sections = [sheet.section for sheet in self.sheets]
@@ -213,16 +215,14 @@ class Page:
     def _manifest(self) -> dict[str, Any]:
         """What `scripts/page.js` hands to the other scripts."""
         plan = self.plan
-        tree = self.results.tree
         classes = sorted({name for sheet in self.sheets for name in sheet.description["nuclei"] or ()})
         return {
             "nuclei": {"names": classes, "colours": palette(len(classes))},
             "served": self.served,
             "locations": self.n_locations,
             "missing": MISSING,
-            "sheets": [sheet.description for sheet in self.sheets],
+            "sheets": [sheet.description | {"section": sheet.section} for sheet in self.sheets],
             "layers": [layer.describe() for layer in plan.layers],
-            "tree": tree and {"cuts": tree.cuts, "first": min(len(self.results.domains), len(tree.cuts))},
             "moduleKey": self.modules and self.modules.key,
             "genes": {
                 "names": self.results.tissue.genes[plan.genes.order].tolist(),

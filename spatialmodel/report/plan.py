@@ -7,6 +7,7 @@ from functools import cached_property
 
 from .gene_maps import GeneMaps
 from .layers import RASTER, Layer, layers_of
+from .own_labels import sample_columns
 from .results import Results
 
 
@@ -48,6 +49,8 @@ class Plan:
     nuclei: float
     #: By the name of the places.
     most_places: dict[str, float]
+    #: The columns of `obs` with the "donor" and the "condition", where there are any.
+    sample_columns: dict[str, str]
 
     @cached_property
     def by_id(self) -> dict[str, Layer]:
@@ -82,4 +85,5 @@ class Plan:
         places |= {name: budget.pixel_values / len(rasters) for name in rasters}
         places = {name: most / n_sections for name, most in places.items()}
         keys = (results.first("domains"), table_key, results.tissue.layer)
-        return cls(layers, genes, *keys, budget.pixels / n_sections, budget.nuclei / n_sections, places)
+        shares = (budget.pixels / n_sections, budget.nuclei / n_sections)
+        return cls(layers, genes, *keys, *shares, places, sample_columns(results))

@@ -15,7 +15,6 @@ from ..core.interfaces import Model
 from ..data.tissue import Tissue
 from ..display.labels import Labels, labels_of
 from ..models.domains import SlopeHeuristic
-from ..models.domains.tree import with_present_names
 from ..results import slots
 from ..results.inheritance import tissue_of
 from ..results.kinds import kind_at
@@ -23,7 +22,6 @@ from ..results.notes import Note, from_record
 from ..results.slots import Stored
 from ..results.staleness import current, stale_note, why_stale
 from ..spatial.units import microns_per_unit
-from .tree import Tree
 
 #: The kinds that have a part of their own. Any other is shown by its dimensions alone.
 _WITH_A_PART = (
@@ -106,15 +104,12 @@ class Results:
         return table[table["n_locations"] > 0]
 
     @cached_property
-    def tree(self) -> Tree | None:
-        """The tree of the domains, if their fit made one."""
+    def tree(self) -> pd.DataFrame | None:
+        """`get.domain_tree`, if the domains' fit made one."""
         if (key := self.first("domains")) is None or not self.has(key, "tree"):
             return None
-        estimates = with_present_names(self.stored[key].estimates)
         merges = get.domain_tree(self.tissue, key=key)
-        assert self.labels is not None
-        colours = dict(zip(self.labels.names, self.labels.colours, strict=True))
-        return Tree.of(merges, list(estimates["leaf"].attrs["categories"]), colours) if len(merges) else None
+        return merges if len(merges) else None
 
     @cached_property
     def modules(self) -> pd.DataFrame:

@@ -28,6 +28,8 @@ class Scan:
 
     panel: Panel
     window: Window
+    #: How many of the image's pixels lie along one of the window's.
+    shrink: float
 
     @classmethod
     def of(cls, panel: Panel, most_pixels: float) -> "Scan":
@@ -45,7 +47,7 @@ class Scan:
         high = np.clip(np.ceil(under[1] + margin), low + 1, size)
         shrink = 1 if margin else max(1, math.sqrt((high - low).prod() / most_pixels))
         shape = np.maximum((high - low) // shrink, 1).astype(int).tolist()
-        return cls(panel, Window(apply_affine(to_frame, low), pixel * shrink, *shape))
+        return cls(panel, Window(apply_affine(to_frame, low), pixel * shrink, *shape), shrink)
 
     @property
     def n_levels(self) -> int:
@@ -55,7 +57,7 @@ class Scan:
         x, y = (self.window.origin - self.panel.bounds[0]).tolist()
         window = self.window
         size = {"step": window.step, "width": window.width, "height": window.height}
-        return {"x": x, "y": y, **size, "levels": self.n_levels, "tile": TILE}
+        return {"x": x, "y": y, **size, "levels": self.n_levels, "tile": TILE, "shrink": self.shrink}
 
     def tile(self, level: int, column: int, row: int) -> bytes:
         """Read one tile from the image."""

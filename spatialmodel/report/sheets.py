@@ -23,13 +23,15 @@ from .plan import Plan
 from .results import length
 from .samplings import Sampling
 from .scan import Scan
+from .tallies import Counted, summed_probabilities
 
 
 class Tally(NamedTuple):
-    """A sheet's domains: the number of locations in each, and the sum of their confidence, if any."""
+    """A sheet's domains."""
 
-    sizes: np.ndarray
-    confidence: np.ndarray
+    #: By the id of the layer: "domains", and "leaves" if there is a tree.
+    counted: dict[str, Counted]
+    probabilities: np.ndarray
     n_in_zones: int
     zones: pd.DataFrame
 
@@ -66,16 +68,18 @@ class Sheet:
         panel = self.panel
         tally = self._tally()
         width, height = np.ptp(panel.bounds, axis=0).tolist()
-        domains = self.plan.by_id.get("domains")
+        table = self.tissue.table
         description = {
             "title": panel.title,
+            "donor": self._fact("donor"),
+            "condition": self._fact("condition"),
             "width": width,
             "height": height,
             "pitch": panel.spacing.pitch,
             "isLattice": panel.spacing.lattice != "irregular",
             "microns": self._microns,
             "scan": self._scan and self._scan.describe(),
-            "tags": domain_tags(panel, domains.read(self.tissue.table)) if domains else [],
+            "tags": {id: domain_tags(panel, self.plan.by_id[id].read(table)) for id in tally.counted},
             "zones": tally.zones.filter(["zone", "x", "y"]).to_dict("records"),
             "nuclei": self._nuclei and self._nuclei.classes.categories.tolist(),
             "places": dict(self._reductions()),
@@ -129,19 +133,27 @@ class Sheet:
     def _genes(self, ranks: slice) -> np.ndarray:
         return self.plan.genes.codes(self.tissue, self.panel.rows, self._samplings["coarse"].places, ranks)
 
+    def _fact(self, role: str) -> str | None:
+        """The sheet's donor or condition, if all its locations share one."""
+        obs = self.tissue.table.obs
+        if (column := self.plan.sample_columns.get(role)) not in obs:
+            return None
+        values = obs[column].iloc[self.panel.rows].dropna().unique()
+        if len(values) != 1:
+            return None
+        return str(values[0]) if isinstance(values[0], str) else f"{column} {values[0]}".removesuffix(".0")
+
     def _tally(self) -> Tally:
         if self.plan.domain_key is None:
-            return Tally(np.zeros(0), np.zeros(0), 0, self.zones)
+            return Tally({}, np.zeros((0, 0)), 0, self.zones)
         layers = self.plan.by_id
-        codes = layers["domains"].read(self.tissue.table, self.panel.rows)
-        known = codes >= 0
-        count = partial(np.bincount, codes[known], minlength=len(layers["domains"].names))
-        tally = Tally(count(), count() * np.nan, 0, self.zones)
-        if "confidence" in layers:
-            confidence = layers["confidence"].read(self.tissue.table, self.panel.rows)
-            tally = tally._replace(confidence=count(np.nan_to_num(confidence[known])))
+        table, rows = self.tissue.table, self.panel.rows
+        counted: dict[str, Counted] = {
+            id: Counted.of(layers[id], layers, table, rows) for id in ("domains", "leaves") if id in layers
+        }
+        tally = Tally(counted, summed_probabilities(layers, table, rows), 0, self.zones)
         if "zones" in layers:
-            in_zone = layers["zones"].read(self.tissue.table, self.panel.rows)[known] > 0
+            in_zone = (layers["zones"].read(table, rows) > 0) & (layers["domains"].read(table, rows) >= 0)
             zones = zone_positions(self.panel, self.tissue.obs(f"{self.plan.domain_key}_zone_id"), self.zones)
             tally = tally._replace(n_in_zones=int(in_zone.sum()), zones=zones)
         return tally

@@ -9,9 +9,21 @@ import pandas as pd
 
 from .packing import deflated, planes
 
-#: How cells are shown. A "share" has a bar. The last four are buttons that show something on the map.
+#: How cells are shown. A "share" has a bar. "domains" lists several, with commas. The last four are buttons
+#: that show something on the map.
 Style = Literal[
-    "text", "number", "count", "percent", "share", "pvalue", "change", "gene", "domain", "module", "zone"
+    "text",
+    "number",
+    "count",
+    "percent",
+    "share",
+    "pvalue",
+    "change",
+    "domains",
+    "gene",
+    "domain",
+    "module",
+    "zone",
 ]
 #: Longer tables keep three digits of each number.
 _MOST_EXACT_ROWS = 20_000
@@ -23,8 +35,6 @@ class Column(NamedTuple):
     name: str
     heading: str
     style: Style = "text"
-    #: Whether the heading is the name of a domain.
-    is_domain: bool = False
 
 
 @dataclass(frozen=True)
@@ -40,17 +50,14 @@ class Table:
     n_omitted: int = 0
     #: Columns that only the page needs.
     unsaved: Sequence[str] = ()
+    #: The function of `scripts/summaries.js` that makes the rows for each merge or cut, and its arguments.
+    made_by: Sequence[str] = ()
 
     @classmethod
     def plain(cls, id: str, frame: pd.DataFrame, **styles: Style) -> "Table":
         """Show every column, by its name and type unless `styles` says otherwise."""
         columns = [
-            Column(
-                name,
-                _HEADINGS.get(name, name.replace("_", " ").capitalize()),
-                styles.get(name, _style(frame[name])),
-            )
-            for name in frame.columns
+            Column(name, _heading(name), styles.get(name, _style(frame[name]))) for name in frame.columns
         ]
         return cls(id, frame, columns)
 
@@ -72,10 +79,13 @@ class Table:
                 labels = pd.Categorical(values)
                 stored.append({"name": name, "width": 4, "names": ["", *map(str, labels.categories)]})
                 parts.append(planes(labels.codes.astype(np.int64) + 1, "<u4"))
+        # In a file, a heading must make sense without its neighbour.
+        headings = {column.name: column.heading for column in self.columns if column.heading != "to"}
         description = {
             "rows": len(self.frame),
             "omitted": self.n_omitted,
-            "stored": stored,
+            "stored": [own | {"heading": headings.get(own["name"], _heading(own["name"]))} for own in stored],
+            "madeBy": self.made_by,
             "unsaved": self.unsaved,
             "shown": [{"name": column.name, "style": column.style} for column in self.columns],
         }
@@ -87,7 +97,22 @@ _HEADINGS = {
     "log2_fold_change": "Log₂ fold change",
     "pvalue": "p",
     "padj": "Adjusted p",
+    "lower": "95% from",
+    "upper": "95% to",
+    "log2_range": "Log₂ range",
+    "zone_share": "Share in zones",
+    "gene_id": "Gene ID",
+    "pip": "Probability of membership",
+    "r_held_out": "Correlation with held-out spots",
+    "r_hat": "R-hat",
+    "ess": "Effective sample size",
+    "icl": "ICL",
 }
+
+
+def _heading(name: str) -> str:
+    words = name.removeprefix("n_").replace("_", " ")
+    return _HEADINGS.get(name, words[:1].upper() + words[1:])
 
 
 def _style(values: pd.Series) -> Style:

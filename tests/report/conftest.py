@@ -90,6 +90,14 @@ class Reader:
             .map((row) => [...row.cells].map((cell) => cell.textContent))"""
         return self.run(script, table)
 
+    def headings(self, table):
+        return self.texts(f'[data-table="{table}"] th')
+
+    def box(self, selector):
+        return self.run(
+            "return document.querySelector(arguments[0]).getBoundingClientRect().toJSON()", selector
+        )
+
     def view(self):
         return self.run("return import('report/map.js').then((map) => map.currentView())")
 
@@ -99,7 +107,8 @@ class Reader:
 
     def pixels_of(self, panel, points=None, number=0):
         """Where on the canvas a panel's locations lie, or other points of its frame."""
-        sheet = self.view()["sheets"][number]
+        sheets = self.view()["sheets"]
+        (sheet,) = [own for own in sheets if own["number"] == number or len(sheets) == 1]
         offsets = (panel.points if points is None else points) - panel.bounds[0]
         return (offsets * sheet["scale"] + [sheet["left"], sheet["top"]]).astype(int)
 

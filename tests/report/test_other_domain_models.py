@@ -83,7 +83,7 @@ def test_a_merge_carries_what_there_is_into_the_report(gives, tmp_path):
     assert ("Domain right: a slice" in verdict) == ("status" in gives) != ("does not check" in verdict)
     page = (tmp_path / "report.html").read_text(encoding="utf-8").partition("<body>")[2]
     page = page.partition('<script id="asset/')[0]
-    assert ("mean confidence" in page) == ('"id":"confidence"' in page) == ("confidence" in gives)
+    assert ("<i>Confidence</i>" in page) == ('"id":"confidence"' in page) == ("confidence" in gives)
     for untrue in "Markov", "iIMPACT", "STModule", "Interactive zones", "nan%", "asked for":
         assert untrue not in page
 
@@ -127,7 +127,7 @@ def test_the_viewer_tells_a_locations_domain_and_nothing_more(reader, tmp_path):
     sm.report.write(fitted(), tmp_path / "report.html")
     view = reader.open(tmp_path / "report.html").view()
     assert reader.point_at((view["width"] / 2, view["height"] / 2)) == ["Domain: b"]
-    assert reader.texts("#layer option:not([hidden])") == ["Domains", "Outlines"]
+    assert reader.texts("#layer option:not([hidden])") == ["Domains", "Outlines", "true_domain", "kind"]
 
 
 @pytest.mark.parametrize("categories", [[1, 2, 3], ("1", "2", "3"), np.array(["1", "2", "3"])])

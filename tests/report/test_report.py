@@ -218,11 +218,28 @@ def test_a_model_that_the_report_does_not_know_gets_its_maps_and_tables(table, t
     settings = slots.settings_of(table, "markers") | {"model": {"name": "hot_spots"}, "kind": "hot_spots"}
     slots.write(sm.Tissue.of(without(table, "domain", "markers", "modules")), "hot", estimates, settings)
     page = report(table, tmp_path)
-    layers = manifest(page)["layers"]
+    layers = [layer for layer in manifest(page)["layers"] if layer["group"] == "hot"]
     assert [layer["title"] for layer in layers] == ["hot", "hot_call", "hot_weight: u", "hot_weight: v"]
     assert layers[0]["limits"] == pytest.approx([-1, 1], abs=0.02) and layers[1]["names"] == ["cold", "hot"]
     assert re.findall(r'"rows":(\d+)', page) == ["1", "160", "2"]
     assert "By gene and factor" in words(page, "result-hot") and "hot_spots" in words(page, "methods")
+
+
+def test_columns_that_divide_a_section_are_layers_and_those_of_ids_or_of_patients_stay_out(cohort, tmp_path):
+    data = cohort.copy()
+    data.obs["region"] = np.where(np.arange(len(data)) % 3, "stroma", "duct")
+    data.obs["barcode"] = pd.Categorical([f"secret{row // 2}" for row in range(len(data))])
+    data.obs["surname"] = "secret " + data.obs["donor"].astype(str)
+    data.obs["remarks"] = ["secret one", "secret two", *[None] * (len(data) - 2)]
+    page = report(data, tmp_path)
+    shown = manifest(page)
+    assert [layer["title"] for layer in shown["layers"] if layer["group"] == "Your labels"] == [
+        "true_domain",
+        "region",
+    ]
+    assert "secret" not in page and shown["domains"]["bestLabels"] == "obs/true_domain"
+    facts = data.obs.groupby("library_id", observed=True)[["donor", "condition"]].first()
+    assert [[sheet["donor"], sheet["condition"]] for sheet in shown["sheets"]] == facts.to_numpy().tolist()
 
 
 def test_counts_come_from_the_fits_layer_and_without_any_there_are_no_gene_maps(tmp_path):

@@ -128,7 +128,7 @@ def test_a_current_result_by_stale_domains_is_stale_and_warns_once(current, capl
 
 def layer_titles(page):
     manifest = json.loads(re.search(r'id="manifest" type="application/json">(.*?)</script>', page)[1])
-    return [layer["title"] for layer in manifest["layers"]]
+    return [layer["title"] for layer in manifest["layers"] if layer["group"] != "Your labels"]
 
 
 def parts_of(page):

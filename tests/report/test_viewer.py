@@ -11,6 +11,7 @@ import pandas as pd
 import pypdf
 import pytest
 from PIL import Image
+from scipy import ndimage
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.actions.wheel_input import ScrollOrigin
 
@@ -27,10 +28,11 @@ COLOURS = as_bytes(PALETTE)[:, :3]
 
 @pytest.fixture(scope="module")
 def slide(analysed):
-    """The analysed slide with its nuclei under their usual name, and two zones."""
+    """The analysed slide with its nuclei under their usual name, two zones, and most of its true labels."""
     table = analysed["table"].copy()
     table.obs["domain_zone_id"] = pd.Categorical.from_codes([0] * 3 + [-1] * 395 + [1] * 2, ["1", "2"])
     table.obs["domain_zone"] = table.obs["domain_zone_id"].notna()
+    table.obs["pathologist"] = table.obs.pop("true_domain").where(np.arange(400) % 10 > 0)
     elements = {"images": dict(analysed.images), "shapes": dict(analysed.shapes)}
     return type(analysed)(**elements, points={"nuclei": analysed["true_nuclei"]}, tables={"table": table})
 
@@ -38,7 +40,7 @@ def slide(analysed):
 @pytest.fixture(scope="module")
 def report(slide, tmp_path_factory):
     path = tmp_path_factory.mktemp("report") / "report.html"
-    sm.report.write(slide, path, notes=["A note to see"])
+    sm.report.write(slide, path, title="Case 1/2", notes=["A note to see"])
     return path
 
 
@@ -64,12 +66,14 @@ def test_each_location_shows_its_domain_and_tells_its_values(reader, report, sli
     row = 210
     pixel = reader.pixels_of(panel)[row]
     gene = reader.texts(".domains .chip")[3]
-    value, domain, confidence = reader.click(".domains .chip:nth-of-type(4)").point_at(pixel)
+    value, domain, confidence = reader.click(".domains .own .chip:nth-of-type(4)").point_at(pixel)
     assert float(value.removeprefix(f"{gene}: ").split()[0]) == pytest.approx(
         scaled_counts(table, gene)[row], abs=0.02
     )
     assert domain == f"Domain: {table.obs['domain'].iloc[row]}"
     assert float(confidence[12:-1]) == pytest.approx(100 * table.obs["domain_confidence"].iloc[row], abs=1)
+
+    assert re.search("≥ [0-9.]+ .* .clipped.Grey: gene not measured", reader.texts("#legend")[0])
 
     colours = reader.click(".module h3 button").colours_at(panel)
     values = table.obsm["modules"]["module_1"].to_numpy()
@@ -77,6 +81,13 @@ def test_each_location_shows_its_domain_and_tells_its_values(reader, report, sli
 
     colours = reader.click(".domains [data-domain='2']").colours_at(panel)
     assert ((colours == COLOURS[1]).all(axis=1) == (table.obs["domain"] == "2")).mean() > 0.98
+
+    colours = reader.click("#crossed [data-layer='obs/pathologist']").colours_at(panel)
+    codes = table.obs["pathologist"].cat.codes
+    assert (colours == np.where(codes.to_numpy()[:, None] < 0, 0xD0, COLOURS[codes])).all(
+        axis=1
+    ).mean() > 0.96
+    assert reader.texts("#legend > span") == ["Grey: no label"]
 
 
 def test_the_image_lies_under_its_nuclei_and_outlines_leave_it_in_view(reader, report, slide, panel):
@@ -87,6 +98,8 @@ def test_the_image_lies_under_its_nuclei_and_outlines_leave_it_in_view(reader, r
     assert reader.colours_at(panel, points).sum(axis=1).mean() < beside - 30
     changed = (opaque(reader.choose("#layer", "Outlines")).picture() != image).any(axis=2)
     assert 0.005 < changed.mean() < 0.08
+    # A white casing shows them on dark tissue.
+    assert ((reader.picture() - image)[changed].min(axis=1) > 5).mean() > 0.2
     classes = pd.Categorical(nuclei["nucleus_class"].astype(str)).codes[::7]
     assert (reader.choose("#layer", "Nuclei").colours_at(panel, points) == COLOURS[classes]).all(
         axis=1
@@ -125,15 +138,64 @@ def test_wheel_drag_pinch_and_keys_move_the_map_and_its_scale_bar(reader, report
     assert reader.settle().view()["camera"]["zoom"] == pytest.approx(3, rel=0.02)
 
 
+def assert_shows(reader, panel, table, column):
+    """The map, the counts and the tables all have the labels of a column."""
+    labels = table.obs[column].cat.remove_unused_categories()
+    n_domains = labels.nunique()
+    assert sorted(reader.texts("#legend button")) == sorted(labels.cat.categories)
+    shown = pd.crosstab(labels.to_numpy(), reader.colours_at(panel) @ [65_536, 256, 1])
+    assert shown.idxmax(axis=1).nunique() == n_domains and shown.max(axis=1).sum() > 380
+    assert set(reader.texts("[data-domain-count]")) == {f"{n_domains} domains"}
+    assert {row[0]: int(row[1]) for row in reader.rows("domains")} == labels.value_counts().to_dict()
+    theirs = table.obs["pathologist"].cat.add_categories("No label").fillna("No label")
+    shares = pd.crosstab(labels, theirs, normalize="index")
+    assert reader.headings("domains-by-pathologist")[2:] == shares.columns.tolist()
+    for name, _, *cells in reader.rows("domains-by-pathologist"):
+        assert [int(cell[:-1]) for cell in cells] == pytest.approx(
+            100 * shares.loc[name].to_numpy(), abs=0.51
+        )
+
+
 def test_the_trees_slider_shows_what_cut_domains_gives(reader, report, slide, panel):
     table = slide["table"].copy()
     opaque(reader.open(report))
     for n_domains, keys in ((2, [Keys.LEFT]), (5, [Keys.RIGHT] * 3)):
         reader.find("#cut").send_keys(*keys)
         sm.tl.cut_domains(table, n_domains, key_added="cut")
-        assert sorted(reader.settle().texts("#legend button")) == sorted(table.obs["cut"].cat.categories)
-        shown = pd.crosstab(table.obs["cut"].to_numpy(), reader.colours_at(panel) @ [65_536, 256, 1])
-        assert shown.idxmax(axis=1).nunique() == n_domains and shown.max(axis=1).sum() > 380
+        assert_shows(reader.settle(), panel, table, "cut")
+    assert len(reader.texts(".pieces button")) == 5 - table.obs["cut"].cat.categories.isin([*"123"]).sum()
+
+    # One domain has no border, and its name is on the map.
+    reader.choose("#layer", "The image alone").click("#outlines")
+    divided = reader.picture()
+    reader.find("#cut").send_keys(Keys.HOME)
+    whole = reader.settle().picture()
+    assert (whole != divided).any() and (reader.click("#outlines").picture() == whole).all()
+    saved = pd.read_csv(reader.save("#save-names", "domain_names.csv"), dtype=str)
+    assert saved["name"].nunique() == 1
+
+
+def test_domains_of_one_name_are_merged_as_rename_domains_does(reader, report, slide, panel):
+    table = slide["table"].copy()
+    # Two that the tree does not join first.
+    other = "2" if sm.get.domain_tree(table)["parent"][1] == "1+3" else "1"
+    sm.tl.rename_domains(table, {other: "tumour", "3": "tumour"})
+    opaque(reader.open(report)).type(f"[data-rename='{other}']", "tumour").type("[data-rename='3']", "tumour")
+    assert_shows(reader, panel, table, "domain")
+    merged = sm.get.domains(table).set_index("domain").loc["tumour"]
+    saved = reader.click("#domains summary").save("[data-table=domains] [name=save]", "Case-1-2_domains.csv")
+    saved = pd.read_csv(saved, index_col="Domain").loc["tumour"]
+    for score in ("confidence", "reproducibility"):
+        assert saved[score.capitalize()] == pytest.approx(merged[score], abs=1e-3)
+    assert reader.texts(".merged .scores")[0].startswith(f"{merged['n_locations']} locations, confidence")
+    assert reader.find("#cut").get_attribute("value") == "2"
+    assert sum(leaf.startswith("tumour (part ") for leaf in reader.texts("#tree text")) >= 2
+
+    # What was computed for the fitted domains says so.
+    parts = {f"tumour (part {other})", "tumour (part 3)"}
+    assert parts < {row[1] for row in reader.rows("tests-markers")} == set(reader.texts("[data-name-of]"))
+    assert reader.find(f"{TESTS} .if-regrouped").is_displayed()
+    assert all(set(row[1].split(", ")) & parts for row in reader.rows("zones"))
 
 
 def test_a_listed_zone_can_be_found(reader, report, panel):
@@ -170,7 +232,10 @@ def test_significant_genes_are_told_apart_sorted_and_saved(reader, slide, tmp_pa
     assert [float(row[4]) for row in rows] == sorted(float(row[4]) for row in rows)
     assert {(row[3], float(row[4]) > 0) for row in rows} == {("raised", True), ("lowered", False)}
 
-    saved = pd.read_csv(reader.save(f"{TESTS} [name=save]", "tests-markers.csv"), dtype={"group": str})
+    saved = reader.save(f"{TESTS} [name=save]", "Spatial-analysis_tests-markers_significant.csv")
+    heads = {"Gene": "gene", "Domain": "group", "Adjusted p": "padj", "Log₂ fold change": "log2_fold_change"}
+    saved = pd.read_csv(saved, dtype={"Domain": str}).rename(columns=heads, errors="raise")
+    assert "95% to" in saved
     expected = sm.get.markers(slide).query("padj < 0.05")
     both = expected.merge(saved, on=["gene", "group"])
     assert len(both) == len(saved) == len(expected)
@@ -192,11 +257,28 @@ def test_users_names_stay_text_and_new_names_are_saved(reader, report):
     assert saved.to_dict("list") == {"domain": ["1", "2", "3"], "name": ["'=1+1", names[1], "3"]}
 
 
-def test_the_saved_picture_is_the_view_above_its_legend(reader, report):
-    view = reader.open(report).picture()
-    saved = np.asarray(Image.open(reader.save("#save-view", "Domains.png")).convert("RGB"))
-    assert (saved[: len(view)] == view).all()
-    assert all((saved[len(view) :] == colour).all(axis=2).sum() > 100 for colour in COLOURS[:3])
+def test_the_saved_figure_is_large_with_its_key_and_scale_bar(reader, report, panel):
+    opaque(reader.open(report, 390, 800))
+    saved = np.asarray(Image.open(reader.save("#save-view", "Case-1-2_Domains.png")).convert("RGB"))
+    assert saved.shape[1] == 2_400
+    key = saved[-120:]
+    assert all((key == colour).all(axis=2).sum() > 1_000 for colour in COLOURS[:3])
+    bar = (saved[-200:-120] == 0).all(axis=2).sum(axis=1).max()
+    assert bar == pytest.approx(500 * 2_400 / np.ptp(panel.bounds[:, 0]), abs=3)
+
+    # The border along a lattice's diagonal is a staircase, whose corners lie 0.35 pitches from its middle.
+    script = """return import("report/outlines.js").then(({ outlined }) => {
+        const spots = [...Array(400).keys()];
+        const [x, y] = [spots.map((i) => i % 20), spots.map((i) => Math.floor(i / 20))];
+        const places = { x, y, step: 1, reach: 0.85 };
+        const codes = spots.map((i) => (x[i] > y[i] ? 1 : 2));
+        const frame = { width: 300, height: 300, left: -100, top: -100, scale: 30 };
+        const canvas = outlined({ places, codes }, frame, { pitch: 1, isLattice: true }, 1, null);
+        const pixels = new Uint32Array(canvas.getContext("2d").getImageData(0, 0, 300, 300).data.buffer);
+        return [...pixels.keys()].filter((pixel) => pixels[pixel]);
+    })"""
+    y, x = np.divmod(reader.run(script), 300)
+    assert len(set(y)) > 280 and np.abs(x - y - 15).max() / np.sqrt(2) < 0.2 * 30
 
 
 def test_after_back_the_controls_and_the_results_agree(reader, report):
@@ -213,22 +295,40 @@ def test_after_back_the_controls_and_the_results_agree(reader, report):
     assert (reader.picture() == before).all()
 
 
-def test_enter_on_a_chip_leads_into_the_table(reader, report):
-    chip = reader.open(report).find(".domains .chip")
+def test_the_keyboard_reads_the_map_and_leads_from_a_chip_into_the_table(reader, report, slide, panel):
+    reader.open(report).run("scrollTo(0, 900)")
+    reader.run("document.querySelector('#layer').focus()")
+    ActionChains(reader.driver).send_keys(*[Keys.TAB] * 6, Keys.ARROW_UP, Keys.ARROW_UP).perform()
+    view = reader.settle().view()
+    row = np.linalg.norm(reader.pixels_of(panel) - [view["width"] / 2, view["height"] / 2], axis=1).argmin()
+    domain = f"Domain: {slide['table'].obs['domain'].iloc[row]}"
+    assert reader.wait(lambda: reader.find("#tooltip").text).startswith(domain)
+    assert reader.run("return scrollY") == 900
+
+    chip = reader.find(".domains .chip")
     chip.send_keys(Keys.ENTER)
     ActionChains(reader.driver).send_keys(Keys.TAB).perform()
     assert reader.run(f"return !!document.activeElement.closest('{TESTS} table')")
     assert reader.settle().texts("#legend b") == [chip.text] == reader.rows("tests-markers")[0][:1]
 
 
-def test_a_phone_shows_the_warnings_and_each_gene_beside_its_p(reader, report):
+def test_a_phone_keeps_the_map_and_its_slider_in_view_and_each_gene_beside_its_p(reader, report):
     reader.open(report, 390, 800)
-    box = "return document.querySelector(arguments[0]).getBoundingClientRect()"
     assert reader.run("return document.documentElement.scrollWidth") <= 390
-    assert reader.run(box, "#verdict .note")["bottom"] < 800
-    assert reader.run(box, f"{TESTS} td.as-pvalue")["right"] < reader.run(box, f"{TESTS} .scroll")["right"]
-    reader.click(".module h3 button")
-    assert 0 <= reader.run(box, "#canvas")["top"] < 400
+    assert reader.box("#verdict h2")["bottom"] < reader.box("#map")["top"]
+    assert reader.box(f"{TESTS} td.as-pvalue")["right"] < reader.box(f"{TESTS} .scroll")["right"]
+    reader.click("#fold").run("document.querySelector('.module').scrollIntoView()")
+    assert not reader.find("#canvas").is_displayed()
+    before = reader.box(".module")
+    reader.find(".module h3 button").click()
+    reader.find("#cut").send_keys(Keys.RIGHT)
+    canvas = reader.settle().box("#canvas")
+    assert (
+        canvas["height"] > 250
+        and canvas["bottom"] < 800
+        and 0 < canvas["top"] - reader.box("#cut")["top"] < 40
+    )
+    assert reader.box(".module")["top"] == pytest.approx(before["top"], abs=2)
 
 
 def test_print_has_each_domains_top_markers_under_headings(reader, report, slide):
@@ -243,17 +343,46 @@ def test_print_has_each_domains_top_markers_under_headings(reader, report, slide
     assert "Class Share" in text and len(pdf.pages[0].images) >= 1
 
 
-def test_a_cohort_is_browsed_side_by_side_or_one_section_at_a_time(reader, cohort, tmp_path):
-    sm.report.write(cohort, tmp_path / "report.html")
-    reader.open(tmp_path / "report.html").click("#tags")
+def test_a_cohort_is_grouped_by_donor_and_browsed_side_by_side_or_one_at_a_time(reader, cohort, tmp_path):
+    data = cohort.copy()
+    sections = data.obs["library_id"].cat.codes.to_numpy()
+    del data.uns["pseudobulk"]
+    data.obs["patient"] = np.array([*"ABCABC"])[sections]
+    data.obs["arm"] = np.array(["treated", "control", "treated"] * 2)[sections]
+    sm.tl.modules(data, 1)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(plan, "sample_columns", lambda _: {"donor": "patient", "condition": "arm"})
+        sm.report.write(data, tmp_path / "report.html")
+    named = reader.open(tmp_path / "report.html").picture()
+    view = reader.view()
+    assert [sheet["number"] for sheet in view["sheets"]] == [0, 3, 2, 5, 1, 4]
+    origins = ["Donor A · treated", "Donor C · treated", "Donor B · control"]
+    assert [block["sheet"]["donor"] for block in view["plane"]["blocks"]] == [*"ACB"]
+    assert reader.texts("#shares h4") == origins and (reader.click("#tags").picture() != named).any()
+    script = """const { width, height } = arguments[0];
+        const { data } = arguments[0].getContext("2d").getImageData(0, 0, width, height);
+        return Array.from(new Uint32Array(data.buffer), Boolean)"""
+    thumbnail = reader.find("[data-thumbnail]")
+    painted = np.reshape(reader.run(script, thumbnail), (-1, thumbnail.get_property("width")))
+    assert (np.bincount(ndimage.label(painted)[0][painted]) > 4_000).sum() >= 6
+
     panels = panels_of(sm.Tissue.of(cohort))
     codes = cohort.obs["domain"].cat.codes.to_numpy()
     assert (reader.colours_at(panels[4], number=4) == COLOURS[codes[panels[4].rows]]).all(axis=1).mean() > 0.8
-    reader.choose("#sheet", "section2").click("#next")
-    assert reader.texts("#legend b") == ["Domains, section3"]
+    reader.choose("#sheet", "section4").click("#next")
+    assert reader.texts("#legend b") == [f"Domains, section3 ({origins[1]})"]
     assert (reader.colours_at(panels[2]) == COLOURS[codes[panels[2].rows]]).all(axis=1).mean() > 0.95
-    shares = pd.crosstab(cohort.obs["library_id"], cohort.obs["domain"], normalize="index").iloc[0]
-    assert reader.rows("sections")[0] == ["section1", "100", *(f"{share:.0%}" for share in shares)]
+    reader.type("[data-rename='1']", "2")
+    merged = cohort.obs["domain"].astype(str).replace("1", "2")
+    shares = pd.crosstab(cohort.obs["library_id"], merged, normalize="index").iloc[0]
+    assert reader.headings("sections") == ["Section", "Donor", "Condition", "Locations", *"234"]
+    assert reader.rows("sections")[0] == [
+        "section1",
+        "A",
+        "treated",
+        "100",
+        *(f"{own:.0%}" for own in shares),
+    ]
     assert len(reader.rows("abundance")) == 4 and len(reader.texts("#cohort .chart:first-child .dots")) == 6
 
 
@@ -300,18 +429,44 @@ def test_a_file_says_what_it_had_no_room_for_and_the_server_has_it(
     sm.report.write(slide, tmp_path / "report.html")
     table = slide["table"]
     opaque(reader.open(tmp_path / "report.html"))
-    assert "merged into squares" in reader.texts("#caption")[0]
+    assert re.search(
+        "scan is scaled down.*merged into squares.*view” has it all", reader.texts("#caption")[0]
+    )
     assert (reader.colours_at(panel) == COLOURS[table.obs["domain"].cat.codes]).all(axis=1).mean() > 0.8
     tests = sm.get.markers(slide).set_index("gene")["statistic"]
     dull = tests.drop(sm.get.module_genes(slide)["gene"]).abs().groupby(level=0).max().idxmin()
-    assert "no room" in reader.type("#gene", dull, Keys.ENTER).texts("#caption")[0]
+    before = reader.picture()
+    assert "no room" in reader.type("#gene", dull, Keys.ENTER).find("#notice").text
+    assert (reader.picture() == before).all() and reader.texts("#legend b") == ["Domains"]
     assert "no room" in reader.type(f"{TESTS} [name=search]", dull).texts(f"{TESTS} .remark")[0]
+
+    failing = {"0/0-0-0.jpg"}
+    get = Viewer.get
+    monkeypatch.setattr(Viewer, "get", lambda own, name: get(own, "absent" if name in failing else name))
+
+    def recovered():
+        """What the page showed while a request failed. It must ask again by itself."""
+        reader.wait(lambda: "could not be drawn" in reader.texts("#caption")[0])
+        shown = reader.texts("#legend b"), reader.picture()
+        failing.clear()
+        reader.wait(lambda: "could not be drawn" not in reader.texts("#caption")[0])
+        reader.driver.get_log("browser")
+        return shown
 
     with Viewer(slide, RunRecord("served", [])) as viewer:
         threading.Thread(target=viewer.serve_forever, args=(0.05,)).start()
         try:
-            scan = reader.open(viewer.url).view()["sheets"][0]["scan"]
-            value = reader.type("#gene", dull, Keys.ENTER).point_at(reader.pixels_of(panel)[210])[0]
+            reader.driver.get(viewer.url.removesuffix("/"))
+            _, without_tile = recovered()
+            assert (reader.settle().picture() != without_tile).any(axis=2).mean() > 0.3
+            image = reader.choose("#layer", "The image alone").picture()
+            assert reader.choose("#layer", "Domains").texts("#caption")[0].startswith("Each location")
+            scan = reader.view()["sheets"][0]["scan"]
+            failing.update(f"0/genes-{rank}" for rank in range(table.n_vars))
+            reader.find("#gene").send_keys(dull, Keys.ENTER)
+            title, picture = recovered()
+            assert title == [""] and (picture != image).any(axis=2).mean() < 0.03
+            value = reader.settle().point_at(reader.pixels_of(panel)[210])[0]
             assert reader.type(f"{TESTS} [name=search]", dull).rows("tests-markers")[0][0] == dull
         finally:
             viewer.shutdown()

@@ -84,8 +84,10 @@ export function setUpCamera(canvas, currentView) {
   canvas.addEventListener("keydown", (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey) return;
     if (event.key in KEY_MOVES) {
-      const [x, y] = KEY_MOVES[event.key].map((sign) => (sign * canvas.height) / 8);
-      move(currentView(), { x: 0, y: 0 }, { x, y });
+      const view = currentView();
+      const [{ pitch, scale }] = view.sheets;
+      const [x, y] = KEY_MOVES[event.key].map((sign) => sign * (event.shiftKey ? pitch * scale : canvas.height / 8));
+      move(view, { x: 0, y: 0 }, { x, y });
     } else if (event.key in KEY_ZOOMS) zoomAt(middle(), KEY_ZOOMS[event.key]);
     else if (event.key === "0") update({ camera: null });
     else return;

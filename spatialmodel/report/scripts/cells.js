@@ -2,9 +2,9 @@
 
 import { element } from "report/dom.js";
 import { count, number, percent, pvalue } from "report/format.js";
-import { nameOf } from "report/state.js";
+import { nameOf, present } from "report/grouping.js";
 
-const NUMBERS = { number, count, percent, share: percent, pvalue };
+const NUMBERS = { number, count, percent, share: percent, heat: percent, pvalue };
 const DIRECTIONS = new Map([
   ["raised", "up"],
   ["rises", "up"],
@@ -16,21 +16,27 @@ export const link = (kind, value, text = value) => element("button", { class: "l
 
 export const directed = (text) => element("span", { class: DIRECTIONS.get(text) ?? "neither" }, text);
 
+/** A cell's value, with domains under the reader's names. */
+export function named(style, value) {
+  if (style === "domains") return value.split(", ").map(nameOf).join(", ");
+  return style === "domain" ? nameOf(value) : value;
+}
+
 function contentOf(style, value, row, columns) {
   if (style in NUMBERS) return Number.isNaN(value) ? "–" : NUMBERS[style](value);
   if (style === "change") return directed(value);
-  if (style === "domain") return link(style, value, nameOf(value));
+  if (style === "domain" && present.includes(value)) return link(style, value, nameOf(value));
   if (style === "gene" || style === "module") return link(style, value);
   if (style === "zone") {
     const place = ["sheet", "x", "y", "extent"].map((name) => [name, columns.get(name).at(row)]);
     return link(style, JSON.stringify(Object.fromEntries(place)), value);
   }
-  return String(value);
+  return String(named(style, value));
 }
 
 export function cellOf({ name, style }, row, columns) {
   const value = columns.get(name).at(row);
   const cell = element("td", { class: `as-${style}` }, contentOf(style, value, row, columns));
-  if (style === "share") cell.style.setProperty("--share", `${100 * (value || 0)}%`);
+  if (style === "share" || style === "heat") cell.style.setProperty("--share", `${100 * (value || 0)}%`);
   return cell;
 }

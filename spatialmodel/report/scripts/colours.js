@@ -7,7 +7,7 @@ const TAIL = 0.02;
 
 const channels = (hex) => [1, 3, 5].map((start) => Number.parseInt(hex.slice(start, start + 2), 16));
 
-export function packed(hex, opacity = 1) {
+function packed(hex, opacity = 1) {
   return fromChannels(channels(hex), opacity);
 }
 
@@ -15,12 +15,10 @@ function fromChannels([red, green, blue], opacity) {
   return ((255 * opacity) << 24) | (blue << 16) | (green << 8) | red;
 }
 
-/** With a `focus`, the other labels fade away. */
-export function labelColours(layer, focus) {
+/** The labels that are not `isShown` fade away. */
+export function labelColours(layer, isShown = () => true) {
   const faded = packed("#d8dde4", 0.35);
-  const colours = layer.colours.map((hex, code) =>
-    focus === null || layer.names[code] === focus ? packed(hex) : faded,
-  );
+  const colours = layer.colours.map((hex, code) => (isShown(code) ? packed(hex) : faded));
   return Uint32Array.from([packed(page.missing), ...colours]);
 }
 

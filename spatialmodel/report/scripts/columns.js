@@ -2,14 +2,27 @@
 
 import { fromPlanes, inflated } from "report/assets.js";
 
+function columnOf(heading, values, names, isExact) {
+  return { heading, values, names, isExact, at: (row) => (names ? names[values[row]] : values[row]) };
+}
+
+/** The same as `columnsOf`, from lists of `cells`. */
+export function listedColumns(listed) {
+  const made = ({ heading, cells }) =>
+    typeof cells[0] === "string"
+      ? columnOf(heading, [...cells.keys()], cells, true)
+      : columnOf(heading, cells, null, true);
+  return new Map(listed.map((column) => [column.name, made(column)]));
+}
+
 /** Each column by name. It has `values`, which for text are positions in its `names`, and `at` gives a row's cell. */
 export async function columnsOf(id, { rows, stored }) {
   const bytes = await inflated(`table/${id}`);
   const columns = new Map();
   let start = 0;
-  for (const { name, width, names } of stored) {
+  for (const { name, heading, width, names } of stored) {
     const values = fromPlanes(bytes.subarray(start, start + width * rows), names ? Uint32Array : Float64Array, width);
-    columns.set(name, { values, names, isExact: width === 8, at: (row) => (names ? names[values[row]] : values[row]) });
+    columns.set(name, columnOf(heading, values, names, width === 8));
     start += width * rows;
   }
   return columns;
@@ -49,7 +62,7 @@ export function chosenRows(columns, count, { search = "", menus = {}, significan
     const ofLevel = (level) => rows.filter((row) => matches[values[row]] === level);
     rows = Uint32Array.from([...ofLevel(2), ...ofLevel(1)]);
   }
-  return sort ? sorted(rows, columns.get(sort.column), sort.sign) : rows;
+  return columns.has(sort?.column) ? sorted(rows, columns.get(sort.column), sort.sign) : rows;
 }
 
 function sorted(rows, { names, values }, sign) {

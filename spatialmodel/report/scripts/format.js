@@ -2,6 +2,8 @@
 
 export const count = (value) => value.toLocaleString("en");
 
+export const counted = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
+
 export const percent = (value) => `${Math.round(100 * value)}%`;
 
 export function number(value) {

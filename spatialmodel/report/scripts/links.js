@@ -1,14 +1,13 @@
 // A click on a gene, module, domain, zone or section, anywhere on the page, shows it on the tissue.
 
-import { byId } from "report/dom.js";
-import { geneLayerId, moduleLayerId } from "report/layers.js";
+import { moduleLayerId, showGene } from "report/layers.js";
 import { lookAt } from "report/map.js";
 import { page } from "report/page.js";
 import { state, update } from "report/state.js";
 import { tables } from "report/tables.js";
 
 const ON_THE_MAP = {
-  gene: (gene) => update({ layer: geneLayerId(gene), focus: null }),
+  gene: showGene,
   module: (module) => update({ layer: moduleLayerId(module), focus: null }),
   layer: (layer) => update({ layer, focus: null }),
   nuclei: (name) => update({ layer: "nuclei", focus: name }),
@@ -45,15 +44,7 @@ function follow(event) {
   // A gene's chip also finds its tests. A reader who uses the keyboard wants to go on there.
   const isChip = kind === "gene" && !link.closest("[data-table]");
   const tests = [...tables.values()].find(({ root }) => root.closest("#markers")) ?? tables.get("module-genes");
-  const byKeyboard = event.detail === 0;
-  if (isChip) lookUp(tests, { search: gene }, byKeyboard);
-  if (!(isChip && byKeyboard)) reveal();
-}
-
-/** On a narrow screen the map does not stay in view. */
-function reveal() {
-  const { top, bottom, height } = byId("stage").getBoundingClientRect();
-  if (Math.min(bottom, innerHeight) - Math.max(top, 0) < height / 2) byId("map").scrollIntoView({ block: "nearest" });
+  if (isChip) lookUp(tests, { search: gene }, event.detail === 0);
 }
 
 export function setUpLinks() {

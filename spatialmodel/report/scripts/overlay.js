@@ -1,11 +1,12 @@
 // Colours the chosen layer for one view.
 
-import { labelColours, limitsFor, packed, valueColours } from "report/colours.js";
-import { domains, layerOf } from "report/layers.js";
+import { labelColours, limitsFor, valueColours } from "report/colours.js";
+import { domains, isInFocus, layerOf } from "report/layers.js";
 import { frameOf, shownSheets } from "report/layout.js";
 import { LEARNT } from "report/marking/learnt.js";
+import { outlined } from "report/outlines.js";
 import { page } from "report/page.js";
-import { filled, locate, outlined } from "report/raster.js";
+import { filled, locate } from "report/raster.js";
 import { mapOf } from "report/sheets.js";
 import { state } from "report/state.js";
 
@@ -37,12 +38,16 @@ function asSeen(places, { scan, isLattice, pitch, scale }, { ratio }) {
   return showsCells ? { ...places, reach: places.reach / 3.5 } : places;
 }
 
-/** For each sheet in view: its `frame`, and canvases of the layer (`fill`) and of the domains' outlines (`lines`). */
+/**
+ * For each sheet in view: its `frame`, canvases of the layer (`fill`) and of the domains' outlines (`lines`), whether it
+ * `hasGaps`, and the `range` of its values.
+ */
 export async function overlayOf(view) {
   const layer = layerOf(state.layer);
-  const { focus } = state;
+  const { sheet: shown } = state;
+  const isShown = layer.names.map((_, code) => isInFocus(layer, code));
   const onlyLines = layer.id === "outlines";
-  const bordered = layer.id === LEARNT ? layer : domains;
+  const bordered = layer.id === LEARNT ? layer : domains && layerOf("domains");
   const withLines = bordered && (state.outlines || onlyLines);
   const limits = await limitsOf(layer);
 
@@ -52,22 +57,21 @@ export async function overlayOf(view) {
     const borders = withLines ? await mapOf(sheet.number, bordered, inView) : null;
     const piece = { frame, isOnImage: Boolean(sheet.scan) };
     if (map) {
-      const colours = limits ? valueColours(layer, map.values, limits) : labelColours(layer, focus);
+      const colours = limits ? valueColours(layer, map.values, limits) : labelColours(layer, (code) => isShown[code]);
       piece.fill = filled(locate(asSeen(map.places, sheet, view), frame), map.codes, colours, frame);
+      piece.hasGaps = !layer.codesOn && map.codes.includes(0);
+      piece.range = map.values && [map.values[1], map.values.at(-1)];
     }
     if (borders) {
-      const own = locate(borders.places, frame);
-      const colours = labelColours(bordered, onlyLines ? focus : null);
-      if (!onlyLines) colours.fill(packed("#1a1a1a", 0.8));
-      const thickness = Math.max(Math.round(view.ratio * (onlyLines ? 2 : 0.5)), 1);
-      piece.lines = outlined(own, borders.codes, colours, frame, thickness, sheet.isLattice && onlyLines);
+      const colours = onlyLines ? layer.colours.map((colour, code) => (isShown[code] ? colour : null)) : null;
+      piece.lines = outlined(borders, frame, sheet, view.ratio, colours);
     }
     return piece;
   }
 
   const framed = view.sheets.map((sheet) => [sheet, frameOf(view, sheet)]).filter(([, frame]) => frame);
   const pieces = await Promise.all(framed.map(([sheet, frame]) => draw(sheet, frame)));
-  return { view, layer, limits, pieces, sheet: state.sheet };
+  return { view, layer, limits, pieces, sheet: shown };
 }
 
 /** Draw an overlay on a `view`, stretched if the camera has moved since it was made. */

@@ -1,6 +1,6 @@
-// Saves the map as a PNG, with its legend underneath.
+// Saves a drawing of the map as a PNG, with its key underneath.
 
-import { download, newCanvas } from "report/dom.js";
+import { download, fileName, newCanvas } from "report/dom.js";
 import { keyOf } from "report/legend.js";
 import { font, INK } from "report/lettering.js";
 
@@ -10,7 +10,7 @@ const MARGIN = 12;
 const RAMP = 160;
 
 export function savePicture(canvas, overlay) {
-  const { ratio } = overlay.view;
+  const { ratio, sheets } = overlay.view;
   const picture = newCanvas(canvas.width, 1);
   const context = picture.getContext("2d");
   context.font = font(1);
@@ -23,7 +23,8 @@ export function savePicture(canvas, overlay) {
   context.font = font(1);
   context.textBaseline = "middle";
   for (const item of items) drawItem(context, item);
-  picture.toBlob((blob) => download(`${overlay.layer.title || "map"}.png`, blob));
+  const name = fileName(overlay.layer.title || "map", sheets.length === 1 && sheets[0].title);
+  picture.toBlob((blob) => download(`${name}.png`, blob));
 }
 
 /** Each item is a bar of `colours` that is `bar` wide, then its text. */

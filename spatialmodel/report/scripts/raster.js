@@ -3,8 +3,8 @@
 
 import { newCanvas } from "report/dom.js";
 
-const NOWHERE = -1;
-const MOST_KEPT = 2;
+export const NOWHERE = -1;
+const MOST_KEPT = 3;
 // The last frames of each set of places. A new layer or a new mark seldom comes with a new frame.
 const located = new WeakMap();
 
@@ -49,37 +49,11 @@ function nearestIn(places, { width, height, left, top, scale }) {
   return nearest;
 }
 
-export function filled(nearest, codes, colours, frame) {
+export function filled(nearest, codes, colours, { width, height }) {
   const pixels = new Uint32Array(nearest.length);
   for (let pixel = 0; pixel < nearest.length; pixel++) {
     if (nearest[pixel] !== NOWHERE) pixels[pixel] = colours[codes[nearest[pixel]]];
   }
-  return asCanvas(pixels, frame);
-}
-
-/** The rim of each label, `thickness` pixels deep. Between cells, the tissue's edge is too ragged to draw. */
-export function outlined(nearest, codes, colours, frame, thickness, withEdge) {
-  const { width, height } = frame;
-  const pixels = new Uint32Array(nearest.length);
-  const compare = (one, other) => {
-    const here = nearest[one];
-    const there = nearest[other];
-    if (here === there) return;
-    const isEdge = here === NOWHERE || there === NOWHERE;
-    if (isEdge ? !withEdge : codes[here] === codes[there]) return;
-    if (here !== NOWHERE) pixels[one] = colours[codes[here]];
-    if (there !== NOWHERE) pixels[other] = colours[codes[there]];
-  };
-  for (let row = 0; row < height - thickness; row++) {
-    for (let pixel = row * width; pixel < (row + 1) * width - thickness; pixel++) {
-      compare(pixel, pixel + thickness);
-      compare(pixel, pixel + thickness * width);
-    }
-  }
-  return asCanvas(pixels, frame);
-}
-
-function asCanvas(pixels, { width, height }) {
   const canvas = newCanvas(width, height);
   canvas.getContext("2d").putImageData(new ImageData(new Uint8ClampedArray(pixels.buffer), width, height), 0, 0);
   return canvas;

@@ -22,7 +22,6 @@ export async function mapOf(sheet, layer, inView) {
   const name = `${sheet}/${layer.asset}`;
   if (layer.names.length) {
     const codes = await keptMaps(name, () => labelsOf(sheet, layer));
-    // A cut of the tree has a code for each of its leaves.
     return { places, codes: layer.codes ? codes.map((code) => layer.codes[code]) : codes };
   }
   return { places, ...codedMap(await keptMaps(name, () => inflated(name)), layer.position, places.x.length) };

@@ -16,8 +16,8 @@ const initial = {
   // The point in the middle of the map, and the zoom over the view that fits. Null is that view.
   camera: null,
   opacity: hasImage ? 70 : 100,
-  // The number of domains at which the tree is cut.
-  cut: page.tree?.first,
+  // The number of domains at which the tree is cut, or null for the domains as they are named.
+  cut: null,
   outlines: false,
   tags: true,
   // Pairs of a domain's label and its new name.
@@ -30,7 +30,7 @@ const initial = {
   brush: 14,
 };
 // What a reload forgets. `marks` and `status` only announce news in `marking/store.js`.
-const passing = { asking: false, question: null, message: "", marks: null, status: null };
+const passing = { asking: false, question: null, message: "", notice: "", folded: false, marks: null, status: null };
 
 // A page that was written again may have other layers and sections.
 const edition = JSON.stringify([page.locations, page.sheets.length, page.layers.map(({ id, names }) => [id, names])]);
@@ -62,5 +62,3 @@ function save() {
 // A link within the page makes another entry in the history, which must hold the same state.
 addEventListener("popstate", save);
 addEventListener("beforeunload", save);
-
-export const nameOf = (domain) => new Map(state.names).get(domain) ?? domain;

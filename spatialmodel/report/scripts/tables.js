@@ -1,12 +1,14 @@
 // Every table of the page: searching, filtering, sorting and saving.
 
-import { cellOf } from "report/cells.js";
-import { chosenRows, columnsOf } from "report/columns.js";
+import { cellOf, named } from "report/cells.js";
+import { chosenRows, columnsOf, listedColumns } from "report/columns.js";
 import { saveCsv } from "report/csv.js";
-import { all, element } from "report/dom.js";
+import { all, element, fileName } from "report/dom.js";
 import { count } from "report/format.js";
+import { GROUPING } from "report/grouping.js";
 import { remarksOn } from "report/remarks.js";
-import { nameOf, state, update, watch } from "report/state.js";
+import { state, update, watch } from "report/state.js";
+import { SUMMARIES } from "report/summaries.js";
 
 const MORE_ROWS = 200;
 
@@ -20,12 +22,11 @@ class Table {
   }
 
   constructor(root, description, columns) {
-    Object.assign(this, { root, description, columns, id: root.dataset.table });
+    Object.assign(this, { root, description, columns, id: root.dataset.table, given: [columns, description] });
     this.search = this.find("[name=search]");
     this.significant = this.find("[name=significant]");
     this.significant?.addEventListener("change", () => this.choose({ significant: this.significant.checked }));
     this.menus = all("[data-menu]", root);
-    this.headings = all("th", root);
     this.search?.addEventListener("input", () => this.choose({ search: this.search.value }));
     for (const menu of this.menus) {
       const column = menu.dataset.menu;
@@ -37,11 +38,12 @@ class Table {
       );
       menu.addEventListener("change", () => this.choose({ menus: { ...this.choices.menus, [column]: menu.value } }));
     }
-    for (const [position, heading] of this.headings.entries()) {
-      const sort = () => this.sortBy(description.shown[position].name);
-      heading.addEventListener("click", sort);
-      heading.addEventListener("keydown", (event) => event.key === "Enter" && sort());
-    }
+    const sort = ({ target }) => {
+      const heading = target.closest("th");
+      if (heading) this.sortBy(this.description.shown[heading.cellIndex].name);
+    };
+    this.find("thead").addEventListener("click", sort);
+    this.find("thead").addEventListener("keydown", (event) => event.key === "Enter" && sort(event));
     this.find("[name=more]").addEventListener("click", () => this.showRows(this.find("tbody").rows.length + MORE_ROWS));
     this.find("[name=save]").addEventListener("click", () => this.save());
   }
@@ -63,17 +65,27 @@ class Table {
     this.choose({ sort: { column, sign: sort?.column === column ? -sort.sign : 1 } });
   }
 
-  /** A cell's value, with domains under the reader's names. */
-  named(column, value) {
-    return this.description.shown.some(({ name, style }) => name === column && style === "domain")
-      ? nameOf(value)
-      : value;
+  styleOf(column) {
+    return this.description.shown.find(({ name }) => name === column)?.style;
+  }
+
+  /** Make a summary's columns for the present domains. */
+  regroup() {
+    const [maker, ...options] = this.description.madeBy;
+    const shown = SUMMARIES[maker](...this.given, ...options);
+    this.columns = listedColumns(shown);
+    this.description = { ...this.description, shown, rows: shown[0].cells.length };
+    const headingOf = ({ heading, style }) =>
+      element("th", { class: `as-${style}`, scope: "col" }, element("span", { role: "button", tabindex: 0 }, heading));
+    this.find("thead tr").replaceChildren(...shown.map(headingOf));
   }
 
   refresh() {
-    const wanted = JSON.stringify([this.choices, state.names]);
-    if (wanted === this.drawn) return;
-    this.drawn = wanted;
+    const domains = JSON.stringify(GROUPING.map((key) => state[key]));
+    const choices = JSON.stringify(this.choices);
+    if (domains === this.drawn?.domains && choices === this.drawn.choices) return;
+    if (domains !== this.drawn?.domains && this.description.madeBy.length) this.regroup();
+    this.drawn = { domains, choices };
     this.showChoices();
     this.rows = chosenRows(this.columns, this.description.rows, this.choices);
     this.showRows(Number(this.root.dataset.rows));
@@ -86,10 +98,11 @@ class Table {
     if (this.significant) this.significant.checked = significant;
     if (this.search && this.search.value !== search) this.search.value = search;
     for (const menu of this.menus) {
-      for (const option of [...menu.options].slice(1)) option.text = this.named(menu.dataset.menu, option.value);
+      for (const option of [...menu.options].slice(1))
+        option.text = named(this.styleOf(menu.dataset.menu), option.value);
       menu.value = menus[menu.dataset.menu] ?? "";
     }
-    for (const [position, heading] of this.headings.entries()) {
+    for (const [position, heading] of all("th", this.root).entries()) {
       const isSorted = sort?.column === this.description.shown[position].name;
       heading.setAttribute("aria-sort", isSorted ? (sort.sign > 0 ? "ascending" : "descending") : "none");
     }
@@ -112,15 +125,18 @@ class Table {
   save() {
     const saved = [...this.columns].filter(([name]) => !this.description.unsaved.includes(name));
     const readers = saved.map(([name, { at, names, isExact }]) => {
-      if (names) return (row) => this.named(name, at(row));
+      const style = this.styleOf(name);
+      if (names) return (row) => named(style, at(row));
       return isExact ? at : (row) => Number(at(row).toPrecision(3));
     });
     const lines = Array.from(this.rows, (row) => readers.map((read) => read(row)));
-    saveCsv(this.id, [saved.map(([name]) => name), ...lines]);
+    const chosen = this.menus.map((menu) => menu.value && menu.selectedOptions[0].text);
+    const name = fileName(this.id, ...chosen, this.choices.significant && "significant", this.choices.search);
+    saveCsv(name, [saved.map(([, { heading }]) => heading), ...lines]);
   }
 }
 
 export async function setUpTables() {
   for (const table of await Promise.all(all("[data-table]").map(Table.of))) tables.set(table.id, table);
-  for (const table of tables.values()) watch(["tables", "names"], () => table.refresh());
+  for (const table of tables.values()) watch(["tables", ...GROUPING], () => table.refresh());
 }

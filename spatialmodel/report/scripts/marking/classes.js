@@ -2,10 +2,11 @@
 
 import { all, byId, element } from "report/dom.js";
 import { count } from "report/format.js";
+import { savedName } from "report/grouping.js";
 import { domains } from "report/layers.js";
 import { answer } from "report/marking/questions.js";
 import { colourOf, edit, marks } from "report/marking/store.js";
-import { nameOf, state, update, watch } from "report/state.js";
+import { state, update, watch } from "report/state.js";
 
 /** The key of each class. */
 export const KEYS = [..."123456789abcdefghijklmnopqrstuvwxyz"];
@@ -92,7 +93,7 @@ export function setUpClasses() {
   byId("new-class").addEventListener("keydown", (event) => event.key === "Enter" && !event.isComposing && add());
   byId("from-domains").addEventListener("click", () => {
     // A class called 2 could have the key 3.
-    const names = domains.names.map(nameOf).map((name) => (/^\d/.test(name) ? `Domain ${name}` : name));
+    const names = domains.names.map(savedName).map((name) => (/^\d/.test(name) ? `Domain ${name}` : name));
     edit({ do: "start", names });
   });
   watch(["status", "chosen", "tool", "asking"], show);

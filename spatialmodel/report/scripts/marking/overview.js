@@ -33,7 +33,7 @@ async function draw() {
   if (latest !== question) return;
   Object.assign(canvas, { width: frame.width, height: frame.height });
   const context = canvas.getContext("2d");
-  context.drawImage(filled(locate(places, frame), codes, labelColours(learntLayer(), null), frame), 0, 0);
+  context.drawImage(filled(locate(places, frame), codes, labelColours(learntLayer()), frame), 0, 0);
   drawRing(context, question.x * scale, question.y * scale, 12, 1.6);
   canvas.setAttribute("aria-busy", false);
 }
