@@ -92,6 +92,9 @@ class CellTypeDefaults:
     spot_variant_level: float = 0.4
     #: Marker lists allow no correlation, so the level alone decides, at this share of those limits.
     marker_strictness: float = 0.8
+    #: Cells of a built-in type are unknown if they have so many times the share of its markers that any type
+    #: of the reference has. Types that references did have reached 3.6.
+    lacking_level: float = 4.0
 
     #: A location's shares are worth at most so many counted cells, and half of that at so many molecules.
     precision: float = 10.0

@@ -60,11 +60,23 @@ def from_built_in(
 
 def foreign_types(sample: sp.csr_array, genes: xr.DataArray, defaults: CellTypeDefaults) -> list[str]:
     """The built-in types that belong to other organs, and that the section does not bear out."""
-    types = built_in_types()
+    _, is_kept, is_at_home = _judged(sample, genes, defaults)
+    return list(compress(built_in_types(), ~is_kept & ~is_at_home))
+
+
+def evident_markers(sample: sp.csr_array, genes: xr.DataArray, defaults: CellTypeDefaults) -> np.ndarray:
+    """Genes × the built-in types that the section bears out: mark their markers."""
+    member, is_kept, _ = _judged(sample, genes, defaults)
+    return member[:, is_kept]
+
+
+def _judged(
+    sample: sp.csr_array, genes: xr.DataArray, defaults: CellTypeDefaults
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The built-in types' `_membership`, and what `_plausible` says of them."""
     totals = sample.sum(axis=0).astype(np.float64)
-    member = _membership({name: own.markers for name, own in types.items()}, genes, totals)
-    is_kept, is_at_home = _plausible(sample, member, totals, defaults)
-    return list(compress(types, ~is_kept & ~is_at_home))
+    member = _membership({name: own.markers for name, own in built_in_types().items()}, genes, totals)
+    return member, *_plausible(sample, member, totals, defaults)
 
 
 def _membership(markers: Mapping[str, Sequence[str]], genes: xr.DataArray, totals: np.ndarray) -> np.ndarray:

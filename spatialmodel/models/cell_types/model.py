@@ -20,7 +20,7 @@ from .defaults import DEFAULTS, CellTypeDefaults
 from .expectations import Expectations
 from .fitted import BySection, Fitted, estimates_for, shares_by_section
 from .learning import are_single_cells, gene_weights, learn, upper_quartile
-from .marker_lists import from_built_in, from_markers
+from .marker_lists import evident_markers, from_built_in, from_markers
 from .mixture import log_likelihoods, normalised, weighted
 from .nuclei import learn_classes
 from .populations import find_populations, learn_make_up
@@ -28,7 +28,7 @@ from .profiles import CountsOfCells, Locations
 from .reference import from_reference
 from .sampling import overdispersed, sample_rows
 from .sections import adapted, sections_differ
-from .unknown import are_unknown, own_genes
+from .unknown import are_lacking, are_unknown, own_genes
 
 
 @dataclass(frozen=True)
@@ -97,6 +97,9 @@ class CellTypeModel(Model):
         pooled = find_populations(sample, variable, defaults, runtime.rng)
 
         is_unknown = are_unknown(pooled, expected, bool(problem.are_spots), defaults)
+        if self.reference is not None and not problem.are_spots:
+            markers = evident_markers(sample, problem.genes, defaults)
+            is_unknown |= are_lacking(pooled, expected, markers, defaults)
         genes = np.flatnonzero(
             expected.is_marker | own_genes(pooled, expected.is_known)[:, is_unknown].any(axis=1)
         )

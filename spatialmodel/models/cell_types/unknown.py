@@ -33,12 +33,37 @@ def are_unknown(
     return (level < least) & (_fit_to_types(profiles, rates, defaults) < defaults.least_fit)
 
 
+def are_lacking(
+    pooled: np.ndarray, expected: Expectations, markers: np.ndarray, defaults: CellTypeDefaults
+) -> np.ndarray:
+    """Mark the populations of a well-known type that a reference lacks. `markers` is genes × such types.
+
+    Doublets give some type of the reference a little of the missing one's genes, and so the same fold
+    changes. But that type bears another name, and has far less of them.
+    """
+    markers = markers[expected.is_known]
+    markers = markers[:, markers.sum(axis=0) > 1]
+    if pooled.shape[1] < 3 or not markers.size:
+        return np.zeros(pooled.shape[1], bool)
+    profiles, rates = profiles_of(pooled[expected.is_known]), expected.rates[expected.is_known]
+    names = _names(profiles, markers)
+    levels = (markers.T @ profiles) / (markers.T @ rates).max(axis=1, keepdims=True)
+    is_far_richer = levels[names, np.arange(len(names))] > defaults.lacking_level
+    return is_far_richer & ~np.isin(names, _names(rates, markers))
+
+
 def own_genes(pooled: np.ndarray, among: np.ndarray) -> np.ndarray:
     """Genes × populations: mark those of the masked genes that each population has most in excess."""
     mean = normalised(pooled.sum(axis=1, keepdims=True), axis=0)
     excess = among[:, None] * _excess(normalised(pooled, axis=0), mean)
     n_genes = min(_OWN_GENES, len(excess))
     return (excess >= np.partition(excess, -n_genes, axis=0)[-n_genes]) & (excess > 0)
+
+
+def _names(profiles: np.ndarray, markers: np.ndarray) -> np.ndarray:
+    """For each profile, the type whose markers are most raised over their lower quartiles."""
+    raised = np.log(profiles / np.quantile(profiles, 0.25, axis=1, keepdims=True))
+    return (raised.T @ markers / np.sqrt(markers.sum(axis=0))).argmax(axis=1)
 
 
 def _marker_level(profiles: np.ndarray, rates: np.ndarray) -> np.ndarray:
