@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
@@ -128,3 +128,9 @@ class Model(Component):
         or else a fit of their own. They come one at a time, with nothing by location.
         """
         return (sample or next(iter(parts))).estimates
+
+    def combine_and_revisit(
+        self, parts: Iterable[Fit], sample: Fit | None, fit_parts: Callable[[Model], Iterable[Fit]]
+    ) -> xr.Dataset:
+        """As `combine`, for a result that raises further questions. `fit_parts` fits a model to each part."""
+        return self.combine(parts, sample)

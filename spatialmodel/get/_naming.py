@@ -23,7 +23,7 @@ class NamingDefaults:
     n_leading: int = 30
     n_first: int = 10
     #: Chance must put them that far ahead more rarely than this.
-    most_pvalue: float = 2e-4
+    most_pvalue: float = 2e-5
     #: Only markers that are raised twofold count, and by this share of their highest log fold change in any
     #: group. A domain beside a type's own has its genes too, but less raised.
     least_log2_fold_change: float = 1.0

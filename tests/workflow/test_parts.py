@@ -167,6 +167,24 @@ def test_a_result_in_parts_is_an_input_in_parts(stored, tmp_path, monkeypatch, u
     assert not any(sm.get.markers(part).attrs["stale"] for part in unsaved)
 
 
+def test_a_group_without_markers_gets_its_second_comparison(truth, tmp_path, monkeypatch, unsaved):
+    """Four genes rise from "a" over "b" to "c", and "a" has a gene of its own."""
+    monkeypatch.setattr(parts, "SAMPLING", SMALL)
+    random = np.random.default_rng(0)
+    codes = random.integers(3, size=len(truth))
+    means = np.full((len(truth), 12), 2.0)
+    means[:, :4] *= 1 + codes[:, None]
+    means[codes == 0, 4] *= 3
+    data = AnnData(sp.csr_matrix(random.poisson(means)), truth.obs[["core"]].assign(depth=1.0))
+    data.obs["stripe"], data.obsm["spatial"] = np.array(list("abc"))[codes], truth.obsm["spatial"]
+    sm.write(data, tmp_path / "input.h5ad")
+    given = {"table": {"section_key": "core"}, "markers": {"groupby": "stripe", "size_factors": "depth"}}
+    sm.run(tmp_path / "input.h5ad", out=tmp_path / "out", steps=["markers"], n_jobs=1, **given)
+    found = sm.get.markers(unsaved[0], "b")
+    assert len(unsaved) > 1 and set(found["reference"]) == {"a"}
+    np.testing.assert_allclose(found.set_index("gene")["log2_fold_change"][list("0123")], 1, atol=0.15)
+
+
 def test_sizes_and_statuses_are_the_cohort_s_and_not_the_sample_s(stored):
     sample = stored["whole"]["table"].copy()
     sample.uns[PART_KEY] = ""

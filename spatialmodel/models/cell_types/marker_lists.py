@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -15,6 +16,22 @@ from .expectations import Expectations
 
 #: With no more markers than this, their correlations cannot show that a type is absent.
 _FEW_MARKERS = 3
+
+
+class BuiltIn(NamedTuple):
+    """The built-in types, as a section shows them."""
+
+    #: Genes × types.
+    markers: np.ndarray
+    #: Whether the section bears a type out, and whether it is of the section's organ.
+    is_evident: np.ndarray
+    is_at_home: np.ndarray
+
+    @classmethod
+    def of(cls, sample: sp.csr_array, genes: xr.DataArray, defaults: CellTypeDefaults) -> "BuiltIn":
+        totals = sample.sum(axis=0).astype(np.float64)
+        member = _membership({name: own.markers for name, own in built_in_types().items()}, genes, totals)
+        return cls(member, *_plausible(sample, member, totals, defaults))
 
 
 def from_markers(
@@ -60,23 +77,8 @@ def from_built_in(
 
 def foreign_types(sample: sp.csr_array, genes: xr.DataArray, defaults: CellTypeDefaults) -> list[str]:
     """The built-in types that belong to other organs, and that the section does not bear out."""
-    _, is_kept, is_at_home = _judged(sample, genes, defaults)
-    return list(compress(built_in_types(), ~is_kept & ~is_at_home))
-
-
-def evident_markers(sample: sp.csr_array, genes: xr.DataArray, defaults: CellTypeDefaults) -> np.ndarray:
-    """Genes × the built-in types that the section bears out: mark their markers."""
-    member, is_kept, _ = _judged(sample, genes, defaults)
-    return member[:, is_kept]
-
-
-def _judged(
-    sample: sp.csr_array, genes: xr.DataArray, defaults: CellTypeDefaults
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The built-in types' `_membership`, and what `_plausible` says of them."""
-    totals = sample.sum(axis=0).astype(np.float64)
-    member = _membership({name: own.markers for name, own in built_in_types().items()}, genes, totals)
-    return member, *_plausible(sample, member, totals, defaults)
+    listed = BuiltIn.of(sample, genes, defaults)
+    return list(compress(built_in_types(), ~listed.is_evident & ~listed.is_at_home))
 
 
 def _membership(markers: Mapping[str, Sequence[str]], genes: xr.DataArray, totals: np.ndarray) -> np.ndarray:

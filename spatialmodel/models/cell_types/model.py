@@ -20,7 +20,7 @@ from .defaults import DEFAULTS, CellTypeDefaults
 from .expectations import Expectations
 from .fitted import BySection, Fitted, estimates_for, shares_by_section
 from .learning import are_single_cells, gene_weights, learn, upper_quartile
-from .marker_lists import evident_markers, from_built_in, from_markers
+from .marker_lists import BuiltIn, from_built_in, from_markers
 from .mixture import log_likelihoods, normalised, weighted
 from .nuclei import learn_classes
 from .populations import find_populations, learn_make_up
@@ -98,8 +98,7 @@ class CellTypeModel(Model):
 
         is_unknown = are_unknown(pooled, expected, bool(problem.are_spots), defaults)
         if self.reference is not None and not problem.are_spots:
-            markers = evident_markers(sample, problem.genes, defaults)
-            is_unknown |= are_lacking(pooled, expected, markers, defaults)
+            is_unknown |= are_lacking(pooled, expected, BuiltIn.of(sample, problem.genes, defaults), defaults)
         genes = np.flatnonzero(
             expected.is_marker | own_genes(pooled, expected.is_known)[:, is_unknown].any(axis=1)
         )

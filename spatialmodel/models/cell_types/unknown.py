@@ -9,6 +9,7 @@ from scipy.optimize import nnls
 
 from .defaults import CellTypeDefaults
 from .expectations import Expectations
+from .marker_lists import BuiltIn
 from .mixture import normalised
 from .populations import profiles_of
 
@@ -34,19 +35,20 @@ def are_unknown(
 
 
 def are_lacking(
-    pooled: np.ndarray, expected: Expectations, markers: np.ndarray, defaults: CellTypeDefaults
+    pooled: np.ndarray, expected: Expectations, built_in: BuiltIn, defaults: CellTypeDefaults
 ) -> np.ndarray:
-    """Mark the populations of a well-known type that a reference lacks. `markers` is genes × such types.
+    """Mark the populations of a built-in type that a reference lacks.
 
     Doublets give some type of the reference a little of the missing one's genes, and so the same fold
     changes. But that type bears another name, and has far less of them.
     """
-    markers = markers[expected.is_known]
-    markers = markers[:, markers.sum(axis=0) > 1]
-    if pooled.shape[1] < 3 or not markers.size:
+    markers = built_in.markers[expected.is_known]
+    is_shown = markers.sum(axis=0) > 1
+    markers, evident = markers[:, is_shown], np.flatnonzero(built_in.is_evident[is_shown])
+    if pooled.shape[1] < 3 or not len(evident):
         return np.zeros(pooled.shape[1], bool)
     profiles, rates = profiles_of(pooled[expected.is_known]), expected.rates[expected.is_known]
-    names = _names(profiles, markers)
+    names = evident[_names(profiles, markers[:, evident])]
     levels = (markers.T @ profiles) / (markers.T @ rates).max(axis=1, keepdims=True)
     is_far_richer = levels[names, np.arange(len(names))] > defaults.lacking_level
     return is_far_richer & ~np.isin(names, _names(rates, markers))

@@ -57,14 +57,18 @@ class Grouping(NamedTuple):
         """Some locations, with the contrasts of the groups that they have."""
         present, codes = np.unique(self.codes[mask], return_inverse=True)
         names = [self.names[code] for code in present]
-        return self._replace(
+        part = self._replace(
             labels=self.labels[mask],
             codes=codes.astype(np.int32),
             names=names,
-            contrasts=[contrast for contrast in self.contrasts if contrast.group in names] or [NO_CONTRAST],
             covariates=self.covariates[mask],
             ties=self.ties[mask],
         )
+        return part.testing(self.contrasts)
+
+    def testing(self, contrasts: Sequence[Contrast]) -> "Grouping":
+        """With those of the contrasts whose group these locations have."""
+        return self._replace(contrasts=[own for own in contrasts if own.group in self.names] or [NO_CONTRAST])
 
     @property
     def sides(self) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Tests every gene for differential expression in every group, by a negative-binomial regression."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
@@ -21,7 +21,7 @@ from ...profiles.geospatial import Geospatial
 from ...results.notes import tell
 from ...results.slots import categorical
 from . import spatial
-from .alike import second_contrasts, with_second
+from .alike import Seconds, comparisons_of, with_second
 from .blocks import gene_batches
 from .composition import balanced
 from .defaults import DEFAULTS
@@ -51,6 +51,9 @@ from .within import (
     surroundings_of,
 )
 
+Note = Callable[[str], None]
+_NO_LABELS = pd.Categorical([])
+
 
 class _LayoutIfAny(Geospatial):
     """Independent errors need coordinates only for Moran's I."""
@@ -76,7 +79,7 @@ class Problem(NamedTuple):
     #: From `spillover_sums`.
     spillover: np.ndarray
     #: Tells the user something about the results.
-    note: Callable[[str], None]
+    note: Note
 
 
 @dataclass(frozen=True)
@@ -103,6 +106,8 @@ class NegativeBinomialGLM(Model):
     labels: str = "auto"
     graph_key: str | None = None
     within: Within = None
+    #: No setting: the model asks itself for these comparisons, in place of those with the rest.
+    seconds: Seconds | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         require_choice("errors", self.errors, ("spatial", "independent"))
@@ -133,41 +138,60 @@ class NegativeBinomialGLM(Model):
     def solve(
         self, views: Mapping[str, Any], inference: Inference, runtime: Runtime
     ) -> Mapping[str, xr.Dataset]:
-        if self.within is not None:
-            return self._solve_by_type(views, inference, runtime)
-        groups = super().solve(views, inference, runtime)
-        grouping = views["groups"]
-        is_open = self.reference is None and not self.zones and grouping.categories is None
-        if self.errors == "independent" or not is_open:
-            return groups
-        table = groups["estimates"]
-        if not (contrasts := second_contrasts(table, grouping, views["counts"].counts)):
-            return groups
-        problem = self.prepare({**views, "groups": grouping._replace(contrasts=contrasts)}, runtime)
-        notes: list[str] = []
-        second = self.summarize(problem._replace(note=notes.append), inference.run(self, problem, runtime))
-        return {"estimates": with_second(table, second["estimates"], runtime.note)}
+        types, sums = self._test(views, inference, runtime)
+        labels = views["groups"].labels
 
-    def _solve_by_type(
+        def again(seconds: Seconds) -> xr.Dataset:
+            tests, _ = replace(self, seconds=seconds)._test(views, inference, runtime)
+            return self._table(tests, labels, _unheard)
+
+        if views["groups"].categories is None:
+            table = self._final_table(types, labels, again, runtime.note)
+        elif self.within is None and self.seconds is None:
+            table = self._table(types, labels, _unheard)
+        else:  # A part may have nothing to test, and only its sums are read.
+            table = xr.Dataset({"labels": categorical("location", labels.codes, labels.categories)})
+        return {"estimates": table.assign(depth=("location", views["counts"].depth)), **as_groups(sums)}
+
+    def _test(
         self, views: Mapping[str, Any], inference: Inference, runtime: Runtime
-    ) -> Mapping[str, xr.Dataset]:
-        grouping = views["groups"]
-        is_fitted = self.errors == "spatial" and bool(self._examined(views).fitted.any())
+    ) -> tuple[dict[str, Tested], dict[str, xr.Dataset]]:
+        """The tests of each type, or of `ALL_CELLS`, and in a part of a cohort their sums."""
+        tables: Iterable[tuple[str, Mapping[str, Any]]] = [(ALL_CELLS, views)]
+        if self.within is not None:
+            is_fitted = self.errors == "spatial" and bool(self._examined(views).fitted.any())
+            tables = by_type(views, "groups", is_fitted)
         types = {}
         sums = {}
-        for name, own in by_type(views, "groups", is_fitted):
+        for name, own in tables:
+            grouping = own["groups"]
+            if self.seconds is not None:
+                if not (wanted := comparisons_of(self.seconds, name)):
+                    continue
+                grouping = grouping.testing(wanted)
             model = self if name == ALL_CELLS else replace(self, labels="given")
-            problem = model.prepare(own, runtime)
+            problem = model.prepare({**own, "groups": grouping}, runtime)
             types[name] = model._tested(problem, inference.run(model, problem, runtime))
             if problem.shared.is_part:
                 sums[name] = _sums(problem, types[name])
-        if grouping.categories is None:
-            found = estimates_by_type(types, grouping.labels, runtime.note)
-        else:  # A part may have nothing to test, and only its sums are read.
-            found = xr.Dataset(
-                {"labels": categorical("location", grouping.labels.codes, grouping.labels.categories)}
-            )
-        return {"estimates": found.assign(depth=("location", views["counts"].depth)), **as_groups(sums)}
+        return types, sums
+
+    def _table(self, types: Mapping[str, Tested], labels: pd.Categorical, note: Note) -> xr.Dataset:
+        if self.within is None:
+            return estimates(types[ALL_CELLS], labels, note)
+        return estimates_by_type(types, labels, note)
+
+    def _final_table(
+        self,
+        types: Mapping[str, Tested],
+        labels: pd.Categorical,
+        again: Callable[[Seconds], xr.Dataset],
+        note: Note,
+    ) -> xr.Dataset:
+        """With second comparisons, unless the user chose what groups are compared with."""
+        table = self._table(types, labels, note)
+        is_open = self.errors == "spatial" and self.reference is None and not self.zones
+        return with_second(table, types, again, note) if is_open else table
 
     def _examined(self, views: Mapping[str, Any]) -> Examined:
         counts = views["counts"].counts
@@ -230,32 +254,40 @@ class NegativeBinomialGLM(Model):
         return fit_block(block, shared, solver)
 
     def summarize(self, problem: Problem, result: list[Fits]) -> Mapping[str, xr.Dataset]:
-        """A part of a cohort also keeps the group `sums`, and leaves the notes to `combine`."""
-        found = self._tested(problem, result)
-        is_part = problem.shared.is_part
-        notes: list[str] = []
-        table = estimates(found, problem.grouping.labels, notes.append if is_part else problem.note)
-        groups = {"estimates": table.assign(depth=("location", problem.data.depth))}
-        return groups | ({"sums": _sums(problem, found)} if is_part else {})
+        table = estimates(self._tested(problem, result), problem.grouping.labels, problem.note)
+        return {"estimates": table.assign(depth=("location", problem.data.depth))}
 
     def combine(self, parts: Iterable[Fit], sample: Fit | None) -> xr.Dataset:
         """Test the genes in all parts together, as in one table. Each part is a fit to a `Tissue.is_part`."""
-        totals = added_by_type(parts, partial(added, self._groups))
-        if self.within is not None:
-            require_types(totals, self.within)
-        require_groups(totals.values(), self._groups)
-        if not self.section_effects:
-            tell(
-                "A large cohort's markers are tested part by part, so each part has a baseline of its own "
-                "despite section_effects=False. To compare whole sections, use sm.tl.pseudobulk.",
-                "doubt",
-            )
         with single_threaded_libraries():
-            totals = {name: ordered(total) for name, total in totals.items() if total.sizes["contrast"]}
-            types = {name: Tested(joint_fits(total), total) for name, total in totals.items()}
-            if self.within is None:
-                return estimates(types[ALL_CELLS], pd.Categorical([]), tell).drop_vars("labels")
-            return estimates_by_type(types, pd.Categorical([]), tell).drop_vars("labels")
+            return self._table(self._joined(parts), _NO_LABELS, tell).drop_vars("labels")
+
+    def combine_and_revisit(
+        self, parts: Iterable[Fit], sample: Fit | None, fit_parts: Callable[[Model], Iterable[Fit]]
+    ) -> xr.Dataset:
+        """Only the whole cohort shows which groups need a second comparison."""
+
+        def again(seconds: Seconds) -> xr.Dataset:
+            model = replace(self, seconds=seconds)
+            return self._table(model._joined(fit_parts(model)), _NO_LABELS, _unheard)
+
+        with single_threaded_libraries():
+            return self._final_table(self._joined(parts), _NO_LABELS, again, tell).drop_vars("labels")
+
+    def _joined(self, parts: Iterable[Fit]) -> dict[str, Tested]:
+        totals = added_by_type(parts, partial(added, self._groups))
+        if self.seconds is None:
+            if self.within is not None:
+                require_types(totals, self.within)
+            require_groups(totals.values(), self._groups)
+            if not self.section_effects:
+                tell(
+                    "A large cohort's markers are tested part by part, so each part has a baseline of its "
+                    "own despite section_effects=False. To compare whole sections, use sm.tl.pseudobulk.",
+                    "doubt",
+                )
+        totals = {name: ordered(total) for name, total in totals.items() if total.sizes["contrast"]}
+        return {name: Tested(joint_fits(total), total) for name, total in totals.items()}
 
     def _tested(self, problem: Problem, result: list[Fits]) -> Tested:
         """With what the table needs beside the genes' tests, in a form that parts can add up."""
@@ -278,6 +310,7 @@ class NegativeBinomialGLM(Model):
             "fitted": ("examined", genes.fitted),
             "lacks_depth": data.lacks_depth,
             "n_locations": ("level", sizes.sum(axis=0)),
+            "n_counts": (("gene", "level"), data.counts.totals_by(grouping.codes, n_groups).T),
             "n_measured": (("gene", "level"), data.measured.T @ sizes),
             "n_detected": (("examined", "level"), fits["detections"]),
             "n_regressions": ("contrast", [int(own.regression is not None) for own in shared.comparisons]),
@@ -294,6 +327,10 @@ class NegativeBinomialGLM(Model):
         morans = both_morans(fits, shared.partition, genes.counts, shared.sizes, grouping.ties)
         totals = xr.Dataset(variables, coords | contrast_coords(grouping.contrasts))
         return Tested(fits, totals.merge(morans.sums()))
+
+
+def _unheard(message: str) -> None:
+    """For the notes of a table that the user does not get as it is."""
 
 
 def _sums(problem: Problem, found: Tested) -> xr.Dataset:

@@ -1,6 +1,9 @@
 """The fourth stage: the parts' results are combined into the cohort's."""
 
+from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import anndata
 import pandas as pd
@@ -21,7 +24,7 @@ from ..analysis import Analysis, Workers
 from ..steps import Step, combines
 from . import scratch, tables
 from .storing import lay_out_store
-from .work import Work, some_of, write_facts
+from .work import Part, Work, some_of, with_elements, write_facts
 
 
 def join(work: Work, folder: Path, workers: Workers) -> None:
@@ -73,8 +76,9 @@ def _combine(step: Step, work: Work, analysis: Analysis, tiles: list[AnnData]) -
     if sample is None or combines(sample):
         model: sm.Model = resolve(settings["model"], sm.Model)
         parts = (scratch.load(part.analysed, f"fit-{step.name}") for part in done)
+        fit_parts = partial(_fits_to_parts, work, done, settings, analysis.workers)
         with sm.Runtime.create(n_jobs=analysis.workers.n_jobs).running(), collected(quiet=True) as notes:
-            shared = model.combine(parts, sample)
+            shared = model.combine_and_revisit(parts, sample, fit_parts)
         settings |= as_record(notes)
         for note in notes:
             tell(note)
@@ -90,6 +94,21 @@ def _combine(step: Step, work: Work, analysis: Analysis, tiles: list[AnnData]) -
         frame = inputs.frame.set_axis(summary.table.obs_names)
         slots.write_inputs(summary.table, key, slots.Inputs(frame, inputs.places, n_used))
     return key
+
+
+def _fits_to_parts(
+    work: Work, parts: list[Part], settings: Mapping[str, Any], workers: Workers, model: sm.Model
+) -> Iterator[sm.Fit]:
+    """Fit another model to each part with its results, in the way that these `settings` record."""
+    for part in parts:
+        table, results = work.table(part), scratch.load(part.analysed, "results")
+        for slot in "obs", "var", "obsm", "varm", "obsp", "uns":
+            setattr(table, slot, getattr(results, slot))
+        data = with_elements(table, part.prepared, part.analysed)
+        reading = {name: settings[name] for name in ("layer", "section_key")}
+        with collected(quiet=True):
+            fit = sm.fit(data, model, settings["inference"], **reading, n_jobs=workers.n_jobs)
+        yield fit
 
 
 def _tell_failures(step: Step, work: Work, analysis: Analysis) -> None:

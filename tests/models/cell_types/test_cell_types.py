@@ -5,6 +5,7 @@ import pytest
 from sklearn.metrics import f1_score
 
 import spatialmodel as sm
+from spatialmodel.data.cell_markers import built_in_types
 
 
 def error(table, key="cell_types"):
@@ -51,6 +52,27 @@ def test_single_cells_get_probabilities_and_a_missing_type_is_unknown(world):
     sm.tl.cell_types(cells, reference[reference.obs["cell_type"] != "myeloid"], "cell_type")
     is_unknown = cells.obs["cell_types_label"].isna()
     assert (is_unknown == (cells.obs["truth"] == "myeloid")).mean() > 0.98
+
+
+def test_a_well_known_type_is_unknown_though_a_relative_has_its_genes(world):
+    """The reference's fibroblasts hold some vessels' RNA, and the section has no true ones."""
+    cells, reference = world.cells(), world.reference()
+    types = reference.obs["cell_type"]
+    counts = reference.X.toarray()
+    counts[types == "fibroblast"] += np.random.default_rng(0).binomial(
+        counts[types == "myeloid"].astype(int), 0.1
+    )
+    reference = anndata.AnnData(counts, reference.obs, reference.var)[types != "myeloid"].copy()
+    cells = cells[cells.obs["truth"] != "fibroblast"].copy()
+    is_missing = cells.obs["truth"] == "myeloid"
+    sm.tl.cell_types(cells, reference, "cell_type")
+    assert (cells.obs["cell_types_label"][is_missing] == "fibroblast").mean() > 0.9
+
+    names = "T cells", "Fibroblasts", "Epithelial cells", "Endothelial cells"
+    symbols = [gene for name in names for gene in built_in_types()[name].markers[:12]]
+    cells.var_names = reference.var_names = [*symbols, *cells.var_names[len(symbols) :]]
+    sm.tl.cell_types(cells, reference, "cell_type")
+    assert (cells.obs["cell_types_label"].isna() == is_missing).mean() > 0.98
 
 
 def test_mixtures_are_recognised_without_coordinates(world):
