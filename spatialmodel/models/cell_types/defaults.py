@@ -99,6 +99,10 @@ class CellTypeDefaults:
     #: A location's shares are worth at most so many counted cells, and half of that at so many molecules.
     precision: float = 10.0
     precision_half_counts: float = 100.0
+    #: An interval reaches up as if so many more cells of a type were counted, and half of that for a type
+    #: with this share of the tissue.
+    hidden_cells: float = 1 / 3
+    hidden_half_share: float = 0.01
     #: A spot has so many cells unless nuclei were counted. A share of less than this part of one is shrunk.
     n_cells: float = 15.0
     least_part_of_cell: float = 0.25

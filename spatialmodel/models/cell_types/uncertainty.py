@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import betaincinv
 
-from .defaults import CellTypeDefaults
+from .defaults import DEFAULTS, CellTypeDefaults
 
 
 def precision_of(totals: np.ndarray, defaults: CellTypeDefaults) -> np.ndarray:
@@ -21,8 +21,11 @@ def intervals(
         return missing + (shares > 1 - tail), missing + (shares > tail)
     cells = precision[:, None]
     shape = cells * shares + 1e-3, cells * (1 - shares).clip(0) + 1e-3
-    lower, upper = betaincinv(*shape, tail), betaincinv(*shape, 1 - tail)
-    # Cells are whole, so less than half of one is none.
-    lower = np.where(cells * lower < 0.5, 0, lower)
+    # A small cell leaves few counts, so a type that the tissue has may hide at any location.
+    abundance = np.nansum(shares, axis=0) / max(np.isfinite(precision).sum(), 1)
+    hidden = DEFAULTS.hidden_cells * abundance / (abundance + DEFAULTS.hidden_half_share)
+    lower, upper = betaincinv(*shape, tail), betaincinv(shape[0] + hidden, shape[1], 1 - tail)
+    # Cells are whole, so a small part of one is none.
+    lower = np.where(cells * lower < DEFAULTS.hidden_cells, 0, lower)
     upper = np.where(cells * (1 - upper) < 0.5, 1, upper)
     return np.minimum(lower, shares), np.maximum(upper, shares)

@@ -39,6 +39,8 @@ def test_tables_and_maps(typed, world):
     truth = spots.obsm["truth"].ravel()
     assert ((shares["lower"] <= truth) & (truth <= shares["upper"])).mean() > 0.9
     assert (shares["upper"] - shares["lower"]).mean() < 0.4
+    highest = sm.get.cell_type_shares(spots).groupby("cell_type", observed=True)["upper"]
+    assert highest.min()["T/NK"] > 0.1 and highest.median()["absent"] < 0.05
     assert [ax.get_title() for ax in sm.pl.cell_types(spots, ["T/NK", "unknown"])] == ["T/NK", "unknown"]
     with pytest.raises(sm.InputError, match="'fibroblast'"):
         sm.pl.cell_types(spots, "fibroblasts")
