@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from ..data.tissue import Tissue
 from ..results import slots
-from ._results import result_of, says_if_stale
+from ._results import result_of, result_with, says_if_stale
 
 #: What the values of each measure are, for an axis.
 UNITS = {"shares": "share", "contacts": "share of the border", "levels": "mean level"}
@@ -55,12 +56,15 @@ def abundance(data: Any, *, key: str = "abundance", table_key: str | None = None
 
 @says_if_stale
 def donor_values(data: Any, *, key: str = "abundance", table_key: str | None = None) -> pd.DataFrame:
-    """List what the tests of `abundance` compared: one value for each donor, condition and group.
+    """List what tests between donors compared: one value for each donor, condition and group.
+
+    The `key` may be that of `tl.pseudobulk`, which keeps the 25 strongest genes of each comparison.
 
     Returns
     -------
     `within` (if any), `donor`, `condition`, `group`, the share or mean level as `value`, and the `size`
-    that it rests on, in locations, cells or contacts.
+    that it rests on, in locations, cells or contacts. Genes have the columns `gene` and `reference` too, as
+    in `get.markers`, and their `value` is in counts per million, by size factors.
 
     Examples
     --------
@@ -69,18 +73,34 @@ def donor_values(data: Any, *, key: str = "abundance", table_key: str | None = N
     >>> sm.get.donor_values(data).groupby("donor")["value"].sum().round(6).unique().tolist()
     [1.0]
     """
-    estimates, settings = result_of(Tissue.of(data, table_key=table_key), key, "abundance")
+    tissue = Tissue.of(data, table_key=table_key)
+    estimates, settings = result_of(tissue, key, "abundance", "pseudobulk")
+    if slots.kind_in(settings) == "pseudobulk":
+        return _gene_values(result_with(tissue, key, "donors", "Run sm.tl.pseudobulk again.").estimates)
     names = {f"sample_{name}": name for name in ("within", "donor", "condition")}
     names |= {"measured": "group", "by_donor": "value", "sizes": "size"}
     table = estimates[["by_donor", "sizes"]].to_dataframe().reset_index()[list(names)].rename(columns=names)
-    table = table.dropna(subset="value", ignore_index=True)
-    if estimates.attrs.get("is_slope"):
-        table["condition"] = table["condition"].astype(float)
-    else:
-        table["condition"] = pd.Categorical(table["condition"], estimates.attrs["conditions"])
+    table = _known(table, estimates)
     if settings["model"]["measure"] == "contacts":
         table = table[table["within"] != table["group"]].reset_index(drop=True)
     return _finished(table, settings["model"])
+
+
+def _gene_values(estimates: xr.Dataset) -> pd.DataFrame:
+    tests = (
+        estimates[["sizes"]].isel(contrast=estimates["shown_contrast"]).assign(value=estimates["by_donor"])
+    )
+    names = {"shown_gene": "gene", "sample_donor": "donor", "sample_condition": "condition", "sizes": "size"}
+    table = tests.to_dataframe(["shown", "sample"]).rename(columns=names)
+    return _known(table[["gene", "group", "reference", "donor", "condition", "value", "size"]], estimates)
+
+
+def _known(table: pd.DataFrame, estimates: xr.Dataset) -> pd.DataFrame:
+    """The rows with a value, and their conditions as numbers or in their order."""
+    table = table.dropna(subset="value", ignore_index=True)
+    if estimates.attrs.get("is_slope"):
+        return table.assign(condition=table["condition"].astype(float))
+    return table.assign(condition=pd.Categorical(table["condition"], estimates.attrs["conditions"]))
 
 
 def _finished(table: pd.DataFrame, model: dict[str, Any]) -> pd.DataFrame:

@@ -5,7 +5,8 @@
 module and a template. `scripts/` draws the map and the tables from one state, in `scripts/state.js`.
 """
 
-from .findings import Finding, Verdict, verdict
+from .findings import Verdict, verdict
 from .page import write
+from .sentences import Finding
 
 __all__ = ["Finding", "Verdict", "verdict", "write"]

@@ -41,6 +41,8 @@ class CellTypes:
             )
         if (unknown := types.attrs["unknown"]) >= 0.005:
             lead += f" {unknown:.0%} of the cells fit none of the types."
+        if tissue.is_sample:
+            lead += " The shares here are those of a sample of every section."
         _, names, colours = labels_of(tissue, f"{key}_label")
         order = types["cell_type"].tolist()
         by_name = dict(zip(names, colours, strict=True))

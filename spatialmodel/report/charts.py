@@ -8,20 +8,21 @@ from numpy.typing import ArrayLike
 
 #: The corners of the plotting area, in a picture of 360 × 200.
 LEFT = 80
-TOP = 10
+TOP = 14
 RIGHT = 350
 BOTTOM = 160
 _MOST_POINTS = 300
 
 
 class Series(NamedTuple):
-    """A "line", "dots" or "rings". `notes` are shown on pointing at each dot."""
+    """A "line", "dots" or "rings". A dot has its `label` above it, and shows its `note` when pointed at."""
 
     x: ArrayLike
     y: ArrayLike
     colour: str
     mark: str = "line"
     notes: Sequence[str] = ()
+    labels: Sequence[str] = ()
 
 
 def chart(
@@ -47,8 +48,11 @@ def chart(
     drawn = []
     for one, own, mask in zip(series, points, known, strict=True):
         stride = 1 + len(own) // _MOST_POINTS if one.mark == "line" else 1
-        notes = np.array(one.notes or [""] * len(own), object)[mask].tolist()
-        drawn.append(one._asdict() | {"points": placed(own[mask][::stride]).tolist(), "notes": notes})
+        texts = {
+            name: np.array(getattr(one, name) or [""] * len(own), object)[mask].tolist()
+            for name in ("notes", "labels")
+        }
+        drawn.append(one._asdict() | texts | {"points": placed(own[mask][::stride]).tolist()})
     x_ticks = list(enumerate(x_names)) or _ticks(low[0], high[0])
     return {
         "series": drawn,

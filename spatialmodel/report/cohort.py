@@ -1,89 +1,134 @@
-"""The report's part on several sections: what each is made of, and tests between donors."""
+"""The report's part on the tests between donors."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from .. import get
 from ..display.colours import palette
 from ..get._cohorts import UNITS
 from .charts import Series, chart
-from .results import Results
-from .tables import Style, Table
+from .comparisons import Comparison
+from .sentences import capitalized
+from .tables import Table
 
-#: The most groups of one comparison that get a chart.
-MOST_CHARTS = 6
+#: How many of a comparison's charts are shown at once, with differences and without.
+_N_OPEN = 6
+_N_OPEN_IF_ALIKE = 2
+#: A comparison's charts have room for so many points. A chart's frame takes as much as some of them.
+_MOST_POINTS = 4_000
+_POINTS_A_FRAME = 15
+#: With more donors, their sizes no longer fit beside the points.
+_MOST_LABELS = 10
+
+
+class DonorChart(NamedTuple):
+    """One test, with a point for each donor."""
+
+    caption: str
+    figures: str
+    chart: dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Comparison:
-    """One table of tests between donors, and charts of its strongest results with a point for each donor."""
+class DonorTests:
+    """The card of one comparison. The tests of genes have their table among the other genes'."""
 
-    title: str
-    is_slope: bool
-    table: Table
+    comparison: Comparison
+    table: Table | None
     donors: Table
-    charts: dict[str, dict[str, Any]]
+    #: The charts that are shown at once, and those that are folded away.
+    charts: list[DonorChart]
+    further: list[DonorChart]
+    #: How many of the tests that have values by donor got no chart.
+    n_uncharted: int
 
     @classmethod
-    def of(cls, results: Results, key: str) -> "Comparison":
-        model = results.stored[key].settings["model"]
-        tests = get.abundance(results.tissue, key=key)
-        values = get.donor_values(results.tissue, key=key)
-        styles: dict[str, Style] = {
-            results.first("modules") or "": "module",
-            results.first("domains") or "": "domain",
-        }
-        named: dict[str, Any] = {
-            "group": styles.get(model["groupby"], "text"),
-            "within": styles.get(model["within"], "text"),
-        }
-        parts = [name for name in ("within", "group") if name in tests]
-        first = [*parts, "padj", *tests.columns.intersection(["log2_fold_change", "difference"])]
-        best = tests.dropna(subset="pvalue").sort_values("pvalue", kind="stable").drop_duplicates(parts)
-        joint = " beside " if model["measure"] == "contacts" else " in "
-        is_slope = bool(results.stored[key].estimates.attrs.get("is_slope"))
-        charts = {}
-        for _, test in best.head(MOST_CHARTS).iterrows():
-            caption = f"{joint.join(test[parts[::-1]])}: adjusted p {test['padj']:.2g}"
-            own = values[(values[parts] == test[parts]).all(axis=1)]
-            unit = UNITS[model["measure"]]
-            charts[caption] = (
-                _slope_chart(own, model["condition"], unit) if is_slope else _donor_chart(own, unit)
+    def of(cls, comparison: Comparison) -> "DonorTests":
+        tests = comparison.tests.dropna(subset="pvalue")
+        shown = [(test, own) for _, test in tests.iterrows() if len(own := comparison.donors_of(test))]
+        n_points = np.cumsum([len(own) + _POINTS_A_FRAME for _, own in shown])
+        n_charts = max(_N_OPEN, int((n_points <= _MOST_POINTS).sum()))
+        charts = [_donor_chart(comparison, test, own) for test, own in shown[:n_charts]]
+        n_open = min(len(comparison.differing), _N_OPEN) or _N_OPEN_IF_ALIKE
+        key = comparison.key
+        values = get.donor_values(comparison.results.tissue, key=key) if len(shown) else comparison.values
+        styles: dict[str, Any] = {"group": comparison.within_kind or "text"}
+        table = None
+        if comparison.measure != "genes":
+            styles = {"group": comparison.group_kind or "text", "within": comparison.within_kind or "text"}
+            frame = get.abundance(comparison.results.tissue, key=key)
+            first = list(frame.filter(["within", "group", "padj", "log2_fold_change", "difference"]))
+            table = _headed(
+                Table.plain(key, frame[[*first, *frame.columns.drop(first)]], **styles), comparison
             )
-        return cls(
-            subject(model),
-            is_slope,
-            Table.plain(key, tests[[*first, *tests.columns.drop(first)]], **named),
-            Table.plain(f"{key}-donors", values, **named),
-            charts,
-        )
+        donors = _headed(Table.plain(f"{key}-donors", values, **styles), comparison)
+        return cls(comparison, table, donors, charts[:n_open], charts[n_open:], len(shown) - len(charts))
 
 
-def subject(model: Mapping[str, Any]) -> str:
-    """What a test between donors compared."""
-    if model["measure"] == "contacts":
-        return f"Contacts between the groups of “{model['groupby']}”"
-    within = f" within each group of “{model['within']}”" if model["within"] else ""
-    return f"{model['measure'].capitalize()} of “{model['groupby']}”{within}"
+def _headed(table: Table, comparison: Comparison) -> Table:
+    """Give the columns headings that say what they hold here."""
+    is_genes = comparison.measure == "genes"
+    within = (comparison.within_kind or "within").capitalize()
+    group = "Touches" if comparison.measure == "contacts" else (comparison.group_kind or "group").capitalize()
+    headings = {
+        "within": within,
+        "group": within if is_genes else group,
+        "reference": "Comparison" if is_genes else "Against",
+        "pvalue_share": "p of the share alone",
+        "n_condition": "Donors",
+        "n_reference": "Donors against",
+        "value": _unit(comparison).capitalize(),
+        "size": comparison.size_unit.capitalize(),
+    }
+    columns = [own._replace(heading=headings.get(own.name, own.heading)) for own in table.columns]
+    return replace(
+        table, columns=[own._replace(style="count") if own.name == "size" else own for own in columns]
+    )
 
 
-def _slope_chart(values: pd.DataFrame, condition: str, unit: str) -> dict[str, Any]:
+def _unit(comparison: Comparison) -> str:
+    return "counts per million" if comparison.measure == "genes" else UNITS[comparison.measure]
+
+
+def _donor_chart(comparison: Comparison, test: pd.Series, donors: pd.DataFrame) -> DonorChart:
+    sizes = [f"{size:,.0f}" for size in donors["size"]]
+    notes = [
+        f"{donor}: {size} {comparison.size_unit}" for donor, size in zip(donors["donor"], sizes, strict=True)
+    ]
+    donors = donors.assign(note=notes, label=sizes if len(donors) <= _MOST_LABELS else "")
+    if comparison.is_slope:
+        drawn = chart(_slope(donors), comparison.model["condition"], _unit(comparison))
+        pair = ""
+    else:
+        donors["condition"] = donors["condition"].cat.remove_unused_categories()
+        conditions = donors["condition"].cat.categories.tolist()
+        drawn = chart(list(_by_condition(donors, comparison)), "", _unit(comparison), conditions)
+        pair = f", {test['condition']} against {test['reference']}" * (len(comparison.n_donors) > 2)
+    span = " to ".join(dict.fromkeys(f"{size:,.0f}" for size in donors["size"].agg(["min", "max"])))
+    figures = f"Adjusted p {test['padj']:.2g}{pair}; {span} {comparison.size_unit} a donor"
+    return DonorChart(capitalized(comparison.subject(test)), figures, drawn)
+
+
+def _dots(x: ArrayLike, donors: pd.DataFrame, colour: str) -> Series:
+    return Series(x, donors["value"], colour, "dots", donors["note"].tolist(), donors["label"].tolist())
+
+
+def _slope(donors: pd.DataFrame) -> list[Series]:
     (colour,) = palette(1)
-    dots = Series(values["condition"], values["value"], colour, "dots", values["donor"].tolist())
-    ends, heights = np.polynomial.Polynomial.fit(values["condition"], values["value"], 1).linspace(2)
-    return chart([dots, Series(ends, heights, colour)], condition, unit)
+    ends, heights = np.polynomial.Polynomial.fit(donors["condition"], donors["value"], 1).linspace(2)
+    return [_dots(donors["condition"], donors, colour), Series(ends, heights, colour)]
 
 
-def _donor_chart(values: pd.DataFrame, unit: str) -> dict[str, Any]:
-    conditions = values["condition"].cat.categories
-    series = []
-    for position, (condition, colour) in enumerate(zip(conditions, palette(len(conditions)), strict=True)):
-        own = values[values["condition"] == condition]
-        spread = np.linspace(-0.25, 0.25, len(own) + 2)[1:-1]
-        series.append(Series(position + spread, own["value"], colour, "dots", own["donor"].tolist()))
-        series.append(Series([position - 0.3, position + 0.3], [own["value"].mean()] * 2, colour))
-    return chart(series, "", unit, list(map(str, conditions)))
+def _by_condition(donors: pd.DataFrame, comparison: Comparison) -> Iterator[Series]:
+    """A condition has one colour in all of a comparison's charts."""
+    conditions = comparison.values["condition"].cat.categories
+    colours = dict(zip(conditions, palette(len(conditions)), strict=True))
+    for position, (condition, own) in enumerate(donors.groupby("condition", observed=True)):
+        spread = np.linspace(-0.45, 0.45, len(own) + 2)[1:-1]
+        yield Series([position - 0.35, position + 0.35], [own["value"].mean()] * 2, colours[condition])
+        yield _dots(position + spread, own, colours[condition])

@@ -29,14 +29,18 @@ class Diagnostics:
             charts |= _domain_charts(results, key)
             if results.has(key, "candidates"):
                 tried = get.domain_candidates(results.tissue, key=key)
-                tables["Score and ICL of each number of domains"] = Table.plain("candidates", tried)
+                tables["Each number of domains that was tried"] = Table.plain("candidates", tried)
             if results.has(key, "diagnostics"):
                 chains = get.domain_diagnostics(results.tissue, key=key)
-                tables["R-hat and effective sample size"] = Table.plain("chains", chains)
+                tables["Whether the fit's repeated runs (chains) agree: R-hat is near 1 if so"] = Table.plain(
+                    "chains", chains
+                )
         if (key := results.first("modules")) is not None and results.has(key, "trace"):
             elbo = results.stored[key].estimates["elbo"].to_numpy()
             line = Series(1 + np.arange(len(elbo)), elbo, palette(1)[0])
-            charts["The modules' trace should level off."] = chart([line], "iteration", "ELBO")
+            charts["The modules' fit improves step by step, and should level off."] = chart(
+                [line], "step", "fit (ELBO)"
+            )
         return cls(charts, tables)
 
 
@@ -55,4 +59,4 @@ def _domain_charts(results: Results, key: str) -> Iterator[tuple[str, dict[str, 
             Series(1 + np.arange(len(trace)), trace, colour)
             for trace, colour in zip(traces, palette(len(traces)), strict=True)
         ]
-        yield "The domains' traces should overlap, with no trend.", chart(lines, "sweep", "log density")
+        yield "Repeated runs of the domains' fit should overlap.", chart(lines, "step", "fit (log density)")

@@ -1,20 +1,25 @@
-"""The verdict: how far the results can be trusted, in a biologist's words."""
+"""The verdict: what was found and how far it can be trusted, in a biologist's words."""
 
-import json
 import textwrap
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import pandas as pd
 
+from .. import get
+from ..get._markers import are_plain
 from ..models import MarkClassifier, MRFMixture
+from ..models.domains.edits import PARTLY
 from ..models.domains.kind import n_fitted
 from ..models.modules.model import NO_MODULE
-from ..results.notes import is_doubt
-from .cohort import subject
+from ..results.slots import as_categorical
+from .comparisons import Comparison
+from .differences import differences, summary
 from .markers import ALPHA
-from .results import Results, other_criterion, scale_of
+from .remarks import remarks
+from .results import Results, other_criterion
+from .sentences import Finding, Mention, Sentence, counted, listed
 
 #: Chains whose labels agree this well (adjusted Rand index) differ at borders only, which confidence shows.
 LEAST_AGREEMENT = 0.8
@@ -22,6 +27,10 @@ MOST_ZONE_SHARE = 0.5
 MOST_OWN_SHARE = 0.5
 #: Domains from marks whose estimated accuracy is lower are a reason for caution.
 LEAST_ACCURACY = 0.8
+#: So are cell types that leave a larger share of the cells without a type.
+MOST_UNKNOWN = 0.2
+#: How many cell types and modules are named.
+_N_NAMED = 3
 
 #: What each status of a domain or module says about it. Any other is quoted as it is.
 _STATUSES = {
@@ -41,24 +50,11 @@ _STATUSES = {
     "not reproducible": "not found again in other halves of the data",
     "not assessed": "fitted by an earlier version, which did not check modules",
 }
-
-
-class Finding(NamedTuple):
-    """A "result", a "doubt" about one, or a "note" on the data."""
-
-    level: Literal["result", "doubt", "note"]
-    text: str
-    #: The domains or modules that it is about, which the text follows.
-    kind: Literal["domain", "module"] | None = None
-    names: tuple[str, ...] = ()
-
-    @property
-    def subject(self) -> str:
-        """What comes before the names."""
-        return f"{self.kind}{'s' if len(self.names) > 1 else ''}".capitalize()
-
-    def __str__(self) -> str:
-        return f"{self.subject} {', '.join(self.names)}: {self.text}" if self.names else self.text
+#: Why none of a domain's genes was tested, by the tests' status.
+_UNTESTED = {
+    "small group": "it has too few locations, or leaves too few to compare with",
+    "confounded": "its effect cannot be told from that of the sections or covariates",
+}
 
 
 @dataclass(frozen=True)
@@ -66,6 +62,12 @@ class Verdict:
     """What was found and what is doubtful. `print` shows it as the report does."""
 
     findings: tuple[Finding, ...]
+    #: One line on how much differs between the conditions, if any were compared.
+    summary: str = ""
+
+    @property
+    def results(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.level == "result"]
 
     @property
     def doubts(self) -> list[Finding]:
@@ -87,14 +89,14 @@ class Verdict:
             )
             for finding in self.findings
         ]
-        return "\n".join([self.headline, *lines])
+        n = len(self.results)
+        return "\n".join([self.summary or "Findings", *lines[:n], self.headline, *lines[n:]][not n :])
 
 
 def verdict(data: Any, *, table_key: str | None = None, notes: Iterable[str] = ()) -> Verdict:
-    """Say in plain words what was found, why this many domains, and what is doubtful or technical.
+    """Say in plain words what the domains are, what differs between conditions, and what is doubtful.
 
-    It gathers the statuses of the domains and modules, the fits' convergence and their notes. The report
-    opens with it, and `spatialmodel run` prints it. Nothing is written.
+    The report opens with it, and `spatialmodel run` prints it. Nothing is written.
 
     Parameters
     ----------
@@ -112,53 +114,104 @@ def verdict(data: Any, *, table_key: str | None = None, notes: Iterable[str] = (
     >>> print(sm.report.verdict(section).findings[0])
     2 domains, as asked for...
     """
-    return judged(Results.of(data, table_key), notes)
+    results = Results.of(data, table_key)
+    return judged(results, Comparison.all_of(results), notes)
 
 
-def judged(results: Results, notes: Iterable[str]) -> Verdict:
+def judged(results: Results, comparisons: Sequence[Comparison], notes: Iterable[str]) -> Verdict:
     findings: list[Finding] = []
+    restated = [each.key for each in comparisons]
     if (key := results.first("domains")) is not None and results.domains.empty:
         findings.append(Finding("doubt", "No location was given a domain."))
     elif key in results.stale:
-        findings.append(Finding("result", f"{_counted(results)}, out of date."))
+        findings.append(Finding("result", f"{_counted(results)}, out of date.", evidence="domains"))
     elif key is not None:
         findings += _domain_findings(results, key)
+        if (markers := _markers_of(results, key)) is not None:
+            findings += _marker_findings(results, markers)
+            restated.append(markers)
+    findings += differences(comparisons)
+    if (key := results.first("cell_types")) is not None:
+        findings += _cell_type_findings(results, key)
     if (key := results.first("modules")) is not None:
         findings += _module_findings(results, key)
-    for key in results.keys("abundance"):
-        findings.append(_donor_finding(results, key))
+    findings += (_trend_finding(results, key) for key in results.keys("trends"))
     said = {finding.text for finding in findings}
-    findings += [
-        Finding("doubt" if is_doubt(note) else "note", str(note))
-        for note in _notes(results, notes)
-        if note not in said
-    ]
+    findings += (finding for finding in remarks(results, notes, restated) if finding.text not in said)
     order = ["result", "doubt", "note"]
-    return Verdict(tuple(sorted(findings, key=lambda finding: order.index(finding.level))))
+    findings.sort(key=lambda finding: order.index(finding.level))
+    return Verdict(tuple(findings), summary(comparisons))
 
 
 def _domain_findings(results: Results, key: str) -> Iterator[Finding]:
     estimates, settings = results.stored[key]
-    yield Finding("result", _why_this_many(results, key))
-    if results.is_by(key, MRFMixture) and "scale" in estimates.attrs and len(results.domains) > 1:
-        scale = scale_of(estimates.attrs)
-        yield Finding(
-            "result", f"They describe the tissue at a scale of about {scale}; finer structure is smoothed."
-        )
+    is_chosen = results.has(key, "candidates")
+    yield Finding("result", _why_this_many(results, key), evidence="checks" if is_chosen else "domains")
+    if len(results.domains) > 1:
+        yield from _what_they_are(results.domains)
     yield from _by_status("domain", results.domains)
     if estimates.attrs.get("chain_agreement", 1) < LEAST_AGREEMENT:
         where = " The map of confidence shows where." if results.has(key, "confidence") else ""
-        yield Finding("doubt", f"Repeated runs of the fit label many locations differently.{where}")
+        text = f"Repeated runs of the fit label many locations differently.{where}"
+        yield Finding("doubt", text, evidence="checks")
     if results.is_by(key, MarkClassifier):
         yield from _mark_findings(estimates.attrs)
         return
     if results.has(key, "zones") and (share := float(estimates["zone"].mean())) > MOST_ZONE_SHARE:
         text = f"{share:.0%} of the locations lie where domains mix. The data may not support this many."
-        yield Finding("doubt", text)
+        yield Finding("doubt", text, evidence="domains")
     yield from _follow_samples(results, key)
     if not results.is_by(key, MRFMixture) and not results.has(key, "status"):
         text = f"The model “{settings['model']['name']}” does not check its domains for technical causes."
         yield Finding("note", text)
+
+
+def _what_they_are(domains: pd.DataFrame) -> Iterator[Finding]:
+    """Each domain's suggested name or, if it has a name of its own, its leading markers."""
+    shares = domains["n_locations"] / domains["n_locations"].sum()
+    for domain, share in zip(domains.fillna({"name": ""}).to_dict("records"), shares, strict=True):
+        genes = [Mention("gene", gene) for gene in domain["markers"].split(", ")[:_N_NAMED] if gene]
+        size = f"{f'{share:.0%}' if share >= 0.005 else 'under 1%'} of the tissue."
+        is_of_genes = all(word.endswith("+") for word in domain["name"].split())
+        if domain["name"] != domain["domain"] and not is_of_genes:
+            text = Sentence(f"{domain['name']}; {size}")
+        else:
+            text = Sentence("high in ", listed(genes), f"; {size}") if genes else Sentence(size)
+        yield Finding("result", text, "domain", (domain["domain"],))
+
+
+def _markers_of(results: Results, key: str) -> str | None:
+    """The key of the tests that describe these domains."""
+    for own in results.keys("markers"):
+        if results.stored[own].settings["model"].get("groupby") == key and are_plain(*results.stored[own]):
+            return own
+    return None
+
+
+def _marker_findings(results: Results, key: str) -> Iterator[Finding]:
+    if len(results.domains) < 2:
+        return
+    estimates = results.stored[key].estimates
+    tests = pd.DataFrame({name: estimates[name].to_numpy() for name in ("group", "reference")})
+    tests["is_tested"] = estimates["padj"].notnull().any("gene").to_numpy()
+    tests["has_marker"] = ((estimates["padj"] < ALPHA) & (estimates["statistic"] > 0)).any("gene").to_numpy()
+    tests["status"] = [
+        pd.Series(as_categorical(estimates["status"].isel(contrast=number))).mode()[0]
+        for number in tests.index
+    ]
+    tests = tests[tests["group"].isin(results.domains["domain"])]
+    for status, names in tests[~tests["is_tested"]].groupby("status", sort=False)["group"]:
+        text = f"not tested for markers: {_UNTESTED.get(str(status), status)}."
+        yield Finding("doubt", text, "domain", tuple(names), "markers")
+    if len(names := tests.loc[tests["is_tested"] & ~tests["has_marker"], "group"]):
+        text = "no marker gene was found, so the genes do not confirm a distinct tissue."
+        yield Finding("doubt", text, "domain", tuple(names), "markers")
+    for test in tests[tests["has_marker"] & (tests["reference"] != "rest")].to_dict("records"):
+        other = Mention("domain", test["reference"])
+        text = Sentence(
+            "no marker against the rest of the tissue. Its genes are those against domain ", other, "."
+        )
+        yield Finding("note", text, "domain", (test["group"],), "markers")
 
 
 def _mark_findings(learnt: Mapping[str, Any]) -> Iterator[Finding]:
@@ -193,9 +246,8 @@ def _why_this_many(results: Results, key: str) -> str:
         return f"{count}, after the fitted ones were divided or merged."
     if not results.has(key, "candidates"):
         return f"{count}, as asked for. The data did not choose this number."
-    scores = estimates["candidate_score"].to_series().sort_values(ascending=False, kind="stable")
-    fewest = scores.index.min()
-    most = scores.index.max()
+    fewest = int(estimates["candidate"].min())
+    most = int(estimates["candidate"].max())
     if most == 1:
         return f"{count}: no other number was tried."
     if criterion := other_criterion(settings["model"]):
@@ -204,18 +256,18 @@ def _why_this_many(results: Results, key: str) -> str:
         return f"{count}: no division into up to {most} describes it better than one of noise would."
     below = "fewer were not tried" if n == fewest else "fewer would merge tissue that differs"
     above = "more were not tried" if n == most else "more would mostly divide noise"
-    why = f"{count}, chosen among {fewest} to {most}: {below}, and {above}."
-    others = [number for number in scores.index if number != n]
-    return f"{why} The next best number is {others[0]}." if others else why
+    return f"{count}, chosen among {fewest} to {most}: {below}, and {above}."
 
 
 def _by_status(kind: Literal["domain", "module"], table: pd.DataFrame) -> Iterator[Finding]:
     for status, names in table[table["status"] != "ok"].groupby("status", sort=False, observed=True)[kind]:
-        yield Finding("doubt", f"{meaning(str(status))}.", kind, tuple(names))
+        yield Finding("doubt", f"{meaning(str(status))}.", kind, tuple(names), f"{kind}s")
 
 
 def meaning(status: str) -> str:
     """A status in plain words."""
+    if status.startswith(PARTLY):
+        return f"merged from parts, and of one part this holds: {meaning(status.removeprefix(PARTLY))}"
     if status.startswith("technical: "):
         return f"probably technical. Most of the leading genes are of the class “{status.partition(': ')[2]}”"
     return _STATUSES.get(status, status)
@@ -233,40 +285,33 @@ def _follow_samples(results: Results, key: str) -> Iterator[Finding]:
             f" Nothing was corrected within a group of “{batch_key}”. If those hold several patients, make "
             "each patient a batch."
         )
-    yield Finding("doubt", text)
+    yield Finding("doubt", text, evidence="cohort")
+
+
+def _cell_type_findings(results: Results, key: str) -> Iterator[Finding]:
+    types = get.cell_types(results.tissue, key=key)
+    commonest = [f"{own.cell_type} ({own.share:.0%})" for own in types.head(_N_NAMED).itertuples()]
+    text = f"{counted(len(types), 'cell type')}, led by {listed(commonest)}."
+    yield Finding("result", text, evidence="cell-types")
+    if (unknown := types.attrs["unknown"]) > MOST_UNKNOWN:
+        text = f"{unknown:.0%} of the cells fit none of the cell types, so some type may be missing."
+        yield Finding("doubt", text, evidence="cell-types")
 
 
 def _module_findings(results: Results, key: str) -> Iterator[Finding]:
     if n := len(results.modules):
-        yield Finding("result", f"{n} gene {'module' if n == 1 else 'modules'}.")
+        text = f"{counted(n, 'gene module')}, of genes that rise and fall together."
+        yield Finding("result", text, evidence="modules")
     else:
         yield Finding("result", NO_MODULE)
     yield from _by_status("module", results.modules)
     if results.has(key, "convergence") and not results.stored[key].estimates["converged"]:
-        yield Finding("doubt", "The modules were still changing when their fit stopped.")
+        yield Finding("doubt", "The modules were still changing when their fit stopped.", evidence="checks")
 
 
-def _donor_finding(results: Results, key: str) -> Finding:
-    model = results.stored[key].settings["model"]
-    padj = results.stored[key].estimates["padj"]
-    counted = f"{int((padj < ALPHA).sum())} of {int(padj.count())} tests between donors"
-    return Finding("result", f"{subject(model)}: {counted} show a difference by “{model['condition']}”.")
-
-
-def as_notes(given: Iterable[str]) -> list[str]:
-    return (
-        [given]
-        if isinstance(given, str)
-        else [note if isinstance(note, str) else str(note) for note in given]
-    )
-
-
-def _notes(results: Results, given: Iterable[str]) -> list[str]:
-    """What the readers and the fits noticed about the data, each said once."""
-    notes = as_notes(given)
-    if isinstance(counting := results.tissue.table.uns.get("composition"), Mapping):
-        notes += list(counting.get("notes", ()))
-    notes += results.notes
-    for key in results.tissue.appearances:
-        notes += json.loads(results.tissue.table.uns[key].get("notes", "[]"))
-    return list(dict.fromkeys(notes))
+def _trend_finding(results: Results, key: str) -> Finding:
+    estimates, settings = results.stored[key]
+    is_called = estimates["padj"] < ALPHA
+    n = int(is_called.any(set(is_called.dims) - {"gene"}).sum())
+    text = f"{counted(n, 'gene')} {'changes' if n == 1 else 'change'} along “{settings['model']['along']}”."
+    return Finding("result", text, evidence="gradients")

@@ -14,6 +14,7 @@ from ..models.measures.kinds import measured_to
 from .charts import Series, chart
 from .markers import ALPHA
 from .results import Results
+from .sentences import Sentence, named
 from .tables import Table
 
 #: How many of the clearest trends get a curve, and how many get a map if there is room.
@@ -47,16 +48,24 @@ class Measure:
             model = settings["model"]
             groupby = model["groupby"] if model["groupby"] in results.tissue.table.obs else groupby
             frame = get.distance(results.tissue, groupby, key=key) if groupby else pd.DataFrame()
-            inside = ", ".join(measured_to(results.stored[key]))
-            lead = f"The distance in {estimates.attrs['unit']} to the border of {inside}, negative inside."
+            unit = estimates.attrs["unit"]
+            lead = Sentence(
+                f"The distance in {unit} to the border of ", border(results, key), ", negative inside."
+            )
         else:
             frame = get.signatures(results.tissue, groupby, key=key)
             lead = "The level of each gene set, where 1 is what genes of like abundance predict."
         if frame.attrs.get("stale"):
-            lead += " The domains in the table are out of date."
+            lead = Sentence(lead, " The domains in the table are out of date.")
         is_domain = groupby is not None and groupby == results.first("domains")
         shares: dict[str, Any] = {"raised": "percent", "lowered": "percent"}
         return cls(key, lead, Table.plain(key, frame, group="domain" if is_domain else "text", **shares))
+
+
+def border(results: Results, key: str) -> Sentence:
+    """The labels that a distance was measured to."""
+    is_of_domains = results.stored[key].settings["model"]["groupby"] == results.first("domains")
+    return named("domain" if is_of_domains else None, measured_to(results.stored[key]))
 
 
 @dataclass(frozen=True)

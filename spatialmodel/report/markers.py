@@ -1,6 +1,7 @@
 """The report's part on tests of genes: markers, and comparisons between donors."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,12 +9,13 @@ import pandas as pd
 import xarray as xr
 
 from ..data.tissue import Tissue
-from ..get._markers import are_plain, marker_tests
+from ..get._markers import are_plain, contrast_columns, marker_tests
 from ..get._naming import marker_order
 from ..results.slots import as_categorical
 from .gene_sets import Enriched
 from .results import Results
-from .tables import Column, Table
+from .sentences import Mention, Sentence
+from .tables import Column, Style, Table
 
 ALPHA = 0.05
 #: How many of a group's leading genes are listed, and how many more get a map if there is room.
@@ -28,9 +30,11 @@ class Tests:
     """One stored table of tests."""
 
     key: str
+    title: str
     null: str
-    #: Whether the groups are the report's domains.
+    #: Whether the tests describe the report's domains, and whether their groups are those at all.
     of_domains: bool
+    by_domain: bool
     table: Table
     #: Each group's best raised genes, with `is_marker` false for those that are only candidates.
     leading: pd.DataFrame
@@ -42,72 +46,87 @@ class Tests:
     @classmethod
     def of(cls, results: Results, key: str, most_rows: float) -> "Tests":
         estimates, settings = marker_tests(results.tissue, key, None)
-        of_domains = are_plain(estimates, settings) and settings["model"]["groupby"] == results.first(
-            "domains"
-        )
-        joint = None if of_domains else ": " if results.kind(key) == "pseudobulk" else " vs "
-        frame = _ranked(estimates, results.tissue, joint)
+        by_domain = settings["model"].get("groupby", "") == results.first("domains")
+        of_domains = by_domain and are_plain(estimates, settings)
+        frame = _ranked(estimates, results.tissue)
         raised = frame[frame["statistic"] > 0]
-        leading = raised[raised["rank"] < N_LEADING].sort_values(["group", "rank"])
+        leading = raised[raised["rank"] < N_LEADING].sort_values([*contrast_columns(frame), "rank"])
         further = raised.loc[raised["rank"] < _N_FURTHER, "gene"].cat.codes.to_numpy()
         n_markers = raised.loc[raised["change"] == "raised", "gene"].nunique()
         shown = frame if len(frame) <= most_rows else _strongest(frame, int(most_rows))
+        is_between_donors = results.kind(key) == "pseudobulk" and "condition" in settings["model"]
+        columns = _columns(by_domain, is_between_donors)
+        menus = {
+            "within": "All cell types",
+            "group": f"All {columns[2].heading.lower()}s",
+            "change": "Any change",
+        }
         table = Table(
             f"tests-{key}",
             shown.drop(columns=["rank", "statistic"]),
-            [column for column in _columns(of_domains) if column.name in frame],
-            {"group": "All groups", "change": "Any change"},
+            [column for column in columns if column.name in frame],
+            {name: text for name, text in menus.items() if name in frame},
             len(frame) - len(shown),
         )
         leading = leading.assign(is_marker=leading["change"] == "raised")
-        sets = Enriched.of(
-            results, key, "Domain" if of_domains else "Group", "domain" if of_domains else "text"
-        )
-        return cls(key, estimates.attrs["null"], of_domains, table, leading, further, n_markers, sets)
+        sets = Enriched.of(results, key, columns[2].heading, columns[2].style)
+        title = f"Genes by “{settings['model']['condition']}”" if is_between_donors else f"Genes: {key}"
+        null = estimates.attrs["null"]
+        return cls(key, title, null, of_domains, by_domain, table, leading, further, n_markers, sets)
+
+    @property
+    def by_contrast(self) -> Iterator[tuple[Sentence, pd.DataFrame]]:
+        """The `leading` genes under the name of each comparison."""
+        for _, genes in self.leading.groupby(contrast_columns(self.leading), observed=True):
+            first = genes.iloc[0]
+            group: list[str | Mention] = [first["group"]]
+            if self.by_domain:
+                group = ["Domain ", Mention("domain", first["group"])]
+            within = f"{first['within']}: " if "within" in first else ""
+            reference = "" if first.get("reference", "rest") == "rest" else f" ({first['reference']})"
+            yield Sentence(within, *group, reference), genes
 
 
-def _columns(of_domains: bool) -> list[Column]:
+def _columns(by_domain: bool, is_between_donors: bool) -> list[Column]:
+    style: Style = "domain" if by_domain else "text"
+    inside, outside = ("in the condition", "in the reference") if is_between_donors else ("inside", "outside")
     return [
         Column("gene", "Gene", "gene"),
-        Column("group", "Domain" if of_domains else "Group", "domain" if of_domains else "text"),
-        Column("reference", "Against", "domain"),
+        Column("within", "Cell type"),
+        Column("group", "Domain" if by_domain else "Group", style),
+        Column("reference", "Comparison") if is_between_donors else Column("reference", "Against", style),
         Column("padj", "Adjusted p", "pvalue"),
         Column("change", "Change", "change"),
         Column("log2_fold_change", "Log₂ fold change", "number"),
         Column("lower", "95% from", "number"),
         Column("upper", "to", "number"),
-        Column("share_inside", "Detected inside", "percent"),
-        Column("share_outside", "Detected outside", "percent"),
+        Column("share_inside", f"Detected {inside}", "percent"),
+        Column("share_outside", f"Detected {outside}", "percent"),
     ]
 
 
-def _ranked(estimates: xr.Dataset, tissue: Tissue, joint: str | None) -> pd.DataFrame:
-    """Every group's best gene, then every group's second, and so on.
-
-    A reference follows its group's name after the `joint`. Without one, it has a column of its own.
-    """
+def _ranked(estimates: xr.Dataset, tissue: Tissue) -> pd.DataFrame:
+    """Every group's best gene, then every group's second, and so on."""
     order = marker_order(estimates, tissue)
 
     def ranked(name: str) -> np.ndarray:
         return np.take_along_axis(estimates[name].to_numpy(), order, axis=0).ravel()
 
-    groups = estimates["group"].to_numpy().astype(object)
-    references = estimates["reference"].to_numpy().astype(object)
-    names = groups if joint is None else np.where(references == "rest", groups, groups + joint + references)
-    if "within" in estimates.coords:
-        names = estimates["within"].to_numpy().astype(object) + ": " + names
-    contrasts, distinct = pd.factorize(names)
+    def repeated(name: str) -> pd.Categorical:
+        codes, distinct = pd.factorize(estimates[name].to_numpy().astype(object))
+        return pd.Categorical.from_codes(np.tile(codes, len(order)), distinct)
+
     frame = pd.DataFrame(
         {
             "gene": pd.Categorical.from_codes(order.ravel(), tissue.genes),
-            "group": pd.Categorical.from_codes(np.tile(contrasts, len(order)), distinct),
-            "rank": np.repeat(np.arange(len(order)), len(names)),
+            **{name: repeated(name) for name in ("group", "within") if name in estimates.coords},
+            "rank": np.repeat(np.arange(len(order)), estimates.sizes["contrast"]),
             "statistic": ranked("statistic"),
             **{name: ranked(name) for name in _NUMBERS if name in estimates},
         }
     )
-    if joint is None and (references != "rest").any():
-        frame["reference"] = pd.Categorical(references)[np.tile(np.arange(len(names)), len(order))]
+    if (estimates["reference"] != "rest").any():
+        frame["reference"] = repeated("reference")
     if "gene_ids" in tissue.table.var:
         ids = pd.Categorical(tissue.table.var["gene_ids"].astype(str))
         frame["gene_id"] = pd.Categorical.from_codes(ids.codes[order.ravel()], ids.categories)

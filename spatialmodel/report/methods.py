@@ -8,14 +8,17 @@ from typing import Any
 from .. import models
 from ..core.interfaces import Model
 from ..core.presets import resolve_preset
-from ..data.labels import as_list
+from ..models.domains.edits import as_labelled
+from ..models.domains.kind import n_fitted
 from ..models.markers.within import column_of
-from ..models.measures.kinds import measured_to
 from ..models.modules.defaults import PRESETS as MODULE_PRESETS
 from ..results import slots
 from .cell_types import source
-from .cohort import subject
+from .comparisons import Comparison
+from .donor_methods import adjusting, between_donors
+from .gradients import border
 from .results import Results, other_criterion, scale_of
+from .sentences import Sentence, counted, joined, listed
 from .sheets import Summary
 
 _LAYOUTS = {
@@ -32,18 +35,23 @@ _DOMAIN_OPTIONS = {
 }
 
 
-def methods(results: Results, sheets: Sequence[Summary]) -> list[str]:
-    """A paragraph for the data, and one for each result."""
+def methods(results: Results, sheets: Sequence[Summary], comparisons: Sequence[Comparison]) -> list[Sentence]:
+    """A paragraph for the data, one for each result, and one for the tests between donors."""
     n_sections = len({sheet.section for sheet in sheets})
-    paragraphs = [_data(results, sheets, n_sections), _image(results, sheets)]
+    paragraphs = [_data(results, sheets, n_sections), _in_parts(results), _image(results, sheets)]
     for kind, (model, describe) in _DESCRIPTIONS.items():
         for key in results.keys(kind):
             is_known = model is None or results.is_by(key, model)
             sentences = describe(results, key, n_sections) if is_known else _other(results, key, n_sections)
             if results.is_by(key, models.MarkClassifier):
                 sentences = _learnt_domains(results, key)
-            paragraphs.append(chain(sentences, ["They are out of date."] * (key in results.stale)))
-    return [text for sentences in paragraphs if (text := " ".join(sentences))]
+            edits = _edits(results, key) if kind == "domains" else ()
+            paragraphs.append(chain(sentences, edits, ["They are out of date."] * (key in results.stale)))
+    paragraphs += between_donors(comparisons)
+    compared = {each.key for each in comparisons}
+    others = (key for key in results.keys("pseudobulk", "abundance") if key not in compared)
+    paragraphs += (_other(results, key, n_sections) for key in others)
+    return [text for sentences in paragraphs if (text := joined(sentences))]
 
 
 def _data(results: Results, sheets: Sequence[Summary], n_sections: int) -> Iterator[str]:
@@ -54,11 +62,29 @@ def _data(results: Results, sheets: Sequence[Summary], n_sections: int) -> Itera
     n_locations = sum(sheet.n_locations for sheet in sheets) or len(results.tissue)
     lying = f", lying {layouts}," if layouts else ""
     yield f"{n_locations:,} locations{where}{lying} were analysed with spatialmodel {versions}."
+    if n_genes := int(results.tissue.is_gene.sum()):
+        yield f"The data had {counted(n_genes, 'gene')}."
     if n_others := int((~results.tissue.is_gene).sum()):
         yield f"{n_others:,} control probes or antibodies were left out."
     seeds = {own["seed"] for own in settings}
     if len(seeds) == 1 and None not in seeds:
         yield f"The random seed was {seeds.pop()}."
+
+
+def _in_parts(results: Results) -> Iterator[str]:
+    """How a cohort that outgrew the sample was analysed."""
+    records = [own.settings["in_parts"] for own in results.stored.values() if "in_parts" in own.settings]
+    if not records:
+        return
+    n_parts = counted(max(record["n_parts"] for record in records), "part")
+    yield f"The cohort was analysed in {n_parts} of whole sections."
+    if n_sampled := max(record["n_sampled"] or 0 for record in records):
+        yield f"What the sections share was learnt from a sample: {n_sampled:,} locations, in tiles of each."
+
+
+def _is_carried(settings: Mapping[str, Any]) -> bool:
+    """Whether a fit was learnt from a cohort's sample, and then applied to each section."""
+    return bool(settings.get("in_parts", {}).get("n_sampled"))
 
 
 def _image(results: Results, sheets: Sequence[Summary]) -> Iterator[str]:
@@ -68,7 +94,7 @@ def _image(results: Results, sheets: Sequence[Summary]) -> Iterator[str]:
         yield f"Nuclei were found and typed in the image by the {classifier} classifier."
     counting = table.uns.get("composition")
     if isinstance(counting, Mapping) and "classes" in counting:
-        classes = _listed(list(counting["classes"]))
+        classes = listed(map(str, counting["classes"]))
         if "composition_proportions" in table.obsm:
             yield f"Cell types ({classes}) were estimated from the counts by latent Dirichlet allocation."
         else:
@@ -86,15 +112,20 @@ def _domains(results: Results, key: str, n_sections: int) -> Iterator[str]:
         f"Domains{_under(key, 'domain')} {_how_made(settings)} a Bayesian mixture model under a Markov "
         f"random field, after iIMPACT (Jiang et al. 2024){_in_preset(model)}."
     )
-    if n_sections > 1 and not settings.get("transferred"):
+    if _is_carried(settings):
+        yield "The model was fitted to the sample, and then applied to each whole section."
+    elif n_sections > 1 and not settings.get("transferred"):
         yield "The sections were fitted jointly, with shared labels and no neighbours across sections."
+    if n_sections > 1 and not settings.get("transferred"):
+        named = f" (“{model['batch_key']}”)" if model.get("batch_key") else ""
         if (n_batches := learnt.get("n_batches", n_sections)) > 1:
-            named = f" (“{model['batch_key']}”)" if model.get("batch_key") else ""
             yield f"Expression was corrected between {n_batches} batches{named}."
-    yield from _domain_inputs(results, model, learnt)
+        else:
+            yield "No batch correction was applied."
+    yield from _domain_inputs(results, key)
     if results.has(key, "candidates"):
         tried = estimates["candidate"].to_numpy()
-        rule = "what each further domain explains, against what dividing noise does"
+        rule = "comparing what each further domain explains with what a division of noise would"
         if criterion := other_criterion(model):
             rule = f"the criterion “{criterion}”"
         yield (
@@ -103,6 +134,8 @@ def _domains(results: Results, key: str, n_sections: int) -> Iterator[str]:
         )
     elif not settings.get("transferred"):
         yield f"The number of domains was set to {learnt['n_domains']}."
+    if results.has(key, "reproducibility") and not model.get("preset"):
+        yield "The labels started from the consensus of repeated fits."
     strength = f", with a strength of {learnt['strength']:.2g}" if "strength" in learnt else ""
     yield f"The label prior was {_named(model.get('prior'))}{strength}."
     sizes = estimates.sizes
@@ -110,28 +143,56 @@ def _domains(results: Results, key: str, n_sections: int) -> Iterator[str]:
         yield f"The posterior was sampled by {sizes['chain']} Gibbs chains of {sizes['draw']} draws."
     else:
         yield f"The inference was {engine}."
-    if len(estimates["value"].attrs["categories"]) != learnt["n_domains"]:
-        yield "Domains were divided or merged after the first fit; these settings are the latest fit's."
+
+
+def _edits(results: Results, key: str) -> Iterator[str]:
+    """What the user did to the domains, under the names that they had then."""
+    estimates, settings = results.stored[key]
+    if "restrict_to" in settings:
+        column, chosen = settings["restrict_to"]
+        yield f"That fit divided {listed(chosen)} of “{column}”, whose other labels were kept."
+    estimates = as_labelled(estimates)
+    for merge in (merges := estimates.attrs.get("merges", ())):
+        yield f"Domains {listed(merge['parts'])} were then merged by hand into “{merge['name']}”."
+    n = len(estimates["value"].attrs["categories"])
+    if merges:
+        yield f"That left {counted(n, 'domain')}."
+    elif n != n_fitted(estimates) and "restrict_to" not in settings:
+        yield f"The domains were then edited by hand, which left {n}."
 
 
 def _learnt_domains(results: Results, key: str) -> Iterator[str]:
     estimates, settings = results.stored[key]
+    learnt = estimates.attrs
     where = " of other tissue" if settings.get("transferred") else ""
     yield (
-        f"Domains{_under(key, 'domain')} were learnt from the marks in “{settings['model']['labels']}”"
-        f"{where}, by Gaussian-process regression at several scales of averaging over neighbours, together "
-        "with a normal mixture of the expression."
+        f"Domains{_under(key, 'domain')} were learnt from {counted(learnt['n_marks'], 'location')}{where}, "
+        f"marked with {learnt['n_domains']} classes (“{settings['model']['labels']}”), by Gaussian-process "
+        "regression at several scales of averaging over neighbours, together with a normal mixture of the "
+        "expression."
     )
+    if _is_carried(settings):
+        yield "The model was fitted to the sample's marks, and then applied to each whole section."
+    if n_genes := estimates.sizes.get("read_gene"):
+        yield f"Expression was that of {counted(n_genes, 'gene')}."
     shares = [f"{name} ({share:.0%})" for name, share in estimates.attrs["worth"].items()]
-    yield f"The process drew on {_listed(shares)}."
+    yield f"The process drew on {listed(shares)}."
+    if learnt["accuracy"] < 1:
+        yield f"Its accuracy on unmarked locations was estimated at {learnt['accuracy']:.0%}."
 
 
-def _domain_inputs(results: Results, model: Mapping[str, Any], learnt: Mapping[str, Any]) -> Iterator[str]:
+def _domain_inputs(results: Results, key: str) -> Iterator[str]:
+    estimates, settings = results.stored[key]
+    model = settings["model"]
+    learnt = estimates.attrs
     if model.get("grid"):
         yield f"Cells were binned into squares of {results.length(model['grid'])}."
     if learnt.get("from_counts"):
+        # After a division, the record also has the genes of the fit that was divided.
+        n_genes = "restrict_to" not in settings and estimates.sizes.get("read_gene")
+        genes = f" of {counted(n_genes, 'selected gene')}" if n_genes else ""
         yield (
-            "Counts were normalised for each location's depth, log-transformed, and reduced to "
+            f"The counts{genes} were normalised for each location's depth, log-transformed, and reduced to "
             f"{learnt['n_components']} components."
         )
     elif model.get("use_rep"):
@@ -140,7 +201,8 @@ def _domain_inputs(results: Results, model: Mapping[str, Any], learnt: Mapping[s
         scale = f", a scale of about {scale_of(learnt)}" if "scale" in learnt else ""
         yield f"Values were averaged over neighbours (pooling {learnt['pooling']:.2g}{scale})."
     if learnt.get("image_weight"):
-        yield f"Cell composition entered with a weight of {learnt['image_weight']:.2g}."
+        named = "" if model.get("composition") in (None, "auto") else f" (“{model['composition']}”)"
+        yield f"Cell composition{named} entered with a weight of {learnt['image_weight']:.2g}."
     for name, weight in learnt.get("modality_weights", {}).items():
         yield f"The modality “{name}” entered with a learnt weight of {weight:.2g}."
     for setting, sentence in _DOMAIN_OPTIONS.items():
@@ -149,15 +211,27 @@ def _domain_inputs(results: Results, model: Mapping[str, Any], learnt: Mapping[s
 
 
 def _markers(results: Results, key: str, n_sections: int) -> Iterator[str]:
-    model = results.stored[key].settings["model"]
-    errors = f"{model['errors']} errors and " if "errors" in model else ""
+    estimates, settings = results.stored[key]
+    model = settings["model"]
+    n_genes = int(estimates["padj"].notnull().any("contrast").sum())
+    is_of_domains = model["groupby"] == results.first("domains")
+    groups = "domains" if is_of_domains else f"groups of “{model['groupby']}”"
+    sizes = {"total": "each location's total count"}.get(model["size_factors"], _named(model["size_factors"]))
     yield (
-        f"Genes{_under(key, 'markers')} were tested between the groups of “{model['groupby']}” by "
-        f"negative-binomial regression on the raw counts, after iIMPACT (Jiang et al. 2024), with {errors}"
-        f"{_named(model.get('size_factors'))} size factors{_adjusting(model)}."
+        f"{counted(n_genes, 'gene')}{_under(key, 'markers')} were tested between the {groups} by "
+        f"negative-binomial regression on the raw counts, after iIMPACT (Jiang et al. 2024), with {sizes} "
+        f"as the size factor{adjusting(model)}."
     )
+    if model.get("errors") == "spatial":
+        yield "Standard errors allowed for spatial correlation."
+    else:
+        yield "Locations were taken to be independent."
+    if "labels that were fitted" in estimates.attrs["null"]:
+        yield "The tests allowed for the groups' having been fitted to the same counts."
     if n_sections > 1 and model.get("section_effects"):
         yield "Each section had its own baseline."
+    if "in_parts" in settings:
+        yield "Each part of the cohort was fitted by itself, and the parts' sums were combined into one test."
     yield from _within(model)
     yield "P-values were adjusted within each group by the Benjamini-Hochberg method."
 
@@ -165,15 +239,6 @@ def _markers(results: Results, key: str, n_sections: int) -> Iterator[str]:
 def _within(model: Mapping[str, Any]) -> Iterator[str]:
     if (column := column_of(model.get("within"))) is not None:
         yield f"Each type of “{column}” was tested by itself."
-
-
-def _pseudobulk(results: Results, key: str, n_sections: int) -> Iterator[str]:
-    model = results.stored[key].settings["model"]
-    yield (
-        f"Counts were summed by “{model['donor']}” within each group of “{model['groupby']}”, and compared "
-        f"by “{model['condition']}” in a negative-binomial regression with donors as the replicates"
-        f"{_adjusting(model)}. P-values were adjusted by the Benjamini-Hochberg method."
-    )
 
 
 def _modules(results: Results, key: str, n_sections: int) -> Iterator[str]:
@@ -188,7 +253,9 @@ def _modules(results: Results, key: str, n_sections: int) -> Iterator[str]:
     is_pearson = resolve_preset(model.get("preset"), MODULE_PRESETS).scaling == "pearson"
     scaling = "Pearson residuals of counts normalised for depth" if is_pearson else "counts per 10,000"
     yield f"They describe {scaling}{f', for {n_genes:,} genes' if n_genes else ''}."
-    if n_sections > 1 and not settings.get("transferred"):
+    if _is_carried(settings):
+        yield "The loadings were fitted to the sample, and then held fixed to map each whole section."
+    elif n_sections > 1 and not settings.get("transferred"):
         yield "The sections were fitted jointly, with shared loadings."
     limit = (
         "the data chose their number"
@@ -199,14 +266,6 @@ def _modules(results: Results, key: str, n_sections: int) -> Iterator[str]:
     yield "A gene belongs to a module where its inclusion probability exceeds 0.5."
 
 
-def _abundance(results: Results, key: str, n_sections: int) -> Iterator[str]:
-    model = results.stored[key].settings["model"]
-    yield (
-        f"{subject(model)} were compared by “{model['condition']}” in a regression on one value for each "
-        f"“{model['donor']}”{_adjusting(model)}, with the Benjamini-Hochberg adjustment."
-    )
-
-
 def _axis(results: Results, key: str, n_sections: int) -> Iterator[str]:
     yield (
         f"The axis{_under(key, 'axis')} is the first diffusion component of expression pooled over "
@@ -215,16 +274,17 @@ def _axis(results: Results, key: str, n_sections: int) -> Iterator[str]:
 
 
 def _distance(results: Results, key: str, n_sections: int) -> Iterator[str]:
-    model = results.stored[key].settings["model"]
-    inside = _listed(measured_to(results.stored[key]))
-    yield (
-        f"Signed distances{_under(key, 'distance')} to the border of {inside} in "
-        f"“{model['groupby']}” were measured within each section."
+    groupby = results.stored[key].settings["model"]["groupby"]
+    where = "" if groupby == results.first("domains") else f" in “{groupby}”"
+    yield Sentence(
+        f"Signed distances{_under(key, 'distance')} to the border of ",
+        border(results, key),
+        f"{where} were measured within each section.",
     )
 
 
 def _signature(results: Results, key: str, n_sections: int) -> Iterator[str]:
-    sets = _listed(results.stored[key].estimates["signature"].to_numpy().tolist())
+    sets = listed(results.stored[key].estimates["signature"].to_numpy().tolist())
     yield (
         f"Gene sets ({sets}) were scored as smoothed counts over those that genes of like abundance predict."
     )
@@ -249,12 +309,19 @@ def _upsampling(results: Results, key: str, n_sections: int) -> Iterator[str]:
 
 
 def _cell_types(results: Results, key: str, n_sections: int) -> Iterator[str]:
-    settings = results.stored[key].settings
+    estimates, settings = results.stored[key]
+    genes = f" of {counted(int(estimates['used'].isin([True]).sum()), 'gene')}" if "used" in estimates else ""
     yield (
-        f"Cell types{_under(key, 'cell_types')} {_how_made(settings)} a mixture model of the counts, with a "
-        "factor for the platform's bias in each gene."
+        f"Cell types{_under(key, 'cell_types')} {_how_made(settings)} a mixture model of the counts{genes}, "
+        "with a factor for the platform's bias in each gene."
     )
-    yield f"The types' profiles started from {source(settings['model'])}."
+    yield f"The profiles of the {estimates.sizes['type']} types started from {source(settings['model'])}."
+    if _is_carried(settings):
+        yield "They were fitted to the sample, and then applied to each whole section."
+    if results.has(key, "mixtures"):
+        yield "Each location was given a share of each type."
+    else:
+        yield "Each cell was given its most probable type."
 
 
 def _other(results: Results, key: str, n_sections: int) -> Iterator[str]:
@@ -270,9 +337,7 @@ _DESCRIPTIONS: dict[str | None, tuple[type[Model] | None, Callable[[Results, str
     "cell_types": (models.CellTypeModel, _cell_types),
     "domains": (models.MRFMixture, _domains),
     "markers": (models.NegativeBinomialGLM, _markers),
-    "pseudobulk": (models.PseudobulkGLM, _pseudobulk),
     "modules": (models.SpatialFactorization, _modules),
-    "abundance": (models.DonorRegression, _abundance),
     "axis": (models.TissueAxis, _axis),
     "distance": (models.BorderDistance, _distance),
     "signature": (models.Signature, _signature),
@@ -287,11 +352,6 @@ def _named(component: Any) -> str:
     return f"“{name}”"
 
 
-def _listed(names: Sequence[Any]) -> str:
-    *first, last = map(str, names)
-    return f"{', '.join(first)} and {last}" if first else last
-
-
 def _under(key: str, usual: str) -> str:
     return "" if key == usual else f" (“{key}”)"
 
@@ -304,8 +364,3 @@ def _in_preset(model: Mapping[str, Any]) -> str:
     if isinstance(model.get("preset"), Mapping):
         return ", with constants of the user's own"
     return ", in its published setting" if model.get("preset") else ""
-
-
-def _adjusting(model: Mapping[str, Any]) -> str:
-    columns = dict.fromkeys([*as_list(model.get("covariates", ())), *filter(None, [model.get("batch_key")])])
-    return f", adjusting for {_listed(list(columns))}" if columns else ""

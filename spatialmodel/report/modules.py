@@ -28,6 +28,8 @@ class Modules:
     leading: pd.Series
     further: pd.Series
     sets: Enriched | None
+    #: The genes that the fit read. Of any other, it is not known whether it follows a module.
+    fitted: list[str]
 
     @classmethod
     def of(cls, results: Results, key: str) -> "Modules":
@@ -64,4 +66,5 @@ class Modules:
         summary = Table.plain("modules", results.modules, module="module", variance_explained="percent")
         further = members["gene"][rank[rank < _N_FURTHER].sort_values(kind="stable").index]
         sets = Enriched.of(results, key, "Module", "module")
-        return cls(key, cards, summary, table, leading["gene"], further, sets)
+        fitted = genes[estimates["loading"].notnull().any("module").to_numpy()].tolist()
+        return cls(key, cards, summary, table, leading["gene"], further, sets, fitted)

@@ -13,10 +13,11 @@ from ..core.staging import staged
 from ..display.colours import EXPRESSION, MISSING, PALETTE, palette, ramp
 from ..display.expression import UNIT
 from .cell_types import CellTypes
-from .cohort import Comparison
+from .cohort import DonorTests
+from .comparisons import Comparison
 from .diagnostics import Diagnostics
 from .domains import Domains
-from .findings import Verdict, as_notes, judged
+from .findings import Verdict, judged
 from .gradients import Measure, Trends
 from .histology import Histology
 from .markers import Tests
@@ -24,10 +25,12 @@ from .methods import methods
 from .modules import Modules
 from .other_models import OtherResult
 from .plan import IN_A_FILE, SERVED, Plan
+from .remarks import as_notes
 from .rendering import render
 from .results import MEASURES, Results
 from .run_record import RunRecord
 from .sections import Loader, drawn
+from .sentences import mentioned_genes
 from .sheets import Sheet, Summary, sheets_of
 
 
@@ -100,6 +103,7 @@ class Page:
     #: What makes the assets of a served page.
     sources: list[Sheet]
     tests: list[Tests]
+    comparisons: list[Comparison]
     modules: Modules | None
     trends: list[Trends]
     others: list[OtherResult]
@@ -125,9 +129,15 @@ class Page:
 
         trends = [Trends.of(results, key) for key in results.keys("trends")]
 
+        comparisons = Comparison.all_of(results)
+        verdict = judged(results, comparisons, run.notes)
+
         genes = results.tissue.genes
         named = [gene for part in tests for gene in part.leading["gene"].cat.codes]
-        further = [gene for part in tests for gene in part.further]
+        named += genes.get_indexer(genes.intersection(mentioned_genes(verdict.findings))).tolist()
+        charted = (each.tests["group"] for each in comparisons if each.measure == "genes")
+        further = [gene for own in charted for gene in genes.get_indexer(own)]
+        further += [gene for part in tests for gene in part.further]
         for part in trends:
             named += part.further[: len(part.charts)].tolist()
             further += part.further.tolist()
@@ -142,11 +152,12 @@ class Page:
         return cls(
             results,
             run,
-            judged(results, run.notes),
+            verdict,
             plan,
             sheets,
             sources,
             tests,
+            comparisons,
             modules,
             trends,
             others,
@@ -180,13 +191,13 @@ class Page:
             "modules": self.modules,
             "cell_types": [CellTypes.of(results, key) for key in results.keys("cell_types")],
             "shares": domains and domains.sections,
-            "comparisons": [Comparison.of(results, key) for key in results.keys("abundance")],
+            "comparisons": [DonorTests.of(each) for each in self.comparisons],
             "measures": [Measure.of(results, key) for key in results.keys(*MEASURES)],
             "trends": self.trends,
             "histology": Histology.of(results),
             "others": self.others,
             "diagnostics": Diagnostics.of(results),
-            "methods": methods(results, self.sheets),
+            "methods": methods(results, self.sheets, self.comparisons),
         }
         assets = {
             f"{number}/{name}": content

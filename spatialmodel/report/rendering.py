@@ -13,6 +13,7 @@ import jinja2
 
 from .findings import meaning
 from .packing import data_uri, media_type
+from .sentences import capitalized, counted
 from .tables import Table
 
 
@@ -67,7 +68,8 @@ def _environment() -> jinja2.Environment:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.filters |= {
         "thousands": lambda n: f"{n:,}",
-        "counted": lambda n, noun: f"{n:,} {noun}{'' if n == 1 else 's'}",
+        "counted": counted,
+        "capitalized": capitalized,
         "percent": lambda share, digits=0: f"{share:.{digits}%}",
         "meaning": meaning,
     }

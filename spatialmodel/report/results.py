@@ -136,7 +136,7 @@ class Results:
 def length(value: float, microns: float | None) -> str:
     """Two significant digits, in micrometres where the coordinates' unit is known."""
     rounded = float(f"{value * (microns or 1):.2g}")
-    return f"{rounded:,.10g} {'µm' if microns else 'units'}"
+    return f"{rounded:,.10g} {'µm' if microns else 'units of the coordinates'}"
 
 
 def scale_of(learnt: Mapping[str, Any]) -> str:

@@ -101,10 +101,15 @@ def test_users_text_is_escaped(page):
 def test_the_page_opens_with_the_verdict_and_folds_the_jargon_away(page, analysed):
     verdict = sm.report.verdict(analysed, notes=["A <i>note</i>"])
     plain, _, folded = words(page, "verdict").partition("The figures behind this")
-    assert plain.startswith(verdict.headline) and all(finding.text in plain for finding in verdict.findings)
-    assert str(verdict).startswith(f"{verdict.headline}\n- 3 domains") and "1 to 3" in plain
+    assert plain.startswith("Findings 3 domains") and all(own.text in plain for own in verdict.findings)
+    assert plain.index("of the tissue") < plain.index(verdict.headline) < plain.index("A <i>note")
+    assert str(verdict).startswith("Findings\n- 3 domains") and "1 to 3" in plain
     assert "more were not tried" in plain
-    assert not re.search("R-hat|ICL|chain", plain) and "R-hat" in folded and "trace" in folded
+    assert (
+        not re.search("R-hat|ICL|chain|reproducib|units", plain)
+        and "R-hat" in folded
+        and "should overlap" in folded
+    )
 
 
 def test_the_verdict_never_reassures_beside_a_warning(table):
@@ -136,7 +141,8 @@ def test_domains_that_are_the_patients_get_one_caution_with_its_remedy(tmp_path)
     sm.tl.markers(data, section_key="patient")
     text = " ".join(str(sm.report.verdict(data)).split())
     assert "Nothing was corrected within a group of “slide”" in text
-    assert text.count("not tested") == 1 and "'1', '2' were not tested" in text
+    assert text.count("not tested") == 1 and "Domains 1, 2: not tested for markers" in text
+    assert "section_effects" not in text and "No check" not in text
     report(data, tmp_path, notes=["On reading.", *slots.settings_of(data, "markers")["notes"]])
     assert RunRecord.of(tmp_path / "report.html", "").notes == ["On reading."]
 
@@ -157,8 +163,9 @@ def test_the_methods_name_every_step(page, cohort, tmp_path):
         "in 6 sections",
         "fitted jointly",
         "was set to 4",
-        "Shares of “domain”",
-        "summed by “donor”",
+        "6 donors (3 control and 3 treated) as the replicates, named by “donor”",
+        "domains' shares were tested by logistic regression",
+        "counts of genes within domains were summed for each donor",
     ):
         assert step in text
 
@@ -200,7 +207,7 @@ def test_edited_domains_are_reported_as_they_now_are_and_earlier_markers_are_not
     assert manifest(later)["layers"][0]["names"] == ["stroma", "tumour"] and "Domain 1" not in later
     assert re.search(r"gene\d", words(page, "domains")) and "out of date" not in words(page, "verdict")
     assert not re.search(r"gene\d", words(later, "domains")) and "tests-markers" not in later
-    assert "'markers' are out of date: obs['domain'] has changed" in words(later, "verdict")
+    assert "'markers' are out of date: the column 'domain' has changed" in words(later, "verdict")
 
 
 def test_a_model_that_the_report_does_not_know_gets_its_maps_and_tables(table, tmp_path):

@@ -146,7 +146,7 @@ def test_of_stale_results_the_file_and_the_server_show_only_domains_and_mark_the
         assert [title.endswith("(out of date)") for title in layer_titles(page)] == [True] * 4
         assert [part for part in parts_of(page) if part != "image"] == ["domains", "cohort", "methods"]
         assert page.count("These domains are out of date") == 2
-        assert "tests between donors show" not in page and 'id="diagnostics"' not in page
+        assert "Each point is a donor" not in page and 'id="diagnostics"' not in page
 
 
 def test_a_report_of_nothing_current_opens_and_says_why(stale, reader, tmp_path):
@@ -174,7 +174,7 @@ def test_a_distance_is_described_by_the_present_names(current, tmp_path):
     sm.tl.rename_domains(data, {"1": "tumour", "2": "1"})
     assert "out of date" not in str(sm.report.write(data, tmp_path / "report.html"))
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert re.findall(r"to the border of “?(\w+)", page) == ["tumour", "tumour"]
+    assert re.findall(r"to the border of domain <[^/]*>(\w+)</", page) == ["tumour", "tumour"]
 
 
 def test_the_record_of_inputs_is_no_choice(current):

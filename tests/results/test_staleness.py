@@ -121,8 +121,8 @@ def test_the_report_shows_no_stale_figure(data, tmp_path):
     verdict = sm.report.write(data, tmp_path / "report.html")
     doubts = [finding.text for finding in verdict.doubts if "out of date" in finding.text]
     assert len(doubts) == len(BETWEEN_DONORS)
-    assert "obs['condition'] has changed" in doubts[0]
-    assert "tests between donors show" not in str(verdict)
+    assert "the column 'condition' has changed" in doubts[0]
+    assert not verdict.summary and "donors" not in str(verdict)
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "tests-markers" in page
     assert "tests-pseudobulk" not in page

@@ -97,6 +97,9 @@ def test_the_files_columns_and_slots_are_the_same(routes, stored):
     whole, by_part = routes.values()
     assert "tiles of every section" in str(by_part.verdict)
     assert "tiles of every section" not in str(whole.verdict)
+    for run in whole, by_part:
+        page = (run.folder / "report.html").read_text(encoding="utf-8")
+        assert ("fitted jointly" in page) == (run is whole) != ("was fitted to the sample, and then" in page)
     names = {file.name for file in whole.folder.iterdir()}
     assert names == {file.name for file in by_part.folder.iterdir()}
     assert {"trends.csv", "distance_locations.csv", "clusters.csv", "domains_section4.geojson"} <= names

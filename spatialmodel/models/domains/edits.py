@@ -72,6 +72,9 @@ def _regrouped_domains(estimates: xr.Dataset, names: np.ndarray, fitted: np.ndar
     sizes = pd.Series(np.bincount(fitted[fitted >= 0], minlength=len(names)))
     merged = estimates.isel(domain=sizes.groupby(group).idxmax().to_numpy()).assign_coords(domain=distinct)
     merged = merged.assign(_merged_scores(estimates, group, sizes.to_numpy()))
+    parts = estimates["domain"].to_series().groupby(names, sort=False).agg(list)
+    merges = [{"parts": own, "name": name} for name, own in parts.items() if len(own) > 1]
+    merged = merged.assign_attrs(merges=[*estimates.attrs.get("merges", ()), *merges])
     if "probability" not in estimates:
         return merged
 

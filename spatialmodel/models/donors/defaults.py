@@ -52,6 +52,8 @@ class PseudobulkDefaults:
 
     #: A gene with fewer counts over all donors has too little to estimate a spread.
     min_counts: int = 10
+    #: Of each comparison, so many of the strongest genes keep each donor's level. All would be too large.
+    n_shown: int = 25
     #: Size factors are median ratios if this many genes have this many counts in every sample.
     ratio_genes: int = 20
     ratio_counts: int = 5

@@ -1,6 +1,7 @@
 """The kinds of result that tests between donors give. A dropped donor makes either stale."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 import xarray as xr
 
@@ -41,7 +42,14 @@ class PseudobulkTests(Markers):
     """Tests of a condition on every gene within each group."""
 
     name = "pseudobulk"
+    #: Earlier formats lack them.
+    optional: ClassVar = {"donors": ("by_donor", "shown_contrast", "sizes")}
     survives_subsetting = False
+
+    def named_after(self, result: Stored, edit: Relabelling) -> Sequence[str]:
+        model = result.settings["model"]
+        coords = [f"sample_{role}" for role in ("condition", "donor") if model[role] == edit.column]
+        return [*super().named_after(result, edit), *filter(result.estimates.coords.__contains__, coords)]
 
     def follow(self, result: Stored, edit: Relabelling) -> xr.Dataset | None:
         estimates = super().follow(result, edit)
@@ -52,4 +60,5 @@ class PseudobulkTests(Markers):
             pair: " vs ".join(names.get(side, side) for side in pair.split(" vs "))
             for pair in estimates["reference"].to_numpy()
         }
-        return with_names(estimates, ["reference"], pairs)
+        conditions = [names.get(name, name) for name in estimates.attrs.get("conditions", ())]
+        return with_names(estimates, ["reference"], pairs).assign_attrs(conditions=conditions)

@@ -22,6 +22,7 @@ from ..markers.groups import reference_code
 from ..markers.table import Status
 from .comparisons import Comparison, Question, compare, explain
 from .defaults import DEFAULTS
+from .evidence import donor_evidence
 from .parts import DonorModel
 from .quasi import quasi_tests, size_factors
 from .samples import Design, DonorProfile, Samples
@@ -163,7 +164,9 @@ class PseudobulkGLM(DonorModel):
         fits = {name: np.column_stack([fit[name] for fit in result]) for name in result[0]}
         names = [(each.question.group, each.question.name) for each in comparisons]
         null = _NULL_SLOPE if comparisons[0].question.reference is None else _NULL
-        return {"estimates": table.estimates(bulk.genes, names, bulk.samples.labels, null, **fits)}
+        tests = table.estimates(bulk.genes, names, bulk.samples.labels, null, **fits)
+        shown = donor_evidence(tests, comparisons, bulk.samples.table, bulk.counts, bulk.measured, bulk.uncut)
+        return {"estimates": tests.assign(shown.data_vars).assign_attrs(shown.attrs)}
 
 
 def _test_panel(whole: Comparison, bulk: Pseudobulk, rows: np.ndarray) -> dict[str, np.ndarray]:

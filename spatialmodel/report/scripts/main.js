@@ -1,5 +1,6 @@
 // Starts the page: the map first, since readers look there first.
 
+import { setUpCharts } from "report/charts.js";
 import { setUpControls } from "report/controls.js";
 import { setUpLinks } from "report/links.js";
 import { setUpMap } from "report/map.js";
@@ -14,6 +15,7 @@ import { setUpTree } from "report/tree.js";
 setUpControls();
 setUpNames();
 setUpLinks();
+setUpCharts();
 setUpTree();
 setUpShares();
 if (page.sheets.length) await Promise.all([setUpMarking(), setUpMap()]);

@@ -2,11 +2,12 @@
 
 import { directed, link } from "report/cells.js";
 import { chosenRows, termsOf } from "report/columns.js";
-import { element } from "report/dom.js";
+import { byId, element } from "report/dom.js";
 import { page } from "report/page.js";
 
 const MOST_GENES = 5;
 const genesByLowerName = new Map(page.genes.names.map((name) => [name.toLowerCase(), name]));
+const fitted = new Set(JSON.parse(byId("fitted-genes")?.textContent ?? "[]"));
 
 /** Elements and text. `members` is the table of the modules' genes, if there is one. */
 export function remarksOn(table, members) {
@@ -41,5 +42,5 @@ function modulesOf(gene, members) {
   ]);
   return parts.length
     ? [" ", ...parts.flatMap((part, i) => [...part, i < parts.length - 1 ? ", " : "."])]
-    : [" is in no module."];
+    : [fitted.has(gene) ? " is in no module." : " was not fitted, so it is not known whether it follows a module."];
 }

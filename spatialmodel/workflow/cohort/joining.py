@@ -84,6 +84,8 @@ def _combine(step: Step, work: Work, analysis: Analysis, tiles: list[AnnData]) -
             tell(note)
     else:
         shared = slots.with_own_ids(shared, summary)
+    is_learnt = sample is not None and not sample.settings.get("transferred")
+    settings |= {"in_parts": {"n_parts": len(done), "n_sampled": len(summary) if is_learnt else None}}
     by_location = {name: item for name, item in own.items() if "location" in item.dims}
     estimates = xr.Dataset(by_location).assign_coords(location=summary.locations.to_numpy(object))
     shared = shared.drop_dims("location", errors="ignore")
