@@ -383,7 +383,10 @@ def test_a_cohort_is_grouped_by_donor_and_browsed_side_by_side_or_one_at_a_time(
         "100",
         *(f"{own:.0%}" for own in shares),
     ]
-    assert len(reader.rows("abundance")) == 4 and len(reader.texts("#cohort .chart:first-child .dots")) == 6
+    assert (
+        len(reader.rows("abundance")) == 4
+        and len(reader.texts("#between-abundance > .grid > :first-child circle")) == 6
+    )
 
 
 def test_the_axis_its_trends_and_upsampled_maps_are_on_the_map(reader, slide, panel, tmp_path):
