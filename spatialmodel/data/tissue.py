@@ -156,15 +156,20 @@ class Tissue:
         record_read("obs", str(values.name), as_labels=True)
         return pd.Categorical(values)
 
+    def has_column(self, column: str) -> bool:
+        """Whether `obs` can read this column."""
+        return self._saved_name(column) in self.table.obs
+
+    def _saved_name(self, column: str) -> str:
+        """A column is also known by the name that it had before `read` made that fit for a store."""
+        return column if column in self.table.obs else re.sub(r"[^\w.-]", "_", str(column))
+
     def _column(self, column: str) -> pd.Series:
-        """Also by the name that it had before `read` made that fit for a store."""
-        if column not in self.table.obs and (saved := re.sub(r"[^\w.-]", "_", str(column))) in self.table.obs:
-            column = saved
-        if column not in self.table.obs:
+        if not self.has_column(column):
             raise InputError(
                 f"obs has no column {column!r}. It has {listing(self.table.obs.columns, most=20)}."
             )
-        return self.own_rows(self.table.obs[column])
+        return self.own_rows(self.table.obs[self._saved_name(column)])
 
     @property
     def obsm_keys(self) -> list[str]:

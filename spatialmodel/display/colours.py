@@ -1,19 +1,14 @@
 """Colours that stay the same from one picture to the next, and that colour-blind readers can tell apart."""
 
 from collections.abc import Sequence
-from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-# Okabe and Ito's seven. Each later one is the farthest from all before it, and from white and grey, under
-# the worst of normal, protan, deutan and tritan vision.
-PALETTE = (
-    *("#0072b2", "#e69f00", "#009e73", "#d55e00", "#56b4e9", "#f0e442", "#cc79a7", "#662200"),
-    *("#553355", "#332288", "#aaee99", "#aa5533", "#9988ff", "#ccaa55", "#774444", "#992288"),
-    *("#00eeff", "#77bb77", "#aa3311", "#77ddaa", "#aa5588", "#5544aa", "#aaaacc", "#770022"),
-)
+from ..results.palette import PALETTE as PALETTE
+from ..results.palette import palette as palette
+
 MISSING = "#d0d0d0"
 ZONE = "#1a1a1a"
 SEQUENTIAL = "viridis"
@@ -27,11 +22,6 @@ RAISED = "#b2182b"
 LOWERED = "#2166ac"
 
 
-def palette(n: int) -> list[str]:
-    """The first `n` colours. They repeat after 24."""
-    return list(islice(cycle(PALETTE), n))
-
-
 def label_colours(table: Any, column: str, names: Sequence[str]) -> list[str]:
     """Colour `names` by position, or as the user chose in scanpy's `uns[f"{column}_colors"]`."""
     from matplotlib.colors import to_hex
@@ -40,6 +30,9 @@ def label_colours(table: Any, column: str, names: Sequence[str]) -> list[str]:
     chosen = table.uns.get(f"{column}_colors", ())
     if len(chosen) and column in table.obs:
         present = pd.Categorical(table.obs[column]).categories
+        # Unused categories were dropped by hand, and their colours were not.
+        if len(present) < len(chosen) == len(names):
+            present = pd.Index(names)
         if len(chosen) >= len(present):
             colours |= {str(name): to_hex(colour) for name, colour in zip(present, chosen, strict=False)}
     return [colours[name] for name in names]

@@ -1,4 +1,7 @@
-"""Plots. Each takes `ax`, and returns the axes: one `Axes`, or an array with one for each panel."""
+"""Plots. Each returns the axes: one `Axes`, or an array with one for each panel.
+
+Each takes `ax` to draw on, `show=True` to open the figure, and `save`, a path such as "domains.pdf".
+"""
 
 from ._cell_types import cell_types
 from ._cohort_charts import abundance, pseudobulk

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -16,8 +16,11 @@ if TYPE_CHECKING:
 Drawn: TypeAlias = "Axes | np.ndarray"
 
 
-def axes_for(ax: Any, n: int, size: tuple[float, float], ncols: int = 4) -> list[Axes]:
-    """Check that the user gave `n` axes, or make a figure with `n` of this size in inches."""
+_LEGEND_ROWS = 20
+
+
+def axes_for(ax: Any, n: int, size: tuple[float, float], ncols: int = 4, margin: float = 0) -> list[Axes]:
+    """Check that the user gave `n` axes, or make a figure with `n` of this size, and a margin, in inches."""
     require_integer("ncols", ncols, 1)
     if n == 0:
         raise InputError("There is nothing to draw.")
@@ -30,7 +33,7 @@ def axes_for(ax: Any, n: int, size: tuple[float, float], ncols: int = 4) -> list
 
     nrows = math.ceil(n / ncols)
     ncols = math.ceil(n / nrows) if n % ncols else ncols
-    figure = plt.figure(figsize=(ncols * size[0], nrows * size[1]), layout="compressed")
+    figure = plt.figure(figsize=(ncols * size[0] + margin, nrows * size[1]), layout="compressed")
     return [figure.add_subplot(nrows, ncols, position + 1) for position in range(n)]
 
 
@@ -56,11 +59,22 @@ def add_legend(ax: Axes, names: Sequence[str], colours: Sequence[str], title: st
         bbox_to_anchor=(1, 0.5),
         frameon=False,
         handletextpad=0.1,
-        ncols=max(1, math.ceil(len(names) / 16)),
+        ncols=max(1, math.ceil(len(names) / _LEGEND_ROWS)),
+        fontsize="small" if len(names) > _LEGEND_ROWS / 2 else None,
+        labelspacing=0.35,
     )
     # Given to `legend`, a name that starts with an underscore would be dropped.
     for text, name in zip(legend.get_texts(), names, strict=True):
         text.set_text(plain(name))
+
+
+def text_width(names: Iterable[object]) -> float:
+    """About how many inches the longest of these names takes."""
+    return 0.08 * max((len(str(name)) for name in names), default=0)
+
+
+def legend_width(names: Collection[str]) -> float:
+    return math.ceil(len(names) / _LEGEND_ROWS) * (0.6 + text_width(names))
 
 
 def tidy(ax: Axes, **labels: str) -> None:

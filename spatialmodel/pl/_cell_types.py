@@ -12,10 +12,10 @@ from ..results.compositions import CELL_TYPES
 from ._axes import Drawn
 from ._draw import Layer, MapOptions, label_layer, value_layer
 from ._maps import _map, _names
-from ._results import shows_if_stale
+from ._results import plot
 
 
-@shows_if_stale
+@plot
 def cell_types(
     data: Any,
     types: str | Sequence[str] | None = None,

@@ -19,7 +19,7 @@ from ..get._results import result_of
 from ..models.donors.covariates import as_numbers
 from ..models.donors.pseudobulk import Donors
 from ._axes import Drawn, axes_for, plain, returned, tidy
-from ._results import shows_if_stale
+from ._results import plot
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _MOST_PANELS = 12
 
 
-@shows_if_stale
+@plot
 def abundance(
     data: Any,
     groups: str | Sequence[str] | None = None,
@@ -71,7 +71,7 @@ def abundance(
     joint = " beside " if tests.attrs["measure"] == "contacts" else " in "
     for own, (_, row) in zip(axes, best.iterrows(), strict=True):
         _draw_donors(own, values[(values[panel] == row[panel]).all(axis=1)])
-        title = _title(joint.join(row[panel[::-1]]), row["padj"], values)
+        title = _title(joint.join(map(_worded, row[panel[::-1]])), row["padj"], values)
         own.set_title(plain(title), fontsize="medium")
         tidy(
             own,
@@ -81,7 +81,7 @@ def abundance(
     return returned(axes)
 
 
-@shows_if_stale
+@plot
 def pseudobulk(
     data: Any,
     genes: str | Sequence[str],
@@ -125,7 +125,9 @@ def pseudobulk(
         values = samples.assign(value=1e4 * bulk.counts[:, position] / totals)
         _draw_donors(own, values[is_tested & bulk.measured[:, position]])
         gene = tissue.table.var_names[position]
-        own.set_title(plain(_title(f"{gene} in {group}", padj[gene], samples)), fontsize="medium")
+        own.set_title(
+            plain(_title(f"{gene} in {_worded(str(group))}", padj[gene], samples)), fontsize="medium"
+        )
         tidy(own, xlabel=model["condition"] if _is_slope(samples) else "", ylabel="counts per 10,000")
     return returned(axes)
 
@@ -136,6 +138,11 @@ def _only(tests: pd.DataFrame, column: str, wanted: str | Sequence[str]) -> pd.D
     if unknown := [name for name in names if name not in present]:
         raise InputError(f"The tests have no {column} {listing(unknown)}. They have {listing(present, 30)}.")
     return tests[tests[column].isin(names)]
+
+
+def _worded(group: str) -> str:
+    """A bare number says too little in a title."""
+    return f"group {group}" if group.isdigit() else group
 
 
 def _is_slope(values: pd.DataFrame) -> bool:

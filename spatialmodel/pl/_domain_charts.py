@@ -11,10 +11,10 @@ from ..get._results import result_of, result_with
 from ..models.domains.kind import n_fitted
 from ..results.kinds import kind_at
 from ._axes import Drawn, add_legend, axes_for, returned, tidy
-from ._results import shows_if_stale
+from ._results import plot
 
 
-@shows_if_stale
+@plot
 def candidates(data: Any, *, key: str = "domain", table_key: str | None = None, ax: Any = None) -> Drawn:
     """Show the score, ICL and stability of each number of domains tried, in three panels.
 
@@ -53,7 +53,7 @@ def candidates(data: Any, *, key: str = "domain", table_key: str | None = None, 
     return returned(axes)
 
 
-@shows_if_stale
+@plot
 def trace(data: Any, *, key: str = "domain", table_key: str | None = None, ax: Any = None) -> Drawn:
     """Show convergence: each chain's log density for domains, or the ELBO for modules (`key="modules"`).
 

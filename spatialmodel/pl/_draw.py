@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 from scipy import ndimage
 
+from ..data.tissue import Tissue
 from ..display.colours import MISSING
 from ..display.labels import Labels
-from ..display.panels import Panel
+from ..display.panels import Panel, panels_of
 from ..display.raster import Window, backdrop, tiles
-from ._axes import Drawn, add_legend, axes_for, plain, returned
+from ._axes import Drawn, add_legend, axes_for, legend_width, plain, returned
+from ._scale_bar import add_scale_bar, section_microns
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,6 +28,8 @@ TILE_PIXELS = 1_000
 _MOST_PLAIN_DOTS = 5_000
 _VISIBLE_SHARE = 0.3
 _MOST_GROWTH = 2.5
+# Paler dots, such as those in the middle of a diverging scale, need a rim to show on paper.
+_NEARLY_WHITE = 0.85
 
 
 class MapOptions(TypedDict, total=False):
@@ -34,6 +39,8 @@ class MapOptions(TypedDict, total=False):
     alpha: float | None
     size: float
     section: str | None
+    scale_bar: bool
+    spatial_key: str
     ncols: int
     table_key: str | None
     section_key: str | None
@@ -49,6 +56,10 @@ class Layer:
     add_key: Callable[[Axes], object]
     #: A gene's values by row of the table. Where few are above zero, those are drawn larger and on top.
     counts: np.ndarray | None = None
+    #: A second line of the title.
+    subtitle: str = ""
+    #: In inches.
+    key_width: float = 0.8
 
 
 def label_layer(title: str, labels: Labels, *, missing: str = MISSING) -> Layer:
@@ -58,7 +69,8 @@ def label_layer(title: str, labels: Labels, *, missing: str = MISSING) -> Layer:
     present = np.unique(labels.codes[labels.codes >= 0])
     names = [labels.names[k] for k in present]
     colours = [labels.colours[k] for k in present]
-    return Layer(title, lambda rows: lookup[labels.codes[rows]], lambda ax: add_legend(ax, names, colours))
+    add_key = partial(add_legend, names=names, colours=colours)
+    return Layer(title, lambda rows: lookup[labels.codes[rows]], add_key, key_width=legend_width(names))
 
 
 def value_layer(
@@ -75,16 +87,22 @@ def value_layer(
     )
 
     def add_key(ax: Axes) -> None:
-        bar = ax.figure.colorbar(scale, cax=ax.inset_axes((1.03, 0.15, 0.035, 0.7)), label=unit)
+        # A pointed end says that some values lie beyond it.
+        ends = ("neither", "min", "max", "both")[(values < low).any() + 2 * (values > high).any()]
+        bar = ax.figure.colorbar(scale, cax=ax.inset_axes((1.03, 0.15, 0.035, 0.7)), label=unit, extend=ends)
         bar.ax.spines[:].set_visible(False)
 
     return Layer(title, lambda rows: scale.to_rgba(values[rows]), add_key)
 
 
-def draw(panels: Sequence[Panel], layers: Sequence[Layer], options: MapOptions) -> Drawn:
+def draw(tissue: Tissue, layers: Sequence[Layer], options: MapOptions) -> Drawn:
     """Draw each layer on each panel. The panels of a layer share its colours and key."""
+    panels = panels_of(tissue, image=options.get("image", True), section=options.get("section"))
     ncols = options.get("ncols", len(panels) if 1 < len(panels) <= 4 else 4)
-    axes = axes_for(options.get("ax"), len(layers) * len(panels), (4.6, 4), ncols)
+    key_width = max((layer.key_width for layer in layers), default=0)
+    # Where there are several sections, only the last of them has the key.
+    size, margin = ((3.8 + key_width, 4.0), 0.0) if len(panels) == 1 else ((3.4, 3.6), key_width)
+    axes = axes_for(options.get("ax"), len(layers) * len(panels), size, ncols, margin)
     alpha = options.get("alpha")
     for position, panel in enumerate(panels):
         own = axes[position :: len(panels)]
@@ -94,8 +112,12 @@ def draw(panels: Sequence[Panel], layers: Sequence[Layer], options: MapOptions) 
             _draw_raster(own, panel, layers, opacity)
         else:
             _draw_dots(own, panel, layers, opacity, options.get("size", 1.0))
+        microns = section_microns(tissue, panel.section)
         for ax, layer in zip(own, layers, strict=True):
-            ax.set_title(plain(": ".join(filter(None, [layer.title, panel.title]))))
+            title = ": ".join(filter(None, [layer.title, panel.title]))
+            ax.set_title(plain("\n".join(filter(None, [title, layer.subtitle]))), fontsize="medium")
+            if options.get("scale_bar", True):
+                add_scale_bar(ax, microns)
             if position == len(panels) - 1:
                 layer.add_key(ax)
     return returned(axes)
@@ -127,6 +149,9 @@ def _draw_dots(
         offsets = panel.points[order]
         placing: dict[str, Any] = {"units": "xy", "offsets": offsets, "offset_transform": ax.transData}
         dots = EllipseCollection(diameters, diameters, 0, facecolors=colours, linewidths=0, **placing)
+        if not panel.pictures:
+            is_white = colours[:, :3].min(axis=1, keepdims=True) > _NEARLY_WHITE
+            dots.set(edgecolor=is_white * np.array([0, 0, 0, 0.2 * alpha]), linewidth=0.4)
         ax.add_collection(dots, autolim=False)
 
 

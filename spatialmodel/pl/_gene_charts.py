@@ -11,10 +11,10 @@ from ..data.tissue import Tissue
 from ..display.colours import LOWERED, RAISED
 from ..get._markers import contrast_columns
 from ._axes import Drawn, axes_for, name_rows, returned, tidy
-from ._results import chosen_modules, shows_if_stale
+from ._results import chosen_modules, plot
 
 
-@shows_if_stale
+@plot
 def loadings(
     data: Any,
     modules: str | Sequence[str] | None = None,
@@ -55,7 +55,7 @@ def loadings(
     return returned(axes)
 
 
-@shows_if_stale
+@plot
 def markers(
     data: Any,
     group: str | Sequence[str] | None = None,

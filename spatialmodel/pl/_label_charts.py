@@ -9,11 +9,14 @@ from .. import get
 from ..data.tissue import Tissue
 from ..display.colours import MISSING, SEQUENTIAL
 from ..display.labels import labels_of
-from ._axes import Drawn, add_legend, axes_for, name_rows, plain, returned, tidy
-from ._results import shows_if_stale
+from ._axes import Drawn, axes_for, name_rows, plain, returned, text_width, tidy
+from ._results import plot
+
+# In inches.
+_COLUMN_WIDTH = 0.9
 
 
-@shows_if_stale
+@plot
 def composition(
     data: Any,
     *,
@@ -24,6 +27,8 @@ def composition(
     ax: Any = None,
 ) -> Drawn:
     """Show each cell type's share of each domain, with the 95% intervals of `spatialmodel.get.composition`.
+
+    There is a row for each type and a column for each domain. All bars have one scale.
 
     Examples
     --------
@@ -37,19 +42,31 @@ def composition(
     domains = table["domain"].unique()
     types = table["cell_type"].unique()
     colours = colours_of(Tissue.of(data, table_key=table_key), key, domains)
-    thickness = 0.8 / len(domains)
-    (own,) = axes_for(ax, 1, (5.5, 1 + len(types) * (0.2 + 0.1 * len(domains))))
+    size = (1 + text_width(types) + _COLUMN_WIDTH * max(len(domains), 3), 1.1 + 0.24 * len(types))
+    (own,) = axes_for(ax, 1, size)
+    # A column has room for the longest bar, and for its number before it.
+    pitch = 1.7 * np.nan_to_num(table["upper"].max(), nan=1)
+    rows = np.arange(len(types))
     for position, (_, shares) in enumerate(table.groupby("domain", sort=False)):
-        rows = np.arange(len(types)) - 0.4 + (position + 0.5) * thickness
-        own.barh(rows, shares["mean"], thickness, color=colours[position])
-        own.hlines(rows, shares["lower"], shares["upper"], color="black", linewidth=1)
+        left = position * pitch
+        own.barh(rows, shares["mean"], 0.75, left=left, color=colours[position])
+        own.hlines(rows, left + shares["lower"], left + shares["upper"], color="black", linewidth=0.8)
+        own.axvline(left, color=MISSING, linewidth=0.8, zorder=0)
+        for row, share in enumerate(shares["mean"]):
+            if share >= 0.005:
+                own.text(left, row, f"{share:.0%} ", ha="right", va="center", size="x-small")
     name_rows(own, types)
-    add_legend(own, list(domains), colours, key)
-    tidy(own, xlabel="share of the domain's cells")
+    is_long = text_width(domains) > _COLUMN_WIDTH
+    slant: dict[str, Any] = {"rotation": 35 * is_long, "ha": "left", "rotation_mode": "anchor"}
+    own.xaxis.tick_top()
+    own.set_xticks(pitch * np.arange(len(domains)), [plain(name) for name in domains], **slant)
+    own.set(xlim=(-0.4 * pitch, (len(domains) - 0.4) * pitch), xlabel=plain(f"share of cells in each {key}"))
+    own.tick_params(length=0)
+    own.spines[:].set_visible(False)
     return own
 
 
-@shows_if_stale
+@plot
 def domain_contacts(
     data: Any,
     *,
@@ -66,17 +83,19 @@ def domain_contacts(
     """
     contacts = get.domain_contacts(data, key=key, table_key=table_key, section_key=section_key)
     between = contacts.mask(np.eye(len(contacts), dtype=bool))
-    side = 1.8 + 0.3 * len(contacts)
+    side = 1.6 + 0.3 * len(contacts) + text_width(contacts)
     (own,) = axes_for(ax, 1, (side + 1, side))
     picture = own.imshow(between.div(between.sum(axis=1), axis=0), SEQUENTIAL, vmin=0, vmax=1)
     own.figure.colorbar(picture, ax=own, label="share of the row's border")
-    own.set_xticks(range(len(contacts)), [plain(name) for name in contacts], rotation=90)
+    own.set_xticks(
+        range(len(contacts)), [plain(name) for name in contacts], rotation=90 * (text_width(contacts) > 0.25)
+    )
     name_rows(own, contacts.index)
     tidy(own, xlabel="neighbour", ylabel=key)
     return own
 
 
-@shows_if_stale
+@plot
 def domain_shapes(
     data: Any,
     *,
@@ -93,10 +112,13 @@ def domain_shapes(
     """
     table = get.domain_shapes(data, key=key, table_key=table_key, section_key=section_key)
     unit = table.attrs["unit"]
+    if unit == "µm":
+        unit = "mm"
+        table = table.assign(area=table["area"] / 1e6, border_length=table["border_length"] / 1e3)
     titles = {"area": f"area ({unit}²)", "border_length": f"border ({unit})", "n_pieces": "pieces"}
     rows, domains = table["domain"].factorize()
     colours = colours_of(Tissue.of(data, table_key=table_key), key, domains)
-    axes = axes_for(ax, len(titles), (3, 1 + 0.3 * len(domains)))
+    axes = axes_for(ax, len(titles), (2.8 + text_width(domains), 1 + 0.3 * len(domains)))
     for own, (column, title) in zip(axes, titles.items(), strict=True):
         own.scatter(table[column], rows, c=[colours[row] for row in rows])
         own.set_xlim(0, 1.08 * table[column].max() or 1)

@@ -2,31 +2,27 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from difflib import get_close_matches
 from typing import Any, Unpack
 
-import numpy as np
 import pandas as pd
 
-from .. import get
 from ..core.errors import InputError, listing
 from ..data.tissue import Tissue
-from ..display.colours import CONFIDENCE, CONFIDENCE_RANGE, DIVERGING, EXPRESSION, SEQUENTIAL, symmetric_limit
-from ..display.expression import UNIT, depths, gene_limits, scaled_log, usual_depth
+from ..display.colours import CONFIDENCE, CONFIDENCE_RANGE, DIVERGING, EXPRESSION
 from ..display.labels import labels_of, zone_labels
-from ..display.panels import panels_of
 from ..get._results import result_with
 from ..results.inheritance import tissue_of
 from ._axes import Drawn
 from ._draw import Layer, MapOptions, draw, label_layer, value_layer
-from ._results import chosen_modules, shows_if_stale
+from ._layers import gene_layers, module_layers, named_layer
+from ._results import plot
 
 
-@shows_if_stale
+@plot
 def spatial(
-    data: Any, color: str | Sequence[str], *, cmap: Any = SEQUENTIAL, **options: Unpack[MapOptions]
+    data: Any, color: str | Sequence[str], *, cmap: Any = None, **options: Unpack[MapOptions]
 ) -> Drawn:
-    """Map columns of `obs`, with a panel for each column and section. Every map takes these options.
+    """Map any result, column or gene, with a panel for each and each section. Every map takes these options.
 
     The image is upright and y runs down. Past 20,000 locations, a panel is one raster instead of dots.
     Labels take their colours from `uns[f"{color}_colors"]` where that is set, as in scanpy.
@@ -36,9 +32,10 @@ def spatial(
     data
         A SpatialData or an AnnData.
     color
-        One or more `obs` columns.
+        One or more names: of a column of `obs`, a module such as "module_1", a cell type, a gene set,
+        any other column of a DataFrame in `obsm`, or a gene.
     cmap
-        The colour map for numbers.
+        The colour map for numbers. By default, one that suits each.
     image
         True for the finest image under the section, or an image's name, or False.
     alpha
@@ -47,12 +44,19 @@ def spatial(
         The dots' diameter, relative to one at which neighbours nearly touch.
     section
         Draw only this section.
+    scale_bar
+        Whether to draw one. It is in micrometres where the section's scale is known.
+    spatial_key
+        The entry of `obsm` that holds the coordinates. As in squidpy, another than "spatial" is drawn on
+        the images of `uns[spatial_key]`, if there are any.
     ncols
         The most panels in a row.
     table_key, section_key
         As in `spatialmodel.fit`. By default, sections are those of the fit.
     ax
         The axes to draw on: one for each panel.
+    show, save
+        Whether to open the figure; and a path to save it at, such as "domains.pdf". All plots take these.
 
     Returns
     -------
@@ -62,19 +66,10 @@ def spatial(
     --------
     >>> ax = sm.pl.spatial(sm.datasets.tissue(200, 40), "true_domain")
     """
-
-    def layer(tissue: Tissue, column: str) -> Layer:
-        values = tissue.obs(column)
-        if not pd.api.types.is_numeric_dtype(values) or pd.api.types.is_bool_dtype(values):
-            return label_layer(column, labels_of(tissue, column))
-        numbers = values.to_numpy(np.float64, na_value=np.nan)
-        finite = numbers[np.isfinite(numbers)]
-        return value_layer(column, numbers, cmap, (finite.min(), finite.max()) if finite.size else (0, 1))
-
-    return _map(data, None, options, lambda tissue: [layer(tissue, column) for column in _names(color)])
+    return _map(data, None, options, lambda tissue: [named_layer(tissue, own, cmap) for own in _names(color)])
 
 
-@shows_if_stale
+@plot
 def domains(data: Any, *, key: str = "domain", **options: Unpack[MapOptions]) -> Drawn:
     """Map the domains stored under `key`. The options are those of `spatial`.
 
@@ -87,7 +82,7 @@ def domains(data: Any, *, key: str = "domain", **options: Unpack[MapOptions]) ->
     return _map(data, key, options, lambda tissue: [label_layer(key, labels_of(tissue, key))])
 
 
-@shows_if_stale
+@plot
 def confidence(
     data: Any, *, key: str = "domain", cmap: Any = CONFIDENCE, **options: Unpack[MapOptions]
 ) -> Drawn:
@@ -107,7 +102,7 @@ def confidence(
     return _map(data, key, options, layers)
 
 
-@shows_if_stale
+@plot
 def zones(data: Any, *, key: str = "domain", **options: Unpack[MapOptions]) -> Drawn:
     """Map the interactive zones in black, among the domains. The options are those of `spatial`.
 
@@ -125,7 +120,7 @@ def zones(data: Any, *, key: str = "domain", **options: Unpack[MapOptions]) -> D
     return _map(data, key, options, layers)
 
 
-@shows_if_stale
+@plot
 def modules(
     data: Any,
     modules: str | Sequence[str] | None = None,
@@ -135,7 +130,7 @@ def modules(
     cmap: Any = DIVERGING,
     **options: Unpack[MapOptions],
 ) -> Drawn:
-    """Map gene modules, each on a scale centred on zero. The options are those of `spatial`.
+    """Map gene modules on a scale centred on zero, under their leading genes. Options are as in `spatial`.
 
     Parameters
     ----------
@@ -150,16 +145,10 @@ def modules(
     >>> fit = sm.tl.modules(section, 1)
     >>> ax = sm.pl.modules(section, "module_1")
     """
-
-    def layers(tissue: Tissue) -> list[Layer]:
-        maps = get.module_maps(tissue, transform, key=key)
-        chosen = {name: maps[name].to_numpy() for name in chosen_modules(list(maps.columns), modules)}
-        limits = {name: symmetric_limit(values) for name, values in chosen.items()}
-        return [value_layer(name, chosen[name], cmap, (-limit, limit)) for name, limit in limits.items()]
-
-    return _map(data, key, options, layers)
+    return _map(data, key, options, lambda tissue: module_layers(tissue, key, modules, cmap, transform))
 
 
+@plot
 def genes(
     data: Any,
     genes: str | Sequence[str],
@@ -189,20 +178,7 @@ def genes(
     """
 
     def layers(tissue: Tissue) -> list[Layer]:
-        tissue = replace(tissue, layer=layer)
-        names = _names(genes)
-        positions = _gene_positions(tissue, names)
-        is_own_name = tissue.genes[positions] == names
-        titles = np.where(is_own_name, tissue.table.var_names[positions], tissue.symbols[positions])
-        maps = tissue.all_counts.select(genes=positions).toarray().T
-        if normalise and (totals := depths(tissue)).any():
-            maps = scaled_log(maps, totals, usual_depth(totals))
-        maps[~tissue.measured[:, positions][tissue.named_sections.codes].T] = np.nan
-        unit = UNIT if normalise else "counts"
-        return [
-            replace(value_layer(name, values, cmap, gene_limits(values), unit), counts=values)
-            for name, values in zip(titles, maps, strict=True)
-        ]
+        return gene_layers(replace(tissue, layer=layer), _names(genes), cmap, normalise=normalise)
 
     return _map(data, None, options, layers)
 
@@ -213,22 +189,24 @@ def _map(data: Any, key: str | None, options: MapOptions, layers: Callable[[Tiss
             f"Unknown option {listing(unknown)}. Maps take {listing(MapOptions.__annotations__)}."
         )
     tissue = tissue_of(data, key, options.get("table_key"), options.get("section_key"))
-    drawn = layers(tissue)
-    return draw(
-        panels_of(tissue, image=options.get("image", True), section=options.get("section")), drawn, options
-    )
+    return draw(_placed(tissue, options.get("spatial_key", "spatial")), layers(tissue), options)
+
+
+def _placed(tissue: Tissue, spatial_key: str) -> Tissue:
+    """The same rows and sections at other coordinates, for which the table's images and scale do not hold."""
+    from anndata import AnnData
+
+    if spatial_key == "spatial":
+        return tissue
+    table = tissue.table
+    if spatial_key not in tissue.obsm_keys:
+        raise InputError(f"spatial_key must be an entry of obsm: {listing(tissue.obsm_keys, most=20)}.")
+    obs = table.obs.filter(["library_id", "in_tissue"]).assign(section=tissue.named_sections)
+    uns = {"spatial": table.uns[spatial_key]} if spatial_key in table.uns else {}
+    positions = pd.DataFrame(table.obsm[spatial_key]).set_axis(tissue.locations)
+    placed = AnnData(obs=obs.set_axis(tissue.locations), obsm={"spatial": positions}, uns=uns)
+    return Tissue.of(placed, section_key="section")
 
 
 def _names(names: str | Sequence[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(dict.fromkeys(names))
-
-
-def _gene_positions(tissue: Tissue, names: list[str]) -> np.ndarray:
-    positions = tissue.locate_genes(names)
-    if (positions < 0).any():
-        unknown = str(names[positions.argmin()])
-        near = get_close_matches(unknown, tissue.genes.union(tissue.symbols.unique()))
-        raise InputError(
-            f"No gene is called {unknown!r}." + (f" The nearest are {listing(near)}." if near else "")
-        )
-    return positions

@@ -12,14 +12,14 @@ from ..data.tissue import Tissue
 from ..display.colours import DIVERGING, MISSING, SEQUENTIAL, symmetric_limit
 from ..get._results import result_of
 from ..results.kinds import kind_at
-from ._axes import Drawn, axes_for, name_rows, tidy
+from ._axes import Drawn, axes_for, name_rows, text_width, tidy
 from ._draw import Layer, MapOptions, value_layer
 from ._label_charts import colours_of
 from ._maps import _map
-from ._results import shows_if_stale
+from ._results import plot
 
 
-@shows_if_stale
+@plot
 def axis(data: Any, *, key: str = "axis", cmap: Any = SEQUENTIAL, **options: Unpack[MapOptions]) -> Drawn:
     """Map the axis of `tl.axis`. The options are those of `spatial`.
 
@@ -38,7 +38,7 @@ def axis(data: Any, *, key: str = "axis", cmap: Any = SEQUENTIAL, **options: Unp
     return _map(data, key, options, layers)
 
 
-@shows_if_stale
+@plot
 def distance(data: Any, *, key: str = "distance", cmap: Any = "RdBu", **options: Unpack[MapOptions]) -> Drawn:
     """Map the distance of `tl.distance`, red inside and blue outside. The options are those of `spatial`.
 
@@ -58,7 +58,7 @@ def distance(data: Any, *, key: str = "distance", cmap: Any = "RdBu", **options:
     return _map(data, key, options, layers)
 
 
-@shows_if_stale
+@plot
 def signature(
     data: Any,
     sets: str | Sequence[str] | None = None,
@@ -106,7 +106,7 @@ def signature(
     return _map(data, key, options, layers)
 
 
-@shows_if_stale
+@plot
 def order(
     data: Any, groupby: str | None = None, *, key: str = "axis", table_key: str | None = None, ax: Any = None
 ) -> Drawn:
@@ -126,7 +126,7 @@ def order(
     table = (get.axis if kind == "axis" else get.distance)(tissue, groupby, key=key)
     column = table.attrs["groupby"]
     colours = [MISSING] if column is None else colours_of(tissue, column, table["group"])
-    (own,) = axes_for(ax, 1, (4.5, 1 + 0.3 * len(table)))
+    (own,) = axes_for(ax, 1, (4 + text_width(table["group"]), 1 + 0.3 * len(table)))
     own.hlines(table.index, table["lower"], table["upper"], colors=colours, linewidth=4)
     own.scatter(table["median"], table.index, color="black", s=16, zorder=3)
     if kind == "distance":

@@ -13,11 +13,14 @@ from ..display.panels import point_panels
 from ..get import _nuclei as getters
 from ._axes import Drawn, add_legend, axes_for, plain, returned
 from ._draw import MOST_DOTS, set_stage
+from ._results import shown_and_saved
+from ._scale_bar import add_scale_bar, element_microns
 
 _MOST_RINGS = 2_000
 _MOST_SHOWN = 200_000
 
 
+@shown_and_saved
 def nuclei(
     sdata: Any,
     *,
@@ -25,6 +28,7 @@ def nuclei(
     window: Sequence[float] | None = None,
     image: bool | str = True,
     size: float = 1.0,
+    scale_bar: bool = True,
     ax: Any = None,
 ) -> Drawn:
     """Mark each nucleus by its class, to check what was found and that it lines up with the image.
@@ -40,7 +44,7 @@ def nuclei(
     window
         `(x_min, x_max, y_min, y_max)` to zoom in on, in the nuclei's own coordinates. For those from
         `spatialmodel.pp.nuclei`, these are the image's pixels.
-    image, size, ax
+    image, size, scale_bar, ax
         As in `spatial`.
 
     Examples
@@ -70,10 +74,13 @@ def nuclei(
         codes = pd.Index(names).get_indexer(column.iloc[shown])
         _mark(own, panel.points[shown], as_bytes(colours)[codes] / 255, size)
         own.set_title(plain(panel.title or key))
+        if scale_bar:
+            add_scale_bar(own, element_microns(sdata, "_".join(filter(None, [key, panel.section]))))
     add_legend(axes[-1], names, colours)
     return returned(axes)
 
 
+@shown_and_saved
 def nuclei_examples(sdata: Any, key: str = "nuclei", n: int = 8, *, ax: Any = None) -> Drawn:
     """Show a row of nuclei for each class, drawn at random. Each lies in the middle of its picture.
 

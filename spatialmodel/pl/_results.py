@@ -1,21 +1,69 @@
-"""What plots of stored results share: the mark of a stale one, and the choice of modules."""
+"""What all plots share: showing and saving, the mark of a stale result, and the choice of modules."""
 
+import inspect
+import os
 from collections.abc import Callable, Sequence
-from typing import Any, ParamSpec, TypeVar
+from functools import wraps
+from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ..core.errors import InputError, listing
+from ..core.staging import staged
 from ..display.colours import RAISED
 from ..get._results import minding_staleness
 
-P = ParamSpec("P")
 T = TypeVar("T")
 
+_DOTS_PER_INCH = 300
+# Text stays text, which a drawing program can edit and journals ask for.
+_EDITABLE_TEXT: Any = {"pdf.fonttype": 42, "ps.fonttype": 42, "svg.fonttype": "none"}
 
-def shows_if_stale(plot: Callable[P, T]) -> Callable[P, T]:
-    """Have a plot say on its axes which of the results that it draws on are stale."""
-    return minding_staleness(plot, stamp)
+
+def plot(draw: Callable[..., T]) -> Callable[..., T]:
+    """Make a public plot of `data`. It says on its axes which of the results that it draws on are stale."""
+    return shown_and_saved(minding_staleness(draw, stamp))
+
+
+def shown_and_saved(draw: Callable[..., T]) -> Callable[..., T]:
+    """Give a function that returns axes the arguments `show` and `save`."""
+
+    @wraps(draw)
+    def finished(*args: Any, show: bool | None = False, save: Any = None, **kwargs: Any) -> T:
+        import matplotlib.pyplot as plt
+
+        path = _figure_path(save, draw.__name__) if save else None
+        drawn: Any = draw(*args, **kwargs)
+        if path is not None:
+            figure = np.ravel(drawn)[0].figure.figure  # The axes may be in a subfigure.
+            with staged(path) as temporary, plt.rc_context(_EDITABLE_TEXT):
+                figure.savefig(temporary, format=path.suffix[1:], dpi=_DOTS_PER_INCH, bbox_inches="tight")
+        if show:
+            plt.show()
+        return drawn
+
+    signature = inspect.signature(draw)
+    added = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default)
+        for name, default in {"show": False, "save": None}.items()
+    ]
+    parameters = sorted([*signature.parameters.values(), *added], key=lambda parameter: parameter.kind)
+    finished.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    return finished
+
+
+def _figure_path(save: Any, name: str) -> Path:
+    """As in scanpy, True or an ending alone names the file after the plot."""
+    from matplotlib.backend_bases import FigureCanvasBase
+
+    endings = [f".{ending}" for ending in FigureCanvasBase.get_supported_filetypes()]
+    save = ".pdf" if save is True else save
+    if isinstance(save, str | os.PathLike):
+        path = Path(f"{name}{save}" if save in endings else save)
+        if path.suffix.lower() in endings:
+            return path
+    raise InputError(f"save must be a path that ends in a format such as .pdf, .svg or .png, not {save!r}.")
 
 
 def stamp(drawn: Any, keys: list[str]) -> None:

@@ -7,13 +7,13 @@ from ..data.tissue import Tissue
 from ..get._results import result_of
 from ..models.domains.kind import n_fitted
 from ._axes import axes_for, name_rows, plain, tidy
-from ._results import shows_if_stale
+from ._results import plot
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-@shows_if_stale
+@plot
 def domain_tree(
     data: Any, *, key: str = "domain", table_key: str | None = None, ax: Axes | None = None
 ) -> Axes:

@@ -13,14 +13,15 @@ from ..display.colours import RAISED, SEQUENTIAL, label_colours
 from ..get._trends import chosen_genes, ranking, stored_trends
 from ..models.markers.table import CRITICAL
 from ..models.markers.trends.curves import SHAPES
-from ._axes import Drawn, add_legend, axes_for, name_rows, returned, tidy
-from ._results import shows_if_stale
+from ._axes import Drawn, add_legend, axes_for, legend_width, name_rows, plain, returned, text_width, tidy
+from ._results import plot
 
 #: A heat map with more rows leaves their names out.
 _NAMED_ROWS = 60
+_MOST_LINES = 7
 
 
-@shows_if_stale
+@plot
 def trends(
     data: Any,
     genes: str | Sequence[str] | None = None,
@@ -68,7 +69,7 @@ def trends(
     return returned(axes)
 
 
-@shows_if_stale
+@plot
 def trend_heatmap(
     data: Any,
     genes: str | Sequence[str] | None = None,
@@ -118,7 +119,9 @@ def trend_heatmap(
     (own,) = axes_for(ax, 1, (5, 1.2 + 0.15 * min(len(columns), _NAMED_ROWS)))
     edges = np.r_[positions[0], (positions[1:] + positions[:-1]) / 2, positions[-1]]
     mesh = own.pcolormesh(edges, np.arange(len(columns) + 1) - 0.5, scaled, cmap=SEQUENTIAL, rasterized=True)
-    own.figure.colorbar(mesh, ax=own, label="lowest to highest", ticks=[0, 1], shrink=0.4)
+    own.figure.colorbar(
+        mesh, ax=own, label="lowest to highest", ticks=[0, 1], shrink=0.4 if len(columns) > 15 else 1
+    )
     name_rows(own, shown["gene"].to_numpy(), style="italic", size=8)
     if len(columns) > _NAMED_ROWS:
         own.set_yticks([])
@@ -126,7 +129,7 @@ def trend_heatmap(
     return own
 
 
-@shows_if_stale
+@plot
 def along(
     data: Any,
     along: str,
@@ -137,6 +140,9 @@ def along(
     ax: Any = None,
 ) -> Drawn:
     """Show modules, cell types or other values along a numeric column, as the binned means of `get.along`.
+
+    Up to seven are lines on one scale. More get a row each, in the order of their peaks and on a scale of
+    its own, whose ends stand beside it.
 
     Parameters
     ----------
@@ -156,12 +162,38 @@ def along(
     means = get.along(tissue, along, key, n_bins=n_bins)
     names = means["name"].unique().tolist()
     colours = label_colours(tissue.table, key, names)
-    (own,) = axes_for(ax, 1, (5.5, 3))
-    for (_, line), colour in zip(means.groupby("name", sort=False), colours, strict=True):
-        own.plot(line["position"], line["mean"], color=colour, marker=".")
-    add_legend(own, names, colours)
-    tidy(own, xlabel=_axis_label(means.attrs), ylabel=f"mean of {key}")
+    lines = [line for _, line in means.groupby("name", sort=False)]
+    if len(names) > _MOST_LINES:
+        (own,) = axes_for(ax, 1, (5.5 + text_width(names), 1 + 0.3 * len(names)))
+        _draw_rows(own, lines, colours)
+        own.set_title(plain(f"mean of {key}"), fontsize="medium")
+    else:
+        (own,) = axes_for(ax, 1, (4.7 + legend_width(names), 3))
+        for line, colour in zip(lines, colours, strict=True):
+            own.plot(line["position"], line["mean"], color=colour, marker=".")
+        add_legend(own, names, colours)
+        tidy(own, ylabel=f"mean of {key}")
+    tidy(own, xlabel=_axis_label(means.attrs))
     return own
+
+
+def _draw_rows(ax: Any, lines: Sequence[pd.DataFrame], colours: Sequence[str]) -> None:
+    """Each curve is filled from zero, so that one which hardly changes looks flat."""
+    order = np.argsort([line["mean"].argmax() for line in lines], kind="stable")
+    ends = []
+    for row, index in enumerate(order):
+        position, mean = lines[index][["position", "mean"]].to_numpy().T
+        low, high = min(mean.min(), 0), max(mean.max(), 0)
+        heights = row + 0.42 - 0.84 * (np.r_[0, mean] - low) / (high - low or 1)
+        ax.fill_between(position, heights[0], heights[1:], color=colours[index], linewidth=0)
+        ax.plot(position, heights[1:], color="black", linewidth=0.6)
+        ends.append(f"{low:.2g} to {high:.2g}")
+    name_rows(ax, [lines[index]["name"].iloc[0] for index in order])
+    ax.margins(x=0)
+    scales = ax.secondary_yaxis("right")
+    scales.set_ticks(range(len(ends)), ends, size="small")
+    scales.tick_params(length=0)
+    scales.spines[:].set_visible(False)
 
 
 def _axis_label(attrs: Mapping[Any, Any]) -> str:

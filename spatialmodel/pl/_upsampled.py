@@ -18,9 +18,11 @@ from ..results.slots import settings_of, stored, stored_keys
 from ..results.staleness import current
 from ._axes import Drawn, add_legend, axes_for, plain, returned
 from ._draw import set_stage, value_layer
-from ._results import stamp
+from ._results import shown_and_saved, stamp
+from ._scale_bar import add_scale_bar, element_microns
 
 
+@shown_and_saved
 def upsampled(
     sdata: Any,
     key: str = "modules",
@@ -29,6 +31,7 @@ def upsampled(
     section: str | None = None,
     image: bool = True,
     cmap: Any = None,
+    scale_bar: bool = True,
     ncols: int = 4,
     ax: Any = None,
 ) -> Drawn:
@@ -48,7 +51,7 @@ def upsampled(
         Whether the first panel shows the image.
     cmap
         By default blue to red for maps that lie around zero, as modules do, and otherwise viridis.
-    ncols, ax
+    scale_bar, ncols, ax
         As in `spatial`.
 
     Examples
@@ -72,6 +75,8 @@ def upsampled(
     for position, own in enumerate(axes):
         shown = [] if position else pictures
         set_stage([own], Panel("", "", np.arange(2), bounds, np.eye(3), shown), bounds)
+    if scale_bar:
+        add_scale_bar(axes[0], element_microns(sdata, result + end))
     extent = (0, bounds[1, 0], bounds[1, 1], 0)
     holders = (
         Tissue.of(sdata, table_key=name) for name, own in sdata.tables.items() if result in stored_keys(own)

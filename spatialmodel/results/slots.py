@@ -16,9 +16,12 @@ from ..core.errors import InputError, listing
 from ..data.genes import unique_names
 from ..data.tissue import Tissue
 from .notes import tell
+from .palette import palette
 
 FORMAT_VERSION = 3
 _INPUTS = "inputs"
+# The estimates that, if they are labels, are stored with scanpy's `uns[f"{column}_colors"]`.
+_COLOURED = ("value", "label")
 _SLOTS = {("location", 1): "obs", ("location", 2): "obsm", ("gene", 1): "var", ("gene", 2): "varm"}
 
 _FORMAT_1_KINDS = {
@@ -189,6 +192,9 @@ def write(
     for (slot, name), value in values.items():
         if slot != "uns":
             getattr(table, slot)[name] = value
+    for column in (slot_name(key, name) for name in _COLOURED):
+        if isinstance(labels := values.get(("obs", column)), pd.Categorical):
+            table.uns[f"{column}_colors"] = palette(len(labels.categories))
 
 
 def rewrite(tissue: Tissue, key: str, estimates: xr.Dataset) -> None:
@@ -378,6 +384,8 @@ def _set_aside(table: Any, slot: str, name: str) -> None:
     while kept in holder:
         kept += "_previous"
     holder[kept] = holder.pop(name)
+    if slot == "obs" and f"{name}_colors" in table.uns:
+        table.uns[f"{kept}_colors"] = table.uns.pop(f"{name}_colors")
     tell(f"The earlier {slot}[{name!r}] is kept as {kept!r}.")
 
 
