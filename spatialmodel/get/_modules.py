@@ -10,7 +10,10 @@ from ..core.fit import Fit
 from ..data.gene_matching import match_genes
 from ..data.tissue import Tissue
 from ..models.modules.kind import Modules
+from ..results.inheritance import inherited
 from ..results.slots import kind_in
+from ..spatial.layout import Layout
+from ..spatial.units import UNKNOWN_UNIT, length_factors
 from ._naming import module_names, module_order
 from ._results import result_of, says_if_stale
 
@@ -21,7 +24,8 @@ def modules(data: Any, *, key: str = "modules", table_key: str | None = None) ->
 
     Returns
     -------
-    `module`; `name`, as in `get.names`; `variance_explained`; `length_scale`, in the coordinates' units;
+    `module`; `name`, as in `get.names`; `variance_explained`; `length_scale` and its `length_unit`,
+    which is µm where the table shows its scale;
     `spatial_share`, the part of the map's variance that is smooth; `pvalue`, of its Moran's I; `n_genes`;
     `top_genes`, those that change most where the map is high, among the genes that are often detected there;
     `reproducibility`, the cosine between the loadings in two halves of the tissue; and `status`: `"ok"`,
@@ -40,6 +44,9 @@ def modules(data: Any, *, key: str = "modules", table_key: str | None = None) ->
     orders = module_order(estimates, tissue)
     table = estimates[["variance_explained", "length_scale", "spatial_share", "pvalue"]].to_dataframe()
     table.insert(0, "name", [name.name for name in module_names(estimates, tissue, orders)])
+    factor, unit = (1.0, UNKNOWN_UNIT) if isinstance(data, Fit) else _length_factor(tissue, key)
+    table["length_scale"] *= factor
+    table.insert(3, "length_unit", unit)
     table["n_genes"] = [len(order) for order in orders]
     table["top_genes"] = [", ".join(estimates["gene"].to_numpy()[order[:5]]) for order in orders]
     # Results in format 1 have neither of these.
@@ -248,6 +255,18 @@ def module_overlap(
     table.insert(4, "padj", false_discovery_control(table["pvalue"].to_numpy(dtype=float)))
     table.attrs["stale"] = any(estimates.attrs.get("stale", False) for estimates in (one, other))
     return table
+
+
+def _length_factor(tissue: Tissue, key: str) -> tuple[float, str]:
+    """The fit's lengths are by the median pitch of its sections, whose pixels may differ in size."""
+    tissue = inherited(tissue, [key])
+    if not tissue.in_tissue.all():
+        tissue = tissue.subset(tissue.in_tissue)
+    factors, unit = length_factors(tissue)
+    if np.allclose(factors, factors[0], rtol=0.01):
+        return float(factors.mean()), unit
+    pitch = Layout.of(tissue.coordinates, tissue.named_sections.codes).pitch
+    return float(np.median(pitch * factors) / np.median(pitch)), unit
 
 
 def _genes_of(fit: Fit, estimates: xr.Dataset) -> Tissue:

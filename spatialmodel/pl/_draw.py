@@ -29,7 +29,7 @@ _MOST_PLAIN_DOTS = 5_000
 _VISIBLE_SHARE = 0.3
 _MOST_GROWTH = 2.5
 # Paler dots, such as those in the middle of a diverging scale, need a rim to show on paper.
-_NEARLY_WHITE = 0.85
+_NEARLY_WHITE = 0.87
 
 
 class MapOptions(TypedDict, total=False):
@@ -151,7 +151,7 @@ def _draw_dots(
         dots = EllipseCollection(diameters, diameters, 0, facecolors=colours, linewidths=0, **placing)
         if not panel.pictures:
             is_white = colours[:, :3].min(axis=1, keepdims=True) > _NEARLY_WHITE
-            dots.set(edgecolor=is_white * np.array([0, 0, 0, 0.2 * alpha]), linewidth=0.4)
+            dots.set(edgecolor=is_white * np.array([0.8, 0.8, 0.8, alpha]), linewidth=0.4)
         ax.add_collection(dots, autolim=False)
 
 

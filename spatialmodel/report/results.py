@@ -128,9 +128,9 @@ class Results:
         scale = microns_per_unit(self.tissue)
         return scale.microns if scale else None
 
-    def length(self, value: float) -> str:
-        """A length in the coordinates' units, in words."""
-        return length(value, self.microns)
+    def length(self, value: float, unit: str = "") -> str:
+        """A length in words. Unless its `unit` is µm, it is in the coordinates' units."""
+        return length(value, 1 if unit == "µm" else self.microns)
 
 
 def length(value: float, microns: float | None) -> str:

@@ -187,14 +187,24 @@ def write(
 
     for slot, name in users_own:
         _set_aside(table, slot, name)
+    colours = {
+        f"{column}_colors": _colours(table, column, labels.categories)
+        for column in (slot_name(key, name) for name in _COLOURED)
+        if isinstance(labels := values.get(("obs", column)), pd.Categorical)
+    }
     remove(table, key)
     table.uns[key] = entry
     for (slot, name), value in values.items():
         if slot != "uns":
             getattr(table, slot)[name] = value
-    for column in (slot_name(key, name) for name in _COLOURED):
-        if isinstance(labels := values.get(("obs", column)), pd.Categorical):
-            table.uns[f"{column}_colors"] = palette(len(labels.categories))
+    table.uns.update(colours)
+
+
+def _colours(table: Any, column: str, names: pd.Index) -> list[str]:
+    """The colours that a column has stay for as long as its labels do."""
+    chosen = list(table.uns.get(f"{column}_colors", ()))
+    is_same = column in table.obs and list(pd.Categorical(table.obs[column]).categories) == list(names)
+    return chosen if is_same and len(chosen) == len(names) else palette(len(names))
 
 
 def rewrite(tissue: Tissue, key: str, estimates: xr.Dataset) -> None:

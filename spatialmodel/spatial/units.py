@@ -11,6 +11,7 @@ from ..data.fields import slide_positions
 from ..data.tissue import Tissue
 from .graph import measure_spacing
 
+UNKNOWN_UNIT = "coordinate units"
 # The distances between spots, in µm.
 _VISIUM_PITCH = 100.0
 _FIRST_ST_PITCH = 200.0
@@ -201,5 +202,5 @@ def length_factors(tissue: Tissue) -> tuple[np.ndarray, str]:
     scales = [microns_per_unit(tissue, name) for name in tissue.named_sections.categories]
     lengths = [scale.microns for scale in scales if scale is not None]
     if len(lengths) < len(scales):
-        return np.ones(len(scales)), "coordinate units"
+        return np.ones(len(scales)), UNKNOWN_UNIT
     return np.array(lengths), "µm"

@@ -93,10 +93,11 @@ def test_results_survive_subsetting_and_storage(table, tmp_path, suffix):
 
 def test_a_second_run_replaces_the_first_wholly(table):
     sm.fit(table, Depth()).annotate(table, "depth")
-    table.uns["depth_colors"] = ["red", "blue"]
+    table.uns["depth_colors"] = ["red", "blue", "of a third label"]
     sm.fit(table, Depth(extra=False)).annotate(table, "depth")
     assert list(table.obs) == ["depth"]
-    assert list(table.uns) == ["depth"]
+    assert list(table.uns) == ["depth", "depth_colors"]
+    assert table.uns["depth_colors"] == ["#0072b2", "#e69f00"]
 
 
 def test_one_key_cannot_take_the_slots_of_another(table):

@@ -1,3 +1,4 @@
+import inspect
 import io
 
 import anndata
@@ -7,7 +8,7 @@ import pandas as pd
 import pytest
 from matplotlib.colors import to_hex, to_rgb
 from scipy.spatial.distance import pdist
-from skimage.color import rgb2lab
+from skimage.color import deltaE_ciede2000, rgb2lab
 from spatialdata import SpatialData
 from spatialdata.models import Image2DModel, PointsModel
 from spatialdata.transformations import Affine, Scale
@@ -48,6 +49,13 @@ def test_colours_differ_under_every_kind_of_vision(vision):
     assert pdist(rgb2lab(linear.clip(0, 1) ** (1 / 2.2))).min() > 10
 
 
+def test_the_first_colours_are_far_apart_and_no_three_in_a_row_are_dark():
+    colours = rgb2lab([to_rgb(colour) for colour in PALETTE])
+    for n, least in (12, 20), (20, 14):
+        assert pdist(colours[:n], deltaE_ciede2000).min() > least
+    assert np.lib.stride_tricks.sliding_window_view(colours[:, 0], 3).max(axis=1).min() > 50
+
+
 @pytest.mark.parametrize("n", [400, 22_500])
 def test_each_location_shows_its_label_with_y_down(n):
     section = sm.datasets.tissue(n, 6)
@@ -86,10 +94,115 @@ def test_domains_keep_their_colours_in_a_subset_and_take_the_users(table):
     assert legend(sm.pl.domains(subset)) == {"2": "#ff0000", "3": "#0000ff"}
 
 
+def test_colours_are_stored_for_scanpy_and_follow_every_edit(table, tmp_path):
+    def stored(data):
+        return dict(zip(data.obs["domain"].cat.categories, data.uns["domain_colors"], strict=True))
+
+    assert stored(table) == legend(sm.pl.domains(table))
+    table.uns["domain_colors"] = ["#ff0000", "#00ff00", "#0000ff"]
+    sm.tl.rename_domains(table, {"1": "tumour", "3": "fat"})
+    assert stored(table) == {"tumour": "#ff0000", "2": "#00ff00", "fat": "#0000ff"}
+    sm.tl.merge_domains(table, ["tumour", "2"], "tumour")
+    sm.write(table, tmp_path / "table.h5ad")
+    table = anndata.read_h5ad(tmp_path / "table.h5ad")
+    assert stored(table) == legend(sm.pl.domains(table)) == {"tumour": "#ff0000", "fat": "#0000ff"}
+    table.obs["domain"] = table.obs["domain"].cat.remove_categories("tumour")
+    assert legend(sm.pl.domains(table)) == {"fat": "#0000ff"}
+
+
 def test_composition_follows_renamed_and_merged_domains(table):
     table.obs["domain"] = pd.Categorical(table.obs["domain"].map({"1": "tumour", "2": "fat", "3": "tumour"}))
-    colours = legend(sm.pl.domains(table))
-    assert legend(sm.pl.composition(table)) == colours
+    ax = sm.pl.composition(table)
+    bars = zip(ax.get_xticklabels(), ax.containers, strict=True)
+    drawn = {name.get_text(): to_hex(own[0].get_facecolor()) for name, own in bars}
+    assert drawn == legend(sm.pl.domains(table))
+
+
+def test_charts_of_twenty_types_fit_a_page_and_no_words_overlap():
+    data = sm.datasets.tissue(400, 12, n_domains=8)
+    data.obs["x"] = data.obsm["spatial"][:, 0]
+    data.obs["kind"] = pd.qcut(-data.obs["x"], 20, [f"CD4 memory T cell {k}" for k in range(20)])
+    along = sm.pl.along(data, "x", "kind", n_bins=40)
+    for ax in along, sm.pl.composition(data, key="true_domain", cell_types="kind"):
+        ax.figure.draw_without_rendering()
+        boxes = [text.get_window_extent() for text in [*ax.get_yticklabels(), *ax.texts]]
+        assert all(box.count_overlaps(boxes) == 1 for box in boxes)
+        assert ax.figure.get_figheight() < 8 and ax.get_position().width > 0.5
+    # Each curve keeps to its own row, and the rows are in the order of their peaks.
+    assert [np.abs(line.get_ydata() - row).max() < 0.5 for row, line in enumerate(along.lines)] == [True] * 20
+    assert [name.get_text() for name in along.get_yticklabels()] == list(
+        data.obs["kind"].cat.categories[::-1]
+    )
+
+
+def scale_bar(ax):
+    """Its length on the canvas in the axes' units, and its label."""
+    ax.figure.draw_without_rendering()
+    bar, label = ax.artists[0].get_child().get_children()
+    ends = ax.transData.inverted().transform(bar.get_children()[0].get_window_extent())
+    return pytest.approx(np.ptp(ends[:, 0])), label.get_text()
+
+
+def test_each_section_has_a_true_scale_bar():
+    parts = {name: sm.datasets.tissue(121, 6, layout="square", pitch=100) for name in "ABC"}
+    data = anndata.concat(parts, label="library_id", index_unique="-")
+    data.uns["microns_per_unit"] = {"A": 0.5, "B": 4.0}
+    bars = [scale_bar(ax) for ax in sm.pl.spatial(data, "true_domain")]
+    assert bars == [(200, "100 µm"), (250, "1 mm"), (200, "200 units")]
+    assert not sm.pl.spatial(data, "true_domain", section="A", scale_bar=False).artists
+
+
+def test_nuclei_take_their_scale_from_the_spots(analysed):
+    sdata = SpatialData(
+        points=dict(analysed.points), shapes=dict(analysed.shapes), tables={"table": analysed["table"].copy()}
+    )
+    sdata["table"].uns["microns_per_unit"] = 3.0
+    unit = np.sqrt(np.linalg.det(sm.Tissue.of(sdata).affine("true_nuclei")))
+    assert scale_bar(sm.pl.nuclei(sdata, key="true_nuclei", window=(0, 200 / unit, 0, 9))) == (
+        100 / 3 / unit,
+        "100 µm",
+    )
+
+
+def test_modules_are_titled_by_their_genes_and_measured_in_micrometres(table):
+    table.uns["microns_per_unit"] = 2.5
+    first = sm.get.modules(table).iloc[0]
+    name, genes = sm.pl.modules(table, "module_1").get_title().replace("↓", "").split("\n")
+    assert name == "module_1" and genes.replace("\\$", "$").split(", ") == first["top_genes"].split(", ")[:4]
+    assert first["length_unit"] == "µm"
+    assert first["length_scale"] == pytest.approx(2.5 * table.uns["modules"]["length_scale"][0])
+
+
+def test_color_is_any_result_or_gene(table):
+    def colours(ax):
+        return ax.collections[0].get_facecolor()
+
+    module, gene, share = sm.pl.spatial(
+        table, color=["module_1", "gene5", table.obsm["composition"].columns[1]]
+    )
+    np.testing.assert_array_equal(colours(module), colours(sm.pl.modules(table, "module_1")))
+    np.testing.assert_array_equal(colours(gene), colours(sm.pl.genes(table, "gene5")))
+    assert colours(share)[:, 1].argmax() == table.obsm["composition"].iloc[:, 1].argmax()
+
+
+def test_spatial_key_names_other_coordinates(table):
+    table.obsm["aligned"] = table.obsm.pop("spatial")[:, ::-1] * 2
+    table.uns["microns_per_unit"] = 1.0
+    ax = sm.pl.domains(table, spatial_key="aligned")
+    np.testing.assert_array_equal(ax.collections[0].get_offsets(), table.obsm["aligned"])
+    assert scale_bar(ax)[1].endswith("units")
+
+
+def test_every_plot_is_shown_and_saved_on_request(table, tmp_path, monkeypatch):
+    for name in sm.pl.__all__:
+        assert {"show", "save"} <= set(inspect.signature(getattr(sm.pl, name)).parameters), name
+    shown = []
+    monkeypatch.setattr(plt, "show", lambda: shown.append(True))
+    monkeypatch.chdir(tmp_path)
+    sm.pl.domains(table, save=tmp_path / "figures" / "map.SVG")
+    assert ">domain</text>" in (tmp_path / "figures" / "map.SVG").read_text() and not shown
+    sm.pl.trace(table, save=True, show=True)
+    assert (tmp_path / "trace.pdf").read_bytes().startswith(b"%PDF") and shown == [True]
 
 
 def test_sections_planes_and_slabs_get_a_panel_each():
@@ -154,7 +267,7 @@ def test_charts_show_the_tables_numbers(analysed):
     shares, ax = sm.get.composition(analysed), sm.pl.composition(analysed)
     assert [bar.get_width() for bar in ax.patches] == pytest.approx(shares["mean"].tolist())
     ends = np.concatenate([lines.get_segments() for lines in ax.collections])[:, :, 0]
-    assert np.allclose(ends, shares[["lower", "upper"]])
+    assert np.allclose(ends - [[bar.get_x()] for bar in ax.patches], shares[["lower", "upper"]])
 
     tried = sm.get.domain_candidates(analysed).sort_values("n_domains")
     for ax, column in zip(sm.pl.candidates(analysed), ["score", "icl", "stability"], strict=True):
@@ -215,6 +328,9 @@ def test_given_axes_are_used_and_the_data_is_left_alone(table):
         (lambda data: sm.pl.confidence(data, key="modules"), "no 'confidence'"),
         (lambda data: sm.pl.trace(data, key="other"), "no results called 'other'"),
         (lambda data: sm.pl.domains(data, ncols=0), "ncols"),
+        (lambda data: sm.pl.spatial(data, "module1"), "nearest are 'module_1'"),
+        (lambda data: sm.pl.domains(data, spatial_key="umap"), "spatial_key must be"),
+        (lambda data: sm.pl.domains(data, save="figure.docx"), "such as .pdf"),
         (lambda data: sm.pl.nuclei(data), "'true_nuclei'"),
         (lambda data: sm.pl.candidates(data, ax=object()), "3 panels"),
     ],

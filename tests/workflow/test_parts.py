@@ -111,6 +111,7 @@ def test_the_files_columns_and_slots_are_the_same(routes, stored):
     for slot in "obs", "obsm", "var", "varm", "uns":
         assert set(getattr(one, slot)) == set(getattr(other, slot)), slot
     assert (one.X != other[one.obs_names].X).nnz == 0
+    assert list(one.uns["domain_colors"]) == list(other.uns["domain_colors"])
     for getter in sm.get.markers, sm.get.trends, sm.get.distance:
         assert not getter(other).attrs["stale"]
     assert "similar" not in other.obsp
