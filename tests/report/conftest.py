@@ -34,30 +34,26 @@ def table(analysed):
 
 
 class Reader:
-    """Uses a report in Chromium as a person would, with real clicks, keys and gestures."""
+    """Uses a report in any browser as a person would, with real clicks and keys."""
 
     def __init__(self, driver, downloads):
         self.driver = driver
         self.downloads = downloads
 
-    def open(self, address, width=1_200, height=800):
+    def open(self, address):
         self.driver.get("about:blank")
-        screen = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
-        self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
         self.driver.get(address if isinstance(address, str) else address.as_uri())
         return self.settle()
 
     def wait(self, condition):
-        return WebDriverWait(self.driver, 60, poll_frequency=0.05).until(lambda _: condition())
+        return WebDriverWait(self.driver, 60, poll_frequency=0.02).until(lambda _: condition())
+
+    def is_drawn(self):
+        return self.run("return !!document.querySelector('.ready #map[aria-busy=false]')")
 
     def settle(self):
-        """Wait until the map is sharp. The page must not have logged an error."""
-
-        def is_drawn():
-            assert [entry for entry in self.driver.get_log("browser") if entry["level"] == "SEVERE"] == []
-            return self.run("return !!document.querySelector('.ready #map[aria-busy=false]')")
-
-        self.wait(is_drawn)
+        """Wait until the map is sharp."""
+        self.wait(self.is_drawn)
         return self
 
     def run(self, script, *arguments):
@@ -82,7 +78,9 @@ class Reader:
         return self.settle()
 
     def type(self, selector, *keys):
-        self.find(selector).send_keys(Keys.CONTROL, "a", Keys.NULL, Keys.BACKSPACE, *keys)
+        if (box := self.find(selector)).get_property("value"):
+            box.send_keys(Keys.CONTROL, "a")
+        box.send_keys(*keys)
         return self.settle()
 
     def rows(self, table):
@@ -99,7 +97,13 @@ class Reader:
         )
 
     def view(self):
-        return self.run("return import('report/map.js').then((map) => map.currentView())")
+        # In Firefox, only the page's own scripts can import its modules.
+        script = """if (window.currentView) return currentView();
+            const script = document.head.appendChild(document.createElement("script"));
+            const source = "import { currentView } from 'report/map.js'; window.currentView = currentView;";
+            Object.assign(script, { type: "module", src: `data:text/javascript,${source}` });
+            return new Promise((done) => script.addEventListener("load", () => done(currentView())))"""
+        return self.run(script)
 
     def picture(self):
         content = base64.b64decode(self.run("return canvas.toDataURL()").partition(",")[2])
@@ -115,6 +119,27 @@ class Reader:
     def colours_at(self, panel, points=None, number=0):
         x, y = self.pixels_of(panel, points, number).T
         return self.picture()[y, x]
+
+    def save(self, selector, name):
+        self.click(selector)
+        path = self.downloads / name
+        self.wait(lambda: path.exists() and path.stat().st_size and not any(self.downloads.glob("*.part")))
+        return path.rename(path.with_name(f"saved-{name}"))
+
+
+class ChromiumReader(Reader):
+    """It also has screens of any size, gestures, and the page's log, in which there must be no error."""
+
+    def open(self, address, width=1_200, height=800):
+        screen = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
+        self.driver.get("about:blank")
+        self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
+        self.driver.get(address if isinstance(address, str) else address.as_uri())
+        return self.settle()
+
+    def is_drawn(self):
+        assert [entry for entry in self.driver.get_log("browser") if entry["level"] == "SEVERE"] == []
+        return super().is_drawn()
 
     def point_at(self, pixel):
         """The tooltip's lines."""
@@ -132,11 +157,10 @@ class Reader:
             self.driver.execute_cdp_cmd("Input.dispatchMouseEvent", event)
         return self
 
-    def save(self, selector, name):
-        self.click(selector)
-        path = self.downloads / name
-        self.wait(lambda: path.exists() and path.stat().st_size)
-        return path.rename(path.with_name(f"saved-{name}"))
+
+@pytest.fixture(scope="session")
+def reader_of():
+    return Reader
 
 
 @pytest.fixture(scope="session")
@@ -155,4 +179,4 @@ def reader(tmp_path_factory):
     with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chrome:
         allowed = {"behavior": "allow", "downloadPath": str(downloads)}
         chrome.execute_cdp_cmd("Browser.setDownloadBehavior", allowed)
-        yield Reader(chrome, downloads)
+        yield ChromiumReader(chrome, downloads)
