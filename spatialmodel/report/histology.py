@@ -24,9 +24,14 @@ class Histology:
     @classmethod
     def of(cls, results: Results) -> "Histology | None":
         keys = results.keys("upsampling")
-        upsampled = {key: Table.plain(key, get.upsampled(results.tissue, key)) for key in keys}
+        upsampled = {key: _scores(results, key) for key in keys}
         classes = _classes(results)
         return cls(classes, upsampled) if classes or upsampled else None
+
+
+def _scores(results: Results, key: str) -> Table:
+    of_domains = results.stored[key].settings["model"]["of"] == results.first("domains")
+    return Table.plain(key, get.upsampled(results.tissue, key), map="domain" if of_domains else "text")
 
 
 def _classes(results: Results) -> dict[str, dict[str, Any]]:

@@ -24,14 +24,15 @@ def sample_columns(results: Results) -> dict[str, str]:
 
 
 def own_columns(results: Results) -> list[str]:
-    """The categorical columns that divide a section.
+    """The categorical columns that divide one donor's tissue in a section.
 
     One that does not, such as a patient's name or a diagnosis, has no map and stays out of the report.
     """
     tissue = results.tissue
     taken = {name for slot, name in slots.owners(tissue.table) if slot == "obs"}
-    taken.add(sample_columns(results).get("donor", ""))
-    sections = tissue.named_sections.codes[tissue.in_tissue]
+    pieces = [tissue.named_sections.codes[tissue.in_tissue]]
+    if donor := sample_columns(results).get("donor"):
+        pieces.append(pd.Categorical(tissue.table.obs[donor]).codes[tissue.in_tissue])
     columns = []
     for name, values in tissue.table.obs.items():
         if name in taken or pd.api.types.infer_dtype(values) not in ("categorical", "string", "boolean"):
@@ -39,6 +40,6 @@ def own_columns(results: Results) -> list[str]:
         labels = pd.Categorical(values)
         if len(labels.categories) > min(MOST_LABELS, values.count() / LEAST_LOCATIONS_PER_LABEL):
             continue
-        if pd.Series(labels.codes[tissue.in_tissue]).groupby(sections).nunique().max() > 1:
+        if pd.Series(labels.codes[tissue.in_tissue]).groupby(pieces).nunique().max() > 1:
             columns.append(name)
     return columns[:MOST_COLUMNS]

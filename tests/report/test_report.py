@@ -248,6 +248,13 @@ def test_columns_that_divide_a_section_are_layers_and_those_of_ids_or_of_patient
     facts = data.obs.groupby("library_id", observed=True)[["donor", "condition"]].first()
     assert [[sheet["donor"], sheet["condition"]] for sheet in shown["sheets"]] == facts.to_numpy().tolist()
 
+    # A microarray has all its patients in one section.
+    cores = sm.datasets.tissue(100, 30, n_domains=2)
+    cores.obs["patient"] = np.arange(100) // 50
+    cores.obs["surname"] = "secret " + cores.obs["patient"].astype(str)
+    sm.tl.distance(cores, "domain 1", "true_domain")
+    assert "secret" not in report(cores, tmp_path)
+
 
 def test_counts_come_from_the_fits_layer_and_without_any_there_are_no_gene_maps(tmp_path):
     section = sm.datasets.tissue(100, 30, n_domains=2)

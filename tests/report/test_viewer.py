@@ -73,7 +73,7 @@ def test_each_location_shows_its_domain_and_tells_its_values(reader, report, sli
     assert domain == f"Domain: {table.obs['domain'].iloc[row]}"
     assert float(confidence[12:-1]) == pytest.approx(100 * table.obs["domain_confidence"].iloc[row], abs=1)
 
-    assert re.search("≥ [0-9.]+ .* .clipped.Grey: gene not measured", reader.texts("#legend")[0])
+    assert re.search("≥ [0-9.]+ .*, clippedGrey: not measured", reader.texts("#legend")[0])
 
     colours = reader.click(".module h3 button").colours_at(panel)
     values = table.obsm["modules"]["module_1"].to_numpy()

@@ -14,7 +14,7 @@ import { state, update } from "report/state.js";
 export function keyOf({ layer, limits, view, pieces }) {
   const title = [layer.title, view.sheets.length === 1 && fullTitle(view.sheets[0])].filter(Boolean).join(", ");
   const isGene = layer.group === "Gene";
-  const lack = isGene ? "gene not measured, or no counts at all" : limits ? "no value" : "no label";
+  const lack = isGene ? "not measured, or no counts at all" : limits ? "no value" : "no label";
   const grey = isGene || pieces.some(({ hasGaps }) => hasGaps) ? [{ text: `Grey: ${lack}`, colour: page.missing }] : [];
   if (!limits) {
     const entries = layer.names.map((text, code) => ({
@@ -31,7 +31,7 @@ export function keyOf({ layer, limits, view, pieces }) {
   const isOver = pieces.some(({ range }) => range?.[1] > high + slack);
   const ramp = {
     low: `${isUnder ? "≤ " : ""}${number(low)}`,
-    high: [isOver && "≥", number(high), layer.unit, (isUnder || isOver) && "(clipped)"].filter(Boolean).join(" "),
+    high: [isOver && "≥", number(high), layer.unit].filter(Boolean).join(" ") + (isUnder || isOver ? ", clipped" : ""),
     colours: layer.colours,
   };
   return { title, entries: grey, ramp };

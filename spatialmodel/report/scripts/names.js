@@ -18,6 +18,9 @@ import { layerOf } from "report/layers.js";
 import { page } from "report/page.js";
 import { state, update, watch } from "report/state.js";
 
+// A label that takes less of a domain does not describe it.
+const LEAST_LABEL_SHARE = 1 / 3;
+
 const titleOf = (name) => (/^\d[\d+]*[ab]*$/.test(name) ? `Domain ${name}` : name);
 const shareOf = (size) => percent(size / sum(grouping().groups.map((group) => group.size)));
 
@@ -30,7 +33,9 @@ function scoreLines(group) {
   const shares = labelShares(group, id).slice(1);
   const most = Math.max(...shares);
   const label = element("b", {}, names[shares.indexOf(most)]);
-  return most ? [...lines, element("div", {}, `${percent(most)} `, label, ` in your “${title}”`)] : lines;
+  return most >= LEAST_LABEL_SHARE
+    ? [...lines, element("div", {}, `${percent(most)} `, label, ` in your “${title}”`)]
+    : lines;
 }
 
 function partOf(group) {

@@ -1,5 +1,6 @@
 // Colours the chosen layer for one view.
 
+import { remembered } from "report/assets.js";
 import { labelColours, limitsFor, valueColours } from "report/colours.js";
 import { domains, isInFocus, layerOf } from "report/layers.js";
 import { frameOf, shownSheets } from "report/layout.js";
@@ -13,10 +14,12 @@ import { state } from "report/state.js";
 // Past this, a server would take too long to read a gene in the sections that are not shown.
 const MOST_SERVED_LOCATIONS = 2_000_000;
 const LEAST_CELL_PIXELS = 7;
+// A new name or another layer leaves the outlines as they are.
+const keptLines = remembered(page.sheets.length);
 
 /** The ends of a layer's scale, which all sections share. Null for labels. */
 async function limitsOf(layer) {
-  if (layer.limits || layer.names.length || !layer.asset) return layer.limits ?? null;
+  if (layer.limits || layer.names.length || layer.groups || !layer.asset) return layer.limits ?? null;
   const sheets = page.served && page.locations > MOST_SERVED_LOCATIONS ? shownSheets() : [...page.sheets.keys()];
   return limitsFor((await Promise.all(sheets.map((sheet) => mapOf(sheet, layer)))).filter(Boolean));
 }
@@ -64,7 +67,9 @@ export async function overlayOf(view) {
     }
     if (borders) {
       const colours = onlyLines ? layer.colours.map((colour, code) => (isShown[code] ? colour : null)) : null;
-      piece.lines = outlined(borders, frame, sheet, view.ratio, colours);
+      const trace = async () => outlined(borders, frame, sheet, view.ratio, colours);
+      const key = JSON.stringify([sheet.number, bordered.asset, bordered.codes, frame, view.ratio, colours]);
+      piece.lines = await (bordered.codesOn ? trace() : keptLines(key, trace));
     }
     return piece;
   }

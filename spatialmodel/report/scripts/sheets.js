@@ -20,7 +20,7 @@ export async function mapOf(sheet, layer, inView) {
     return codes ? { places, codes } : null;
   }
   const name = `${sheet}/${layer.asset}`;
-  if (layer.names.length) {
+  if (layer.names.length || layer.groups) {
     const codes = await keptMaps(name, () => labelsOf(sheet, layer));
     return { places, codes: layer.codes ? codes.map((code) => layer.codes[code]) : codes };
   }
