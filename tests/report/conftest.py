@@ -1,13 +1,14 @@
 import base64
 import io
 import shutil
+import time
 
 import numpy as np
 import pytest
 from PIL import Image
 from selenium import webdriver
 from selenium.webdriver import Keys
-from selenium.webdriver.support.ui import Select, WebDriverWait
+from selenium.webdriver.support.ui import Select
 
 FLAGS = [
     "--headless",
@@ -46,7 +47,13 @@ class Reader:
         return self.settle()
 
     def wait(self, condition):
-        return WebDriverWait(self.driver, 60, poll_frequency=0.02).until(lambda _: condition())
+        """Ask ever less often, since asking takes time from a server in this process."""
+        deadline = time.monotonic() + 90
+        pause = 0.005
+        while not (answer := condition()):
+            assert time.monotonic() < deadline, "The page did not get there."
+            time.sleep(pause := min(1.5 * pause, 0.3))
+        return answer
 
     def is_drawn(self):
         return self.run("return !!document.querySelector('.ready #map[aria-busy=false]')")
