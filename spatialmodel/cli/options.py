@@ -74,6 +74,12 @@ INPUT = together(
     _setting("--section-key", "table.section_key", "COLUMN", "The obs column that tells sections apart."),
     _setting("--table-key", "table.table_key", "NAME", "The table of a store that has several."),
     _setting("--layer", "table.layer", "NAME", "The layer with raw counts, or raw, if X has none."),
+    click.option(
+        "--anonymous/--no-anonymous",
+        "report__anonymous",
+        default=None,
+        help="Leave the names of sections, donors and files out of report.html.",
+    ),
 )
 SAMPLES = together(
     _setting(

@@ -56,7 +56,9 @@ class DonorTests:
         charts = [_donor_chart(comparison, test, own) for test, own in shown[:n_charts]]
         n_open = min(len(comparison.differing), _N_OPEN) or _N_OPEN_IF_ALIKE
         key = comparison.key
-        values = get.donor_values(comparison.results.tissue, key=key) if len(shown) else comparison.values
+        values = comparison.values.drop(columns=[] if comparison.within else ["within"])
+        if comparison.measure == "genes":
+            values = values.rename(columns={"group": "gene", "within": "group", "pair": "reference"})
         styles: dict[str, Any] = {"group": comparison.within_kind or "text"}
         table = None
         if comparison.measure != "genes":

@@ -11,6 +11,7 @@ from .. import get
 from ..core.errors import InputError
 from .layers import Layer
 from .markers import Tests
+from .pieces import pieces_table
 from .results import Results
 from .sheets import Summary
 from .tables import Column, Table
@@ -43,6 +44,7 @@ class Domains:
     summary: Table
     zone_share: float
     zones: Table | None
+    pieces: Table | None
     composition: Table | None
     #: The column that agrees best with the domains comes first.
     crossed: list[Crossed]
@@ -102,6 +104,7 @@ class Domains:
             "bestLabels": crossed[0].layer.id if crossed else None,
             "tree": described_tree(results.tree, present) if present and results.tree is not None else None,
         }
+        titles = [sheet.description["title"] for sheet in sheets]
         has_several = len({sheet.section for sheet in sheets}) > 1
         return cls(
             key,
@@ -109,6 +112,7 @@ class Domains:
             replace(summary, made_by=["domains"]),
             sum(sheet.tally.n_in_zones for sheet in sheets) / max(sizes.sum(), 1),
             _zones(sheets),
+            pieces_table([sheet.tally.pieces for sheet in sheets], titles, results.labels.names),
             _composition(results, key),
             crossed,
             Table("sections", pd.DataFrame(), [], made_by=["sections"]) if has_several else None,

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from ..core.runtime import Runtime
 from ..core.staging import staged
 from ..display.colours import EXPRESSION, MISSING, PALETTE, palette, ramp
 from ..display.expression import UNIT
+from .aliases import Aliases
 from .cell_types import CellTypes
 from .cohort import DonorTests
 from .comparisons import Comparison
@@ -42,6 +43,7 @@ def write(
     title: str | None = None,
     notes: Iterable[str] = (),
     settings: str | None = None,
+    anonymous: bool = False,
     sections: Mapping[str, Loader] | None = None,
     client: Any = None,
 ) -> Verdict:
@@ -64,6 +66,9 @@ def write(
         Remarks on the data, in plain words, to list in the verdict.
     settings
         The text of the run's settings file, to show under the methods.
+    anonymous
+        Number the sections and donors, and leave out file names, settings and the locations' ids. Such a page
+        cannot be marked. It still shows the image, the conditions, your labels and your `title`.
     sections
         For a cohort that does not fit in memory: for each section's name, a function that opens it with its
         results. They are drawn one at a time, and `data` may then be a sample of their locations.
@@ -87,7 +92,7 @@ def write(
         run = RunRecord(title or "Spatial analysis", others, settings)
         page = Page.of(results, run, table_key=table_key, loaders=sections, client=client)
         with temporary.open("w", encoding="utf-8") as file:
-            file.writelines(page.html())
+            file.writelines((page.anonymous() if anonymous else page).html())
     return page.verdict
 
 
@@ -108,6 +113,7 @@ class Page:
     trends: list[Trends]
     others: list[OtherResult]
     served: bool
+    aliases: Aliases | None = None
 
     @classmethod
     def of(
@@ -164,6 +170,17 @@ class Page:
             served,
         )
 
+    def anonymous(self) -> "Page":
+        aliases = Aliases.of(self.results, self.sheets, self.comparisons)
+        return replace(
+            self,
+            run=RunRecord(aliases.hidden(self.run.title), list(map(aliases.note, self.run.notes))),
+            verdict=aliases.verdict(self.verdict),
+            sheets=list(map(aliases.sheet, self.sheets)),
+            comparisons=list(map(aliases.comparison, self.comparisons)),
+            aliases=aliases,
+        )
+
     @property
     def n_locations(self) -> int:
         return sum(sheet.n_locations for sheet in self.sheets) or len(self.results.tissue)
@@ -178,6 +195,7 @@ class Page:
         recorded = {key: result.settings for key, result in results.stored.items()}
         context = {
             "run": self.run,
+            "anonymous": self.aliases is not None,
             "recorded": json.dumps(recorded, indent=2, ensure_ascii=False),
             "results": results,
             "verdict": self.verdict,
@@ -205,7 +223,7 @@ class Page:
             for name, content in sheet.assets.items()
         }
         more = {"marking": self._marking(marks_file, can_finish), "domains": domains and domains.for_scripts}
-        return render(context, self._manifest() | more, assets)
+        return render(context, self._manifest() | more, assets, self.aliases)
 
     def _marking(self, marks_file: Path | None, can_finish: bool) -> dict[str, Any]:
         sections = [sheet.section for sheet in self.sheets]

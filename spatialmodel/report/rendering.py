@@ -11,14 +11,19 @@ from typing import Any
 
 import jinja2
 
+from .aliases import Aliases
 from .findings import meaning
 from .packing import data_uri, media_type
+from .pieces import LEAST_LOCATIONS, MOST_PIECES
 from .sentences import capitalized, counted
 from .tables import Table
 
 
-def render(context: dict[str, Any], manifest: dict[str, Any], assets: Mapping[str, bytes]) -> Iterator[str]:
-    """Yield the page in pieces."""
+def render(
+    context: dict[str, Any], manifest: dict[str, Any], assets: Mapping[str, bytes], aliases: Aliases | None
+) -> Iterator[str]:
+    """Yield the page in pieces. With `aliases`, all of its text passes through them."""
+    hidden = (lambda value: value) if aliases is None else aliases.hidden
     tables: dict[str, bytes] = {}
 
     def stored(table: Table) -> dict[str, Any]:
@@ -27,7 +32,7 @@ def render(context: dict[str, Any], manifest: dict[str, Any], assets: Mapping[st
         while f"table/{name}" in tables:  # A user's key may be the name of one of the page's own tables.
             name += "_"
         description, tables[f"table/{name}"] = table.packed()
-        return description | {"id": name}
+        return description | {"id": name, "stored": hidden(description["stored"])}
 
     def embedded() -> Iterator[tuple[str, str]]:
         for name, content in (tables | dict(assets)).items():
@@ -35,10 +40,10 @@ def render(context: dict[str, Any], manifest: dict[str, Any], assets: Mapping[st
 
     import_map = json.dumps({"imports": dict(_scripts(files("spatialmodel.report") / "scripts", "report"))})
     digest = base64.b64encode(hashlib.sha256(import_map.encode()).digest()).decode()
-    template = _environment().get_template("page.html")
-    return template.generate(
+    environment = _environment() if aliases is None else _environment().overlay(finalize=hidden)
+    return environment.get_template("page.html").generate(
         context,
-        manifest=manifest,
+        manifest=manifest | {"layers": hidden(manifest["layers"]), "domains": hidden(manifest["domains"])},
         import_map=import_map,
         import_map_hash=f"sha256-{digest}",
         entry=data_uri(b'import "report/main.js";', "text/javascript"),
@@ -66,6 +71,7 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    environment.globals |= {"least_in_piece": LEAST_LOCATIONS, "most_pieces": MOST_PIECES}
     environment.filters |= {
         "thousands": lambda n: f"{n:,}",
         "counted": counted,

@@ -19,6 +19,7 @@ from .landmarks import domain_tags, zone_positions
 from .layers import RASTER
 from .nuclei import Nuclei
 from .packing import deflated
+from .pieces import pieces_on
 from .plan import Plan
 from .results import length
 from .samplings import Sampling
@@ -34,6 +35,7 @@ class Tally(NamedTuple):
     probabilities: np.ndarray
     n_in_zones: int
     zones: pd.DataFrame
+    pieces: pd.DataFrame
 
 
 class Summary(NamedTuple):
@@ -63,6 +65,7 @@ class Sheet:
     plan: Plan
     share: float
     zones: pd.DataFrame
+    pieces: pd.DataFrame
 
     def summary(self, with_assets: bool) -> Summary:
         panel = self.panel
@@ -145,13 +148,14 @@ class Sheet:
 
     def _tally(self) -> Tally:
         if self.plan.domain_key is None:
-            return Tally({}, np.zeros((0, 0)), 0, self.zones)
+            return Tally({}, np.zeros((0, 0)), 0, self.zones, self.pieces)
         layers = self.plan.by_id
         table, rows = self.tissue.table, self.panel.rows
         counted: dict[str, Counted] = {
             id: Counted.of(layers[id], layers, table, rows) for id in ("domains", "leaves") if id in layers
         }
-        tally = Tally(counted, summed_probabilities(layers, table, rows), 0, self.zones)
+        pieces = pieces_on(self.tissue, self.panel, self.pieces) if len(self.pieces) else self.pieces
+        tally = Tally(counted, summed_probabilities(layers, table, rows), 0, self.zones, pieces)
         if "zones" in layers:
             in_zone = (layers["zones"].read(table, rows) > 0) & (layers["domains"].read(table, rows) >= 0)
             zones = zone_positions(self.panel, self.tissue.obs(f"{self.plan.domain_key}_zone_id"), self.zones)
@@ -206,4 +210,9 @@ def sheets_of(tissue: Tissue, plan: Plan) -> list[Sheet]:
         if plan.domain_key and "zones" in plan.by_id
         else pd.DataFrame()
     )
-    return [Sheet(tissue, panel, plan, share, zones) for panel, share in zip(panels, shares, strict=True)]
+    pieces = pd.DataFrame()
+    if plan.domain_key and tissue.table.obs[plan.domain_key].notna().any():
+        pieces = get.domain_pieces(tissue, key=plan.domain_key)
+    return [
+        Sheet(tissue, panel, plan, share, zones, pieces) for panel, share in zip(panels, shares, strict=True)
+    ]

@@ -9,7 +9,7 @@ import pandas as pd
 
 from .packing import deflated, planes
 
-#: How cells are shown. A "share" has a bar. "domains" lists several, with commas. The last four are buttons
+#: How cells are shown. A "share" has a bar. "domains" lists several, with commas. The last five are buttons
 #: that show something on the map.
 Style = Literal[
     "text",
@@ -24,6 +24,7 @@ Style = Literal[
     "domain",
     "module",
     "zone",
+    "piece",
 ]
 #: Longer tables keep three digits of each number.
 _MOST_EXACT_ROWS = 20_000

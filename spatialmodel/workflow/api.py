@@ -39,6 +39,7 @@ def run(
     reference: PathLike | None = None,
     reference_labels: str | None = None,
     reference_layer: str | None = None,
+    anonymous: bool | None = None,
     n_jobs: int | None = None,
     client: Any = None,
     **tables: Mapping[str, Any],
@@ -80,6 +81,9 @@ def run(
         built-in markers, where the genes allow it.
     reference_layer
         The reference's layer of raw counts, or "raw", if `X` does not hold them.
+    anonymous
+        Leave the names of sections, donors and files out of the report, as `report.write` does. The folder's
+        other files keep them.
     n_jobs
         The number of threads; every core by default.
     client
@@ -114,6 +118,7 @@ def run(
         is_file = isinstance(gene_sets, str | os.PathLike)
         tables["gene_sets"] = {"sets": gene_sets if is_file else read_gene_sets(gene_sets)}
     given = {name: as_saved(name, table) for name, table in tables.items()}
+    given["report"] = given.get("report", {}) | as_saved("report", {"anonymous": anonymous})
     cohort = {"samples": samples, "condition": condition, "donor": donor, "batch_key": batch_key}
     given["cohort"] = given.get("cohort", {}) | as_saved("cohort", cohort)
     if not isinstance(reference, str | os.PathLike | None):

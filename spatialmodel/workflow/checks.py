@@ -29,6 +29,9 @@ def check(settings: Settings) -> None:
     _check_texts("names", tables["names"], tables["names"])
     _check_texts("names", settings.new_names, settings.new_names)
     _check_texts("named_fit", tables["named_fit"], ["id"])
+    for name, value in tables["report"].items():
+        require_choice("A setting in [report]", name, ["anonymous"])
+        require_choice("anonymous", value, [True, False])
     _check_arguments("input", tables["input"], read)
     _check_arguments("composition", tables["composition"], sm.pp.composition)
     given = [name for name in tables if tables[name] and name not in SHARED_TABLES]

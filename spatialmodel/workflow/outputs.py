@@ -166,6 +166,8 @@ def write_settings(settings: Settings, folder: Path, out: Path) -> None:
 def write_report(
     data: Any, settings: Settings, notes: Sequence[str], folder: Path, **options: Any
 ) -> Verdict:
+    if settings.tables["report"].get("anonymous"):
+        return sm.report.write(data, folder / "report.html", notes=notes, anonymous=True, **options)
     # A report is passed around, so it names the files but not the folders that they were in.
     shown = settings.with_paths(lambda given: Path(given).name)
     inputs = shown.tables["cohort"].get("samples") or shown.tables["input"]["path"]

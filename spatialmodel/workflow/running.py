@@ -88,6 +88,7 @@ def _update(settings: Settings, out: Path) -> Verdict:
         if settings.tables["names"]:
             first.tables["names"] = in_turn(first.tables["names"], settings.tables["names"])
             first.tables["named_fit"] = first.tables["named_fit"] or settings.tables["named_fit"]
+        first.tables["report"] |= settings.tables["report"]
         if sets := settings.tables["gene_sets"]:
             first.tables["gene_sets"] = sets
         if settings.tables["names"] or sets:

@@ -23,7 +23,7 @@ OF_CELL_TYPES = {
 }
 COMPARISONS = ("abundance", "compare_levels", "compare_contacts", "pseudobulk", *OF_CELL_TYPES)
 #: The tables that are not steps of their own.
-SHARED_TABLES = ("input", "table", "cohort", "composition", "names", "named_fit")
+SHARED_TABLES = ("input", "table", "cohort", "composition", "names", "named_fit", "report")
 PRESETS = {
     "iimpact": {"domains": {"preset": "iimpact"}, "composition": {"assign": "overlap"}},
     "stmodule": {"modules": {"preset": "stmodule"}},

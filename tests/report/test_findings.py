@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import spatialmodel as sm
+from spatialmodel.display.panels import panels_of
 from spatialmodel.report.sentences import Mention, Sentence, listed
 from spatialmodel.results import slots
 
@@ -170,3 +171,14 @@ def test_a_sentence_keeps_its_names_through_lists():
     sentence = Sentence("In ", names, ".")
     assert sentence == "In a, b and 2 more."
     assert [part.name for part in sentence.parts if isinstance(part, Mention)] == ["a", "b"]
+
+
+def test_the_pieces_of_domains_are_listed_and_lead_to_their_place(reader, path, trial):
+    pieces = sm.get.domain_pieces(trial).query("n_locations >= 3 and domain == '3'")
+    rows = reader.open(path).choose("#pieces [data-menu=domain]", "3").rows("pieces")
+    assert [row[1:4] for row in rows] == pieces[["section", "piece", "n_locations"]].astype(
+        str
+    ).values.tolist()
+    reader.click("#pieces [data-piece]")
+    (place,) = reader.pixels_of(panels_of(sm.Tissue.of(trial))[0], pieces[["x", "y"]].to_numpy()[:1])
+    np.testing.assert_allclose(place, np.array(reader.picture().shape[1::-1]) / 2, atol=2)

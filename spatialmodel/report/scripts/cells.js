@@ -27,7 +27,7 @@ function contentOf(style, value, row, columns) {
   if (style === "change") return directed(value);
   if (style === "domain" && present.includes(value)) return link(style, value, nameOf(value));
   if (style === "gene" || style === "module") return link(style, value);
-  if (style === "zone") {
+  if (style === "zone" || style === "piece") {
     const place = ["sheet", "x", "y", "extent"].map((name) => [name, columns.get(name).at(row)]);
     return link(style, JSON.stringify(Object.fromEntries(place)), value);
   }

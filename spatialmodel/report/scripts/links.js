@@ -1,4 +1,4 @@
-// A click on a gene, module, domain, zone or section, anywhere on the page, shows it on the tissue.
+// A click on a gene, module, domain, zone, piece or section, anywhere on the page, shows it on the tissue.
 
 import { moduleLayerId, showGene } from "report/layers.js";
 import { lookAt } from "report/map.js";
@@ -12,7 +12,8 @@ const ON_THE_MAP = {
   layer: (layer) => update({ layer, focus: null }),
   nuclei: (name) => update({ layer: "nuclei", focus: name }),
   sheet: (sheet) => update({ sheet: Number(sheet), camera: null }),
-  zone: (place) => showZone(JSON.parse(place)),
+  zone: (place) => goTo(JSON.parse(place), "zones"),
+  piece: (place) => goTo(JSON.parse(place), "domains"),
   domain: (domain) => {
     const layer = state.layer === "outlines" ? "outlines" : "domains";
     update({ layer, focus: state.layer === layer && state.focus === domain ? null : domain });
@@ -21,8 +22,8 @@ const ON_THE_MAP = {
 
 const LINKS = [...Object.keys(ON_THE_MAP), "members"].map((kind) => `[data-${kind}]`).join();
 
-function showZone({ sheet, x, y, extent }) {
-  update({ layer: "zones", focus: null, tags: true });
+function goTo({ sheet, x, y, extent }, layer) {
+  update({ layer, focus: null, tags: true });
   lookAt({ sheet, x, y }, 1.3 * extent + 12 * page.sheets[sheet].pitch);
 }
 
