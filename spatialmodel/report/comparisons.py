@@ -114,7 +114,7 @@ class Comparison:
         """A test's rows of `values`, in all the conditions that are known for it."""
         return self._by_test.get(tuple(test[self._test_columns]), self.values[:0])
 
-    @property
+    @cached_property
     def size_unit(self) -> str:
         """What a donor's `size` counts."""
         if self.measure == "contacts":

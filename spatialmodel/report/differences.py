@@ -90,8 +90,8 @@ def _differing_genes(comparison: Comparison) -> Iterator[Finding]:
                 said = (
                     f"{counted(len(genes), 'gene')} {verb} {direction.split()[0] if clauses else direction}"
                 )
-                clauses.append(Sentence(said, " (", listed(genes, _MOST_NAMED), ")"))
-        text = Sentence("In ", comparison.place(first["within"]), ", ", joined(clauses, ", and "), ".")
+                clauses.append(Sentence(said, ": ", listed(genes, _MOST_NAMED)))
+        text = Sentence("In ", comparison.place(first["within"]), ", ", joined(clauses, ". "), ".")
         yield Finding("result", text, evidence=comparison.anchor)
     if others := dict.fromkeys(tests["within"].iloc[0] for tests in found[_MOST_NAMED:]):
         text = Sentence("More genes differ in ", comparison.place(*others), ".")

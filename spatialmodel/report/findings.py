@@ -292,6 +292,8 @@ def _cell_type_findings(results: Results, key: str) -> Iterator[Finding]:
     types = get.cell_types(results.tissue, key=key)
     commonest = [f"{own.cell_type} ({own.share:.0%})" for own in types.head(_N_NAMED).itertuples()]
     text = f"{counted(len(types), 'cell type')}, led by {listed(commonest)}."
+    if not results.stored[key].settings["model"].get("labels"):
+        text += " Without a single-cell reference, these are rough."
     yield Finding("result", text, evidence="cell-types")
     if (unknown := types.attrs["unknown"]) > MOST_UNKNOWN:
         text = f"{unknown:.0%} of the cells fit none of the cell types, so some type may be missing."

@@ -27,6 +27,14 @@ _LAYOUTS = {
     "irregular": "irregularly",
 }
 
+#: The built-in components, as a paper spells them. Any other name is quoted.
+_SPELLINGS = {
+    "matern": "Matérn",
+    "potts": "Potts",
+    "spike_and_slab": "spike-and-slab",
+    "squared_exponential": "squared-exponential",
+}
+
 _DOMAIN_OPTIONS = {
     "emission": "The likelihood was {}.",
     "graph_key": "Neighbours came from the graph {}.",
@@ -137,7 +145,7 @@ def _domains(results: Results, key: str, n_sections: int) -> Iterator[str]:
     if results.has(key, "reproducibility") and not model.get("preset"):
         yield "The labels started from the consensus of repeated fits."
     strength = f", with a strength of {learnt['strength']:.2g}" if "strength" in learnt else ""
-    yield f"The label prior was {_named(model.get('prior'))}{strength}."
+    yield f"Neighbours' labels were tied by a {_named(model.get('prior'))} prior{strength}."
     sizes = estimates.sizes
     if (engine := _named(settings.get("inference"))) == "“gibbs”" and "draw" in sizes:
         yield f"The posterior was sampled by {sizes['chain']} Gibbs chains of {sizes['draw']} draws."
@@ -262,7 +270,7 @@ def _modules(results: Results, key: str, n_sections: int) -> Iterator[str]:
         if model["n_modules"] == "auto"
         else f"the limit was {model['n_modules']}"
     )
-    yield f"The fit kept {estimates.sizes['module']}; {limit}."
+    yield f"The fit kept {counted(estimates.sizes['module'], 'module')}; {limit}."
     yield "A gene belongs to a module where its inclusion probability exceeds 0.5."
 
 
@@ -349,7 +357,7 @@ _DESCRIPTIONS: dict[str | None, tuple[type[Model] | None, Callable[[Results, str
 
 def _named(component: Any) -> str:
     name = component["name"] if isinstance(component, Mapping) else component
-    return f"“{name}”"
+    return _SPELLINGS.get(name, f"“{name}”")
 
 
 def _under(key: str, usual: str) -> str:

@@ -67,7 +67,12 @@ class Results:
 
     def kind(self, key: str) -> str | None:
         """The kind of a result, or None if the report has no part for it."""
-        return name if (name := kind_at(self.tissue.table, key).name) in _WITH_A_PART else None
+        return name if (name := self._kinds[key]) in _WITH_A_PART else None
+
+    @cached_property
+    def _kinds(self) -> dict[str, str]:
+        """Each look-up reads a result's whole record."""
+        return {key: kind_at(self.tissue.table, key).name for key in {**self.stored, **self.stale}}
 
     def has(self, key: str, feature: str) -> bool:
         """Whether a result has one of its kind's optional features."""

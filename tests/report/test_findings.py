@@ -59,7 +59,7 @@ def test_a_cohort_opens_with_its_domains_then_its_genes_then_its_doubts(page):
     assert said.startswith("2 genes differ between control and treated 3 domains")
     order = [
         "2: high in gene11",
-        "In domain 1, 1 gene is higher in treated than in control (gene3), and 1 gene is lower (gene7).",
+        "In domain 1, 1 gene is higher in treated than in control: gene3. 1 gene is lower: gene7.",
         "No difference shows in the domains' shares",
         "6 donors (3 control and 3 treated), so only large differences can show",
         "reasons for caution",
@@ -87,6 +87,13 @@ def test_a_domain_without_a_marker_is_a_caution(table):
     slots.rewrite(sm.Tissue.of(table), "markers", estimates)
     verdict = sm.report.verdict(table)
     assert "Caution: Domain 2: no marker gene was found" in str(verdict) and "caution" in verdict.headline
+
+
+def test_a_domain_is_said_to_be_what_the_users_own_labels_call_it(table, tmp_path):
+    del table.obs["true_domain"]
+    table.obs["pathologist"] = np.where(table.obs["domain"] == "2", "cancer", "stroma")
+    said = words(report(table, tmp_path), "verdict")
+    assert re.search(r"2: [^:]* of the tissue\. Mostly cancer in your “pathologist”\. 3:", said)
 
 
 def test_a_genes_values_by_donor_are_its_sums_over_their_locations(trial):

@@ -2,8 +2,8 @@
 
 import { all, download, drawn, fileName } from "report/dom.js";
 
-const LINE_HEIGHT = 16;
-const LETTERS_A_LINE = 56;
+const LINE_HEIGHT = 18;
+const LETTERS_A_LINE = 46;
 
 function save(figure) {
   const picture = figure.querySelector("svg").cloneNode(true);
