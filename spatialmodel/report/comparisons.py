@@ -177,6 +177,14 @@ class Comparison:
         each = listed(f"{n} {condition}" for condition, n in self.n_donors.items())
         return total if self.is_slope else f"{total} ({each})"
 
+    @property
+    def only_against(self) -> str:
+        """Of three conditions or more, says so if each was compared with one reference alone."""
+        references = self.tests["reference"].unique()
+        if self.is_slope or len(references) > 1 or self.tests["condition"].nunique() < 2:
+            return ""
+        return f"The {self.title} were compared with {references[0]} only."
+
     def _kind(self, column: str | None) -> Kind | None:
         if column is not None and column == self.results.first("domains"):
             return "domain"

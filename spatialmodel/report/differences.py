@@ -121,6 +121,7 @@ def _alike(comparisons: Sequence[Comparison]) -> Iterator[Finding]:
     alike = [each.title for each in comparisons if each.differing.empty and each.tests["padj"].count()]
     fullest = max(comparisons, key=lambda each: each.n_donors.sum())
     sentences = [f"No difference shows in the {listed(dict.fromkeys(alike), last='or')}."] if alike else []
+    sentences += filter(None, (each.only_against for each in comparisons))
     if len(fullest.n_donors):
         least = fullest.n_donors.sum() / 2 if fullest.is_slope else fullest.n_donors.min()
         weak = ", so only large differences can show" if least < _ENOUGH_DONORS else ""

@@ -58,6 +58,7 @@ def _paragraph(comparisons: Sequence[Comparison]) -> Iterator[str]:
         titles[how].append(f"counts of {each.title}" if each.measure == "genes" else each.title)
     for how, own in titles.items():
         yield f"The {listed(dict.fromkeys(own))} {how}."
+    yield from filter(None, (each.only_against for each in comparisons))
     if any(each.within for each in comparisons):
         yield "A donor with only a few stray locations of a tissue was left out of the tests within it."
     scopes = ("each comparison of genes" if each.measure == "genes" else "each table" for each in comparisons)

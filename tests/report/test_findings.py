@@ -75,6 +75,14 @@ def test_only_what_was_not_tested_is_said_to_be_and_only_once(page):
     assert not re.search(r"sm\.|=|\[|'\d'", said)
 
 
+def test_of_three_conditions_genes_are_not_said_to_be_alike_in_a_pair_that_was_not_compared(trial):
+    data = trial.copy()
+    del data.uns["abundance"], data.uns["contacts"]
+    data.obs["arm"] = np.array(["a", "b", "c"])[data.obs["donor"].cat.codes % 3]
+    sm.tl.pseudobulk(data, "arm", "donor")
+    assert any("were compared with a only" in own.text for own in sm.report.verdict(data).results)
+
+
 def test_every_link_of_the_findings_leads_somewhere(page):
     targets = set(re.findall(r'href="#([^"]+)"', page))
     assert {"between-pseudobulk", "genes-pseudobulk", "cohort"} < targets
