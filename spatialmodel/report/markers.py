@@ -56,6 +56,8 @@ class Tests:
         shown = frame if len(frame) <= most_rows else _strongest(frame, int(most_rows))
         is_between_donors = results.kind(key) == "pseudobulk" and "condition" in settings["model"]
         columns = _columns(by_domain, is_between_donors)
+        if is_between_donors:
+            shown = _by_evidence(shown)
         menus = {
             "within": "All cell types",
             "group": f"All {columns[2].heading.lower()}s",
@@ -136,6 +138,12 @@ def _ranked(estimates: xr.Dataset, tissue: Tissue) -> pd.DataFrame:
     changes = pd.Categorical.from_codes(change, pd.Index([*_CHANGES, *statuses]))
     frame.insert(2, "change", changes.remove_unused_categories())
     return frame
+
+
+def _by_evidence(tests: pd.DataFrame) -> pd.DataFrame:
+    """Between conditions, a gene that falls matters as much as one that rises, and a group counts donors."""
+    change = tests["change"].cat.rename_categories({"not tested: small group": "not tested: too few donors"})
+    return tests.assign(change=change).sort_values("padj", kind="stable")
 
 
 def _strongest(frame: pd.DataFrame, most_rows: int) -> pd.DataFrame:

@@ -139,7 +139,8 @@ def test_every_test_has_a_point_for_each_donor_with_its_size(page, trial):
 def test_a_chart_saves_as_svg_under_the_readers_names(reader, path):
     reader.open(path).type("[data-rename='1']", "tumour")
     assert any(text.startswith("In domain tumour, 1 gene") for text in reader.texts("#verdict li"))
-    assert "tumour" in {row[1] for row in reader.rows("tests-pseudobulk")}
+    first = {tuple(row[:2]) for row in reader.rows("tests-pseudobulk")[:2]}
+    assert first == {("gene3", "tumour"), ("gene7", "tumour")}
     gene = reader.texts("#between-pseudobulk figcaption [data-gene]")[0]
     saved = reader.save(
         "#between-pseudobulk [data-save-chart]", f"Spatial-analysis_{gene}-in-domain-tumour.svg"
