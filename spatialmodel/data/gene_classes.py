@@ -23,6 +23,12 @@ _IDS = {
     "nuclear RNA": r"ENSG00000(251562|245532)|ENSMUSG000000(92341|92274)",
 }
 _PSEUDOGENE = re.compile(r"(.{3,}?)(P\d+|[-.]PS\d*)$")
+_RIBOSOMAL_PROTEIN = re.compile(r"RP[LS](P?\d+[AXYL]?\d?|A)$", re.IGNORECASE)
+
+
+def are_ribosomal_proteins(genes: Iterable[str]) -> np.ndarray:
+    """These are ordinary genes one by one. A pattern of them all mostly shows how the RNA was captured."""
+    return np.array([_RIBOSOMAL_PROTEIN.match(str(gene)) is not None for gene in genes], bool)
 
 
 def technical_class(genes: Iterable[str]) -> np.ndarray:

@@ -46,9 +46,10 @@ def domains(data: Any, *, key: str = "domain", table_key: str | None = None) -> 
         Your own, once you have given one. Until then, that of `get.names` or else one from its composition.
     `status`
         "ok", or the first that applies of "absent", "too small" (under 5 locations), "follows depth",
-        "follows mitochondrial share", "follows a field of view", "one section", "one batch", "gradient"
-        (a slice of a smooth change), "unstable" (reproducibility under 0.5) and "uncertain"
-        (mostly in zones). A merged domain keeps the status of a part, as in "partly unstable", and its
+        "follows mitochondrial share", "follows a field of view", "follows the edge" (a strip with no genes
+        of its own), "one section", "one batch", "gradient" (a slice of a smooth change), "unstable"
+        (reproducibility under 0.5) and "uncertain" (mostly in zones).
+        A merged domain keeps the status of a part, as in "partly unstable", and its
         reproducibility is its parts' mean by size.
 
     What a model does not give is missing. So is the status of a domain that is large enough, if the model

@@ -60,7 +60,7 @@ def by_location(tissue: Tissue, domains: dict[str, Labelled]) -> pd.DataFrame:
     if "cell_id" in table.obs and not (ids := original_ids(tissue, "cell_id")).equals(table.obs_names):
         columns.append(("cell_id", ids))
     columns += zip("xyz", _coordinates(tissue).T, strict=False)
-    for key in slots.stored_keys(table):
+    for key in sorted(slots.stored_keys(table), key=lambda key: (key not in domains, key)):
         if kind_at(table, key).name == "domains" or why_stale(tissue, key) is None:
             columns += _columns(table, key).items()
         if (found := domains.get(key)) is not None:

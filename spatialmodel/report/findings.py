@@ -43,6 +43,7 @@ _STATUSES = {
     "follows depth": "probably technical. It follows the number of molecules captured",
     "follows mitochondrial share": "probably technical. It follows the share of mitochondrial counts",
     "follows a field of view": "probably technical. It follows the edges of the microscope's fields",
+    "follows the edge": "may be technical. It is a strip along the tissue's edge, with no genes of its own",
     "one donor": "found in one donor only. It may be that donor's own biology, or an effect of handling",
     "similar sections": "found only in a few sections that are as alike as one donor's. Name the donors",
     "no baseline": "so many of the genes change that their rise cannot be told from a fall of the others",

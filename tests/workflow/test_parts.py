@@ -136,6 +136,7 @@ def test_the_results_by_location_agree(routes, stored, truth):
 def test_the_tables_of_locations_and_pieces_hold_what_the_store_does(routes, stored, route):
     table = stored[route]["table"]
     found = pd.read_csv(routes[route].folder / "locations.csv", index_col="location").loc[table.obs_names]
+    assert ',"FALSE",' in (routes[route].folder / "locations.csv").read_text()  # As R spells it.
     assert found["section"].tolist() == table.obs["core"].tolist()
     assert found["domain"].tolist() == table.obs["domain"].tolist()
     np.testing.assert_allclose(found[["x", "y"]], table.obsm["spatial"], atol=1e-3)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import h5py
+import numpy as np
 import pandas as pd
 from anndata import AnnData
 
@@ -20,6 +21,7 @@ from .h5ad_writing import write_h5ad
 from .origin import came_from
 from .store_writing import not_ours, refusals, reopen_counts, reopen_elements, replace_store, write_mode
 
+_FLAGS = pd.Index(["FALSE", "TRUE"])
 _FORMULA = re.compile(r"\0\s*[=+@-]")  # Each cell follows a null character.
 
 
@@ -114,6 +116,9 @@ def write_long_csv(frame: pd.DataFrame, path: PathLike) -> None:
     """As `write_csv`, but several times as fast on many numbers. All text is quoted, and no index is kept."""
     import pyarrow.csv
 
+    # R would read Arrow's own "true" and "false" as text.
+    flags = frame.select_dtypes(bool).astype(np.int8)
+    frame = frame.assign(**{name: pd.Categorical.from_codes(flags[name], _FLAGS) for name in flags})
     with staged(path) as temporary:
         table = pyarrow.Table.from_pandas(_without_formulas(frame), preserve_index=False, nthreads=1)
         pyarrow.csv.write_csv(table, temporary)

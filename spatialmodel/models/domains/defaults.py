@@ -313,6 +313,15 @@ class SummaryDefaults:
     #: It belongs to a section, batch or field that holds this share of it, and under that of the tissue.
     belongs: float = 0.95
     largest_group: float = 0.8
+    #: A strip has this share of its sites on the tissue's edge, and that many times the share of the rest.
+    edge_share: float = 1 / 3
+    edge_excess: float = 1.5
+    #: Fewer sites would hardly show genes of their own, if they had any.
+    edge_sites: int = 20
+    #: It is a tissue of its own if the ratio of some two genes changes this much beside its neighbour, beyond
+    #: so many standard errors of each count. Strips of a tumour had up to 4, and true layers 7 or more.
+    edge_fold: float = 5.0
+    edge_errors: float = 3.0
     #: The tree is grown on values that are pooled by at most this many steps.
     tree_steps: float = 1
     #: It has a split for each domain, but at least this many. A leaf needs that many sites to be split.

@@ -25,6 +25,8 @@ def judge_domains(
     if len(present) > 1 and inputs.technique.fields is not None:
         fields = data.labels_by_site(inputs.technique.fields)
         causes["follows a field of view"] = _follows_fields(fields, labels, data, limits)
+    if len(present) > 1:
+        causes["follows the edge"] = _is_an_edge_strip(labels, data, inputs, limits)
     causes["one section"] = lies_in_one(crosstab(labels, data.layout.sections), limits)
     causes["one batch"] = lies_in_one(crosstab(labels, inputs.batches[data.layout.sections]), limits)
     if len(present) > 1 and data.scores.shape[1]:
@@ -34,11 +36,45 @@ def judge_domains(
     return status
 
 
-def _slices_a_gradient(labels: np.ndarray, data: Observations, defaults: SeparationDefaults) -> np.ndarray:
-    """Whether a domain and the one that it touches most are parts of one smooth change."""
+def _contacts(labels: np.ndarray, data: Observations) -> np.ndarray:
     members = summing(labels)
     contacts = (members @ data.graph @ members.T).toarray()
     np.fill_diagonal(contacts, 0)
+    return contacts
+
+
+def _is_an_edge_strip(
+    labels: np.ndarray, data: Observations, inputs: Inputs, limits: SummaryDefaults
+) -> np.ndarray:
+    """Whether a domain hugs the tissue's edge, and has the genes of the one that it touches most.
+
+    Drying and uneven capture there move many genes a little. A true outer layer has genes of its own.
+    """
+    degree = np.diff(data.graph.indptr)
+    # Only on an array does a missing neighbour show the edge.
+    is_array = np.array([spacing.lattice != "irregular" for spacing in inputs.layout.spacings])
+    on_edge = np.bincount(labels, (degree < np.median(degree)) & is_array[data.layout.sections])
+    sizes = np.bincount(labels)
+    share, elsewhere = on_edge / sizes, (on_edge.sum() - on_edge) / (len(labels) - sizes)
+    contacts = _contacts(labels, data)
+    is_strip = share >= np.maximum(limits.edge_share, limits.edge_excess * elsewhere)
+    is_strip &= contacts.any(axis=1) & (sizes >= limits.edge_sites)
+    technique = inputs.technique
+    if not is_strip.any() or technique.counts is None or technique.genes is None:
+        return np.zeros(len(sizes), bool)
+    by_row = np.where(data.site >= 0, labels[data.site], len(sizes))
+    totals = technique.counts.totals_by(by_row, len(sizes) + 1, technique.genes.to_numpy())[:-1] + 0.5
+    others = totals[contacts.argmax(axis=1)]
+    change = np.log(totals / others)
+    chance = limits.edge_errors * np.sqrt(1 / totals + 1 / others)
+    # From the gene that surely rises most to the one that surely falls most. Depth does not enter that.
+    spread = (change - chance).max(axis=1, initial=-np.inf) - (change + chance).min(axis=1, initial=np.inf)
+    return is_strip & (spread < np.log(limits.edge_fold))
+
+
+def _slices_a_gradient(labels: np.ndarray, data: Observations, defaults: SeparationDefaults) -> np.ndarray:
+    """Whether a domain and the one that it touches most are parts of one smooth change."""
+    contacts = _contacts(labels, data)
     slices = np.zeros(len(contacts), bool)
     for label in np.flatnonzero(contacts.any(axis=1)):
         rows = np.flatnonzero((labels == label) | (labels == contacts[label].argmax()))

@@ -17,6 +17,7 @@ from ...core.limits import require_memory
 from ...core.presets import resolve_preset
 from ...core.runtime import Runtime
 from ...data.counts import Counts
+from ...data.gene_classes import are_ribosomal_proteins
 from ...data.library_sizes import uncut
 from ...data.tissue import Tissue
 from ...profiles.geospatial import Geospatial
@@ -36,6 +37,7 @@ class Expression:
     columns: np.ndarray
     #: Each gene's class, from `Tissue.gene_classes`.
     classes: np.ndarray
+    is_ribosomal_protein: np.ndarray
     #: Sections × genes. Only in a transfer can a section lack a gene.
     measured: np.ndarray
     layout: Layout
@@ -137,6 +139,7 @@ class ModuleGenes(DataProfile):
             counts=counts,
             columns=places[chosen],
             classes=tissue.gene_classes[chosen],
+            is_ribosomal_protein=are_ribosomal_proteins(tissue.symbols[chosen]),
             measured=wide.measured[:, places[chosen]],
             layout=layout,
             matched=matched,

@@ -5,6 +5,7 @@ import pandas as pd
 import xarray as xr
 
 from .defaults import ModuleDefaults
+from .expression import Expression
 from .factorization import Factorization, orientation
 
 
@@ -74,12 +75,26 @@ def status(
     lacks_baseline: bool,
     defaults: ModuleDefaults,
 ) -> str:
+    if technical := technical_status(loading, classes, defaults):
+        return technical
+    if lacks_baseline:
+        return "no baseline"
+    return "ok" if reproducibility >= defaults.reproducible else "not reproducible"
+
+
+def technical_status(loading: np.ndarray, classes: np.ndarray, defaults: ModuleDefaults) -> str:
     """A module is technical if such genes hold most of its leading genes' variance. Their class is named."""
     leading = np.argsort(-np.abs(loading), kind="stable")[: defaults.leading_genes]
     by_class = pd.Series(loading[leading] ** 2).groupby(classes[leading]).sum()
     technical = by_class.drop("", errors="ignore")
-    if technical.sum() > by_class.sum() / 2:
-        return f"technical: {technical.idxmax()}"
-    if lacks_baseline:
-        return "no baseline"
-    return "ok" if reproducibility >= defaults.reproducible else "not reproducible"
+    return f"technical: {technical.idxmax()}" if technical.sum() > by_class.sum() / 2 else ""
+
+
+def with_ribosomal_proteins(
+    modules: xr.Dataset, expression: Expression, defaults: ModuleDefaults
+) -> xr.Dataset:
+    """Count those genes as technical too. They may be biology, so no factor loses its place for them."""
+    classes = np.where(expression.is_ribosomal_protein, "ribosomal protein", expression.classes)
+    pairs = zip(modules["loading"].to_numpy().T, modules["status"].to_numpy(), strict=True)
+    statuses = [technical_status(loading, classes, defaults) or own for loading, own in pairs]
+    return modules.assign(status=("module", np.array(statuses, object)))

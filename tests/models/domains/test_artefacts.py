@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 from scipy.optimize import nnls
+from scipy.spatial import KDTree
 from sklearn.metrics import adjusted_rand_score
 
 import spatialmodel as sm
@@ -178,3 +179,20 @@ def test_a_huge_batch_shift_is_still_corrected():
     data.obsm["shifted"] = np.eye(20)[truth] + noise + 10 * (np.arange(450) >= 225)[:, None]
     fit(data, 3, use_rep="shifted", section_key="slide")
     assert adjusted_rand_score(truth, data.obs["domain"]) > 0.9
+
+
+def test_a_strip_along_a_tumours_edge_is_doubted_and_the_bulbs_nerve_layer_is_not(section):
+    def status_of_outermost(data, label):
+        sm.tl.domains(data, 6, inference="icm")
+        points = data.obsm["spatial"]
+        n_neighbours = KDTree(points).query_ball_point(points, 1.3 * pitch(points), return_length=True) - 1
+        spots = data.obs.assign(on_edge=n_neighbours < 4, is_own=data.obs["label"] == label)
+        shares = spots.groupby("domain", observed=True)[["on_edge", "is_own"]].mean().query("is_own > 0.6")
+        assert shares["on_edge"].max() > 1 / 3
+        return sm.get.domains(data).set_index("domain")["status"][shares["on_edge"].idxmax()]
+
+    def pitch(points):
+        return np.median(KDTree(points).query(points, 3)[0][:, 2])
+
+    assert status_of_outermost(section("her2_A1"), "invasive cancer") == "follows the edge"
+    assert status_of_outermost(section("st_mob_rep12"), "ONL") == "ok"

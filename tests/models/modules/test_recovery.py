@@ -203,6 +203,8 @@ def test_a_technical_module_is_named_and_gives_way_to_others():
     assert sorted(table["status"]) == ["ok", "technical: mitochondrial"]
     assert table["reproducibility"].min() > 0.8
     assert sm.get.modules(sm.tl.modules(data, 1))["status"].item() == "ok"
+    data.var_names = [f"Rpl{number}" if number < 90 else f"g{number}" for number in range(data.n_vars)]
+    assert sm.get.modules(sm.tl.modules(data, 1))["status"].item() == "technical: ribosomal protein"
 
 
 def test_auto_makes_more_room_when_the_modules_fill_it():
