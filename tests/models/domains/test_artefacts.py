@@ -195,4 +195,4 @@ def test_a_strip_along_a_tumours_edge_is_doubted_and_the_bulbs_nerve_layer_is_no
         return np.median(KDTree(points).query(points, 3)[0][:, 2])
 
     assert status_of_outermost(section("her2_A1"), "invasive cancer") == "follows the edge"
-    assert status_of_outermost(section("st_mob_rep12"), "ONL") == "ok"
+    assert status_of_outermost(section("st_mob_rep11"), "ONL") == "ok"
