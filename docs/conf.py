@@ -15,7 +15,8 @@ html_theme = "furo"
 html_show_copyright = False
 default_role = "literal"
 
-autodoc_typehints = "signature"
+autodoc_typehints = "both"
+autodoc_typehints_description_target = "documented_params"
 maximum_signature_line_length = 100
 python_use_unqualified_type_names = True
 autodoc_member_order = "bysource"

@@ -13,7 +13,7 @@ import spatialmodel as sm
 from spatialmodel.core import registry
 
 DOCS = Path(__file__).parents[1] / "docs"
-API_PAGES = "".join((DOCS / page).read_text("utf-8") for page in ("api.md", "framework.md"))
+API_PAGE, FRAMEWORK_PAGE = ((DOCS / page).read_text("utf-8") for page in ("api.md", "framework.md"))
 
 
 def public_objects(namespace):
@@ -33,13 +33,26 @@ FUNCTIONS = {name: function for function, name in NAMES.items()}
 
 
 def test_every_public_name_is_on_the_api_page():
-    directives = re.findall(r"^(?:\.\. auto|```\{py:)(\w+)(?:::|\}) (\S+)", API_PAGES, re.M)
+    directives = re.findall(
+        r"^(?:\.\. auto|```\{py:)(\w+)(?:::|\}) ([\w.]+)", API_PAGE + FRAMEWORK_PAGE, re.M
+    )
     listed = []
     for kind, name in directives:
         value = pkgutil.resolve_name(name)
         listed += dict(public_objects(value)).values() if kind == "module" else [value]
     assert {"spatialmodel.tl.domains", "spatialmodel.models.domains.Normal"} <= set(PUBLIC)
     assert [name for name, value in PUBLIC.items() if value not in listed] == []
+
+
+def test_the_api_page_shows_the_arguments_also_to_those_who_read_its_source():
+    lines = API_PAGE.splitlines()
+    names = re.findall(r"^\.\. autofunction:: ([\w.]+)", API_PAGE, re.M)
+    assert "spatialmodel.tl.domains" in names
+    for name in names:
+        parameters = inspect.signature(pkgutil.resolve_name(name)).parameters.values()
+        signature = inspect.Signature([each.replace(annotation=each.empty) for each in parameters])
+        line = f".. autofunction:: {name}{signature}"
+        assert lines.count(line) == 1, f"docs/api.md needs the line\n{line}"
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
