@@ -18,7 +18,7 @@ sm.tl.markers(slide)
 sm.tl.modules(slide)
 
 with tempfile.TemporaryDirectory() as folder:
-    sm.report.write(slide, report := Path(folder) / "report.html", title="HER2+ breast cancer, section C2")
+    sm.report.write(slide, report := Path(folder) / "report.html", title="HER2+ breast cancer")
     with looking_at(report.as_uri(), 1_280, 800) as page:
         Select(page.find("#layer")).select_by_visible_text("Outlines")
         page.photograph("report.jpg")

@@ -205,6 +205,9 @@ def test_edited_domains_are_reported_as_they_now_are_and_earlier_markers_are_not
     sm.tl.rename_domains(table, {"1": "stroma", "2": "tumour", "3": "tumour"})
     later = report(table[::2].copy(), tmp_path)
     assert manifest(later)["layers"][0]["names"] == ["stroma", "tumour"] and "Domain 1" not in later
+    tree = manifest(later)["domains"]["tree"]
+    assert (tree["splits"][-1]["parent"], tree["splits"][-1]["parts"]) == ("tumour", ["2", "3"])
+    assert set(tree["unions"][0]["sides"]) == {"stroma", "tumour"}
     assert re.search(r"gene\d", words(page, "domains")) and "out of date" not in words(page, "verdict")
     assert not re.search(r"gene\d", words(later, "domains")) and "tests-markers" not in later
     assert "'markers' are out of date: the column 'domain' has changed" in words(later, "verdict")

@@ -194,6 +194,8 @@ def test_domains_of_one_name_are_merged_as_rename_domains_does(reader, report, s
     # What was computed for the fitted domains says so.
     parts = {f"tumour (part {other})", "tumour (part 3)"}
     assert parts < {row[1] for row in reader.rows("tests-markers")} == set(reader.texts("[data-name-of]"))
+    colours = [reader.find(f"[data-colour-of='{own}']").get_attribute("style") for own in "123"]
+    assert len(set(colours)) == 2
     assert reader.find(f"{TESTS} .if-regrouped").is_displayed()
     assert all(set(row[1].split(", ")) & parts for row in reader.rows("zones"))
 

@@ -89,6 +89,9 @@ export function setUpNames() {
     byId("naming").hidden = !state.names.length && groups.length >= entries.size;
     for (const label of entries.keys()) showEntry(label, entries);
     for (const place of all("[data-name-of]")) place.textContent = nameOf(place.dataset.nameOf);
+    for (const place of all("[data-colour-of]")) {
+      place.style.background = groups.find(({ domains }) => domains.includes(place.dataset.colourOf))?.colour;
+    }
     for (const place of all("[data-domain-count]")) place.textContent = counted(groups.length, "domain");
   });
 }
