@@ -282,6 +282,8 @@ class ModuleDefaults:
     least_resolved: float = 0.3
 
     # Levels in a section.
+    #: A level is read from the leading genes, and from any other with this share of their mean loading.
+    nearly_leading: float = 0.5
     #: How far a gene's log mean differs between sections for reasons of its own.
     batch_sd: float = 0.4
     #: What the levels leave unexplained was up to 0.8 between tumours, and 0.9 to 1.5 between platforms.
@@ -293,8 +295,12 @@ class ModuleDefaults:
     level_sd: float = 2.0
     #: The same for the log of a library size that is not known: next to no prior.
     depth_sd: float = 10.0
-    #: A line can predict a mean below zero. It is bent to stay positive, over this share of the reference.
-    bend: float = 0.01
+    #: A line errs even where it predicts no counts, as much as for a gene at this share of the reference.
+    line_error: float = 0.25
+    #: Rounds of the regression.
+    level_rounds: int = 30
+    #: A line can predict a mean below zero. It counts as at least this share of the reference.
+    least_mean: float = 0.01
     #: A gene's predicted mean counts as at least this share of the observed, or its fold changes would swell.
     least_predicted: float = 0.5
 

@@ -1,11 +1,12 @@
 """A module's level in a section, from the section's mean counts. It makes maps comparable between sections.
 
 Gene g's mean is taken as depth × batch effect × reference mean × (1 + Σ level · fold). A batch effect belongs
-to one gene, and a level to all of a module's genes at once, which tells them apart.
+to one gene, and a level to all of a module's leading genes at once, which tells them apart.
 """
 
+from functools import partial
+
 import numpy as np
-from scipy.optimize import least_squares
 from scipy.stats import median_abs_deviation
 
 from .defaults import ModuleDefaults
@@ -27,40 +28,55 @@ def section_levels(
     """
     if not depth_known:
         expected = expected * max(totals.sum(), 1) / expected.sum()
-    counting = 1 / (1 + np.maximum(totals, expected))
-    # The last parameter is the log of the depth.
-    on_depth = 1e3 if depth_known else 1 / defaults.depth_sd
-    prior = np.append(np.full(fold.shape[1], 1 / defaults.level_sd), on_depth)
-
-    def relative(parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The means over the reference, and their slope in the linear prediction."""
-        linear = 1 + fold @ parameters[:-1]
-        root = np.hypot(linear, 2 * defaults.bend)
-        return (linear + root) / 2, (1 + linear / root) / 2
-
-    def residuals(parameters: np.ndarray, spread: np.ndarray) -> np.ndarray:
-        fitted = np.exp(parameters[-1]) * expected * relative(parameters)[0]
-        return np.append(np.log((fitted + 1) / (totals + 1)) / spread, prior * parameters)
-
-    def jacobian(parameters: np.ndarray, spread: np.ndarray) -> np.ndarray:
-        ratio, slope = relative(parameters)
-        baseline = np.exp(parameters[-1]) * expected
-        derivatives = np.column_stack([fold * slope[:, None], ratio])
-        return np.vstack(
-            [derivatives * (baseline / (baseline * ratio + 1) / spread)[:, None], np.diag(prior)]
-        )
-
-    def regress(batch_sd: float) -> np.ndarray:
-        spread = np.sqrt(batch_sd**2 + counting)
-        start = np.zeros(len(prior))
-        return least_squares(residuals, start, jacobian, loss="soft_l1", ftol=1e-12, args=[spread]).x
-
-    best = regress(defaults.batch_sd)
-    misfit = residuals(best, np.ones(len(totals)))[: len(totals)][counting < 1 / defaults.well_counted]
+    regress = partial(_regress, totals, expected, defaults=defaults, depth_known=depth_known)
+    leading = _of_leading_genes(fold, expected, defaults)
+    levels, baseline = regress(fold, defaults.batch_sd)
+    predicted = np.maximum(1 + fold @ levels, defaults.least_mean)
+    is_counted = np.maximum(totals, expected) >= defaults.well_counted
+    misfit = np.log((baseline * predicted + 1) / (totals + 1))[is_counted]
     if len(misfit) and (scatter := median_abs_deviation(misfit, scale="normal")) > defaults.platform_sd:
         # These means say too little of a gene's own level to rescale its fold changes.
-        return regress(scatter)[:-1], fold
+        return regress(leading, scatter)[0], fold
     # Where the model puts a gene near zero and the counts do not, its fold changes would be inflated.
-    observed = totals / (np.exp(best[-1]) * expected)
-    ratio = np.maximum(relative(best)[0], defaults.least_predicted * np.minimum(observed, 1))
-    return best[:-1], fold / ratio[:, None]
+    ratio = np.maximum(predicted, defaults.least_predicted * np.minimum(totals / baseline, 1))
+    return regress(leading, defaults.batch_sd)[0], fold / ratio[:, None]
+
+
+def _regress(
+    totals: np.ndarray,
+    expected: np.ndarray,
+    fold: np.ndarray,
+    batch_sd: float,
+    *,
+    defaults: ModuleDefaults,
+    depth_known: bool,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The levels by iteratively reweighted least squares, and `expected` at the section's depth."""
+    # The last parameter is the log of the depth.
+    on_depth = 1e3 if depth_known else 1 / defaults.depth_sd
+    prior = np.append(np.full(fold.shape[1], 1 / defaults.level_sd), on_depth) ** 2
+    parameters = np.zeros(len(prior))
+    for _ in range(defaults.level_rounds):
+        baseline = np.exp(parameters[-1]) * expected
+        linear = 1 + fold @ parameters[:-1]
+        relative = np.maximum(linear, 0)
+        size = defaults.line_error + (1 - defaults.line_error) * relative
+        variance = size * (batch_sd**2 * size + 1 / baseline)
+        residual = totals / baseline - linear
+        # The pseudo-Huber loss, so that a few stray genes have little say.
+        weight = 1 / np.sqrt(variance * (variance + residual**2))
+        design = np.vstack([fold.T, relative])
+        gradient = design @ (weight * residual) - prior * parameters
+        step = np.linalg.solve(design * weight @ design.T + np.diag(prior), gradient)
+        parameters += step / max(abs(step[-1]), 1)
+    return parameters[:-1], np.exp(parameters[-1]) * expected
+
+
+def _of_leading_genes(fold: np.ndarray, mean: np.ndarray, defaults: ModuleDefaults) -> np.ndarray:
+    """`fold`, with zeros but for each factor's leading genes and those that load nearly as much.
+
+    Patients differ in hundreds of genes at once. Slight loadings on those would outvote a module's own genes.
+    """
+    size = np.abs(fold) * np.sqrt(mean)[:, None]
+    leading = np.sort(size, axis=0)[-defaults.leading_genes :]
+    return np.where(size >= np.minimum(leading[0], defaults.nearly_leading * leading.mean(axis=0)), fold, 0)
