@@ -77,13 +77,13 @@ class ScaledCounts:
         if self.ceiling is not None and self.response is not None:
             # One count at a shallow location, or one spike, must not outweigh the rest of its gene.
             usual = self.by_entry(self.response * self.unit, counts, span)
-            values = np.minimum(values, usual + self.ceiling[genes] / np.sqrt(depth))
+            values = np.minimum(values, usual + self.ceiling.take(genes) / np.sqrt(depth))
         return sparse.csr_array((values, genes, counts.indptr), counts.shape)
 
     def by_entry(self, table: np.ndarray, block: sparse.csr_array, span: slice) -> np.ndarray:
         """Look a sections × genes table up for each stored entry of a block."""
         if len(table) == 1:
-            return table[0][block.indices]
+            return table[0].take(block.indices)
         return table[np.repeat(self.sections[span], np.diff(block.indptr)), block.indices]
 
 

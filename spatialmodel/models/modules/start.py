@@ -113,8 +113,9 @@ def _sparsest(components: np.ndarray, depth: np.ndarray, start: StartDefaults) -
     rows = np.ascontiguousarray(np.vstack([components.T, depth.T]))
     for _ in range(start.sparsity_rounds):
         for row, own in zip(rows, np.eye(components.shape[1], len(rows)), strict=False):
-            weight = 1 / np.sqrt(row**2 + (start.sparsity_smoothing * np.abs(row).mean()) ** 2)
+            smoothed = np.sqrt(row**2 + (start.sparsity_smoothing * np.abs(row).mean()) ** 2)
+            weighted = rows * (1 / np.sqrt(smoothed))
             # Weighted least squares, among the mixtures that hold the row itself once.
-            mixture = np.linalg.solve(rows * weight @ rows.T, own)
+            mixture = np.linalg.solve(weighted @ weighted.T, own)
             row[:] = mixture / (mixture @ own) @ rows
     return rows[: components.shape[1]].T
