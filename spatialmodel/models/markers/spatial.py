@@ -263,8 +263,9 @@ def spatial_errors(
     posterior = np.exp(posterior - posterior.max(axis=1, keepdims=True))
     posterior /= posterior.sum(axis=1, keepdims=True)
 
-    field = (posterior * nuggets) @ shape.variances / precision[:, None]
-    nugget = (posterior * nuggets).sum(axis=1, keepdims=True)
+    weighted = posterior * nuggets
+    field = weighted @ shape.variances / precision[:, None]
+    nugget = weighted.sum(axis=1, keepdims=True)
     nugget = np.maximum(nugget, 1 - field / variance)  # Never more certain than with independent errors.
     parts = (_COVARIANCE.shrunk_effect, 1) if fitted else (1,)
     sizes = [part * np.abs(effect) for part in parts]

@@ -163,9 +163,11 @@ def _joint_spread(
     rows = np.sort(np.argsort(ties)[: DEFAULTS.correlation_sample])
     order = np.lexsort((ties[rows], sections[rows]))
     weights = np.divide(1, variance, out=np.zeros(len(variance)), where=variance > 0)
-    values = normalised(sp.csc_array(counts.select(rows)), sizes[rows]).tocsr()[order]
-    differences = values[1:] - values[:-1]
-    products = differences[2:].multiply(differences[:-2]) @ weights / 2
+    values = normalised(sp.csc_array(counts.select(rows)), sizes[rows]).tocsr()
+    # SciPy takes rows by position several times faster than by a slice.
+    differences = values[order[1:]] - values[order[:-1]]
+    pairs = np.arange(differences.shape[0])
+    products = differences[pairs[2:]].multiply(differences[pairs[:-2]]) @ weights / 2
     section = sections[rows][order]
     products = products[section[3:] == section[:-3]]
     independent = np.count_nonzero(weights)
