@@ -32,7 +32,6 @@ WITHOUT = {
     "varimax": {"start": {"varimax_rounds": 0}},
     "sparsest basis": {"start": {"sparsity_rounds": 0}},
     "scree plot": {"start": {"clear": 0}},
-    "seed genes": {"seed_genes": 0},
     "spare factors": {"spare_factors": 0},
     "prior on noise": {"noise_prior_locations": 0},
     "nugget": {"nugget": False},

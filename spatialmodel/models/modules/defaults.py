@@ -211,8 +211,6 @@ class ModuleDefaults:
     factors_per_component: int = 3
     #: Some components are not spatial, so the start has this many more than were asked for.
     spare_factors: int = 2
-    #: A programme of a few genes grows from one. This many factors start from the least explained genes.
-    seed_genes: int = 2
     #: A factor gets this many updates to find its genes before it must pay for itself in the ELBO.
     grace_updates: int = 3
     #: Tissue is never quite linear, so one more simplification can always be found. Few are worth making.
@@ -349,6 +347,5 @@ PRESETS: dict[str | None, ModuleDefaults] = {
         screen=False,
         auto_sizes=(10,),
         spare_factors=0,
-        seed_genes=0,
     ),
 }

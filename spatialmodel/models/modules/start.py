@@ -29,8 +29,7 @@ def first_loadings(
         _sparsest(basis, depth, start) for basis in (_varimax(components, start.varimax_rounds), components)
     ]
     components = min(bases, key=lambda basis: np.log(np.abs(basis).sum(axis=0)).sum())
-    seeds = _unexplained_genes(data, components, min(defaults.seed_genes, most - components.shape[1]))
-    return np.column_stack([components, seeds]).T / weight
+    return components.T / weight
 
 
 def sparsest_loadings(scaled: ScaledCounts, loadings: np.ndarray, start: StartDefaults) -> np.ndarray:
@@ -79,19 +78,6 @@ def _leading_components(
             bar.update()
     components, variances, _ = np.linalg.svd(image - away @ (away.T @ image), full_matrices=False)
     return components[:, :n], variances
-
-
-def _unexplained_genes(data: CountProducts, components: np.ndarray, n: int) -> np.ndarray:
-    """Genes × `n`: marks the genes with most variance left. A programme of a few genes grows from one."""
-    backend = data.backend
-    weight, depth = _weighting(data.scaled)
-    precision = backend.array(data.scaled.location_precision)
-    scores = data.times(backend.array(np.column_stack([components, depth]).T * weight))[0]
-    cross = backend.numpy(data.transposed_times(scores, precision)[0])
-    moments = backend.numpy(data.moments(scores, precision))
-    explained = np.sum(cross @ np.linalg.pinv(moments, hermitian=True) * cross, axis=1) / scores.shape[1]
-    genes = np.argsort((explained - data.scaled.variance) * weight**2, kind="stable")[:n]
-    return np.equal.outer(np.arange(len(weight)), genes).astype(float)
 
 
 def _varimax(components: np.ndarray, n_rounds: int) -> np.ndarray:
