@@ -40,7 +40,6 @@ WITHOUT = {
     "moves after the restarts": {"most_refits": 2},
     "split of two ends": {"own_end": 1},
     "join of a minor end": {"minor_end": 0},
-    "curved maps": {"redundancy": {"curved": 0, "curved_if_faint": 0}},
     "predictable maps": {"unexplained": 0},
     "variants": {"redundancy": {"head": 0}},
 }

@@ -59,12 +59,6 @@ class RedundancyDefaults:
     #: A map is compared with this many others at a time, on about this many locations, to bound the time.
     n_parents: int = 3
     n_compared: int = 1_500
-    #: A map is curved if a quadratic in those leaves under this share of what a line does. A faint factor's
-    #: map is noisy, so less is asked of it.
-    curved: float = 0.4
-    curved_if_faint: float = 0.5
-    #: A curved map that is not faint must also be predicted to within this share of its variance.
-    unexplained_if_curved: float = 0.3
     #: A factor that dominates its genes must have this correlation with a larger one, which tiles lack.
     rises_with: float = 0.5
     #: Unless it is small, it must also leave under this share of `unexplained`.

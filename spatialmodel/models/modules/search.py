@@ -77,8 +77,7 @@ def redundant_factors(state: Factorization, defaults: ModuleDefaults) -> np.ndar
     """Mark the factors that only correct the linear model for larger ones.
 
     Where two modules multiply their effects on shared genes, or a response curves, enough locations give
-    the difference a factor of its own. Its map is then a quadratic function of theirs: almost wholly, or,
-    if it is faint beside them in its own genes and so noisy, far better than any linear function does.
+    the difference a factor of its own. Its map is then almost wholly a quadratic function of theirs.
     A factor with much the same loadings as a stronger one holds what that one's process could not follow.
     """
     limits = defaults.redundancy
@@ -87,23 +86,18 @@ def redundant_factors(state: Factorization, defaults: ModuleDefaults) -> np.ndar
     squared = loadings**2
     # The variance that other factors give to this one's genes, relative to its own.
     crowding = squared @ squared.sum(axis=0) / np.maximum(np.sum(squared**2, axis=1), 1e-300) - 1
-    is_faint = crowding > defaults.minor
     sample = maps[:, np.argsort(maps.sum(axis=0))[:: 1 + maps.shape[1] // limits.n_compared]]
     variance = squared.sum(axis=1)
     is_larger = (sizes > sizes[:, None]) | (variance > defaults.minor * variance[:, None])
     # One that dominates its genes must rise with another, as tiles do not, and be small or follow closely.
     rises_with = is_larger & (sample @ sample.T / sample.shape[1] > limits.rises_with)
     is_small = sizes > defaults.minor * sizes[:, None]
-    left = np.ones((2, len(sample)))
+    left = np.ones(len(sample))
     for factor in np.flatnonzero((crowding > 1) | rises_with.any(axis=1)):
-        left[:, factor] = _unexplained(sample[factor], sample[is_larger[factor]], limits.n_parents)
-    by_line, by_curve = left
-    is_curved = by_curve < by_line * np.where(is_faint, limits.curved_if_faint, limits.curved)
-    follows = (by_curve < defaults.unexplained) | (
-        is_curved & (is_faint | (by_curve < limits.unexplained_if_curved))
-    )
-    is_close = by_curve[:, None] < limits.close * defaults.unexplained
-    follows &= (crowding > 1) | np.any(rises_with & (is_small | is_close), axis=1)
+        left[factor] = _unexplained(sample[factor], sample[is_larger[factor]], limits.n_parents)
+    is_close = left[:, None] < limits.close * defaults.unexplained
+    may_follow = (crowding > 1) | np.any(rises_with & (is_small | is_close), axis=1)
+    follows = may_follow & (left < defaults.unexplained)
     return follows | (_likeness(loadings, variance) > defaults.alike)
 
 
@@ -149,8 +143,8 @@ def _likeness(rows: np.ndarray, strength: np.ndarray) -> np.ndarray:
     return np.max(cosine * (strength > strength[:, None]), axis=1, initial=0)
 
 
-def _unexplained(values: np.ndarray, others: np.ndarray, n_parents: int) -> tuple[float, float]:
-    """The shares of variance left by a linear and a quadratic function of the best few of `others`."""
+def _unexplained(values: np.ndarray, others: np.ndarray, n_parents: int) -> float:
+    """The share of variance left by a quadratic function of the best few of `others`."""
     n = len(values)
     linear = terms = np.ones((1, n))
     for _ in range(min(n_parents, len(others))):
@@ -167,9 +161,5 @@ def _unexplained(values: np.ndarray, others: np.ndarray, n_parents: int) -> tupl
         terms = np.vstack([terms, added[best]])
         linear = np.vstack([linear, others[best]])
         others = np.delete(others, best, axis=0)
-
-    def left(design: np.ndarray) -> float:
-        fitted = np.linalg.lstsq(design @ design.T, design @ values)[0] @ design
-        return np.sum((values - fitted) ** 2) / max(n - len(design), 1) / max(values.var(), 1e-12)
-
-    return left(linear), left(terms)
+    fitted = np.linalg.lstsq(terms @ terms.T, terms @ values)[0] @ terms
+    return np.sum((values - fitted) ** 2) / max(n - len(terms), 1) / max(values.var(), 1e-12)
