@@ -4,8 +4,6 @@ Gene g's mean is taken as depth × batch effect × reference mean × (1 + Σ lev
 to one gene, and a level to all of a module's leading genes at once, which tells them apart.
 """
 
-from functools import partial
-
 import numpy as np
 from scipy.stats import median_abs_deviation
 
@@ -28,18 +26,18 @@ def section_levels(
     """
     if not depth_known:
         expected = expected * max(totals.sum(), 1) / expected.sum()
-    regress = partial(_regress, totals, expected, defaults=defaults, depth_known=depth_known)
     leading = _of_leading_genes(fold, expected, defaults)
-    levels, baseline = regress(fold, defaults.batch_sd)
+    # All genes give the library size and each gene's own mean. The leading ones then give the levels.
+    levels, baseline = _regress(totals, expected, fold, defaults.batch_sd, defaults, depth_known=depth_known)
     predicted = np.maximum(1 + fold @ levels, defaults.least_mean)
     is_counted = np.maximum(totals, expected) >= defaults.well_counted
     misfit = np.log((baseline * predicted + 1) / (totals + 1))[is_counted]
     if len(misfit) and (scatter := median_abs_deviation(misfit, scale="normal")) > defaults.platform_sd:
         # These means say too little of a gene's own level to rescale its fold changes.
-        return regress(leading, scatter)[0], fold
+        return _regress(totals, baseline, leading, scatter, defaults)[0], fold
     # Where the model puts a gene near zero and the counts do not, its fold changes would be inflated.
     ratio = np.maximum(predicted, defaults.least_predicted * np.minimum(totals / baseline, 1))
-    return regress(leading, defaults.batch_sd)[0], fold / ratio[:, None]
+    return _regress(totals, baseline, leading, defaults.batch_sd, defaults)[0], fold / ratio[:, None]
 
 
 def _regress(
@@ -47,9 +45,9 @@ def _regress(
     expected: np.ndarray,
     fold: np.ndarray,
     batch_sd: float,
-    *,
     defaults: ModuleDefaults,
-    depth_known: bool,
+    *,
+    depth_known: bool = True,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The levels by iteratively reweighted least squares, and `expected` at the section's depth."""
     # The last parameter is the log of the depth.
