@@ -33,6 +33,7 @@ WITHOUT = {
     "sparsest basis": {"start": {"sparsity_rounds": 0}},
     "scree plot": {"start": {"clear": 0}},
     "spare factors": {"spare_factors": 0},
+    "prior on noise": {"noise_prior_locations": 0},
     "nugget": {"nugget": False},
     "later length scales": {"process": {"refits": (0,)}},
     "all moves": {"most_refits": 0},

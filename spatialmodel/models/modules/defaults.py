@@ -189,6 +189,9 @@ class ModuleDefaults:
     prior: str = "spike_and_slab"
     #: Without a nugget, variation from spot to spot drives the length scale down to one pitch.
     nugget: bool = True
+    #: The prior against an unusually noisy gene is worth this many locations. Without it, a programme of two
+    #: or three genes would pass as their noise.
+    noise_prior_locations: int = 150
 
     # The search.
     #: Whether to simplify the fit and screen its factors. If not, each factor with a member is reported.

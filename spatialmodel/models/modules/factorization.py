@@ -64,6 +64,7 @@ class Factorization:
         self.sweeps = 0
         self.elbo = -np.inf
         self.rows: list[Loadings] = []
+        self.common_precision = self.scaled.common_precision
         self.gene_precision = self.scaled.gene_precision
         self.location_precision = self.backend.array(self.scaled.location_precision)
         self.precision_limit = self.backend.array(self.scaled.precision_limit)
@@ -72,7 +73,7 @@ class Factorization:
         self.null = self._log_likelihood(misfit, self._best_precision(misfit))
         self.rows = [Loadings(row, np.zeros_like(row), np.ones_like(row), 0.0) for row in loadings]
         # A gene's own variance may be all programme. Counted as noise at the start, it would stay so.
-        self.gene_precision = np.maximum(self.gene_precision, self.scaled.common_precision)
+        self.gene_precision = np.maximum(self.gene_precision, self.common_precision)
         projection = self._project()
         #: Factors × locations. From zero, the first would take what belongs to later ones that share genes.
         self.means = (
@@ -263,8 +264,11 @@ class Factorization:
         if self.scaled.residual:
             misfit += np.sum(visible * (moments @ visible - 2 * cross.T), axis=0)
             misfit += n * (1 / (depth**2 @ tau)) @ depth**2
+            worth = self.defaults.noise_prior_locations
+            pulled = (n + worth) / (misfit + worth / self.common_precision)
             # Counting alone gives a precision of 1, and no fit can do better than that.
-            self.gene_precision = n / np.maximum(misfit, n)
+            own = n / np.maximum(misfit, n)
+            self.gene_precision = np.maximum(own, np.minimum(pulled, self.common_precision))
 
     def _moments(self, columns: Array) -> Array:
         """E[Pᵀ·λ·P] for `columns`, which start with the maps."""
@@ -288,4 +292,6 @@ class Factorization:
             self.xp.sum(self._residual_df * self.xp.log(precision) - precision * misfit)
         )
         by_gene = misfit.shape[0] * (np.log(tau).sum() - np.log(depth**2 @ tau).sum())
-        return float(by_location + by_gene) / 2
+        ratio = np.minimum(tau / self.common_precision, 1)
+        prior = self.defaults.noise_prior_locations * np.sum(np.log(ratio) - ratio)
+        return float(prior + by_location + by_gene) / 2
