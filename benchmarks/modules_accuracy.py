@@ -109,6 +109,15 @@ def sections(seeds: range) -> None:
         show(name, rows)
 
 
+def ten(seeds: range) -> None:
+    for name in ("st_mob_rep11", "st_mob_rep12"):
+        data, rows = section(name), []
+        for seed in seeds:
+            sm.tl.modules(data, 10, rng=seed)
+            rows.append({"auroc": best_auroc(data)})
+        show(f"{name}, ten modules", rows)
+
+
 def preset(seeds: range) -> None:
     data, rows = section("st_breast_layer2"), []
     for seed in seeds:
@@ -152,7 +161,7 @@ def solvers(seeds: range) -> None:
 
 
 if __name__ == "__main__":
-    known = (planted, simulations, nulls, length_scales, sections, preset, transfer, solvers)
+    known = (planted, simulations, nulls, length_scales, sections, ten, preset, transfer, solvers)
     parts = {part.__name__: part for part in known}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=", ".join(parts))

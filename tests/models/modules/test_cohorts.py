@@ -149,6 +149,14 @@ def test_levels_are_recovered_at_any_depth_despite_stray_genes(seed, depth):
     np.testing.assert_allclose(found, levels, atol=0.25)
 
 
+def test_slight_loadings_on_many_genes_do_not_outvote_a_modules_own():
+    fold = np.repeat([0.5, 0.1, 0], [15, 400, 600])[:, None]
+    # The module's genes are halved. Those that barely load on it rise, for reasons of their own.
+    totals = np.repeat([500.0, 1_500, 1_000], [15, 400, 600])
+    found, _ = section_levels(totals, np.full(len(fold), 1e3), fold, ModuleDefaults(), depth_known=True)
+    assert found.item() == pytest.approx(-1, abs=0.05)
+
+
 def test_the_sample_is_even_among_sections_and_keeps_neighbours_together():
     sizes = [300, 6_000, 20_000]
     points = np.random.default_rng(0).random((sum(sizes), 2))
