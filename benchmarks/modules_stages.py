@@ -1,7 +1,7 @@
 """Take out each stage and rule of the module fit: python benchmarks/modules_stages.py [--seeds N] [NAME ...].
 
-A line gives the change in the mean AUROC over one section of each of seven studies, and its range when any one
-study is left out. It also gives their number of modules, and the simulations that are no longer recovered.
+A line gives the change in the mean AUROC over seven studies, and its range when any one is left out. It also
+gives their number of modules, and the simulations that are no longer recovered.
 """
 
 import argparse

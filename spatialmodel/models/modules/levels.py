@@ -27,17 +27,17 @@ def section_levels(
     if not depth_known:
         expected = expected * max(totals.sum(), 1) / expected.sum()
     leading = _of_leading_genes(fold, expected, defaults)
-    # All genes give the library size and each gene's own mean. The leading ones then give the levels.
-    levels, baseline = _regress(totals, expected, fold, defaults.batch_sd, defaults, depth_known=depth_known)
-    predicted = np.maximum(1 + fold @ levels, defaults.least_mean)
+    # All genes give the library size, and show another platform. The leading ones then give the levels.
+    rough, baseline = _regress(totals, expected, fold, defaults.batch_sd, defaults, depth_known=depth_known)
     is_counted = np.maximum(totals, expected) >= defaults.well_counted
-    misfit = np.log((baseline * predicted + 1) / (totals + 1))[is_counted]
+    misfit = np.log((baseline * np.maximum(1 + fold @ rough, 0) + 1) / (totals + 1))[is_counted]
     if len(misfit) and (scatter := median_abs_deviation(misfit, scale="normal")) > defaults.platform_sd:
         # These means say too little of a gene's own level to rescale its fold changes.
         return _regress(totals, baseline, leading, scatter, defaults)[0], fold
+    levels = _regress(totals, baseline, leading, defaults.batch_sd, defaults)[0]
     # Where the model puts a gene near zero and the counts do not, its fold changes would be inflated.
-    ratio = np.maximum(predicted, defaults.least_predicted * np.minimum(totals / baseline, 1))
-    return _regress(totals, baseline, leading, defaults.batch_sd, defaults)[0], fold / ratio[:, None]
+    least = np.maximum(defaults.least_predicted * np.minimum(totals / baseline, 1), defaults.least_mean)
+    return levels, fold / np.maximum(1 + leading @ levels, least)[:, None]
 
 
 def _regress(
