@@ -8,7 +8,7 @@ from typing import Any, Literal
 import pandas as pd
 import zarr
 from anndata import AnnData
-from anndata.io import write_elem
+from anndata.io import read_elem, write_elem
 
 from ...core.errors import InputError
 from ...core.staging import ZARR_METADATA, duplicate, gathered, staged
@@ -93,6 +93,7 @@ def _add_results(slots: dict[str, dict[str, Any]], table: Path) -> None:
             )
             for key, value in entries.items():
                 write_elem(group, key, value)
+                read_elem(group[key])  # What cannot be read must not replace the earlier store.
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from ..emissions import Emission
 from ..priors import LabelPrior, Sites
 from .conjugate import MEAN_PRIOR, Multinomial, Parameters, Part, SharedNormal
 from .sweep import anneal_shared, sweep_labels, tally_neighbours
-from .totals import count_contacts, sum_by_label, tallied_contacts
+from .totals import Edges, as_edges, count_contacts, sum_by_label, tallied_contacts
 
 #: Labels are stored in one byte.
 MAX_LABELS = 255
@@ -61,7 +61,7 @@ class Field:
     #: Each modality, with the rows of `features` that it reads.
     parts: list[tuple[Part, np.ndarray | slice]]
     features: np.ndarray
-    edges: tuple[np.ndarray, np.ndarray, np.ndarray]
+    edges: Edges
     defaults: Defaults = field(default_factory=Defaults)
     #: A likelihood of the expression that is not among the conjugate `parts`, and its power.
     emission: Emission | None = None
@@ -94,7 +94,7 @@ class Field:
             parts.append((part, rows))
             stack.append(own)
         weights = checked(prior, "edge_weights", prior.edge_weights(sites), [(graph.nnz,)])
-        edges = graph.indptr.astype(np.uint32), graph.indices.astype(np.uint32), weights
+        edges = as_edges(graph, weights)
         return cls(sites, blocks, prior, strength, parts, np.ascontiguousarray(np.vstack(stack)), edges)
 
     def __len__(self) -> int:

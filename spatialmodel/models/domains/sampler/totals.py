@@ -1,10 +1,17 @@
 """Compiled sums over the locations of each label."""
 
 import numpy as np
+import scipy.sparse as sp
 
 from ....core.compiled import compiled
 
 _u64 = np.uint64
+Edges = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
+def as_edges(graph: sp.csr_array, weights: np.ndarray) -> Edges:
+    """A graph in the one set of types for which the loops are compiled."""
+    return graph.indptr.astype(np.uint32), graph.indices.astype(np.uint32), np.asarray(weights, np.float32)
 
 
 @compiled

@@ -43,7 +43,7 @@ def count_votes(labels: np.ndarray, partitions: Sequence[np.ndarray], k: int) ->
         shares[np.arange(len(labels)), np.argsort(match)[other]] += 1
         shared = table[np.arange(k), match]
         jaccard.append(shared / np.maximum(table.sum(axis=1) + table.sum(axis=0)[match] - shared, 1))
-    stability = adjusted_rand([labels, *partitions])[0, 1:].mean()
+    stability = np.mean([adjusted_rand([labels, other])[0, 1] for other in partitions])
     return Votes(shares / len(partitions), np.mean(jaccard, axis=0), float(stability))
 
 

@@ -11,7 +11,7 @@ from ....spatial.patches import summing
 from ..embedding.composition import pearson_residuals
 from ..embedding.observations import Observations
 from ..sampler.mixture import Mixture
-from ..sampler.totals import count_contacts, sum_by_label
+from ..sampler.totals import Edges, as_edges, count_contacts, sum_by_label
 
 
 class Covariation(NamedTuple):
@@ -24,7 +24,7 @@ class Covariation(NamedTuple):
     total: float
     #: For compiled sums: those columns and their sums over each site's neighbours, as rows, and the graph.
     columns: np.ndarray
-    edges: tuple[np.ndarray, np.ndarray, np.ndarray]
+    edges: Edges
 
     @classmethod
     def of(cls, values: np.ndarray, graph: sp.csr_array) -> Covariation:
@@ -32,8 +32,7 @@ class Covariation(NamedTuple):
         around = graph @ centred
         total = max(float(np.einsum("ij,ij->", centred, around, dtype=np.float64)), 1e-9)
         columns = np.ascontiguousarray(np.hstack([centred, around]).T, np.float32)
-        edges = graph.indptr.astype(np.uint32), graph.indices.astype(np.uint32), graph.data.astype(np.float32)
-        return cls(centred, graph, total, columns, edges)
+        return cls(centred, graph, total, columns, as_edges(graph, graph.data))
 
     @classmethod
     def of_all(cls, data: Observations, mixture: Mixture) -> Covariation:
