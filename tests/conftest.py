@@ -15,6 +15,7 @@ from anndata import AnnData
 import spatialmodel as sm
 from spatialmodel.cli import main
 from spatialmodel.models.domains.defaults import PRESETS, Defaults
+from spatialmodel.workflow.cohort import storing
 
 os.environ["MPLBACKEND"] = "Agg"  # For the commands that tests start.
 plt.switch_backend("Agg")
@@ -23,6 +24,15 @@ hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, database=None
 )
 hypothesis.settings.load_profile("seeded")
+
+
+#: One worker compiles while the other reads files, and the long tests come before the short.
+FIRST = ["cli", "io", "histology", "workflow", "core", "report"]
+
+
+def pytest_collection_modifyitems(items):
+    ranks = {folder: rank for rank, folder in enumerate(FIRST)}
+    items.sort(key=lambda item: ranks.get(item.path.parent.name, len(FIRST)))
 
 
 def pytest_collection_finish():
@@ -69,6 +79,22 @@ def command():
         return stop.value.code
 
     return run
+
+
+@pytest.fixture
+def unsaved(monkeypatch):
+    """Collect each run's tables instead of writing its store and report, which take most of its time."""
+    tables, write = [], sm.write
+
+    def keep(data, path):
+        tables.append(data["table"]) if str(path).endswith("result.zarr") else write(data, path)
+
+    monkeypatch.setattr(sm, "write", keep)
+    monkeypatch.setattr(storing, "lay_out", lambda *given: given[-1].mkdir())
+    monkeypatch.setattr(storing, "write_rows", lambda *given: tables.append(given[3]))
+    monkeypatch.setattr(storing, "close", lambda *_: None)
+    monkeypatch.setattr(sm.report, "write", lambda *_, notes, **__: " ".join(notes))
+    return tables
 
 
 @pytest.fixture

@@ -55,19 +55,6 @@ def result(first):
     return sm.read(first / "result.zarr")
 
 
-@pytest.fixture
-def unsaved(monkeypatch):
-    """Collect each run's table instead of writing the store and the report, which take most of its time."""
-    tables, write = [], sm.write
-
-    def keep(data, path):
-        tables.append(data["table"]) if path.name == "result.zarr" else write(data, path)
-
-    monkeypatch.setattr(sm, "write", keep)
-    monkeypatch.setattr(sm.report, "write", lambda *_, **__: None)
-    return tables
-
-
 def test_run_finds_the_truth_and_writes_every_file(first, result, truth):
     domains = pd.read_csv(first / "domains.csv")
     assert list(domains) == ["location", "domain", "confidence", "zone"]

@@ -4,6 +4,7 @@ import logging
 import os
 import time
 from concurrent.futures import CancelledError
+from multiprocessing import forkserver
 from pathlib import Path
 
 import dask.array
@@ -25,6 +26,15 @@ pytestmark = pytest.mark.filterwarnings(
     "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
 )
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _forked_workers():
+    """Workers start from one process that has done the imports, which take each of them seconds."""
+    forkserver.set_forkserver_preload(["distributed", "spatialdata", schedule.__name__])
+    forkserver.ensure_running()
+    with dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}):
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -157,7 +167,7 @@ def test_the_command_line_names_work_that_the_cluster_gave_up(client, tmp_path, 
     assert not (tmp_path / "out").exists()
 
 
-def test_the_command_line_takes_a_scheduler(client, tmp_path):
+def test_the_command_line_takes_a_scheduler(client, tmp_path, unsaved):
     sm.write(sm.datasets.tissue(225, 60), tmp_path / "section.h5ad")
     for out, extra in {"local": [], "cluster": ["--scheduler", client.scheduler.address]}.items():
         with pytest.raises(SystemExit, match="0"):
@@ -177,7 +187,7 @@ def test_the_command_line_takes_a_scheduler(client, tmp_path):
     ).read_bytes()
 
 
-def test_workers_take_whole_sections_and_one_may_die(client, tmp_path, monkeypatch, capsys):
+def test_workers_take_whole_sections_and_one_may_die(client, command, tmp_path, monkeypatch, request):
     for seed in range(2):
         sm.write(sm.datasets.tissue(400, 40, n_domains=3, rng=seed), tmp_path / f"{seed}.h5ad")
     (tmp_path / "samples.csv").write_text("path\n0.h5ad\n1.h5ad\n")
@@ -195,11 +205,10 @@ def test_workers_take_whole_sections_and_one_may_die(client, tmp_path, monkeypat
     monkeypatch.setattr(parts, "SAMPLING", parts.Sampling(least=600, least_of_each=300))
     monkeypatch.setattr(schedule, "analyse", fatal)
     given = ["domains", "--samples", str(tmp_path / "samples.csv"), "--domains", "3", "--out"]
-    for out, extra in {"cluster": ["--scheduler", client.scheduler.address], "local": []}.items():
-        assert not (tmp_path / "here").exists()
-        with pytest.raises(SystemExit, match="0"):
-            main([*given, str(tmp_path / out), *extra])
-        assert (tmp_path / "killed").exists()
+    assert command(*given, tmp_path / "cluster", "--scheduler", client.scheduler.address) == 0
+    assert (tmp_path / "killed").exists() and not (tmp_path / "here").exists()
+    request.getfixturevalue("unsaved")
+    assert command(*given, tmp_path / "local") == 0
     assert len({(tmp_path / out / "domains.csv").read_bytes() for out in ("local", "cluster")}) == 1
 
 
