@@ -98,8 +98,9 @@ def run(**given: Any) -> None:
     Several inputs are fitted together as sections. For a cohort of any size, list them in a sheet and
     give --samples. No input is changed.
 
-    DIR gets report.html, domains.csv, markers.csv, module_genes.csv, result.zarr, the saved fits, outlines
-    for QuPath, labels for Loupe Browser, and settings.toml. Given as INPUT, that file repeats the run.
+    DIR gets report.html, locations.csv, domains.csv, markers.csv, module_genes.csv, result.zarr, the saved
+    fits, outlines for QuPath, labels for Loupe Browser, and settings.toml. Given as INPUT, that file repeats
+    the run.
     """
     _analyse(None, **given)
 

@@ -42,6 +42,8 @@ def test_tables_and_maps(typed, world):
     highest = sm.get.cell_type_shares(spots).groupby("cell_type", observed=True)["upper"]
     assert highest.min()["T/NK"] > 0.1 and highest.median()["absent"] < 0.05
     assert [ax.get_title() for ax in sm.pl.cell_types(spots, ["T/NK", "unknown"])] == ["T/NK", "unknown"]
+    drawn = [*sm.pl.spatial(spots, ["T/NK", "cell_types_T/NK"]), sm.pl.cell_types(spots, "T/NK")]
+    assert len({ax.collections[0].get_facecolor().tobytes() for ax in drawn}) == 1
     with pytest.raises(sm.InputError, match="'fibroblast'"):
         sm.pl.cell_types(spots, "fibroblasts")
 
