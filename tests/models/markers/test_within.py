@@ -145,7 +145,8 @@ def test_tables_plots_and_the_report_tell_the_types_apart(tested):
     assert curve.iloc[0] - curve.iloc[-1] == pytest.approx(np.log2(2.5), abs=0.4)
     assert sm.get.trend_curves(data, "T0", within="stroma")["position"].min() > 50
     results = Results.of(data, None)
-    assert "T/NK: near" in set(ReportedTests.of(results, "markers", 1e6).table.frame["group"])
+    reported = ReportedTests.of(results, "markers", 1e6).table.frame
+    assert ("T/NK", "near") in set(zip(reported["within"], reported["group"], strict=True))
     assert set(Trends.of(results, "trends").charts) >= set(PLANTED)
     with pytest.raises(sm.InputError, match="Choose a cell type"):
         sm.pl.trends(data)
