@@ -24,7 +24,7 @@ from cell_types_pairs import MAIN, PAIRS, classes_of, macro_f1, pair, reference,
 from common import section
 
 import spatialmodel as sm
-from spatialmodel.data.cell_markers import built_in_types
+from spatialmodel.data.cell_markers import built_in_types, find_markers
 from spatialmodel.models.cell_types.defaults import DEFAULTS
 
 SEEDS = range(3)
@@ -141,7 +141,8 @@ def peers(folder: Path) -> pd.DataFrame:
 
 
 def built_in(_) -> pd.DataFrame:
-    """Every class is scored, also one whose type the panel cannot show."""
+    """Of every class, and of the cells of those whose type has three markers on the panel."""
+    listed = {name: own.markers for name, own in built_in_types().items()}
 
     def score(name: str, rng: int) -> dict:
         cells, seconds = typed(pair(name).cells, None, rng=rng)
@@ -149,8 +150,17 @@ def built_in(_) -> pd.DataFrame:
         names = pd.Series(list(BUILT_IN.values()), list(BUILT_IN))
         own = classes_of(pd.Series(truth.unique()), dict(zip(names, names.index + "$", strict=True)))
         labels = classes_of(cells.obs["cell_types_label"], dict(zip(truth.unique(), own, strict=True)))
+        shown = pd.Series(
+            [name for name, genes in find_markers(listed, cells.var_names).items() if len(genes) >= 3]
+        )
+        covered = [
+            name for name, pattern in zip(truth.unique(), own, strict=True) if shown.str.match(pattern).any()
+        ]
+        is_covered = truth.isin(covered).to_numpy()
         return {
             "f1": macro_f1(labels, truth),
+            "f1_if_covered": macro_f1(labels[is_covered], truth[is_covered]),
+            "uncovered_classes": truth.nunique() - len(covered),
             "n_types": cells.obsm["cell_types"].shape[1],
             "seconds": seconds,
         }
@@ -164,20 +174,30 @@ def removed(_) -> pd.DataFrame:
     def score(name: str, gone: str, rng: int) -> dict:
         own = pair(name)
         known = own.reference[own.reference.obs["cell_class"] != gone].copy()
-        cells, spots = (typed(table, known, rng=rng)[0] for table in (own.cells, own.spots))
+        cells = typed(own.cells, known, rng=rng)[0]
         is_unknown = cells.obs["cell_types_label"].isna()
-        in_spots = (
-            np.minimum(spots.obs["cell_types_unknown"], own.shares[gone]).sum() / own.shares[gone].sum()
-        )
         is_gone = cells.obs["cell_class"] == gone
-        return {
-            "cells": is_unknown[is_gone].mean(),
-            "other_cells": is_unknown[~is_gone].mean(),
-            "spots": in_spots,
-        }
+        found = {"cells": is_unknown[is_gone].mean(), "other_cells": is_unknown[~is_gone].mean()}
+        if name in MAIN:
+            unknown = typed(own.spots, known, rng=rng)[0].obs["cell_types_unknown"]
+            found["spots"] = np.minimum(unknown, own.shares[gone]).sum() / own.shares[gone].sum()
+        return found | {"n_cells": is_gone.sum()}
 
-    cases = [(name, gone) for name in MAIN for gone in pair(name).shares]
-    return pd.DataFrame({case: over_seeds(score, *case) for case in cases}).T
+    rows = {
+        (name, gone): over_seeds(score, name, gone) | {"kinship": likeness[gone].drop(gone).max()}
+        for name, likeness in ((name, kinship(name)) for name in PAIRS)
+        for gone in pair(name).shares
+    }
+    return pd.DataFrame(rows).T
+
+
+def kinship(name: str) -> pd.DataFrame:
+    """The correlations of the reference's classes, in the log fold changes of the section's genes."""
+    own = pair(name)
+    known = own.reference[:, own.reference.var_names.str.upper().isin(own.cells.var_names.str.upper())]
+    totals = known.to_df().groupby(known.obs["cell_class"].astype(str)).sum().T
+    logs = np.log1p(1e4 * totals / totals.sum())
+    return logs.sub(logs.mean(axis=1), axis=0).corr()
 
 
 def nuclei(_) -> pd.DataFrame:

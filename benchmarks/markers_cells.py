@@ -91,6 +91,9 @@ def keratins():
             "labels on T cells only": lambda own: raised(own, "t_side"),
             "fitted domains": lambda own: raised(own, "domain", within=T_CELLS),
             "against other cells": lambda own: raised(own, "kind", groups=["T"], reference="other"),
+            "the same by median ratio": lambda own: raised(
+                own, "kind", groups=["T"], reference="other", size_factors="median_ratio"
+            ),
             "trend": trending,
         }
         for question, ask in questions.items():
