@@ -26,7 +26,9 @@ def test_the_split_is_the_fixed_point_of_variational_bayes():
 
 def test_intervals_are_those_of_counted_cells():
     lower, upper = intervals(np.array([[0.5, 0.49, 0.01]]), np.array([20.0]), 0.9)
-    np.testing.assert_allclose([lower[0, 0], upper[0, 0]], stats.beta.interval(0.9, 10, 10), atol=1e-3)
+    with_hidden_cell = stats.beta.ppf(0.95, 10 + 1 / 3, 10)
+    expected = stats.beta.ppf(0.05, 10, 10), with_hidden_cell
+    np.testing.assert_allclose([lower[0, 0], upper[0, 0]], expected, atol=1e-3)
     assert lower[0, 2] == 0
     lower, upper = intervals(np.array([[0.97, 0.03], [0.6, 0.4]]), None, 0.9)
     assert lower.tolist() == [[1, 0], [0, 0]]
