@@ -5,6 +5,7 @@ import pytest
 import scipy.sparse as sp
 import zarr
 from anndata.io import write_elem
+from spatialdata import SpatialData
 
 import spatialmodel as sm
 from spatialmodel.io.stores.opening import quiet_libraries
@@ -55,3 +56,10 @@ def test_so_are_its_images_also_after_its_table_is_rewritten(sdata, tmp_path):
     chunk.unlink()
     with pytest.raises(sm.InputError, match="incomplete: images/slide"):
         sm.read(tmp_path / "a.zarr")
+
+
+def test_our_own_zeros_are_not_taken_for_a_lost_chunk(table, tmp_path):
+    """A cohort's store is laid out from the first row of each section, which on a grid is at the origin."""
+    table.obs["library_id"], table.obsm["spatial"] = table.obs_names, np.zeros((20, 2))
+    sm.write(SpatialData(tables={"table": table}), tmp_path / "a.zarr")
+    assert not sm.read(tmp_path / "a.zarr")["table"].obsm["spatial"].any()

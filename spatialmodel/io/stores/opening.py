@@ -84,8 +84,15 @@ def read_zarr(path: Path, backed: bool | None) -> Any:
         require_chunks(path, group)
     if not _stays_on_disk(list(tables.values()), backed):
         return spatialdata.read_zarr(path)
+    return lazy_spatialdata(path)
+
+
+def lazy_spatialdata(path: Path) -> Any:
+    """Read a SpatialData store with its counts left on disk. Missing chunks go unnoticed here."""
+    import spatialdata
+
     sdata = spatialdata.read_zarr(path, selection=SPATIAL_KINDS)
-    for name, group in tables.items():
+    for name, group in stored_tables(path).items():
         table = lazy_table(group)
         if "spatialdata_attrs" in table.uns:
             table.uns["spatialdata_attrs"]["region"] = group.attrs["region"]

@@ -53,7 +53,7 @@ def replace_store(sdata: Any, target: Path, *, update: bool) -> None:
     with staged(target) as new, refusals(target):
         results = {name: _take_results(table) for name, table in sdata.tables.items()}
         sdata.write(new, consolidate_metadata=False, update_sdata_path=False, sdata_formats=formats)
-        if lost := set(sdata.tables) - set(opening.read_zarr(new, backed=True).tables):
+        if lost := set(sdata.tables) - set(opening.lazy_spatialdata(new).tables):
             raise ValueError(f"the tables {sorted(lost)} could not be read back")
         for name, slots in results.items():
             _add_results(slots, new / "tables" / name)
