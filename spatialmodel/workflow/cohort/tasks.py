@@ -1,9 +1,11 @@
 """Tasks that each build one folder, here or on a worker. A folder that exists is work that was finished."""
 
+import ctypes
 import gc
 import hashlib
 import json
 import os
+import platform
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,10 +36,16 @@ class Task:
             folder.mkdir()
             self.build(folder, workers)
             (folder / _NOTES).write_text(json.dumps(as_record(notes)))
-        gc.collect()  # A table refers to itself, and would otherwise outlive its turn.
+        _release_memory()
 
     def notes(self) -> list[str]:
         return from_record(json.loads((self.target / _NOTES).read_text()))
+
+
+def _release_memory() -> None:
+    gc.collect()  # A table refers to itself, and would otherwise outlive its turn.
+    if platform.libc_ver()[0] == "glibc":  # It keeps what each thread has freed, for that thread alone.
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def finish(tasks: Sequence[Task], label: str, workers: Workers, token: Path) -> None:
