@@ -24,6 +24,8 @@ class CellTypeDefaults:
     #: A reference's type needs so many cells, and the reference so many of the table's genes.
     min_cells: int = 5
     min_shared_genes: int = 10
+    #: Fewer shared genes than this get a caution, unless the table itself has few more.
+    few_shared_genes: int = 50
     #: At most so many cells of each type are read.
     max_cells: int = 2_000
     #: The genes taken for each type of a reference.

@@ -89,7 +89,8 @@ def _shared_genes(
             f"{n_shared:,} genes were matched by their symbols alone.",
             "doubt",
         )
-    if n_shared < 0.2 * min(int(np.count_nonzero(totals)), len(reference.genes)):
+    is_few = n_shared < max(defaults.few_shared_genes, 0.2 * len(reference.genes))
+    if is_few and n_shared < 0.2 * np.count_nonzero(totals):
         runtime.note(f"The reference shares only {n_shared:,} genes with the section.", "doubt")
     return columns
 

@@ -151,6 +151,12 @@ def test_a_doubtful_reference_is_named(world):
     assert list(spots.obsm["cell_types"]) == world.types[1:]
 
 
+def test_a_reference_cut_down_to_a_few_genes_gets_a_caution(typed, world):
+    fit = sm.tl.cell_types(world.spots(30), world.reference()[:, ::6].copy(), "cell_type")
+    assert "shares only 17 genes" in " ".join(fit.settings["notes"])
+    assert "shares only" not in " ".join(typed[1].settings.get("notes", []))
+
+
 def test_missing_labels_that_were_saved_as_text_are_no_type(world):
     reference, spots = world.reference(), world.spots(30)
     reference.obs["cell_type"] = reference.obs["cell_type"].cat.rename_categories({"absent": "nan"})
