@@ -131,10 +131,11 @@ def marker_names(estimates: xr.Dataset, tissue: Tissue, order: np.ndarray) -> li
     """A name for each contrast. `order` is that of `marker_order`."""
     padj, effect = (estimates[name].to_numpy() for name in ("padj", "log2_fold_change"))
     is_marker = (padj < DEFAULTS.alpha) & (effect > 0)
-    highest = np.max(effect, axis=1, where=is_marker, initial=0, keepdims=True)
-    is_strong = effect >= np.maximum(
-        DEFAULTS.least_log2_fold_change, DEFAULTS.least_share_of_highest * highest
-    )
+    # More of a type's genes than one other group has may still be very few.
+    is_against_rest = estimates["reference"].to_numpy() == "rest"
+    highest = np.max(effect, axis=1, where=is_marker & is_against_rest, initial=0, keepdims=True)
+    least = np.maximum(DEFAULTS.least_log2_fold_change, DEFAULTS.least_share_of_highest * highest)
+    is_strong = (effect >= least) & is_against_rest
     namer = Namer.of(tissue)
     return [
         namer.name(own[is_marker[own, k]], np.isfinite(padj[:, k]), is_strong[:, k])

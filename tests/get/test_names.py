@@ -52,6 +52,14 @@ def test_a_type_is_named_only_by_several_of_its_markers(analysed):
     assert sm.get.domains(data).set_index("domain")["name"][domain].tolist() == found["name"].tolist()
 
 
+def test_a_comparison_with_one_group_names_no_type(analysed):
+    data = analysed[0].copy()
+    sm.tl.markers(data, "region", reference="unclear")
+    found = sm.get.names(data).set_index("group")
+    assert set(found["cell_types"]) == {""}
+    assert set(found["name"]["fat"].replace("+", "").split()) < set(FAT)
+
+
 def test_informative_genes_lead(analysed):
     data, _, domain = analysed
     leading = sm.get.leading_genes(data, 8).query(f"group == '{domain['fat']}'")
