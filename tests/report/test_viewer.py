@@ -317,7 +317,7 @@ def test_the_keyboard_reads_the_map_and_leads_from_a_chip_into_the_table(reader,
 def test_a_phone_keeps_the_map_and_its_slider_in_view_and_each_gene_beside_its_p(reader, report):
     reader.open(report, 390, 800)
     assert reader.run("return document.documentElement.scrollWidth") <= 390
-    assert reader.box("#verdict h2")["bottom"] < reader.box("#map")["top"]
+    assert reader.box("#verdict li")["bottom"] < reader.box("#map")["top"] < 800
     assert reader.box(f"{TESTS} td.as-pvalue")["right"] < reader.box(f"{TESTS} .scroll")["right"]
     reader.click("#fold").run("document.querySelector('.module').scrollIntoView()")
     assert not reader.find("#canvas").is_displayed()
@@ -327,7 +327,7 @@ def test_a_phone_keeps_the_map_and_its_slider_in_view_and_each_gene_beside_its_p
     canvas = reader.settle().box("#canvas")
     assert (
         canvas["height"] > 250
-        and canvas["bottom"] < 800
+        and 0 <= canvas["top"] < canvas["bottom"] < 800
         and 0 < canvas["top"] - reader.box("#cut")["top"] < 40
     )
     assert reader.box(".module")["top"] == pytest.approx(before["top"], abs=2)
