@@ -148,10 +148,10 @@ class SpatialFactorization(Model):
         """The modules' `maps` on the problem's own locations, and their `genes`. `solve` lays them out."""
         maps = results.collect_maps(result, problem.expression.layout)
         genes = results.collect_genes(result.state, problem.expression)
-        factors = results.standardise(xr.merge([maps, genes]))
         # A correction can still grow after the search, from a factor that had next to no genes.
         redundant = redundant_factors(result.state, self.defaults)
-        chosen = choose_modules(factors, redundant, self._sizes[-1], self.defaults)
+        factors = results.standardise(xr.merge([maps, genes]).assign(redundant=("factor", redundant)))
+        chosen = choose_modules(factors, self._sizes[-1], self.defaults)
         modules = factors.isel(factor=chosen).rename(factor="module")
         modules = with_ribosomal_proteins(modules, problem.expression, self.defaults)
         # The factors that are not reported still explain their part of another section.

@@ -9,16 +9,15 @@ from .expression import Expression
 from .factorization import Factorization, orientation
 
 
-def choose_modules(
-    factors: xr.Dataset, redundant: np.ndarray, n_modules: int, defaults: ModuleDefaults
-) -> np.ndarray:
+def choose_modules(factors: xr.Dataset, n_modules: int, defaults: ModuleDefaults) -> np.ndarray:
     """The positions of the factors to report. Their loadings belong to maps of unit variance."""
     loadings = factors["loading"].to_numpy().T
     members = factors["pip"].to_numpy().T > 0.5
     if not defaults.screen:
         return np.flatnonzero(members.any(axis=1))
     pvalue = factors["pvalue"].to_numpy()
-    keep = (members.sum(axis=1) >= defaults.min_members) & (pvalue < defaults.alpha) & ~redundant
+    keep = (members.sum(axis=1) >= defaults.min_members) & (pvalue < defaults.alpha)
+    keep &= ~factors["redundant"].to_numpy()
     keep &= factors["reproducibility"].to_numpy() >= defaults.least_reproducible
     if not np.any(keep & (pvalue < defaults.alpha_of_best)):
         return np.empty(0, int)

@@ -7,6 +7,7 @@ from scipy import sparse
 from scipy.ndimage import gaussian_filter
 
 import spatialmodel as sm
+from spatialmodel.models.modules import model
 
 
 def assert_recovered(data, n_modules=3):
@@ -40,6 +41,26 @@ def test_multiplied_effects_on_shared_genes_make_no_module():
     data = sm.datasets.planted_modules(8_000, 300, length_scale=6, fold_change=3)
     sm.tl.modules(data, 4)
     assert_recovered(data)
+
+
+def test_the_factor_that_is_found_redundant_at_the_end_is_the_one_left_out(monkeypatch):
+    """The fit's order of factors is not that of the modules."""
+
+    def weakest_first(state):
+        state.keep(np.argsort(np.sum(state.loadings**2, axis=1) * state.means.var(axis=1)))
+        return state
+
+    def that_of_the_first_gene(state, defaults):
+        return np.arange(len(state.rows)) == np.abs(state.loadings[:, 0] * state.means.std(axis=1)).argmax()
+
+    simplest_start = model.simplest_start
+    monkeypatch.setattr(model, "simplest_start", lambda state: weakest_first(simplest_start(state)))
+    monkeypatch.setattr(model, "redundant_factors", that_of_the_first_gene)
+    data = sm.datasets.planted_modules(400, 150, n_modules=2, fold_change=3)
+    sm.tl.modules(data, 2)
+    members = data.varm["modules_pip"].to_numpy() > 0.5
+    assert members.shape[1] == 1
+    assert not members[0, 0]
 
 
 def test_a_module_that_raises_the_total_does_not_lower_other_genes():
