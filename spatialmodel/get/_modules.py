@@ -9,7 +9,7 @@ from ..core.errors import InputError, listing, require_choice, require_integer
 from ..core.fit import Fit
 from ..data.gene_matching import match_genes
 from ..data.tissue import Tissue
-from ..models.modules.kind import Modules
+from ..models.modules.kind import MEMBER, Modules
 from ..results.inheritance import inherited
 from ..results.slots import kind_in
 from ..spatial.layout import Layout
@@ -90,7 +90,7 @@ def module_genes(
     require_choice("direction", direction, (None, "positive", "negative"))
     estimates = _estimates(data, key, table_key)
     names, loading, pip = (estimates[name].to_numpy() for name in ("module", "loading", "pip"))
-    wanted = pip > 0.5
+    wanted = pip > MEMBER
     if module is not None:
         require_choice("module", module, names)
         wanted &= names == module
@@ -160,7 +160,7 @@ def spatial_genes(data: Any, *, key: str = "modules", table_key: str | None = No
     loading = estimates["loading"].to_numpy()
     pip = estimates["pip"].to_numpy()
     score = np.sqrt((pip * loading**2) @ estimates["spatial_share"].fillna(0).to_numpy())
-    strength = np.column_stack([np.zeros(len(pip)), np.where(pip > 0.5, np.abs(loading), 0)])
+    strength = np.column_stack([np.zeros(len(pip)), np.where(pip > MEMBER, np.abs(loading), 0)])
     table = pd.DataFrame(
         {
             "gene": estimates["gene"].to_numpy(),
@@ -295,7 +295,7 @@ def _fitted_genes(data: Any, key: str, table_key: str | None) -> xr.Dataset:
 
 
 def _positive_ends(estimates: xr.Dataset, n_genes: int) -> dict[str, np.ndarray]:
-    loadings = np.where(estimates["pip"] > 0.5, estimates["loading"], 0).T
+    loadings = np.where(estimates["pip"] > MEMBER, estimates["loading"], 0).T
     return {
         name: np.argsort(-row, kind="stable")[: min(n_genes, np.count_nonzero(row > 0))]
         for name, row in zip(estimates["module"].to_numpy(), loadings, strict=True)

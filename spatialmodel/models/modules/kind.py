@@ -2,6 +2,9 @@
 
 from ...results.kinds import ResultKind
 
+#: A gene belongs to a module if its inclusion probability is above this.
+MEMBER = 0.5
+
 
 class Modules(ResultKind):
     """Maps by location, and each gene's part in them."""

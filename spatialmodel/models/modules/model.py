@@ -24,6 +24,7 @@ from .expression import Expression, ModuleGenes
 from .factorization import Factorization, Workspace
 from .frame import Frame
 from .kernels import Kernel, require_valid
+from .kind import MEMBER
 from .levels import section_levels
 from .panels import TOO_FEW_GENES, is_short_list, resolved_variance, with_panel_depth
 from .periodogram import Periodogram
@@ -320,5 +321,5 @@ class SpatialFactorization(Model):
         )
         resolved = resolved_variance(genes, depth_is_uncertain=is_uncertain)
         is_known = resolved >= self.defaults.least_resolved * genes["resolved"].to_numpy()
-        is_known[genes["module_factor"]] &= (genes["pip"] > 0.5).any("gene").to_numpy()
+        is_known[genes["module_factor"]] &= (genes["pip"] > MEMBER).any("gene").to_numpy()
         return replace(problem, scaled=replace(problem.scaled, depth_is_uncertain=is_uncertain)), is_known

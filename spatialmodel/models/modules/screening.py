@@ -7,12 +7,13 @@ import xarray as xr
 from .defaults import ModuleDefaults
 from .expression import Expression
 from .factorization import Factorization, orientation
+from .kind import MEMBER
 
 
 def choose_modules(factors: xr.Dataset, n_modules: int, defaults: ModuleDefaults) -> np.ndarray:
     """The positions of the factors to report. Their loadings belong to maps of unit variance."""
     loadings = factors["loading"].to_numpy().T
-    members = factors["pip"].to_numpy().T > 0.5
+    members = factors["pip"].to_numpy().T > MEMBER
     if not defaults.screen:
         return np.flatnonzero(members.any(axis=1))
     pvalue = factors["pvalue"].to_numpy()
@@ -53,8 +54,8 @@ def lack_baseline(state: Factorization, pip: np.ndarray) -> np.ndarray:
     """
     scaled, defaults, loadings = state.scaled, state.defaults, state.loadings
     sign = orientation(loadings)
-    rising = (pip > 0.5) & (sign * loadings > 0)
-    lacks = (rising.mean(axis=1) >= defaults.large_module) & (pip <= 0.5).any(axis=1)
+    rising = (pip > MEMBER) & (sign * loadings > 0)
+    lacks = (rising.mean(axis=1) >= defaults.large_module) & (pip <= MEMBER).any(axis=1)
     if not (lacks.any() and scaled.depth_is_uncertain and len(scaled.columns) < defaults.short_list):
         return np.zeros(len(pip), bool)
     maps = pd.DataFrame((sign * state.backend.numpy(state.means)).T)
@@ -62,7 +63,10 @@ def lack_baseline(state: Factorization, pip: np.ndarray) -> np.ndarray:
     counts = scaled.counts.select(genes=scaled.columns)
     slopes = np.linalg.lstsq(centred.T @ centred, centred.T @ counts)[0] / np.maximum(counts.sum(axis=0), 1)
     for factor in np.flatnonzero(lacks):
-        rise, fall = np.median(slopes[factor, rising[factor]]), -np.median(slopes[factor, pip[factor] <= 0.5])
+        rise, fall = (
+            np.median(slopes[factor, rising[factor]]),
+            -np.median(slopes[factor, pip[factor] <= MEMBER]),
+        )
         lacks[factor] = fall > defaults.rival_fall * abs(rise)
     return lacks
 
