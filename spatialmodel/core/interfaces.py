@@ -69,6 +69,8 @@ class Model(Component):
     default_key: ClassVar[str] = "fit"
     #: The name of a `ResultKind`, such as "domains". Tables and the report go by it. None: the model's name.
     result_kind: ClassVar[str | None] = None
+    #: The function of `sm.tl` or `sm.pp` that fits a built-in model, if that is not called as its kind is.
+    function: ClassVar[str | None] = None
 
     #: Whether a large cohort is first sampled and fitted, so that all its parts share what was learnt.
     learns_from_sample: ClassVar[bool] = True

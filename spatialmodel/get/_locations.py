@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from ..core.runtime import Runtime
 from ..data.genes import unique_names
@@ -72,7 +73,11 @@ def by_location(tissue: Tissue, domains: dict[str, Labelled]) -> pd.DataFrame:
 
 def maps_of(table: Any, key: str) -> dict[str, np.ndarray]:
     """The columns of a result that has several values for each location, such as `module_1`."""
-    value = slots.stored(table, key).estimates.get("value")
+    return _maps(slots.stored(table, key).estimates, key)
+
+
+def _maps(estimates: xr.Dataset, key: str) -> dict[str, np.ndarray]:
+    value = estimates.get("value")
     if value is None or value.ndim != 2 or value.dims[0] != "location" or "categories" in value.attrs:
         return {}
     labels = map(str, value[value.dims[1]].to_numpy())
@@ -83,15 +88,15 @@ def maps_of(table: Any, key: str) -> dict[str, np.ndarray]:
 def _columns(table: Any, key: str) -> dict[str, Any]:
     kind = kind_named(slots.kind_of(table, key))  # A part of a cohort may lack the required estimates.
     estimates = slots.stored(table, key).estimates
-    names = [str(name) for name, item in estimates.items() if item.dims == ("location",)]
+    shown = kind.shown_by_location(estimates)
+    names = [str(name) for name, item in shown.items() if item.dims == ("location",)]
     if kind.name == "domains":
         names = [name for name in ("value", "confidence", "zone") if name in names]
-    names = [slots.slot_name(key, name) for name in names if kind.has_location_table]
-    columns = {name: table.obs[name].array for name in names}
-    maps = maps_of(table, key)
-    if kind.name == "cell_types" and maps and not kind.has(estimates, "mixtures"):  # Cells are many.
-        maps = {f"{key}_probability": estimates["value"].to_numpy().max(axis=1)}
-    return columns | maps
+    columns = {}
+    for name in names:
+        column = slots.slot_name(key, name)
+        columns[column] = table.obs[column].array if name in estimates else shown[name].to_numpy()
+    return columns | _maps(shown, key)
 
 
 def _coordinates(tissue: Tissue) -> np.ndarray:

@@ -40,12 +40,10 @@ class ResultKind(Component):
     optional: ClassVar[Mapping[str, Collection[str]]] = {}
     #: Whether it still holds when locations are dropped.
     survives_subsetting: ClassVar[bool] = True
-    #: The function of `sm.tl` or `sm.pp` that computes it, if that is not called as the kind is.
-    function: ClassVar[str | None] = None
     #: The function of `sm.get` that gives its table in an output folder, and what that file's name ends in.
     getter: ClassVar[str | None] = None
     file_ending: ClassVar[str | None] = None
-    #: Whether its estimates by location are worth a table there, and are not just a record of what it tested.
+    #: Whether its estimates by location get a file of their own there.
     has_location_table: ClassVar[bool] = True
     #: Labels by location that are only numbers, such as those of zones, and run on from section to section.
     numbered: ClassVar[Collection[str]] = ()
@@ -53,6 +51,13 @@ class ResultKind(Component):
     def has(self, estimates: xr.Dataset, feature: str) -> bool:
         """Whether a result has one of the `optional` features."""
         return feature in self.optional and all(name in estimates for name in self.optional[feature])
+
+    def shown_by_location(self, estimates: xr.Dataset) -> xr.Dataset:
+        """The estimates that `get.locations` chooses from: `value`, and any with one value for each location.
+
+        Without a location table, the others are taken as a record of what was tested.
+        """
+        return estimates if self.has_location_table else estimates[[*{"value"} & set(estimates)]]
 
     def faults(self, estimates: xr.Dataset) -> Iterator[str]:
         """The rules of this kind that a new fit's estimates break, for `sm.testing.check_model`."""

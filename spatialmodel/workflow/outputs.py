@@ -75,7 +75,7 @@ def write_by_location(tissue: sm.Tissue, folder: Path) -> None:
         write_csv(_rounded(named), folder / f"{_singular(key)}_pieces.csv")
     for key, kind in _current(tissue):
         # A part may lack its tests, and so have the plain kind.
-        if not kind_named(slots.kind_of(tissue.table, key)).has_location_table or kind.name == "cell_types":
+        if not kind_named(slots.kind_of(tissue.table, key)).has_location_table:
             continue
         name = f"{key}_locations"
         frame = _along(tissue.table, key, "location")

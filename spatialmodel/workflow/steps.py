@@ -11,11 +11,7 @@ import spatialmodel as sm
 from ..core.errors import require_choice
 from ..core.fitting import fit_into
 from ..core.registry import components, resolve
-from ..results.kinds import kind_named
 from .settings import OF_CELL_TYPES, Settings
-
-#: The built-in models whose function is not that of their kind of result.
-_OWN_FUNCTIONS = {"mark_classifier": "learn_domains"}
 
 
 @dataclass(frozen=True)
@@ -95,7 +91,8 @@ def can_transfer(model: type[sm.Model] | None) -> bool:
 def combines(fit: sm.Fit) -> bool:
     """Whether a cohort's estimates are made from those of its parts, and are not just the sample's."""
     model: sm.Model = resolve(fit.settings["model"], sm.Model)
-    return type(model).combine is not sm.Model.combine
+    methods = ("combine", "combine_and_revisit")
+    return any(getattr(type(model), name) is not getattr(sm.Model, name) for name in methods)
 
 
 def fit_model(
@@ -132,7 +129,7 @@ def _default_key(model: type[sm.Model]) -> str:
 
 
 def _function_of(model: type[sm.Model]) -> str | None:
-    return _OWN_FUNCTIONS.get(model.name) or kind_named(model.result_kind or "").function or model.result_kind
+    return model.function or model.result_kind
 
 
 def _is_built_in(model: type) -> bool:

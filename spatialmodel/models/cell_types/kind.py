@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import ClassVar
 
+import xarray as xr
+
 from ...core.fit import Fit
 from ...data.tissue import Tissue
 from ...results import slots
@@ -15,11 +17,17 @@ class CellTypes(ResultKind):
     getter = "cell_types"
     required = ("value", "label", "unknown")
     optional: ClassVar = {"mixtures": ("precision",)}
+    has_location_table = False
+
+    def shown_by_location(self, estimates: xr.Dataset) -> xr.Dataset:
+        """Cells are many, so each gets only the probability of its own type."""
+        if self.has(estimates, "mixtures") or "value" not in estimates:
+            return estimates
+        return estimates.drop_vars("value").assign(probability=estimates["value"].max("type", skipna=False))
 
 
 class Deconvolution(ResultKind):
     name = DECONVOLUTION
-    function = "deconvolve"
     required = ("value", "proportions")
 
     def checked_key(self, tissue: Tissue, key: str) -> str:

@@ -29,6 +29,7 @@ class TopicModel(Model):
 
     name: ClassVar[str] = "topic_model"
     result_kind: ClassVar[str] = "deconvolution"
+    function: ClassVar[str] = "deconvolve"
     default_inference: ClassVar[Any] = "direct"
     default_key: ClassVar[str] = "composition"
 

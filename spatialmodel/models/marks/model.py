@@ -45,6 +45,7 @@ class MarkClassifier(Model):
 
     name: ClassVar[str] = "mark_classifier"
     result_kind: ClassVar[str] = "domains"
+    function: ClassVar[str] = "learn_domains"
     default_inference: ClassVar[str] = "direct"
     default_key: ClassVar[str] = "domain"
     marks: ClassVar[Sequence[str]] = ("labels",)

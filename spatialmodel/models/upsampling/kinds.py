@@ -64,7 +64,6 @@ class PredictedMaps(_Rasters):
 
 class UpsampledMaps(_Rasters):
     name = "upsampling"
-    function = "upsample"
     ending = "_upsampled"
     required = ("raster", "status")
 

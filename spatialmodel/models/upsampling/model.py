@@ -65,6 +65,7 @@ class Upsampling(Model):
 
     name: ClassVar[str] = "upsampling"
     result_kind: ClassVar[str] = "upsampling"
+    function: ClassVar[str] = "upsample"
     default_inference: ClassVar[Any] = "direct"
     default_key: ClassVar[str] = "maps_upsampled"
     learns_from_sample: ClassVar[bool] = False
