@@ -23,13 +23,13 @@ from ...results.slots import categorical
 from . import spatial
 from .alike import Seconds, comparisons_of, with_second
 from .blocks import gene_batches
+from .combining import check_totals, handed_on, joint_tests, totals_of
 from .composition import balanced
 from .defaults import DEFAULTS
 from .design import Design, influence
 from .genes import Comparison, Fits, Shared, fit_block, joined
-from .groups import NO_CONTRAST, Grouping, Groups
+from .groups import Grouping, Groups
 from .origin import CutAway, Examined, LabelOrigin
-from .parts import added, joint_fits, ordered, part_sums, require_groups
 from .regression import Regression
 from .selection import Border
 from .size_factors import Sized, SizedCounts
@@ -42,12 +42,10 @@ from .within import (
     ALL_CELLS,
     CellTypes,
     Within,
-    added_by_type,
     as_groups,
     by_type,
     column_of,
     pieces_of,
-    require_types,
     surroundings_of,
 )
 
@@ -173,7 +171,7 @@ class NegativeBinomialGLM(Model):
             problem = model.prepare({**own, "groups": grouping}, runtime)
             types[name] = model._tested(problem, inference.run(model, problem, runtime))
             if problem.shared.is_part:
-                sums[name] = _sums(problem, types[name])
+                sums[name] = handed_on(types[name], grouping, problem.shared, problem.information)
         return types, sums
 
     def _table(self, types: Mapping[str, Tested], labels: pd.Categorical, note: Note) -> xr.Dataset:
@@ -268,26 +266,16 @@ class NegativeBinomialGLM(Model):
         """Only the whole cohort shows which groups need a second comparison."""
 
         def again(seconds: Seconds) -> xr.Dataset:
-            model = replace(self, seconds=seconds)
-            return self._table(model._joined(fit_parts(model)), _NO_LABELS, _unheard)
+            totals = totals_of(fit_parts(replace(self, seconds=seconds)), self._groups)
+            return self._table(joint_tests(totals), _NO_LABELS, _unheard)
 
         with single_threaded_libraries():
             return self._final_table(self._joined(parts), _NO_LABELS, again, tell).drop_vars("labels")
 
     def _joined(self, parts: Iterable[Fit]) -> dict[str, Tested]:
-        totals = added_by_type(parts, partial(added, self._groups))
-        if self.seconds is None:
-            if self.within is not None:
-                require_types(totals, self.within)
-            require_groups(totals.values(), self._groups)
-            if not self.section_effects:
-                tell(
-                    "A large cohort's markers are tested part by part, so each part has a baseline of its "
-                    "own despite section_effects=False. To compare whole sections, use sm.tl.pseudobulk.",
-                    "doubt",
-                )
-        totals = {name: ordered(total) for name, total in totals.items() if total.sizes["contrast"]}
-        return {name: Tested(joint_fits(total), total) for name, total in totals.items()}
+        totals = totals_of(parts, self._groups)
+        check_totals(totals, self._groups, self.within)
+        return joint_tests(totals)
 
     def _tested(self, problem: Problem, result: list[Fits]) -> Tested:
         """With what the table needs beside the genes' tests, in a form that parts can add up."""
@@ -331,12 +319,6 @@ class NegativeBinomialGLM(Model):
 
 def _unheard(message: str) -> None:
     """For the notes of a table that the user does not get as it is."""
-
-
-def _sums(problem: Problem, found: Tested) -> xr.Dataset:
-    sums = found.totals.merge(part_sums(found.fits, problem.shared, problem.information))
-    is_real = [contrast is not NO_CONTRAST for contrast in problem.grouping.contrasts]
-    return sums.isel(contrast=is_real).assign_attrs(categories=problem.grouping.categories)
 
 
 def _compare_within(pieces: np.ndarray, sections: np.ndarray, grouping: Grouping) -> bool:

@@ -5,20 +5,14 @@ section. Those are pooled as in the Mantel-Haenszel estimator. Unlike a mean of 
 no bias where a gene is rare or a group small.
 """
 
-from collections.abc import Collection, Sequence
-
 import numpy as np
-import pandas as pd
 import xarray as xr
 from scipy.special import expit, xlog1py
 
-from ...core.errors import InputError
 from ...core.runtime import each
 from .genes import FLAT, Fits, Local, Shared, joined, ratio_variance, reportable, status_of
-from .groups import Contrast, Groups, in_order
 from .spatial import Ladder, spatial_errors
-from .summary import by_side, contrast_coords, contrast_statuses, contrasts_of
-from .sums import add
+from .summary import by_side, contrast_statuses
 from .table import Status
 
 _BLOCK_GENES = 256
@@ -45,36 +39,8 @@ def part_sums(fits: Fits, shared: Shared, information: np.ndarray) -> xr.Dataset
     return sums.merge(ladder.sums(information, "contrast"))
 
 
-def added(groups: Groups, total: xr.Dataset | None, part: xr.Dataset) -> xr.Dataset:
-    """The sums with those of another part, which may lack groups."""
-    categories = {tuple(part.attrs["categories"]), *(total.attrs["orders"] if total else ())}
-    if total is not None:
-        # Without section effects, a gene is tested only if every section measured it.
-        rules = {} if groups.section_effects else {"excluded": np.maximum}
-        contrasts = list(dict.fromkeys(contrasts_of(total) + contrasts_of(part)))
-        levels = total.indexes["level"].union(part.indexes["level"], sort=False)
-        part = add(_laid_out(total, contrasts, levels), _laid_out(part, contrasts, levels), rules)
-    return part.assign_attrs(orders=sorted(categories))
-
-
-def require_groups(totals: Collection[xr.Dataset], groups: Groups) -> None:
-    """Refuse settings that name a group which all the parts lack."""
-    if not totals:
-        raise InputError("There is no section whose marker tests could be combined.")
-    levels = list(dict.fromkeys(name for total in totals for name in total.indexes["level"]))
-    zones = [contrast.group for total in totals for contrast in contrasts_of(total)]
-    groups.require_groups(
-        levels, zones if groups.zones else [name for name in levels if name != str(groups.reference)]
-    )
-
-
-def ordered(total: xr.Dataset) -> xr.Dataset:
-    """What `added` gave, with the contrasts in the order of one table."""
-    return _laid_out(total, in_order(contrasts_of(total), total.attrs["orders"]), total.indexes["level"])
-
-
 def joint_fits(total: xr.Dataset) -> Fits:
-    """Estimate every effect and its errors by the sums that `added` gave."""
+    """Estimate every effect and its errors by the sums of all parts."""
     sums = {str(name): values.to_numpy() for name, values in total.items()}
     n_seen = by_side(total, "n_detected").sum(axis=0)
     fit = _pooled(sums)
@@ -99,14 +65,6 @@ def joint_fits(total: xr.Dataset) -> Fits:
         return spatial_errors(spectrum, *tests, candidates, coverage[genes], fitted=is_fitted)._asdict()
 
     return fits | joined(each(errors, range(0, len(status), _BLOCK_GENES)))
-
-
-def _laid_out(sums: xr.Dataset, contrasts: Sequence[Contrast], levels: pd.Index) -> xr.Dataset:
-    """The sums for these contrasts and groups, with zeros for those that they lack."""
-    numbers = [contrasts.index(own) for own in contrasts_of(sums)]
-    numbered = sums.drop_vars(["group", "against"]).assign_coords(contrast=np.array(numbers, int))
-    laid_out = numbered.reindex(contrast=np.arange(len(contrasts)), level=levels, fill_value=0)
-    return laid_out.drop_vars("contrast").assign_coords(contrast_coords(contrasts))
 
 
 def _binomial(local: Local) -> Fits:
