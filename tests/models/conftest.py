@@ -3,10 +3,18 @@
 import anndata
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 import spatialmodel as sm
 from spatialmodel.data.tissue import PART_KEY
 from spatialmodel.spatial.tiles import sample_tiles
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _one_thread_of_blas():
+    """The dense calculations that models are checked against are small, and idle threads of BLAS spin."""
+    with threadpool_limits(1, "blas"):
+        yield
 
 
 @pytest.fixture(scope="session")
