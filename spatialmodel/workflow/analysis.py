@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import spatialmodel as sm
 
 from ..core.errors import InputError, listing
+from ..data.labels import as_list
 from ..data.layers import layer_names
 from ..models.donors.samples import is_quantity
 from ..results import slots
@@ -61,9 +62,13 @@ class Analysis:
         tissue = self.tissue
         cohort = self.settings.tables["cohort"]
         _ = tissue.sections
-        columns = {role: tissue.obs(column) for role, column in cohort.items() if role != "samples"}
+        columns = {
+            role: [tissue.obs(column) for column in as_list(named)]
+            for role, named in cohort.items()
+            if role != "samples"
+        }
         if "condition" in cohort and any("condition" in step.parameters for step in steps):
-            require_replicates(columns["condition"], columns["donor"])
+            require_replicates(*columns["condition"], *columns["donor"])
         on_counts = [step for step in steps if "use_rep" not in self.settings.tables[step.name]]
         if tissue.table.n_vars and any(step.model and "layer" in step.parameters for step in on_counts):
             _ = tissue.counts
@@ -103,7 +108,8 @@ class Analysis:
         """Give a step's function what it takes of the run's own settings, the step's table, and `given`."""
         tell(f"Running {step.name}", "progress")
         tables = self.settings.tables
-        offered = {**tables["table"], **tables["cohort"], **self.workers._asdict(), "rng": self.settings.seed}
+        offered = {**tables["table"], **self.workers._asdict(), "rng": self.settings.seed}
+        offered |= self.settings.of_cohort(step.parameters)
         if "modalities" in step.parameters and images.appearance_helps(self):
             offered["modalities"] = ["appearance"]
         arguments = {name: value for name, value in offered.items() if name in step.parameters}

@@ -17,7 +17,7 @@ from .settings import SHARED_TABLES, Settings
 from .steps import Step
 
 _OF_THE_TABLE = ("table_key", "layer", "section_key")
-_OF_THE_COHORT = ("samples", "condition", "donor", "batch_key")
+_OF_THE_COHORT = ("samples", "condition", "donor", "batch_key", "covariates")
 _SET_BY_THE_RUN = ("data", "sdata", "n_jobs", "client", "rng", *_OF_THE_TABLE)
 
 
@@ -25,7 +25,9 @@ def check(settings: Settings) -> None:
     """Refuse a misspelt setting, an unknown component or an impossible value."""
     tables = settings.tables
     _check_texts("table", tables["table"], _OF_THE_TABLE)
-    _check_texts("cohort", tables["cohort"], _OF_THE_COHORT)
+    covariates = {name: value for name, value in tables["cohort"].items() if name == "covariates"}
+    _check_arguments("cohort", covariates, sm.tl.abundance)
+    _check_texts("cohort", tables["cohort"] | dict.fromkeys(covariates, ""), _OF_THE_COHORT)
     _check_texts("names", tables["names"], tables["names"])
     _check_texts("names", settings.new_names, settings.new_names)
     _check_texts("named_fit", tables["named_fit"], ["id"])
@@ -57,9 +59,7 @@ def _check_step(step: Step, settings: Settings) -> None:
             raise InputError(f"The step {step.name!r} needs the setting {name} in [{step.name}].")
     if step.model and step.model.result_kind == step.name and dataclasses.is_dataclass(step.model):
         fields = {field.name for field in dataclasses.fields(step.model)}
-        own = {
-            name: value for name, value in {**settings.tables["cohort"], **given}.items() if name in fields
-        }
+        own = settings.of_cohort(fields) | {name: value for name, value in given.items() if name in fields}
         with _wrong_type(f"One of {listing(own)} in [{step.name}]"):
             step.model(**own)
 

@@ -115,6 +115,13 @@ class Settings:
         given = self.tables[table]
         return {**given, "composition": None} if given.get("composition") == "none" else given
 
+    def of_cohort(self, parameters: Collection[str]) -> dict[str, Any]:
+        """What a step takes of `[cohort]`. Its covariates are donors', and so not for tests of locations."""
+        given = {name: value for name, value in self.tables["cohort"].items() if name in parameters}
+        if "condition" not in parameters:
+            given.pop("covariates", None)
+        return given
+
     def paths(self, tables: Collection[str] | None = None) -> list[str]:
         """Every file that the settings name, or that some of their tables do."""
         places = [place for place in self._with_files() if tables is None or place[0] in tables]
@@ -183,6 +190,8 @@ class Settings:
             )
         if "condition" in cohort and "donor" not in cohort:
             raise InputError("Conditions are compared between donors: name their column with --donor.")
+        if "covariates" in cohort and "condition" not in cohort:
+            raise InputError("The covariates in [cohort] adjust the tests of a condition, so name that too.")
         if "transfer" in self.steps and "fit" not in self.tables["transfer"]:
             raise InputError("Give the saved fit to transfer with --fit.")
 

@@ -11,6 +11,7 @@ import pandas as pd
 import spatialmodel as sm
 
 from ..core.errors import InputError, listing
+from ..data.labels import as_list
 from ..io.names import element_names
 from ..io.reading import input_names, one_each, scales_of
 from ..io.text.delimited import TextTable
@@ -36,15 +37,15 @@ class Sheet:
     inputs: pd.DataFrame
     #: What goes to `obs`.
     facts: pd.DataFrame
-    #: The sheet's own spelling of the columns for `condition`, `donor` and `batch_key`.
-    roles: dict[str, str]
+    #: The sheet's own spelling of the columns for `condition`, `donor`, `batch_key` and the `covariates`.
+    roles: dict[str, Any]
     #: Whether there is one input that is taken as it is, under its sections' own names.
     is_one_table: bool = False
     #: The file of marks of each input that has one.
     marks: dict[str, str] = field(default_factory=dict)
 
     @classmethod
-    def load(cls, cohort: Mapping[str, str]) -> "Sheet":
+    def load(cls, cohort: Mapping[str, Any]) -> "Sheet":
         """Read and check the sheet that the `[cohort]` settings name."""
         table = read_sheet(Path(cohort["samples"]), "path", "a sample sheet")
         found = {name: table.find(name) for name in (*SECTION_FILES, *_SCALES)}
@@ -65,7 +66,7 @@ class Sheet:
         given = {
             role: table.find(wanted[role]) for role in ("condition", "donor", "batch_key") if role in wanted
         }
-        roles: dict[str, str] = {role: column for role, column in given.items() if column is not None}
+        roles: dict[str, Any] = {role: column for role, column in given.items() if column is not None}
         for column in roles.values():
             _require_filled(table, column)
             _require_one_spelling(table, column)
@@ -80,6 +81,9 @@ class Sheet:
         facts = {saved[column]: kinds.get(column, _values)(table, column) for column in others}
         facts.pop("library_id", None)
         roles = {role: saved.get(column, column) for role, column in roles.items()}
+        if "covariates" in cohort:
+            named = as_list(cohort["covariates"])
+            roles["covariates"] = [saved.get(table.find(name) or "", name) for name in named]
         files = zip(names, _paths(table, of_marks), strict=True) if of_marks else ()
         marks = {name: path for name, path in files if path is not None}
         return cls(inputs.set_axis(names), pd.DataFrame(facts, names), roles, marks=marks)

@@ -6,8 +6,10 @@ import pytest
 import scipy.sparse as sp
 
 import spatialmodel as sm
+from spatialmodel.results import slots
 from spatialmodel.workflow.analysis import require_replicates
 from spatialmodel.workflow.cohort import parts
+from spatialmodel.workflow.settings import Settings
 
 SETTINGS = """
 steps = ["domains", "abundance", "pseudobulk"]
@@ -21,11 +23,13 @@ batch_key = "run"
 samples = "samples.xlsx"
 condition = "dose"
 donor = "mouse"
+covariates = ["Cage (no)"]
 """
 SHEET = {
     "dose": [0, 0, 2.5, 2.5, 5, 5],
     "mouse": [1, 2] * 3,
     "sex": list("FMMMFF"),
+    "Cage (no.)": list("ababba"),
     "run": [1, 1, 1, 2, 2, 2],
     "weight": [20, "n/a", 22, 25, 21, 24],
 }
@@ -70,6 +74,9 @@ def test_a_sheet_of_doses_batches_and_two_references(command, tmp_path, monkeypa
     data = sm.read(tmp_path / "out" / "result.zarr")
     assert sm.get.donor_values(data)["donor"].nunique() == 6
     table = data["table"]
+    for key in "abundance", "pseudobulk":
+        (covariate,) = slots.settings_of(table, key)["model"]["covariates"]
+        assert set(table.obs[covariate]) == {"a", "b"}
     assert table.obs["weight"].mean() == pytest.approx(22.4)
     assert table.obs[["scored", "note"]].count().tolist() == [750, 750]
     np.testing.assert_allclose(np.log1p(sp.csr_array(table.raw.X).toarray()), sp.csr_array(table.X).toarray())
@@ -77,6 +84,17 @@ def test_a_sheet_of_doses_batches_and_two_references(command, tmp_path, monkeypa
         assert "for one unit of the condition" in (tmp_path / "out" / "report.html").read_text(
             encoding="utf-8"
         )
+
+
+def test_a_cohorts_covariates_are_for_tests_between_donors_alone(tmp_path):
+    settings = Settings()
+    settings.tables["cohort"] = {"condition": "dose", "covariates": ["age"]}
+    assert settings.of_cohort(["covariates", "groupby"]) == {}
+    named = {"samples": "absent.csv", "out": tmp_path / "out", "donor": "mouse"}
+    with pytest.raises(sm.InputError, match="name that too"):
+        sm.run(**named, cohort={"covariates": ["age"]})
+    with pytest.raises(sm.InputError, match=r"covariates in \[cohort\] has the wrong type"):
+        sm.run(**named, condition="dose", cohort={"covariates": 3})
 
 
 def test_an_age_for_each_donor_is_not_refused():
