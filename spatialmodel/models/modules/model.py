@@ -32,7 +32,7 @@ from .priors import LoadingPrior
 from .products import CountProducts
 from .sample import balanced_sample
 from .scaling import ScaledCounts, scale_counts
-from .screening import choose_modules, with_ribosomal_proteins
+from .screening import choose_modules, with_partly_technical
 from .search import redundant_factors, simplest_start
 from .solvers import make_solver
 from .start import first_loadings
@@ -154,7 +154,7 @@ class SpatialFactorization(Model):
         factors = results.standardise(xr.merge([maps, genes]).assign(redundant=("factor", redundant)))
         chosen = choose_modules(factors, self._sizes[-1], self.defaults)
         modules = factors.isel(factor=chosen).rename(factor="module")
-        modules = with_ribosomal_proteins(modules, problem.expression, self.defaults)
+        modules = with_partly_technical(modules, problem.expression, self.defaults)
         # The factors that are not reported still explain their part of another section.
         modules = modules.assign(factors[["fold", "within_sd"]]).assign(module_factor=("module", chosen))
         return {"maps": modules[list(maps)], "genes": modules[[*genes, "module_factor"]]}

@@ -85,19 +85,22 @@ def status(
     return "ok" if reproducibility >= defaults.reproducible else "not reproducible"
 
 
-def technical_status(loading: np.ndarray, classes: np.ndarray, defaults: ModuleDefaults) -> str:
-    """A module is technical if such genes hold most of its leading genes' variance. Their class is named."""
+def technical_status(
+    loading: np.ndarray, classes: np.ndarray, defaults: ModuleDefaults, share: float = 1 / 2
+) -> str:
+    """If technical genes hold over a `share` of the leading genes' variance, their main class is named."""
     leading = np.argsort(-np.abs(loading), kind="stable")[: defaults.leading_genes]
     by_class = pd.Series(loading[leading] ** 2).groupby(classes[leading]).sum()
     technical = by_class.drop("", errors="ignore")
-    return f"technical: {technical.idxmax()}" if technical.sum() > by_class.sum() / 2 else ""
+    return f"technical: {technical.idxmax()}" if technical.sum() > share * by_class.sum() else ""
 
 
-def with_ribosomal_proteins(
+def with_partly_technical(
     modules: xr.Dataset, expression: Expression, defaults: ModuleDefaults
 ) -> xr.Dataset:
-    """Count those genes as technical too. They may be biology, so no factor loses its place for them."""
+    """Count ribosomal proteins too, and a smaller share. These may be biology, so they cost no place."""
     classes = np.where(expression.is_ribosomal_protein, "ribosomal protein", expression.classes)
     pairs = zip(modules["loading"].to_numpy().T, modules["status"].to_numpy(), strict=True)
-    statuses = [technical_status(loading, classes, defaults) or own for loading, own in pairs]
+    share = defaults.technical_share
+    statuses = [technical_status(loading, classes, defaults, share) or own for loading, own in pairs]
     return modules.assign(status=("module", np.array(statuses, object)))

@@ -223,8 +223,11 @@ def test_a_technical_module_is_named_and_gives_way_to_others():
     table = sm.get.modules(sm.tl.modules(data, 2))
     assert sorted(table["status"]) == ["ok", "technical: mitochondrial"]
     assert table["reproducibility"].min() > 0.8
+    leading = sm.get.module_genes(data, "module_1")["gene"][[1, 3, 6, 8, 11, 13]]
     assert sm.get.modules(sm.tl.modules(data, 1))["status"].item() == "ok"
-    data.var_names = [f"Rpl{number}" if number < 90 else f"g{number}" for number in range(data.n_vars)]
+    # Six of its 15 leading genes, of two classes, are enough.
+    new = dict(zip(leading, ["Rpl3", "Rpl4", "Malat1", "Rps5", "Neat1", "Rps6"], strict=True))
+    data.var_names = [new.get(name, name.removeprefix("MT-")) for name in data.var_names]
     assert sm.get.modules(sm.tl.modules(data, 1))["status"].item() == "technical: ribosomal protein"
 
 
