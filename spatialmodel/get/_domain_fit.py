@@ -37,13 +37,15 @@ def domains(data: Any, *, key: str = "domain", table_key: str | None = None) -> 
     `domain`, `n_locations`, mean `confidence`, `zone_share`, and:
 
     `reproducibility`
-        Its mean overlap (Jaccard index) with its match in fits to other embeddings and halves of the genes.
+        Its mean overlap (Jaccard index) with its match in fits from other starts and at nearby scales. Where
+        the fit read counts, those also have other embeddings and halves of the genes.
     `markers`, `candidates`
         After `sm.tl.markers`: its leading significant genes. Where those are few, other raised ones.
     `reference`
         What those were tested against: "rest" or, if that gave no marker, a domain like it.
     `name`
-        Your own, once you have given one. Until then, that of `get.names` or else one from its composition.
+        Your own, once you have given one. Until then, that of `get.names` or, if its genes were not tested,
+        one from its composition.
     `status`
         "ok", or the first that applies of "absent", "too small" (under 5 locations), "follows depth",
         "follows mitochondrial share", "follows a field of view", "follows the edge" (a strip with no genes
@@ -96,11 +98,14 @@ def domains(data: Any, *, key: str = "domain", table_key: str | None = None) -> 
 
 
 def _suggested_names(tissue: Tissue, stored: slots.Stored, key: str, table: pd.DataFrame) -> pd.Series:
-    """The name from the markers, or else the cell type that most surely exceeds its share of the tissue."""
+    """The name from the markers, or else the cell type that most surely exceeds its share of the tissue.
+
+    A domain whose genes were tested and show nothing gets none: a classifier's error would go unchecked.
+    """
     names = table["name"]
     cell_types = stored.settings["model"].get("composition")
     cell_types = "composition" if cell_types == "auto" else cell_types
-    is_unnamed = (names == "") & (table["n_locations"] > 0)
+    is_unnamed = (table["reference"] == "") & (table["n_locations"] > 0)
     if not is_unnamed.any() or not (cell_types in tissue.table.obsm or cell_types in tissue.table.obs):
         return names
     shares = composition(tissue, key=key).pivot(index="domain", columns="cell_type").dropna()
@@ -109,7 +114,7 @@ def _suggested_names(tissue: Tissue, stored: slots.Stored, key: str, table: pd.D
         shares["lower"] > overall, 0
     )
     by_type = (excess.idxmax(axis=1).astype(str) + "-rich").where(excess.max(axis=1) > 0.02, "mixed")
-    return names.where(names != "", by_type.reindex(names.index, fill_value=""))
+    return names.mask(is_unnamed, by_type.reindex(names.index, fill_value=""))
 
 
 @says_if_stale

@@ -10,6 +10,7 @@ from scipy import stats
 
 from ..core.errors import InputError, listing, require_integer
 from ..data.tissue import Tissue
+from ..models.modules.kind import MEMBER
 from ..results.kinds import kind_at
 from ._results import result_of, says_if_stale
 
@@ -41,7 +42,8 @@ def enrichment(
     """Find the gene sets that are over-represented among each group's markers or each module's genes.
 
     The test is Fisher's, one-sided, with the tested genes as the background. Sets list symbols, in any
-    letter case, or ids. A symbol that the table repeats counts once.
+    letter case, or ids. A symbol that the table repeats counts once. A set with only one of those genes has
+    a p-value of 1, since it says no more than that gene.
 
     Parameters
     ----------
@@ -92,6 +94,7 @@ def enrichment(
         size = (members @ background)[kept]
         overlap = (members @ hit)[kept]
         pvalue = stats.hypergeom.sf(overlap - 1, background.sum(), size, hit.sum())
+        pvalue[overlap < 2] = 1
         found = members[kept][:, hit].tolil().rows
         table = {
             "group": group,
@@ -113,7 +116,7 @@ def _hits(tissue: Tissue, key: str, alpha: float) -> tuple[pd.DataFrame, pd.Data
     estimates = result_of(tissue, key, "markers", "pseudobulk", "modules").estimates
     if kind_at(tissue.table, key).name == "modules":
         evidence = estimates["pip"]
-        hits = (estimates["pip"] > 0.5) & (estimates["loading"] > 0)
+        hits = (estimates["pip"] > MEMBER) & (estimates["loading"] > 0)
     else:
         evidence = estimates["padj"]
         hits = (estimates["padj"] < alpha) & (estimates["log2_fold_change"] > 0)

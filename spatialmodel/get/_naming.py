@@ -10,6 +10,7 @@ from scipy.stats import hypergeom
 
 from ..data.cell_markers import built_in_types, find_markers
 from ..data.tissue import Tissue
+from ..models.modules.kind import MEMBER
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def module_scores(estimates: xr.Dataset) -> np.ndarray:
     Loadings grow with the root of a gene's mean, so housekeeping genes would lead. Results that were stored
     without the means get those all the same. Other genes than members get 0.
     """
-    loading = np.where(estimates["pip"] > 0.5, estimates["loading"], 0)
+    loading = np.where(estimates["pip"] > MEMBER, estimates["loading"], 0)
     if "mean" not in estimates:
         return loading
     mean = estimates["mean"].fillna(1).to_numpy().clip(1e-9)[:, None]

@@ -65,7 +65,7 @@ def domains(
     """Find spatial domains, with a probability for every label. Settings left at None are learnt.
 
     The model is iIMPACT's Bayesian mixture under a Markov random field (Jiang et al. 2024). A search compares
-    numbers of domains and scales, and fits to halves of the genes vote on each label.
+    numbers of domains and scales, and repeated fits, as to halves of the genes, vote on each label.
 
     Parameters
     ----------

@@ -184,7 +184,7 @@ class MRFMixture(Model):
             )
         if problem.findings.attrs.get("stability", 1) < self.defaults.least_reproducibility / 2:
             runtime.note(
-                f"The {problem.start.n_domains} domains are unstable: fits to halves of the genes give quite "
+                f"The {problem.start.n_domains} domains are unstable: repeated fits give quite "
                 "different ones."
             )
         return problem

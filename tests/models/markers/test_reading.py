@@ -47,6 +47,8 @@ def test_enrichment_is_fishers_test_on_the_tested_genes(tested):
     assert len(found) == 6
     assert (found.drop(("a", "first"))["pvalue"] == 1).all()
     assert sm.get.enrichment(tested, sets, min_size=30).empty
+    alone = sm.get.enrichment(tested, {"tiny": ["g0"]}, alpha=1e-4, min_size=1).iloc[0]
+    assert (alone["overlap"], alone["pvalue"]) == (1, 1)
     with pytest.raises(sm.InputError, match="same kind of name"):
         sm.get.enrichment(tested, {"ids": ["ENSG00000141510"]})
     with pytest.raises(sm.InputError, match="not a list"):
