@@ -11,7 +11,12 @@ from ..results import slots
 from ._results import result_of, result_with, says_if_stale
 
 #: What the values of each measure are, for an axis.
-UNITS = {"shares": "share", "contacts": "share of the border", "levels": "mean level"}
+UNITS = {
+    "shares": "share",
+    "contacts": "share of the border",
+    "levels": "mean level",
+    "genes": "counts per million",
+}
 
 
 @says_if_stale
@@ -58,7 +63,8 @@ def abundance(data: Any, *, key: str = "abundance", table_key: str | None = None
 def donor_values(data: Any, *, key: str = "abundance", table_key: str | None = None) -> pd.DataFrame:
     """List what tests between donors compared: one value for each donor, condition and group.
 
-    The `key` may be that of `tl.pseudobulk`, which keeps the 25 strongest genes of each comparison.
+    The `key` may be that of `tl.pseudobulk`, which keeps every tested gene or, past a million values, the
+    strongest of each comparison.
 
     Returns
     -------
@@ -87,12 +93,20 @@ def donor_values(data: Any, *, key: str = "abundance", table_key: str | None = N
 
 
 def _gene_values(estimates: xr.Dataset) -> pd.DataFrame:
-    tests = (
-        estimates[["sizes"]].isel(contrast=estimates["shown_contrast"]).assign(value=estimates["by_donor"])
-    )
-    names = {"shown_gene": "gene", "sample_donor": "donor", "sample_condition": "condition", "sizes": "size"}
-    table = tests.to_dataframe(["shown", "sample"]).rename(columns=names)
-    return _known(table[["gene", "group", "reference", "donor", "condition", "value", "size"]], estimates)
+    values = estimates["by_donor"].to_numpy()
+    test, sample = np.nonzero(~np.isnan(values))
+    contrast = estimates["shown_contrast"].to_numpy()[test]
+    columns = {
+        "gene": estimates["shown_gene"].to_numpy()[test],
+        **{name: estimates[name].to_numpy().astype(object)[contrast] for name in ("group", "reference")},
+        **{
+            name: estimates[f"sample_{name}"].to_numpy().astype(object)[sample]
+            for name in ("donor", "condition")
+        },
+        "value": values[test, sample].astype(float),
+        "size": estimates["sizes"].to_numpy()[contrast, sample],
+    }
+    return _known(pd.DataFrame(columns), estimates)
 
 
 def _known(table: pd.DataFrame, estimates: xr.Dataset) -> pd.DataFrame:

@@ -17,6 +17,7 @@ from ..display.colours import MISSING, palette
 from ..get._cohorts import UNITS
 from ..get._results import result_of
 from ..models.donors.covariates import as_numbers
+from ..models.donors.evidence import library_sizes
 from ..models.donors.pseudobulk import Donors
 from ._axes import Drawn, axes_for, plain, returned, tidy
 from ._results import plot
@@ -92,7 +93,9 @@ def pseudobulk(
     table_key: str | None = None,
     ax: Any = None,
 ) -> Drawn:
-    """Show each donor's counts per 10,000 in one group of `tl.pseudobulk`, with a panel for each gene.
+    """Show each donor's counts per million in one group of `tl.pseudobulk`, with a panel for each gene.
+
+    They are scaled by size factors, as in the test.
 
     Examples
     --------
@@ -117,18 +120,17 @@ def pseudobulk(
     samples = bulk.samples.table
     if bulk.samples.quantity and model["reference"] is None:
         samples = samples.assign(condition=as_numbers(samples["condition"].array))
-    is_tested = (samples["group"] == str(group)) & bulk.samples.usable
-    every_gene = bulk.counts[:, bulk.measured.all(axis=0)] if bulk.uncut is None else bulk.uncut
-    totals = every_gene.sum(axis=1).clip(1)
+    rows = np.flatnonzero((samples["group"] == str(group)) & bulk.samples.usable)
+    totals = library_sizes(bulk.counts, bulk.measured, bulk.uncut, rows).clip(1) if len(rows) else 1
     axes = axes_for(ax, len(names), (_width(samples), 2.6), ncols)
     for own, position in zip(axes, positions, strict=True):
-        values = samples.assign(value=1e4 * bulk.counts[:, position] / totals)
-        _draw_donors(own, values[is_tested & bulk.measured[:, position]])
+        values = samples.iloc[rows].assign(value=1e6 * bulk.counts[rows, position] / totals)
+        _draw_donors(own, values[bulk.measured[rows, position]])
         gene = tissue.table.var_names[position]
         own.set_title(
             plain(_title(f"{gene} in {_worded(str(group))}", padj[gene], samples)), fontsize="medium"
         )
-        tidy(own, xlabel=model["condition"] if _is_slope(samples) else "", ylabel="counts per 10,000")
+        tidy(own, xlabel=model["condition"] if _is_slope(samples) else "", ylabel=UNITS["genes"])
     return returned(axes)
 
 

@@ -10,6 +10,7 @@ from ..core.errors import require_integer
 from ..data.tissue import Tissue
 from ..display.colours import LOWERED, RAISED
 from ..get._markers import contrast_columns
+from ..results.slots import kind_of
 from ._axes import Drawn, axes_for, name_rows, returned, tidy
 from ._results import chosen_modules, plot
 
@@ -86,6 +87,7 @@ def markers(
     """
     require_integer("n_genes", n_genes, 1)
     table = get.markers(data, group, within=within, key=key, table_key=table_key)
+    is_between_donors = kind_of(Tissue.of(data, table_key=table_key).table, key) == "pseudobulk"
     contrasts = table.groupby(contrast_columns(table), sort=False)
     axes = axes_for(ax, contrasts.ngroups, (3, 0.9 + 0.2 * n_genes))
     for own, ((*cell_type, name, reference), tests) in zip(axes, contrasts, strict=True):
@@ -96,5 +98,6 @@ def markers(
         own.scatter(top["log2_fold_change"], rows, facecolors=faces.tolist(), edgecolors=RAISED, zorder=3)
         own.axvline(0, color="black", linewidth=0.8)
         name_rows(own, top["gene"], style="italic")
-        tidy(own, title=": ".join([*cell_type, f"{name} vs {reference}"]), xlabel="log₂ fold change")
+        contrast = f"{name}: {reference}" if is_between_donors else f"{name} vs {reference}"
+        tidy(own, title=": ".join([*cell_type, contrast]), xlabel="log₂ fold change")
     return returned(axes)

@@ -27,15 +27,16 @@ _GENES_IN_TITLE = 4
 
 
 def named_layer(tissue: Tissue, name: str, cmap: Any) -> Layer:
-    """A column of `obs`, or else one of `obsm`, or else a gene."""
+    """A column of `obs`, or else a result's map, a gene, or another column of `obsm`."""
     if tissue.has_column(name):
         column = tissue.obs(name)
         if not pd.api.types.is_numeric_dtype(column) or pd.api.types.is_bool_dtype(column):
             return label_layer(name, labels_of(tissue, name))
         return _number_layer(name, column.to_numpy(np.float64, na_value=np.nan), cmap)
-    if name in (maps := _maps(tissue)):
+    is_gene = tissue.table.n_vars and tissue.locate_genes([name])[0] >= 0
+    if name in (maps := _maps(tissue)) and (not is_gene or maps[name][0] in slots.stored_keys(tissue.table)):
         return _map_layer(tissue, name, *maps[name], cmap)
-    if tissue.table.n_vars and tissue.locate_genes([name])[0] >= 0:
+    if is_gene:
         return gene_layers(tissue, [name], cmap or EXPRESSION)[0]
     known = [*tissue.table.obs, *maps, *tissue.symbols]
     raise InputError(f"No column of obs, result or gene is called {name!r}.{_nearest(name, known)}")

@@ -8,7 +8,7 @@ import pandas as pd
 
 from ..core.errors import InputError
 from ..data.elements import apply_affine
-from ..display.colours import as_bytes, palette
+from ..display.colours import MISSING, as_bytes, palette
 from ..display.panels import point_panels
 from ..get import _nuclei as getters
 from ._axes import Drawn, add_legend, axes_for, plain, returned
@@ -57,7 +57,8 @@ def nuclei(
         raise InputError(f"window must be (x_min, x_max, y_min, y_max), not {window!r}.")
     found = point_panels(sdata, key, image)
     classes = [
-        points.get("nucleus_class", pd.Series("nucleus", points.index)).astype(str) for _, points in found
+        points.get("nucleus_class", pd.Series("nucleus", points.index)).astype("string")
+        for _, points in found
     ]
     names = sorted({name for column in classes for name in column.dropna().unique()})
     colours = palette(len(names))
@@ -72,7 +73,7 @@ def nuclei(
         # Specks are lost on a stained image unless it is faded.
         set_stage([own], panel, bounds, alpha=1 if len(shown) <= _MOST_RINGS else 0.35)
         codes = pd.Index(names).get_indexer(column.iloc[shown])
-        _mark(own, panel.points[shown], as_bytes(colours)[codes] / 255, size)
+        _mark(own, panel.points[shown], as_bytes([*colours, MISSING])[codes] / 255, size)
         own.set_title(plain(panel.title or key))
         if scale_bar:
             add_scale_bar(own, element_microns(sdata, "_".join(filter(None, [key, panel.section]))))

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 
 from .. import get
 from ..display.colours import palette
-from ..get._cohorts import UNITS
 from .charts import Series, chart
 from .comparisons import Comparison
+from .points import with_points
 from .sentences import capitalized
 from .tables import Table
 
@@ -44,19 +44,18 @@ class DonorTests:
     #: The charts that are shown at once, and those that are folded away.
     charts: list[DonorChart]
     further: list[DonorChart]
-    #: How many of the tests that have values by donor got no chart.
-    n_uncharted: int
 
     @classmethod
     def of(cls, comparison: Comparison) -> "DonorTests":
         tests = comparison.tests.dropna(subset="pvalue")
-        shown = [(test, own) for _, test in tests.iterrows() if len(own := comparison.donors_of(test))]
+        strongest = tests.head(_MOST_POINTS // _POINTS_A_FRAME).iterrows()
+        shown = [(test, own) for _, test in strongest if len(own := comparison.donors_of(test))]
         n_points = np.cumsum([len(own) + _POINTS_A_FRAME for _, own in shown])
         n_charts = max(_N_OPEN, int((n_points <= _MOST_POINTS).sum()))
         charts = [_donor_chart(comparison, test, own) for test, own in shown[:n_charts]]
         n_open = min(len(comparison.differing), _N_OPEN) or _N_OPEN_IF_ALIKE
         key = comparison.key
-        values = comparison.values.drop(columns=[] if comparison.within else ["within"])
+        values = comparison.listed_values.drop(columns=[] if comparison.within else ["within"])
         if comparison.measure == "genes":
             values = values.rename(columns={"group": "gene", "within": "group", "pair": "reference"})
         styles: dict[str, Any] = {"group": comparison.within_kind or "text"}
@@ -65,11 +64,10 @@ class DonorTests:
             styles = {"group": comparison.group_kind or "text", "within": comparison.within_kind or "text"}
             frame = get.abundance(comparison.results.tissue, key=key)
             first = list(frame.filter(["within", "group", "padj", "log2_fold_change", "difference"]))
-            table = _headed(
-                Table.plain(key, frame[[*first, *frame.columns.drop(first)]], **styles), comparison
-            )
+            table = Table.plain(key, frame[[*first, *frame.columns.drop(first)]], **styles)
+            table = with_points(_headed(table, comparison), comparison)
         donors = _headed(Table.plain(f"{key}-donors", values, **styles), comparison)
-        return cls(comparison, table, donors, charts[:n_open], charts[n_open:], len(shown) - len(charts))
+        return cls(comparison, table, donors, charts[:n_open], charts[n_open:])
 
 
 def _headed(table: Table, comparison: Comparison) -> Table:
@@ -84,17 +82,13 @@ def _headed(table: Table, comparison: Comparison) -> Table:
         "pvalue_share": "p of the share alone",
         "n_condition": "Donors",
         "n_reference": "Donors against",
-        "value": _unit(comparison).capitalize(),
+        "value": comparison.unit.capitalize(),
         "size": comparison.size_unit.capitalize(),
     }
     columns = [own._replace(heading=headings.get(own.name, own.heading)) for own in table.columns]
     return replace(
         table, columns=[own._replace(style="count") if own.name == "size" else own for own in columns]
     )
-
-
-def _unit(comparison: Comparison) -> str:
-    return "counts per million" if comparison.measure == "genes" else UNITS[comparison.measure]
 
 
 def _donor_chart(comparison: Comparison, test: pd.Series, donors: pd.DataFrame) -> DonorChart:
@@ -104,12 +98,12 @@ def _donor_chart(comparison: Comparison, test: pd.Series, donors: pd.DataFrame) 
     ]
     donors = donors.assign(note=notes, label=sizes if len(donors) <= _MOST_LABELS else "")
     if comparison.is_slope:
-        drawn = chart(_slope(donors), comparison.model["condition"], _unit(comparison))
+        drawn = chart(_slope(donors), comparison.model["condition"], comparison.unit)
         pair = ""
     else:
         donors["condition"] = donors["condition"].cat.remove_unused_categories()
         conditions = donors["condition"].cat.categories.tolist()
-        drawn = chart(list(_by_condition(donors, comparison)), "", _unit(comparison), conditions)
+        drawn = chart(list(_by_condition(donors, comparison)), "", comparison.unit, conditions)
         pair = f", {test['condition']} against {test['reference']}" * (len(comparison.n_donors) > 2)
     span = " to ".join(dict.fromkeys(f"{size:,.0f}" for size in donors["size"].agg(["min", "max"])))
     figures = f"Adjusted p {test['padj']:.2g}{pair}; {span} {comparison.size_unit} a donor"

@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from .. import get
+from ..get._cohorts import UNITS
 from ..models.donors.abundance import PER_UNIT
-from .markers import ALPHA
-from .results import Results
+from .results import ALPHA, Results
 from .sentences import Kind, Sentence, counted, listed, named
 
 #: The statuses of a whole comparison that could not be made.
 UNTESTED = ("too few donors", "confounded")
+_N_STRONGEST = 25
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Comparison:
 
     @classmethod
     def _of_genes(cls, results: Results, key: str) -> "Comparison":
-        """Of the tests without a difference or values by donor, one stands for each comparison."""
+        """Of the tests without a difference, each comparison keeps its strongest."""
         estimates = results.stored[key].estimates
         values = pd.DataFrame(columns=["gene", "group", "reference", "donor", "condition", "value", "size"])
         if results.has(key, "donors"):
@@ -66,14 +67,15 @@ class Comparison:
             own = estimates.isel(contrast=number)
             within, pair = own["group"].item(), own["reference"].item()
             condition, _, reference = pair.rpartition(" vs ")
+            for name in estimates.attrs.get("conditions", ()):  # A name may hold " vs " too.
+                if pair.endswith(f" vs {name}") and len(name) > len(reference):
+                    condition, reference = pair.removesuffix(f" vs {name}"), name
             columns = {name: own[name].to_numpy() for name in ("pvalue", "padj")}
             columns |= {"group": results.tissue.genes, "effect": own["log2_fold_change"].to_numpy()}
             about = {"within": within, "pair": pair, "condition": condition, "reference": reference}
             tests = pd.DataFrame(columns | about | {"status": statuses[own["status"].to_numpy()]})
             tests = tests[results.tissue.is_gene].sort_values("pvalue", kind="stable")
-            shown = values.loc[(values["within"] == within) & (values["pair"] == pair), "group"]
-            is_kept = (tests["padj"] < ALPHA) | tests["group"].isin(shown) | (np.arange(len(tests)) == 0)
-            parts.append(tests[is_kept])
+            parts.append(tests[(tests["padj"] < ALPHA) | (np.arange(len(tests)) < _N_STRONGEST)])
         return cls(results, key, pd.concat(parts).sort_values("pvalue", kind="stable"), values)
 
     @property
@@ -103,16 +105,26 @@ class Comparison:
         return self.tests[self.tests["padj"] < ALPHA]
 
     @cached_property
-    def _by_test(self) -> dict[Any, pd.DataFrame]:
-        return dict(list(self.values.groupby(self._test_columns, sort=False)))
+    def listed_values(self) -> pd.DataFrame:
+        """The `values` of the `tests`. Other genes may have values too."""
+        likely = self.values[self.values["group"].isin(self.tests["group"])]
+        return likely.merge(self.tests[self.test_columns].drop_duplicates())
+
+    @cached_property
+    def _rows_by_test(self) -> dict[Any, Any]:
+        return self.listed_values.groupby(self.test_columns).indices
 
     @property
-    def _test_columns(self) -> list[str]:
+    def test_columns(self) -> list[str]:
         return ["within", "group", *(["pair"] if self.measure == "genes" else [])]
 
     def donors_of(self, test: pd.Series) -> pd.DataFrame:
         """A test's rows of `values`, in all the conditions that are known for it."""
-        return self._by_test.get(tuple(test[self._test_columns]), self.values[:0])
+        return self.listed_values.iloc[self._rows_by_test.get(tuple(test[self.test_columns]), [])]
+
+    @property
+    def unit(self) -> str:
+        return UNITS[self.measure]
 
     @cached_property
     def size_unit(self) -> str:

@@ -17,14 +17,16 @@ _ENOUGH_DONORS = 6
 
 
 def summary(comparisons: Sequence[Comparison]) -> str:
-    """One line, such as "By “arm”, 16 genes and 1 module differ"."""
+    """One line, such as "16 genes and 1 module differ between control and treated"."""
     if not comparisons:
         return ""
-    totals: dict[str, int] = defaultdict(int)
+    differing: dict[str, set[tuple[str, ...]]] = defaultdict(set)
     for each in comparisons:
         noun = {"genes": "gene", "contacts": "border", "shares": "share"}.get(each.measure, each.group_kind)
-        distinct = ["group"] if each.measure == "genes" else ["within", "group"]
-        totals[noun or "level"] += len(each.differing.drop_duplicates(distinct))
+        tests = each.differing.assign(key=each.key)
+        distinct = ["group"] if each.measure == "genes" else ["key", "within", "group"]
+        differing[noun or "level"].update(tests[distinct].itertuples(index=False, name=None))
+    totals = {noun: len(own) for noun, own in differing.items()}
     found = listed(counted(n, noun) for noun, n in totals.items() if n)
     if not found:
         return f"No difference was found {_between(comparisons)}"

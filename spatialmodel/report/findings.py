@@ -10,15 +10,14 @@ import pandas as pd
 from .. import get
 from ..get._markers import are_plain
 from ..models import MarkClassifier, MRFMixture
-from ..models.domains.edits import PARTLY
+from ..models.domains.edits import PARTLY, as_labelled
 from ..models.domains.kind import n_fitted
 from ..models.modules.model import NO_MODULE
 from ..results.slots import as_categorical
 from .comparisons import Comparison
 from .differences import differences, summary
-from .markers import ALPHA
 from .remarks import remarks
-from .results import Results, other_criterion
+from .results import ALPHA, Results, other_criterion
 from .sentences import Finding, Mention, Sentence, counted, listed
 
 #: Chains whose labels agree this well (adjusted Rand index) differ at borders only, which confidence shows.
@@ -48,7 +47,7 @@ _STATUSES = {
     "similar sections": "found only in a few sections that are as alike as one donor's. Name the donors",
     "no baseline": "so many of the genes change that their rise cannot be told from a fall of the others",
     "too few genes": "too few of its genes were measured here, so it has no map",
-    "not reproducible": "not found again in other halves of the data",
+    "not reproducible": "the two halves of the tissue disagree on the genes",
     "not assessed": "fitted by an earlier version, which did not check modules",
 }
 #: Why none of a domain's genes was tested, by the tests' status.
@@ -243,8 +242,11 @@ def _why_this_many(results: Results, key: str) -> str:
         return f"{count}, learnt from marks."
     if not results.is_by(key, MRFMixture):
         return f"{count}, from the model “{settings['model']['name']}”."
-    if n != n_fitted(estimates):
+    fitted = n_fitted(estimates)
+    if "restrict_to" in settings or len(as_labelled(estimates)["value"].attrs["categories"]) != fitted:
         return f"{count}, after the fitted ones were divided or merged."
+    if n != fitted:
+        return f"{count}: of the {fitted} that were fitted, the rest have no location here."
     if not results.has(key, "candidates"):
         return f"{count}, as asked for. The data did not choose this number."
     fewest = int(estimates["candidate"].min())
@@ -270,7 +272,7 @@ def meaning(status: str) -> str:
     if status.startswith(PARTLY):
         return f"merged from parts, and of one part this holds: {meaning(status.removeprefix(PARTLY))}"
     if status.startswith("technical: "):
-        return f"probably technical. Most of the leading genes are of the class “{status.partition(': ')[2]}”"
+        return f"probably technical. Genes of the class “{status.partition(': ')[2]}” weigh heavily in it"
     return _STATUSES.get(status, status)
 
 
@@ -292,7 +294,8 @@ def _follow_samples(results: Results, key: str) -> Iterator[Finding]:
 def _cell_type_findings(results: Results, key: str) -> Iterator[Finding]:
     types = get.cell_types(results.tissue, key=key)
     commonest = [f"{own.cell_type} ({own.share:.0%})" for own in types.head(_N_NAMED).itertuples()]
-    text = f"{counted(len(types), 'cell type')}, led by {listed(commonest)}."
+    text = f"{counted(len(types), 'cell type')}, led by {listed(commonest)}"
+    text += " in a sample of every section." if results.tissue.is_sample else "."
     if not results.stored[key].settings["model"].get("labels"):
         text += " Without a single-cell reference, these are rough."
     yield Finding("result", text, evidence="cell-types")

@@ -6,10 +6,9 @@ import pandas as pd
 
 from .. import get
 from ..get._enrichment import GENE_SETS_KEY
-from .results import Results
+from .results import ALPHA, Results
 from .tables import Column, Style, Table
 
-_ALPHA = 0.05
 #: How many of a group's sets its card names, and how many the table has.
 _N_LEADING = 3
 _MOST_SETS = 100
@@ -27,7 +26,7 @@ class Enriched:
         """None if the table has no gene sets. `heading` and `style` are those of the groups' column."""
         if GENE_SETS_KEY not in results.tissue.table.uns:
             return None
-        found = get.enrichment(results.tissue, key=key).query(f"padj < {_ALPHA}")
+        found = get.enrichment(results.tissue, key=key).query(f"padj < {ALPHA}")
         shown = found.groupby("group").head(_MOST_SETS)
         columns = [
             Column("group", heading, style),

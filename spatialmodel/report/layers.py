@@ -60,7 +60,7 @@ class Layer:
         """The values of some rows. Labels are positions in `names`, with -1 for none."""
         if self.group == OWN_LABELS and self.slot not in table.obs:  # Only some sections may have them.
             return np.full(table.n_obs, -1 if self.names else np.nan)[rows]
-        values = _column(table, self.slot, self.column).reset_index(drop=True).iloc[rows]
+        values = _column(table, self.slot, self.column).iloc[rows]
         if not self.names:
             return values.to_numpy(np.float64, na_value=np.nan)
         if pd.api.types.is_bool_dtype(values):
@@ -216,16 +216,17 @@ def _users_labels(results: Results) -> Iterator[Layer]:
     for column in dict.fromkeys([*tested, *own_columns(results)]):
         if column in table.obs and column not in results.stored:
             places = "fine" if column in tested else "marks"
-            yield _by_type(table, Layer(f"obs/{column}", column, OWN_LABELS, column, places=places))
+            layer = Layer(f"obs/{column}", column, OWN_LABELS, column, places=places)
+            yield _by_type(table, layer, is_labels=True)
 
 
-def _by_type(table: Any, layer: Layer) -> Layer:
+def _by_type(table: Any, layer: Layer, is_labels: bool = False) -> Layer:
     """Give a layer the names or the scale that suits its values."""
     values = _column(table, layer.slot, layer.column)
     changes: dict[str, Any]
     if pd.api.types.is_bool_dtype(values):
         changes = {"names": ["no", "yes"], "colours": [_CLEAR, ZONE]}
-    elif pd.api.types.is_numeric_dtype(values):
+    elif pd.api.types.is_numeric_dtype(values) and not is_labels:
         numbers = _sample(values.to_numpy(np.float64, na_value=np.nan))
         low, high = np.quantile(numbers, [0.005, 0.995]).tolist() if len(numbers) else (0, 1)
         limit = max(-low, high)

@@ -13,11 +13,10 @@ from ..get._markers import are_plain, contrast_columns, marker_tests
 from ..get._naming import marker_order
 from ..results.slots import as_categorical
 from .gene_sets import Enriched
-from .results import Results
+from .results import ALPHA, Results
 from .sentences import Mention, Sentence
 from .tables import Column, Style, Table
 
-ALPHA = 0.05
 #: How many of a group's leading genes are listed, and how many more get a map if there is room.
 N_LEADING = 10
 _N_FURTHER = 200
@@ -96,9 +95,10 @@ def _columns(by_domain: bool, is_between_donors: bool) -> list[Column]:
         Column("gene", "Gene", "gene"),
         Column("within", "Cell type"),
         Column("group", "Domain" if by_domain else "Group", style),
-        Column("reference", "Comparison") if is_between_donors else Column("reference", "Against", style),
+        *[Column("reference", "Against", style)] * (not is_between_donors),
         Column("padj", "Adjusted p", "pvalue"),
         Column("change", "Change", "change"),
+        *[Column("reference", "Comparison")] * is_between_donors,
         Column("log2_fold_change", "Log₂ fold change", "number"),
         Column("lower", "95% from", "number"),
         Column("upper", "to", "number"),

@@ -5,13 +5,18 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
+import numpy as np
+
 from .. import models
 from ..core.interfaces import Model
 from ..core.presets import resolve_preset
+from ..data.labels import as_list
+from ..get._enrichment import GENE_SETS_KEY
 from ..models.domains.edits import as_labelled
 from ..models.domains.kind import n_fitted
 from ..models.markers.within import column_of
 from ..models.modules.defaults import PRESETS as MODULE_PRESETS
+from ..models.modules.kind import MEMBER
 from ..results import slots
 from .cell_types import source
 from .comparisons import Comparison
@@ -55,6 +60,7 @@ def methods(results: Results, sheets: Sequence[Summary], comparisons: Sequence[C
                 sentences = _learnt_domains(results, key)
             edits = _edits(results, key) if kind == "domains" else ()
             paragraphs.append(chain(sentences, edits, ["They are out of date."] * (key in results.stale)))
+    paragraphs.append(_gene_sets(results))
     paragraphs += between_donors(comparisons)
     compared = {each.key for each in comparisons}
     others = (key for key in results.keys("pseudobulk", "abundance") if key not in compared)
@@ -226,10 +232,12 @@ def _markers(results: Results, key: str, n_sections: int) -> Iterator[str]:
     groups = "domains" if is_of_domains else f"groups of “{model['groupby']}”"
     sizes = {"total": "each location's total count"}.get(model["size_factors"], _named(model["size_factors"]))
     yield (
-        f"{counted(n_genes, 'gene')}{_under(key, 'markers')} were tested between the {groups} by "
+        f"{counted(n_genes, 'gene')}{_under(key, 'markers')} {'was' if n_genes == 1 else 'were'} tested "
+        f"between the {groups} by "
         f"negative-binomial regression on the raw counts, after iIMPACT (Jiang et al. 2024), with {sizes} "
         f"as the size factor{adjusting(model)}."
     )
+    yield from _contrasts(model, estimates["reference"].to_numpy())
     if model.get("errors") == "spatial":
         yield "Standard errors allowed for spatial correlation."
     else:
@@ -242,6 +250,27 @@ def _markers(results: Results, key: str, n_sections: int) -> Iterator[str]:
         yield "Each part of the cohort was fitted by itself, and the parts' sums were combined into one test."
     yield from _within(model)
     yield "P-values were adjusted within each group by the Benjamini-Hochberg method."
+
+
+def _contrasts(model: Mapping[str, Any], references: np.ndarray) -> Iterator[str]:
+    if model.get("zones"):
+        yield "The zone between two groups was compared with each of them."
+    elif model.get("reference") not in (None, "rest"):
+        yield f"Each was compared with “{model['reference']}”."
+    elif (references == "rest").all():
+        yield "Each was compared with the rest of the tissue."
+    else:
+        yield "Each was compared with the rest of the tissue or, if that gave no marker, with one like it."
+    if model.get("groups"):
+        yield f"Only {listed(f'“{name}”' for name in as_list(model['groups']))} had such a test."
+
+
+def _gene_sets(results: Results) -> Iterator[str]:
+    if GENE_SETS_KEY in results.tissue.table.uns and results.keys("markers", "pseudobulk", "modules"):
+        yield (
+            "Gene sets were tested for over-representation by Fisher's one-sided test, against the genes "
+            "that were tested, with the Benjamini-Hochberg adjustment. A set needed two of the genes found."
+        )
 
 
 def _within(model: Mapping[str, Any]) -> Iterator[str]:
@@ -271,7 +300,7 @@ def _modules(results: Results, key: str, n_sections: int) -> Iterator[str]:
         else f"the limit was {model['n_modules']}"
     )
     yield f"The fit kept {counted(estimates.sizes['module'], 'module')}; {limit}."
-    yield "A gene belongs to a module where its inclusion probability exceeds 0.5."
+    yield f"A gene belongs to a module where its inclusion probability exceeds {MEMBER}."
 
 
 def _axis(results: Results, key: str, n_sections: int) -> Iterator[str]:

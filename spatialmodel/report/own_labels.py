@@ -1,5 +1,7 @@
 """The user's own columns of `obs`: those that label the tissue, and those that describe its sections."""
 
+import re
+
 import pandas as pd
 
 from ..results import slots
@@ -9,7 +11,7 @@ from .results import Results
 MOST_LABELS = 100
 LEAST_LOCATIONS_PER_LABEL = 5
 MOST_COLUMNS = 30
-_USUAL_NAMES = {"donor": ("donor", "patient"), "condition": ("condition",)}
+_USUAL_NAMES = {"donor": r"(?i)(donor|patient|subject)([ ._]?id)?|case[ ._]?id", "condition": "(?i)condition"}
 
 
 def sample_columns(results: Results) -> dict[str, str]:
@@ -18,7 +20,8 @@ def sample_columns(results: Results) -> dict[str, str]:
     found = {}
     for role, usual in _USUAL_NAMES.items():
         given = [result.settings["model"].get(role) for result in results.stored.values()]
-        if names := [name for name in (*given, *usual) if isinstance(name, str) and name in obs]:
+        called = [name for name in obs if re.fullmatch(usual, str(name))]
+        if names := [name for name in (*given, *called) if isinstance(name, str) and name in obs]:
             found[role] = names[0]
     return found
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from ..core.runtime import Runtime
 from ..core.staging import staged
+from ..data.labels import NO_MARK
 from ..display.colours import EXPRESSION, MISSING, PALETTE, palette, ramp
 from ..display.expression import UNIT
 from .aliases import Aliases
@@ -26,6 +27,7 @@ from .methods import methods
 from .modules import Modules
 from .other_models import OtherResult
 from .plan import IN_A_FILE, SERVED, Plan
+from .points import with_points
 from .remarks import as_notes
 from .rendering import render
 from .results import MEASURES, Results
@@ -68,7 +70,7 @@ def write(
         The text of the run's settings file, to show under the methods.
     anonymous
         Number the sections and donors, and leave out file names, settings and the locations' ids. Such a page
-        cannot be marked. It still shows the image, the conditions, your labels and your `title`.
+        cannot be marked. It still shows the tissue, the conditions, your labels and your `title`.
     sections
         For a cohort that does not fit in memory: for each section's name, a function that opens it with its
         results. They are drawn one at a time, and `data` may then be a sample of their locations.
@@ -90,7 +92,9 @@ def write(
         # A result's own notes are not recorded, so that they go when it is computed again.
         others = [note for note in as_notes(notes) if note not in results.notes]
         run = RunRecord(title or "Spatial analysis", others, settings)
-        page = Page.of(results, run, table_key=table_key, loaders=sections, client=client)
+        page = Page.of(
+            results, run, table_key=table_key, loaders=sections, client=client, with_slide=not anonymous
+        )
         with temporary.open("w", encoding="utf-8") as file:
             file.writelines((page.anonymous() if anonymous else page).html())
     return page.verdict
@@ -125,6 +129,7 @@ class Page:
         loaders: Mapping[str, Loader] | None = None,
         client: Any = None,
         served: bool = False,
+        with_slide: bool = True,
     ) -> "Page":
         budget = SERVED if served else IN_A_FILE
         tested = results.keys("markers", "pseudobulk")
@@ -153,6 +158,7 @@ class Page:
         n_sections = max(len(loaders or ()), len(results.tissue.named_sections.categories))
         n_locations = float("inf") if loaders else len(results.tissue)
         plan = Plan.of(results, named, further, budget, n_sections, n_locations, table_key)
+        plan = replace(plan, with_slide=with_slide)
         sources = [] if loaders else sheets_of(results.tissue, plan)
         sheets = drawn(loaders, plan, client) if loaders else [sheet.summary(not served) for sheet in sources]
         return cls(
@@ -188,9 +194,11 @@ class Page:
     def html(self, marks_file: Path | None = None, can_finish: bool = False) -> Iterator[str]:
         """Without a `marks_file` that a server writes, the browser keeps a reader's marks."""
         results = self.results
-        markers = next((part for part in self.tests if part.key in results.keys("markers")), None)
+        tests = list(map(self._with_donors, self.tests))
+        of_markers = [part for part in tests if part.key in results.keys("markers")]
+        of_domains = next((part for part in of_markers if part.of_domains), None)
+        markers = of_domains or next(iter(of_markers), None)
         key = results.first("domains")
-        of_domains = markers if markers is not None and markers.of_domains else None
         domains = None if key is None else Domains.of(results, key, self.sheets, self.plan.by_id, of_domains)
         recorded = {key: result.settings for key, result in results.stored.items()}
         context = {
@@ -205,7 +213,7 @@ class Page:
             "layers": self.plan.layers,
             "domains": domains,
             "markers": markers,
-            "tests": self.tests,
+            "tests": tests,
             "modules": self.modules,
             "cell_types": [CellTypes.of(results, key) for key in results.keys("cell_types")],
             "shares": domains and domains.sections,
@@ -225,6 +233,13 @@ class Page:
         more = {"marking": self._marking(marks_file, can_finish), "domains": domains and domains.for_scripts}
         return render(context, self._manifest() | more, assets, self.aliases)
 
+    def _with_donors(self, tests: Tests) -> Tests:
+        for comparison in self.comparisons:
+            if comparison.key == tests.key:
+                names = {"group": "within", "gene": "group", "reference": "pair"}
+                return replace(tests, table=with_points(tests.table, comparison, names))
+        return tests
+
     def _marking(self, marks_file: Path | None, can_finish: bool) -> dict[str, Any]:
         sections = [sheet.section for sheet in self.sheets]
         # Another report of the same sections finds the marks that the browser kept.
@@ -239,6 +254,7 @@ class Page:
             "sections": sections if len(set(sections)) > 1 else None,
             "id": places.hexdigest()[:16],
             "colours": PALETTE,
+            "refused": [*NO_MARK, "#N/A"],
         }
 
     def _manifest(self) -> dict[str, Any]:

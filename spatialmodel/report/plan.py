@@ -51,6 +51,8 @@ class Plan:
     most_places: dict[str, float]
     #: The columns of `obs` with the "donor" and the "condition", where there are any.
     sample_columns: dict[str, str]
+    #: Whether a scan shows the slide around the locations too, where a label may be.
+    with_slide: bool = True
 
     @cached_property
     def by_id(self) -> dict[str, Layer]:

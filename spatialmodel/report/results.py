@@ -17,7 +17,7 @@ from ..display.labels import Labels, labels_of
 from ..models.domains import SlopeHeuristic
 from ..results import slots
 from ..results.inheritance import tissue_of
-from ..results.kinds import kind_at
+from ..results.kinds import ResultKind, kind_at
 from ..results.notes import Note, from_record
 from ..results.slots import Stored
 from ..results.staleness import current, stale_note, why_stale
@@ -37,6 +37,8 @@ _WITH_A_PART = (
     "modules",
     "cell_types",
 )
+#: A test is called below this adjusted p-value.
+ALPHA = 0.05
 MEASURES = ("axis", "distance", "signature")
 _USUAL_KEYS = ("domain", "markers", "modules")
 
@@ -67,16 +69,16 @@ class Results:
 
     def kind(self, key: str) -> str | None:
         """The kind of a result, or None if the report has no part for it."""
-        return name if (name := self._kinds[key]) in _WITH_A_PART else None
+        return name if (name := self._kinds[key].name) in _WITH_A_PART else None
 
     @cached_property
-    def _kinds(self) -> dict[str, str]:
+    def _kinds(self) -> dict[str, ResultKind]:
         """Each look-up reads a result's whole record."""
-        return {key: kind_at(self.tissue.table, key).name for key in {**self.stored, **self.stale}}
+        return {key: kind_at(self.tissue.table, key) for key in {**self.stored, **self.stale}}
 
     def has(self, key: str, feature: str) -> bool:
         """Whether a result has one of its kind's optional features."""
-        return kind_at(self.tissue.table, key).has(self.stored[key].estimates, feature)
+        return self._kinds[key].has(self.stored[key].estimates, feature)
 
     def is_by(self, key: str, model: type[Model]) -> bool:
         """Whether this very model made a result, so that what is known of its method holds."""

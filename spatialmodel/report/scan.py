@@ -32,7 +32,7 @@ class Scan:
     shrink: float
 
     @classmethod
-    def of(cls, panel: Panel, most_pixels: float) -> "Scan":
+    def of(cls, panel: Panel, most_pixels: float, with_slide: bool) -> "Scan":
         """Spend the pixels on detail where the locations lie, and what is left on the slide around them."""
         picture = panel.pictures[0]
         to_frame = panel.frame @ picture.affine
@@ -43,6 +43,7 @@ class Scan:
         # The margin m at which (width + 2m)(height + 2m) uses the budget up.
         margin = max(0, (math.sqrt((width - height) ** 2 + 4 * most_pixels) - width - height) / 4)
         margin = math.inf if size.prod() <= most_pixels else margin
+        margin = margin if with_slide else 0
         low = np.clip(np.floor(under[0] - margin), 0, size - 1)
         high = np.clip(np.ceil(under[1] + margin), low + 1, size)
         shrink = 1 if margin else max(1, math.sqrt((high - low).prod() / most_pixels))

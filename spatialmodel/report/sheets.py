@@ -186,7 +186,8 @@ class Sheet:
 
     @cached_property
     def _scan(self) -> Scan | None:
-        return Scan.of(self.panel, self.share * self.plan.pixels) if self.panel.pictures else None
+        pixels = self.share * self.plan.pixels
+        return Scan.of(self.panel, pixels, self.plan.with_slide) if self.panel.pictures else None
 
     @cached_property
     def _microns(self) -> float | None:

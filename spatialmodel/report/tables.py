@@ -9,8 +9,8 @@ import pandas as pd
 
 from .packing import deflated, planes
 
-#: How cells are shown. A "share" has a bar. "domains" lists several, with commas. The last five are buttons
-#: that show something on the map.
+#: How cells are shown. A "share" has a bar. "domains" lists several, with commas. "points" are positions in
+#: the table's `Points`. The last five are buttons that show something on the map.
 Style = Literal[
     "text",
     "number",
@@ -20,6 +20,7 @@ Style = Literal[
     "pvalue",
     "change",
     "domains",
+    "points",
     "gene",
     "domain",
     "module",
@@ -28,6 +29,8 @@ Style = Literal[
 ]
 #: Longer tables keep three digits of each number.
 _MOST_EXACT_ROWS = 20_000
+#: The bytes that hold those digits.
+_SHORT = 3
 
 
 class Column(NamedTuple):
@@ -36,6 +39,13 @@ class Column(NamedTuple):
     name: str
     heading: str
     style: Style = "text"
+
+
+class Points(NamedTuple):
+    """Tests × donors, and what `scripts/points.js` needs to draw them."""
+
+    values: np.ndarray
+    description: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -53,6 +63,7 @@ class Table:
     unsaved: Sequence[str] = ()
     #: The function of `scripts/summaries.js` that makes the rows for each merge or cut, and its arguments.
     made_by: Sequence[str] = ()
+    points: Points | None = None
 
     @classmethod
     def plain(cls, id: str, frame: pd.DataFrame, **styles: Style) -> "Table":
@@ -67,7 +78,7 @@ class Table:
 
     def packed(self) -> tuple[dict[str, Any], bytes]:
         """The table's description, and its columns' bytes: codes for text, and float64 for numbers."""
-        kept = 8 if len(self.frame) <= _MOST_EXACT_ROWS else 3
+        kept = 8 if len(self.frame) <= _MOST_EXACT_ROWS else _SHORT
         stored = []
         parts = []
         for name, values in self.frame.items():
@@ -80,12 +91,15 @@ class Table:
                 labels = pd.Categorical(values)
                 stored.append({"name": name, "width": 4, "names": ["", *map(str, labels.categories)]})
                 parts.append(planes(labels.codes.astype(np.int64) + 1, "<u4"))
+        if self.points is not None:
+            parts.append(planes(_rounded(self.points.values, _SHORT), "<f8", _SHORT))
         # In a file, a heading must make sense without its neighbour.
         headings = {column.name: column.heading for column in self.columns if column.heading != "to"}
         description = {
             "rows": len(self.frame),
             "omitted": self.n_omitted,
             "stored": [own | {"heading": headings.get(own["name"], _heading(own["name"]))} for own in stored],
+            "points": self.points and self.points.description | {"width": _SHORT},
             "madeBy": self.made_by,
             "unsaved": self.unsaved,
             "shown": [{"name": column.name, "style": column.style} for column in self.columns],

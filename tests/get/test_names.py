@@ -125,6 +125,7 @@ def test_a_run_reports_names_and_gene_sets(analysed, tmp_path):
     )
     page = (out / "report.html").read_text()
     assert page.count(f"Gene sets: {html.escape('lipid <storage>')}") == 2
+    assert "Gene sets were tested for over-representation" in page
     for name in "domain_summary.csv", "module_summary.csv":
         assert all(f">{own}<" in page for own in pd.read_csv(out / name)["name"])
     assert "sets.gmt" in (out / "settings.toml").read_text()

@@ -177,6 +177,7 @@ def test_color_is_any_result_or_gene(table):
     def colours(ax):
         return ax.collections[0].get_facecolor()
 
+    table.obsm["imputed"] = table.to_df()[["gene5"]]
     module, gene, share = sm.pl.spatial(
         table, color=["module_1", "gene5", table.obsm["composition"].columns[1]]
     )

@@ -1,14 +1,17 @@
 """What the page says first, how it shows donors, and what its methods admit."""
 
 import re
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 
 import spatialmodel as sm
 from spatialmodel.display.panels import panels_of
+from spatialmodel.models.donors import evidence
 from spatialmodel.report.sentences import Mention, Sentence, listed
 from spatialmodel.results import slots
 
@@ -56,7 +59,7 @@ def page(path):
 
 def test_a_cohort_opens_with_its_domains_then_its_genes_then_its_doubts(page):
     said = words(page, "verdict")
-    assert said.startswith("2 genes differ between control and treated 3 domains")
+    assert said.startswith("2 genes differ between control and treated 2 cautions ↓ 3 domains")
     order = [
         "2: high in gene11",
         "In domain 1, 1 gene is higher in treated than in control: gene3. 1 gene is lower: gene7.",
@@ -83,18 +86,57 @@ def test_of_three_conditions_genes_are_not_said_to_be_alike_in_a_pair_that_was_n
     assert any("were compared with a only" in own.text for own in sm.report.verdict(data).results)
 
 
+def test_a_gene_counts_once_however_often_it_was_tested_and_whatever_the_conditions_are_called(trial):
+    data = trial.copy()
+    data.obs["condition"] = data.obs["condition"].cat.rename_categories({"control": "a vs b"})
+    data.obs["copy"] = data.obs["domain"]
+    sm.tl.pseudobulk(data, "condition", "donor", "copy", key_added="again")
+    verdict = sm.report.verdict(data)
+    assert verdict.summary == "2 genes differ between a vs b and treated"
+    assert sum("higher in treated than in a vs b:" in own.text for own in verdict.results) == 2
+
+
+def test_a_domain_that_a_subset_lacks_is_not_said_to_have_been_merged(table):
+    first = sm.report.verdict(table[table.obs["domain"] != "3"].copy()).findings[0]
+    assert first.text.startswith("2 domains: of the 3 that were fitted")
+
+
+def test_the_domains_have_their_markers_under_any_key_and_numbered_clusters_are_labels(trial, tmp_path):
+    data = trial.copy()
+    del data.uns["pseudobulk"], data.uns["abundance"], data.uns["contacts"]
+    data.obs["cluster"] = np.arange(len(data)) % 2
+    sm.tl.markers(data, labels="given", errors="independent", key_added="of_domains")
+    sm.tl.markers(data, "cluster", errors="independent", reference="0")
+    page = report(data, tmp_path)
+    assert "gene11" in words(page, "domains").replace("gene11+", "")
+    assert 'data-table="domains-by-cluster"' in page
+    said = words(page, "methods")
+    assert "Each was compared with “0”." in said and "Each was compared with the rest of the tissue" in said
+
+
 def test_every_link_of_the_findings_leads_somewhere(page):
     targets = set(re.findall(r'href="#([^"]+)"', page))
     assert {"between-pseudobulk", "genes-pseudobulk", "cohort"} < targets
     assert all(f'id="{target}"' in page for target in targets)
 
 
-def test_a_domain_without_a_marker_is_a_caution(table):
+def test_a_domain_without_a_marker_is_a_caution_and_gets_no_name_from_its_nuclei(table):
     estimates = slots.stored(table, "markers").estimates
     estimates["padj"] = estimates["padj"].where(estimates["group"] != "2", 0.9)
     slots.rewrite(sm.Tissue.of(table), "markers", estimates)
     verdict = sm.report.verdict(table)
     assert "Caution: Domain 2: no marker gene was found" in str(verdict) and "caution" in verdict.headline
+    assert sm.get.domains(table)["name"][1] == ""
+    del table.uns["markers"]
+    assert sm.get.domains(table)["name"][1].endswith("-rich")
+
+
+def test_a_fit_without_counts_is_not_said_to_have_halved_the_genes(table, tmp_path):
+    del table.uns["markers"], table.uns["modules"]
+    assert "half of the genes" in words(report(table, tmp_path), "domains")
+    estimates = slots.stored(table, "domain").estimates
+    slots.rewrite(sm.Tissue.of(table), "domain", estimates.assign_attrs(from_counts=False))
+    assert "of the genes" not in words(report(table, tmp_path))
 
 
 def test_a_domain_is_said_to_be_what_the_users_own_labels_call_it(table, tmp_path):
@@ -113,6 +155,10 @@ def test_a_genes_values_by_donor_are_its_sums_over_their_locations(trial):
     ratio = values.set_index("donor")["value"] / (sums["gene3"] / sums.iloc[:, 12:].sum(axis=1))
     np.testing.assert_allclose(ratio, ratio.mean(), rtol=0.05)
     assert values["value"].mean() == pytest.approx(1e6 * 3.5 / 40, rel=0.15)
+    drawn = sm.pl.pseudobulk(trial, "gene3", "1", ax=Figure().subplots()).collections[0].get_offsets()
+    np.testing.assert_allclose(np.sort(drawn[:, 1]), np.sort(values["value"]), rtol=1e-6)
+    title = sm.pl.markers(trial, "1", key="pseudobulk", ax=Figure().subplots()).get_title()
+    assert title == "1: treated vs control"
 
 
 def test_values_by_donor_follow_new_names(trial):
@@ -134,6 +180,37 @@ def test_every_test_has_a_point_for_each_donor_with_its_size(page, trial):
     assert "12 to 50 locations a donor" in figures["gene3 in domain 1"]
     for domain in sm.get.abundance(trial).dropna(subset="padj")["group"]:
         assert figures[f"The share of domain {domain}"].count("<circle") == 6
+
+
+def test_the_weakest_test_shows_its_donors_in_its_row(reader, path, trial):
+    values = sm.get.donor_values(trial, key="pseudobulk").query("group == '1'")
+    gene = sm.get.markers(trial, "1", key="pseudobulk").set_index("gene")["pvalue"].idxmax()
+    own = values[values["gene"] == gene].set_index("donor")
+    table = "[data-table=tests-pseudobulk]"
+    reader.open(path).choose(f"{table} [data-menu=group]", "1").type(f"{table} [name=search]", gene)
+    cell = f"{table} tbody tr:first-child .as-points"
+    lines = reader.click(f"{cell} summary").find(cell).text.split("\n")[1:]
+    listed = [re.fullmatch(r"(\w+), (\w+): ([\d,]+) \((\d+) locations\)", line).groups() for line in lines]
+    assert {name: int(size) for name, _, _, size in listed} == SIZES
+    for name, condition, value, _ in listed:
+        assert condition == own["condition"][name]
+        assert int(value.replace(",", "")) == pytest.approx(own["value"][name], rel=0.03)
+    script = "return [...document.querySelectorAll(arguments[0])].map((own) => own.cx.baseVal.value)"
+    levels = own["value"][[name for name, *_ in listed]]
+    assert np.corrcoef(reader.run(script, f"{cell} circle"), levels)[0, 1] > 0.99
+    assert len(reader.texts(f"{cell} circle[fill=none]")) == 1
+    assert len(reader.texts("[data-table=abundance] tbody tr:first-child circle")) == 6
+
+
+def test_past_their_budget_the_strongest_genes_keep_their_donors(trial, tmp_path, monkeypatch):
+    data = trial.copy()
+    few = replace(evidence.DEFAULTS.pseudobulk, most_levels=2 * 6 * 30)
+    monkeypatch.setattr(evidence, "DEFAULTS", replace(evidence.DEFAULTS, pseudobulk=few))
+    sm.tl.pseudobulk(data, "condition", "donor")
+    kept = sm.get.donor_values(data, key="pseudobulk").query("group == '1'")["gene"]
+    tests = sm.get.markers(data, "1", key="pseudobulk")
+    assert set(kept) == set(tests.nsmallest(30, "pvalue")["gene"])
+    assert "no room for those of the weaker tests" in words(report(data, tmp_path))
 
 
 def test_a_chart_saves_as_svg_under_the_readers_names(reader, path):

@@ -210,6 +210,8 @@ def test_a_mailed_report_keeps_marks_and_saves_their_file(reader, donors, tmp_pa
     monkeypatch.setattr(page, "IN_A_FILE", plan.Budget(marks=most))
     sm.report.write(donors, tmp_path / "report.html")
     reader.open(tmp_path / "report.html").click("#start-marking").click("#from-domains")
+    reader.type("#new-class", "unannotated", Keys.ENTER)
+    reader.wait(lambda: "would not keep the name" in reader.find("#marking").text)
     await_counts(reader.type("#new-class", ODD, Keys.ENTER), 0, 0, 0)
     panels = panels_of(sm.Tissue.of(donors))
     await_counts(reader.drag(reader.pixels_of(panels[2], number=2)[44]), 0, 0, 1)

@@ -101,7 +101,9 @@ def test_users_text_is_escaped(page):
 def test_the_page_opens_with_the_verdict_and_folds_the_jargon_away(page, analysed):
     verdict = sm.report.verdict(analysed, notes=["A <i>note</i>"])
     plain, _, folded = words(page, "verdict").partition("The figures behind this")
-    assert plain.startswith("Findings 3 domains") and all(own.text in plain for own in verdict.findings)
+    assert re.match(r"Findings (. cautions? ↓ )?3 domains", plain) and all(
+        own.text in plain for own in verdict.findings
+    )
     assert plain.index("of the tissue") < plain.index(verdict.headline) < plain.index("A <i>note")
     assert str(verdict).startswith("Findings\n- 3 domains") and "1 to 3" in plain
     assert "more were not tried" in plain
@@ -253,8 +255,8 @@ def test_columns_that_divide_a_section_are_layers_and_those_of_ids_or_of_patient
 
     # A microarray has all its patients in one section.
     cores = sm.datasets.tissue(100, 30, n_domains=2)
-    cores.obs["patient"] = np.arange(100) // 50
-    cores.obs["surname"] = "secret " + cores.obs["patient"].astype(str)
+    cores.obs["Patient_ID"] = np.arange(100) // 50
+    cores.obs["surname"] = "secret " + cores.obs["Patient_ID"].astype(str)
     sm.tl.distance(cores, "domain 1", "true_domain")
     assert "secret" not in report(cores, tmp_path)
 
@@ -320,6 +322,9 @@ def test_a_scan_past_the_budget_keeps_its_detail_where_the_locations_lie(table, 
         tile = np.asarray(Image.open(io.BytesIO(assets(page)[f"0/{name}.jpg"]))).astype(int)
         expected = image[y::step, left::step][: len(tile), : tile.shape[1]]
         assert np.abs(tile - expected).mean() < 4
+    # A slide's label lies around the tissue.
+    (sheet,) = manifest(report(table, tmp_path, anonymous=True))["sheets"]
+    assert sheet["scan"]["width"] < sheet["width"] + 2 < scan["width"]
 
 
 @given(st.integers(1, 3_000), st.integers(0, 100))

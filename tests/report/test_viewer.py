@@ -21,6 +21,7 @@ from spatialmodel.display.panels import panels_of
 from spatialmodel.report import page, plan, tables
 from spatialmodel.report.run_record import RunRecord
 from spatialmodel.report.server import Viewer
+from spatialmodel.results.notes import Note
 
 TESTS = "[data-table=tests-markers]"
 COLOURS = as_bytes(PALETTE)[:, :3]
@@ -40,7 +41,7 @@ def slide(analysed):
 @pytest.fixture(scope="module")
 def report(slide, tmp_path_factory):
     path = tmp_path_factory.mktemp("report") / "report.html"
-    sm.report.write(slide, path, title="Case 1/2", notes=["A note to see"])
+    sm.report.write(slide, path, title="Case 1/2", notes=[Note("A doubt to see.", "doubt")])
     return path
 
 
@@ -148,7 +149,11 @@ def assert_shows(reader, panel, table, column):
     assert set(reader.texts("[data-domain-count]")) == {f"{n_domains} domains"}
     assert {row[0]: int(row[1]) for row in reader.rows("domains")} == labels.value_counts().to_dict()
     theirs = table.obs["pathologist"].cat.add_categories("No label").fillna("No label")
-    shares = pd.crosstab(labels, theirs, normalize="index")
+    order = [
+        *table.obs["pathologist"].value_counts(sort=False).sort_values(ascending=False, kind="stable").index,
+        "No label",
+    ]
+    shares = pd.crosstab(labels, theirs, normalize="index")[order]
     assert reader.headings("domains-by-pathologist")[2:] == shares.columns.tolist()
     for name, _, *cells in reader.rows("domains-by-pathologist"):
         assert [int(cell[:-1]) for cell in cells] == pytest.approx(
@@ -298,8 +303,9 @@ def test_after_back_the_controls_and_the_results_agree(reader, report):
 
 
 def test_the_keyboard_reads_the_map_and_leads_from_a_chip_into_the_table(reader, report, slide, panel):
-    reader.open(report).run("scrollTo(0, 900)")
-    reader.run("document.querySelector('#layer').focus()")
+    ActionChains(reader.open(report).driver).send_keys(Keys.TAB, Keys.ENTER).perform()
+    reader.wait(lambda: reader.run("return document.activeElement.id") == "layer")
+    reader.run("scrollTo(0, 900)")
     ActionChains(reader.driver).send_keys(*[Keys.TAB] * 6, Keys.ARROW_UP, Keys.ARROW_UP).perform()
     view = reader.settle().view()
     row = np.linalg.norm(reader.pixels_of(panel) - [view["width"] / 2, view["height"] / 2], axis=1).argmin()
@@ -317,6 +323,8 @@ def test_the_keyboard_reads_the_map_and_leads_from_a_chip_into_the_table(reader,
 def test_a_phone_keeps_the_map_and_its_slider_in_view_and_each_gene_beside_its_p(reader, report):
     reader.open(report, 390, 800)
     assert reader.run("return document.documentElement.scrollWidth") <= 390
+    assert 0 < reader.box("[href='#cautions']")["top"] < reader.box("#verdict li")["top"]
+    assert reader.texts("[href='#cautions']")[0].split()[0] == str(len(reader.texts("#verdict .doubt")))
     assert reader.box("#verdict li")["bottom"] < reader.box("#map")["top"] < 800
     assert reader.box(f"{TESTS} td.as-pvalue")["right"] < reader.box(f"{TESTS} .scroll")["right"]
     reader.click("#fold").run("document.querySelector('.module').scrollIntoView()")

@@ -52,7 +52,9 @@ class PseudobulkDefaults:
 
     #: A gene with fewer counts over all donors has too little to estimate a spread.
     min_counts: int = 10
-    #: Of each comparison, so many of the strongest genes keep each donor's level. All would be too large.
+    #: Each donor's level is kept for every test, up to so many values. Past that, each comparison keeps its
+    #: strongest genes, and at least `n_shown`.
+    most_levels: int = 1_000_000
     n_shown: int = 25
     #: Size factors are median ratios if this many genes have this many counts in every sample.
     ratio_genes: int = 20

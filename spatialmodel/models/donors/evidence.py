@@ -1,4 +1,4 @@
-"""Each donor's expression of the genes that differ most, kept so that a test can be seen donor by donor."""
+"""Each donor's expression of the tested genes, kept so that a test can be seen donor by donor."""
 
 from collections.abc import Sequence
 
@@ -29,26 +29,27 @@ def donor_evidence(
     contrasts: list[int] = []
     genes: list[int] = []
     levels = [np.empty((0, len(visits)))]
+    n_tested = max(1, int(tests["pvalue"].notnull().any("gene").sum()))
+    n_shown = max(DEFAULTS.pseudobulk.n_shown, DEFAULTS.pseudobulk.most_levels // (n_tested * len(visits)))
     for number, comparison in enumerate(comparisons):
         pvalues = pd.Series(tests["pvalue"].to_numpy()[:, number])
-        if not len(strongest := pvalues.dropna().nsmallest(DEFAULTS.pseudobulk.n_shown).index):
+        if not len(strongest := pvalues.dropna().nsmallest(n_shown).index):
             continue
         rows = comparison.samples
-        shared = counts[rows] * measured[rows].all(axis=0) if every_gene is None else every_gene[rows]
         known = np.where(measured[rows][:, strongest], counts[rows][:, strongest], np.nan)
         levels.append(np.full((len(strongest), len(visits)), np.nan))
-        levels[-1][:, visit[rows]] = 1e6 * known.T / _library_sizes(shared, counts[rows])
+        levels[-1][:, visit[rows]] = 1e6 * known.T / library_sizes(counts, measured, every_gene, rows)
         sizes[number, visit[rows]] = samples["n_locations"].to_numpy()[rows]
         contrasts += [number] * len(strongest)
         genes += strongest.tolist()
     return xr.Dataset(
         {
-            "by_donor": (("shown", "sample"), np.vstack(levels)),
+            "by_donor": (("shown", "sample"), np.vstack(levels, dtype=np.float32)),
             "shown_contrast": ("shown", np.array(contrasts, np.int32)),
+            "shown_gene": ("shown", tests["gene"].to_numpy()[genes]),
             "sizes": (("contrast", "sample"), sizes),
         },
         {
-            "shown_gene": ("shown", tests["gene"].to_numpy()[genes]),
             "sample_donor": ("sample", visits["donor"].to_numpy(object)),
             "sample_condition": ("sample", visits["condition"].to_numpy(object)),
         },
@@ -59,9 +60,12 @@ def donor_evidence(
     )
 
 
-def _library_sizes(shared: np.ndarray, own: np.ndarray) -> np.ndarray:
-    """Size factors on the scale of totals. Panels with no count in common have only their `own` totals."""
+def library_sizes(
+    counts: np.ndarray, measured: np.ndarray, every_gene: np.ndarray | None, rows: np.ndarray
+) -> np.ndarray:
+    """Some samples' size factors, on the scale of totals. Panels with no count in common have only those."""
+    shared = counts[rows] * measured[rows].all(axis=0) if every_gene is None else every_gene[rows]
     if not shared.any(axis=1).all():
-        return own.sum(axis=1)
+        return counts[rows].sum(axis=1)
     factors = size_factors(shared, np.ones((len(shared), 1)))
     return factors * shared.sum() / factors.sum()

@@ -3,6 +3,7 @@
 import { element } from "report/dom.js";
 import { count, number, percent, pvalue } from "report/format.js";
 import { nameOf, present } from "report/grouping.js";
+import { pointsOf } from "report/points.js";
 
 const NUMBERS = { number, count, percent, share: percent, heat: percent, pvalue };
 const DIRECTIONS = new Map([
@@ -24,6 +25,7 @@ export function named(style, value) {
 
 function contentOf(style, value, row, columns) {
   if (style in NUMBERS) return Number.isNaN(value) ? "–" : NUMBERS[style](value);
+  if (style === "points") return pointsOf(row, columns);
   if (style === "change") return directed(value);
   if (style === "domain" && present.includes(value)) return link(style, value, nameOf(value));
   if (style === "gene" || style === "module") return link(style, value);

@@ -16,7 +16,7 @@ export function listedColumns(listed) {
 }
 
 /** Each column by name. It has `values`, which for text are positions in its `names`, and `at` gives a row's cell. */
-export async function columnsOf(id, { rows, stored }) {
+export async function columnsOf(id, { rows, stored, points }) {
   const bytes = await inflated(`table/${id}`);
   const columns = new Map();
   let start = 0;
@@ -25,6 +25,8 @@ export async function columnsOf(id, { rows, stored }) {
     columns.set(name, columnOf(heading, values, names, width === 8));
     start += width * rows;
   }
+  if (points)
+    columns.get("points").points = { ...points, values: fromPlanes(bytes.subarray(start), Float64Array, points.width) };
   return columns;
 }
 

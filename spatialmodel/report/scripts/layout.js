@@ -76,9 +76,18 @@ function arranged(width, height, ratio, numbers) {
   };
 }
 
+// Finding the best grid takes long with many sheets, and the view is asked for at each move of the pointer.
+let last = {};
+
+function planeOf(...asked) {
+  const key = JSON.stringify(asked);
+  if (key !== last.key) last = { key, plane: arranged(...asked) };
+  return last.plane;
+}
+
 /** The view of a canvas of this size in pixels, of which `ratio` make one of CSS. By default it is the reader's. */
 export function viewOf(width, height, ratio, numbers = shownSheets(), chosen = state.camera) {
-  const plane = arranged(width, height, ratio, numbers);
+  const plane = planeOf(width, height, ratio, numbers);
   const camera = chosen ?? { x: plane.width / 2, y: plane.height / 2, zoom: 1 };
   const scale = plane.fit * camera.zoom;
   const left = width / 2 - camera.x * scale;

@@ -51,6 +51,9 @@ export const SUMMARIES = {
       const cells = shares.map((own) => own[code]);
       return column(`label ${code}`, label, "heat", cells);
     });
+    // The commonest come first, since a narrow page shows only a few.
+    const sizeOf = ({ cells }) => Math.round(sum(cells.map((share, row) => share * grouping().groups[row].size)));
+    labelled.sort((one, other) => sizeOf(other) - sizeOf(one));
     return [...groupColumns(), ...[...labelled, unlabelled].filter(({ cells }) => cells.some(Boolean))];
   },
 

@@ -124,9 +124,10 @@ class Table {
   /** Save every row that matches, not only those on the screen. */
   save() {
     const saved = [...this.columns].filter(([name]) => !this.description.unsaved.includes(name));
-    const readers = saved.map(([name, { at, names, isExact }]) => {
+    const readers = saved.map(([name, { at, values, names, isExact }]) => {
       const style = this.styleOf(name);
-      if (names) return (row) => named(style, at(row));
+      const texts = names?.map((text) => named(style, text));
+      if (texts) return (row) => texts[values[row]];
       return isExact ? at : (row) => Number(at(row).toPrecision(3));
     });
     const lines = Array.from(this.rows, (row) => readers.map((read) => read(row)));

@@ -59,12 +59,19 @@ function renamed(name, to) {
   return removed(marked(classes, at, other.name), name);
 }
 
+/** As `class_name` in `report/marking/ledger.py`: the saved file must give the name back. */
+function checked(name) {
+  if (page.marking.refused.includes(name) || name.startsWith("'"))
+    throw new Error(`A file of marks would not keep the name ${name}. Choose another.`);
+  return name;
+}
+
 const EDITS = {
   mark: ({ at, name }) => marked(classes, at, name),
   erase: ({ at }) => marked(classes, at, null),
-  add: ({ name }) => added(classes, name),
+  add: ({ name }) => added(classes, checked(name)),
   remove: ({ name }) => removed(classes, name),
-  rename: ({ name, to }) => renamed(name, to),
+  rename: ({ name, to }) => renamed(name, checked(to)),
   start: ({ names }) => names.reduce(added, classes),
   undo: () => history.pop() ?? classes,
 };
