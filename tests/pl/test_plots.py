@@ -300,7 +300,7 @@ def test_nuclei_need_no_table_and_zoom_to_a_window():
     pixels = np.full((3, 50, 50), 255, np.uint8)
     pixels[:, 10:20, 30:40] = 0
     frame = pd.DataFrame(
-        {"x": [70.0, 10, 90], "y": [30.0, 80, 90], "nucleus_class": ["T/NK", "tumour", "tumour"]}
+        {"x": [70.0, 10, 90], "y": [30.0, 80, 90], "nucleus_class": ["T/NK", "tumour", None]}
     )
     image = Image2DModel.parse(
         pixels, dims=("c", "y", "x"), transformations={"global": Scale([2, 2], ("x", "y"))}
