@@ -1,20 +1,16 @@
 """The domains against annotations: `python benchmarks/domains_accuracy.py [PART ...] [--seeds N]`."""
 
-import time
-from collections import Counter
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 from common import ari, section
-from domains_common import STUDIES, fit, joined, load, main
+from domains_common import STUDIES, fit, joined, load, main, mean_ari
 from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
 from sklearn.metrics import adjusted_mutual_info_score
 
 import spatialmodel as sm
-from spatialmodel.models.domains.defaults import Defaults, SearchDefaults
-from spatialmodel.profiles.molecular import MolecularDefaults
 from spatialmodel.spatial.layout import Layout
 from spatialmodel.spatial.pooling import pool
 
@@ -71,45 +67,6 @@ def auto(seeds):
     print(f"Mean of the studies: {np.mean(means):.3f}")
 
 
-#: Each stage or rule of the search, taken out or changed.
-ABLATIONS = {
-    "The default": Defaults(),
-    "No votes: the densest of six fits": Defaults(n_replicates=0),
-    "Nine votes": Defaults(n_replicates=9),
-    "Votes from one embedding": Defaults(
-        molecular=MolecularDefaults(replicate_scalings=(), halved_scalings=())
-    ),
-    "The most central vote, unrefined": Defaults(search=SearchDefaults(consensus_rounds=0)),
-    "One step of pooling for all": Defaults(scales=Defaults.scales[3:4]),
-    "Less reward for coarseness": Defaults(coarseness_reward=0.06),
-    "More reward for coarseness": Defaults(coarseness_reward=0.12),
-    "Scores never scaled to length 1": Defaults(search=SearchDefaults(unit_lengths=("never",))),
-    "No surplus clusters": Defaults(search=SearchDefaults(groups_per_domain=1, spare_groups=0)),
-    "No sweeps between merges": Defaults(search=SearchDefaults(quick_annealing=())),
-    "Highly variable genes": Defaults(genes="variable", scaling="none"),
-    "No pooling before the PCA": Defaults(molecular=MolecularDefaults(pooling=0)),
-}
-
-
-def left_out(seeds):
-    """Take each stage out. Then choose among these on all studies but one, and score that one."""
-    studies = {study: list(map(load, names)) for study, names in STUDIES.items()}
-    scores = {}
-    for name, preset in ABLATIONS.items():
-        start = time.process_time()
-        scores[name] = {
-            study: np.mean([mean_ari(data, seeds, preset=preset, inference="icm") for data in sections])
-            for study, sections in studies.items()
-        }
-        seconds = (time.process_time() - start) / len(seeds)
-        print(f"{name}: {np.mean(list(scores[name].values())):.3f} in {seconds:.0f} s", flush=True)
-    table = pd.DataFrame(scores)
-    chosen = {study: table.drop(study).mean().idxmax() for study in table.index}
-    unseen = [table.loc[study, name] for study, name in chosen.items()]
-    print(table.T.round(2).to_string(), Counter(chosen.values()), sep="\n")
-    print(f"Each study under the choice that suits the others: {np.mean(unseen):.3f}")
-
-
 def as_components(data):
     """The usual recipe: 50 principal components of the 2,000 most variable log-normalised genes."""
     if not data.n_vars:
@@ -137,10 +94,6 @@ def components(seeds):
                 rows[-1][f"k-means, {steps}"] = np.mean(found)
     table = pd.DataFrame(rows).groupby("study", sort=False).mean()
     print(table.round(2).to_string(), table.mean().round(3).to_dict(), sep="\n")
-
-
-def mean_ari(data, seeds, k=None, truth="label", **options):
-    return np.mean([ari(data.obs[truth], fit(data, seed, k, **options)) for seed in seeds]).round(3)
 
 
 def joint(seeds):
@@ -223,4 +176,4 @@ def nuclei(seeds):
 
 
 if __name__ == "__main__":
-    main(__doc__, [single, auto, left_out, components, joint, cohort, image, nuclei])
+    main(__doc__, [single, auto, components, joint, cohort, image, nuclei])

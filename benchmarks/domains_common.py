@@ -7,7 +7,7 @@ import anndata
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-from common import SECTIONS, section
+from common import SECTIONS, ari, section
 from scipy.optimize import linear_sum_assignment
 
 import spatialmodel as sm
@@ -50,6 +50,10 @@ def fit(data, seed, k=None, **options):
     use_rep = None if data.n_vars else "X_pca"
     sm.tl.domains(data, k or data.obs["label"].nunique(), use_rep=use_rep, rng=seed, **options)
     return data.obs["domain"].copy()
+
+
+def mean_ari(data, seeds, k=None, truth="label", **options):
+    return np.mean([ari(data.obs[truth], fit(data, seed, k, **options)) for seed in seeds]).round(3)
 
 
 def kept(labels, other):

@@ -113,9 +113,10 @@ def write_csv(frame: pd.DataFrame, path: PathLike) -> None:
 
 
 def write_long_csv(frame: pd.DataFrame, path: PathLike) -> None:
-    """As `write_csv`, but several times as fast on many numbers. All text is quoted, and no index is kept."""
+    """As `write_csv`, but several times as fast on many numbers. All text is quoted."""
     import pyarrow.csv
 
+    frame = _with_ids(frame)
     # R would read Arrow's own "true" and "false" as text.
     flags = frame.select_dtypes(bool).astype(np.int8)
     frame = frame.assign(**{name: pd.Categorical.from_codes(flags[name], _FLAGS) for name in flags})

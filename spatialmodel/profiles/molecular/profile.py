@@ -242,6 +242,8 @@ def _replicates(
 ) -> list[np.ndarray]:
     """The scores of some rows in an embedding of each of the `gene_subsets`."""
     loadings = genes.replicate_loadings(first[:, :n_components])
+    if not loadings:
+        return []
     scores = genes.projection(loadings).apply(counts.select(rows), counts.margins.location_totals[rows])
     return [own[:, columns.any(axis=0)] for own, columns in zip(scores, loadings, strict=True)]
 
