@@ -25,7 +25,6 @@ WITH_K_GIVEN = {
     "Twelve of the 21 votes": Defaults(n_replicates=9),
     "Other embeddings": changed("molecular", replicate_scalings=(), halved_scalings=()),
     "Other scalings of all genes": changed("molecular", replicate_scalings=()),
-    "Refining the most central vote": changed("search", consensus_rounds=0),
     "The choice of a scale": Defaults(scales=DEFAULTS.scales[3:4]),
     "The prior on the scale": Defaults(coarseness_reward=0.001),
     "A second fit at each scale": changed("search", fits_per_scale=1),
@@ -36,7 +35,6 @@ WITH_K_GIVEN = {
     "Tempering": at_every_scale(temper=1),
     "The spherical part of the covariance": at_every_scale(sphericity=0),
     "Spatially variable genes": Defaults(genes="variable", scaling="none"),
-    "Pooling before the PCA": changed("molecular", pooling=0),
     "Spatial axes": Defaults(spatial_axes=False),
     "The density of nuclei": changed("weights", least_density_change=np.inf),
 }

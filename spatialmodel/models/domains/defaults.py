@@ -233,8 +233,6 @@ class SearchDefaults:
     ridge: float = 1e-3
     #: Up to this share of the sample is added around the user's labels.
     marked_share: float = 0.25
-    #: The consensus is refined from the most central fit in up to this many rounds.
-    consensus_rounds: int = 6
     #: Each domain's votes are kept at up to this many typical points, one for that many sites.
     n_prototypes: int = 16
     sites_per_prototype: int = 10

@@ -163,7 +163,7 @@ def test_votes_ignore_how_each_fit_numbered_its_domains():
         rng.permutation(3)[np.where(rng.random(600) < 0.3, rng.integers(3, size=600), truth)]
         for _ in range(15)
     ]
-    labels = consensus(fits, Defaults.search)
+    labels = consensus(fits)
     assert adjusted_rand_score(truth, labels) > 0.99
     votes = count_votes(labels, fits, 3)
     assert votes.shares.max(axis=1).mean() == pytest.approx(0.8, abs=0.02)

@@ -8,7 +8,6 @@ import scipy.sparse as sp
 
 from ....inference.relabel import adjusted_rand, best_match, overlap
 from ....spatial.patches import summing
-from ..defaults import SearchDefaults
 from ..zones import call_labels
 
 
@@ -23,14 +22,12 @@ class Votes(NamedTuple):
     stability: float
 
 
-def consensus(partitions: Sequence[np.ndarray], defaults: SearchDefaults) -> np.ndarray:
-    """The partition nearest to all: k-means of the sites' memberships, from the most central one."""
+def consensus(partitions: Sequence[np.ndarray]) -> np.ndarray:
+    """The partition nearest to all: one step of k-means on the sites' memberships, from the central one."""
     memberships = sp.hstack([summing(labels).T for labels in partitions], format="csr")
-    labels = partitions[adjusted_rand(partitions).sum(axis=0).argmax()]
-    for _ in range(defaults.consensus_rounds):
-        centres = memberships.T @ summing(labels, mean=True).T.toarray()
-        labels = call_labels(memberships @ centres - (centres**2).sum(axis=0) / 2, keep_all=True)
-    return labels
+    central = partitions[adjusted_rand(partitions).sum(axis=0).argmax()]
+    centres = memberships.T @ summing(central, mean=True).T.toarray()
+    return call_labels(memberships @ centres - (centres**2).sum(axis=0) / 2, keep_all=True)
 
 
 def count_votes(labels: np.ndarray, partitions: Sequence[np.ndarray], k: int) -> Votes:

@@ -124,7 +124,7 @@ def search(
     field = mixture.field(data)
     partitions = _fit_replicates(data, replicates, mixture, drawn, k, init, runtime)
     if partitions:
-        labels = consensus(partitions, defaults.search)
+        labels = consensus(partitions)
     else:
         labels = _mode(field, k, init, runtime.rng, defaults.search.n_starts)
     if request.known is not None:
