@@ -1,4 +1,4 @@
-"""The domain search without each of its stages: `python benchmarks/domains_stages.py [PART ...] [--seeds N]`."""
+"""The search without each stage: `python benchmarks/domains_stages.py [PART ...] [--seeds N]`."""
 
 import time
 from dataclasses import replace

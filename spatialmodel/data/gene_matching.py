@@ -36,8 +36,9 @@ def match_genes(wanted: Iterable[Any], genes: Iterable[Any]) -> np.ndarray:
         (names.str.upper(), own_names.str.upper()),
         (symbols.str.upper(), own_symbols.str.upper()),
     ]:
-        free = _unambiguous(own, np.setdiff1d(np.arange(len(own)), positions))
         sought = _unambiguous(keys, np.flatnonzero(positions < 0))
+        candidates = np.setdiff1d(np.flatnonzero(own.isin(sought.index)), positions)
+        free = _unambiguous(own, candidates)
         positions[sought.to_numpy()] = free.reindex(sought.index, fill_value=-1).to_numpy()
         if (positions >= 0).all():
             break

@@ -136,9 +136,9 @@ def write_summaries(tissue: sm.Tissue, folder: Path) -> None:
     for key, kind in _current(tissue):
         if kind.getter is not None:
             stem = key if kind.file_ending is None else _singular(key) + kind.file_ending
-            write_csv(getattr(sm.get, kind.getter)(tissue, key=key), folder / f"{stem}.csv")
+            write_long_csv(getattr(sm.get, kind.getter)(tissue, key=key), folder / f"{stem}.csv")
         elif len((frame := _along(tissue.table, key, "gene")).columns):
-            write_csv(frame.reset_index(names="gene"), folder / f"{key}_genes.csv")
+            write_long_csv(frame.reset_index(names="gene"), folder / f"{key}_genes.csv")
         if kind.name == "modules":
             write_csv(sm.get.modules(tissue, key=key), folder / f"{_singular(key)}_summary.csv")
         if kind.name in ("markers", "pseudobulk", "modules") and GENE_SETS_KEY in tissue.table.uns:
