@@ -10,6 +10,7 @@ const MOST_STRETCH = 1.8;
 // A line of writing above the sheets, in pixels of CSS, and the most of the height that such lines may take.
 const LINE = 17;
 const MOST_WRITING = 0.4;
+export const SCALE_BAR_HEIGHT = 36;
 
 export const shownSheets = () => (state.sheet === SIDE_BY_SIDE ? sheetOrder : [state.sheet]);
 
@@ -29,9 +30,9 @@ function rowsOf(origins, columns) {
 
 /**
  * The sheets in a grid, with a `unit` for each: its coordinates' length in the plane. Above each is room for its title,
- * and above each of the `blocks` of one donor's sheets, room for theirs.
+ * and above each of the `blocks` of one donor's sheets, room for theirs. A `footer`, in pixels of CSS, stays free below.
  */
-function arranged(width, height, ratio, numbers) {
+function arranged(width, height, ratio, numbers, footer) {
   const sheets = numbers.map((number) => ({ number, ...page.sheets[number] }));
   // Sections of known scale are drawn to one scale. Others may be in any units, so they are drawn to one size.
   const inMicrons = sheets.every((sheet) => sheet.microns);
@@ -42,11 +43,12 @@ function arranged(width, height, ratio, numbers) {
   const hasOrigins = sheets.length > 1 && sheets.some(originOf);
   const lines = Number(sheets.length > 1) + Number(hasOrigins);
   const origins = gathered(sheets, originOf);
+  const below = Math.min(footer * ratio, height / 4);
   const grids = sheets.map((_, i) => {
     const rows = rowsOf(origins, i + 1);
     const columns = Math.max(...rows.map((row) => row.length));
     const writing = Math.min(rows.length * lines * LINE * ratio, MOST_WRITING * height);
-    const fit = Math.min(width / (columns * widest), (height - writing) / sum(rows.map(heightOf)));
+    const fit = Math.min(width / (columns * widest), (height - writing - below) / sum(rows.map(heightOf)));
     return { rows, columns, fit, above: writing / rows.length / fit };
   });
   const { rows, columns, fit, above } = grids.reduce((best, other) => (other.fit > best.fit ? other : best));
@@ -66,7 +68,7 @@ function arranged(width, height, ratio, numbers) {
   }
   return {
     width: columns * cellWidth,
-    height: y,
+    height: y + below / fit,
     fit,
     sheets,
     blocks,
@@ -86,8 +88,15 @@ function planeOf(...asked) {
 }
 
 /** The view of a canvas of this size in pixels, of which `ratio` make one of CSS. By default it is the reader's. */
-export function viewOf(width, height, ratio, numbers = shownSheets(), chosen = state.camera) {
-  const plane = planeOf(width, height, ratio, numbers);
+export function viewOf(
+  width,
+  height,
+  ratio,
+  numbers = shownSheets(),
+  chosen = state.camera,
+  footer = SCALE_BAR_HEIGHT,
+) {
+  const plane = planeOf(width, height, ratio, numbers, footer);
   const camera = chosen ?? { x: plane.width / 2, y: plane.height / 2, zoom: 1 };
   const scale = plane.fit * camera.zoom;
   const left = width / 2 - camera.x * scale;

@@ -4,6 +4,7 @@ import { originOf } from "report/cohort.js";
 import { count } from "report/format.js";
 import { sum } from "report/grouping.js";
 import { isInFocus, layerOf } from "report/layers.js";
+import { SCALE_BAR_HEIGHT } from "report/layout.js";
 import { page } from "report/page.js";
 import { state } from "report/state.js";
 
@@ -12,7 +13,6 @@ export const INK = "#1c2430";
 const FULL_WIDTH = 260;
 const SIZE = 13;
 const LEAST_SIZE = 7;
-export const SCALE_BAR_HEIGHT = 36;
 // Side by side, a domain is named in the sheets of which it takes this much.
 const LEAST_NAMED_SHARE = 0.03;
 // Donors of one condition share a tint.

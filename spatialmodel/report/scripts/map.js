@@ -6,7 +6,7 @@ import { byId, newCanvas } from "report/dom.js";
 import { GROUPING } from "report/grouping.js";
 import { viewOf } from "report/layout.js";
 import { showLegend } from "report/legend.js";
-import { drawLettering, SCALE_BAR_HEIGHT, scaleBarsOf } from "report/lettering.js";
+import { drawLettering, scaleBarsOf } from "report/lettering.js";
 import { LEARNT } from "report/marking/learnt.js";
 import { drawOverlay, overlayOf } from "report/overlay.js";
 import { page } from "report/page.js";
@@ -88,8 +88,6 @@ async function saveFigure() {
   const shape = state.camera ? canvas : viewOf(FIGURE_WIDTH, FIGURE_WIDTH, FIGURE_RATIO).plane;
   const height = Math.round(FIGURE_WIDTH * Math.min(shape.height / shape.width, 2));
   const view = viewOf(FIGURE_WIDTH, height, FIGURE_RATIO);
-  // The scale bar must not cover a whole section's corner.
-  if (!state.camera) view.height += Math.ceil(SCALE_BAR_HEIGHT * FIGURE_RATIO);
   const figure = newCanvas(view.width, view.height);
   const [layered] = await Promise.all([overlayOf(view), ...loadTiles(view)]);
   draw(figure, view, layered);

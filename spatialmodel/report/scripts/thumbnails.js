@@ -29,8 +29,8 @@ function chosenSheets() {
 export async function setUpThumbnails() {
   const numbers = chosenSheets();
   const side = numbers.length > 1 ? 2 * SIDE : SIDE;
-  const { plane } = viewOf(side, side, WRITING, numbers, null);
-  const view = viewOf(side, Math.ceil(plane.height * plane.fit), WRITING, numbers, null);
+  const { plane } = viewOf(side, side, WRITING, numbers, null, 0);
+  const view = viewOf(side, Math.ceil(plane.height * plane.fit), WRITING, numbers, null, 0);
   for (const canvas of all("[data-thumbnail]")) {
     const layer = layerOf(canvas.dataset.thumbnail);
     const context = Object.assign(canvas, { width: view.width, height: view.height }).getContext("2d");
