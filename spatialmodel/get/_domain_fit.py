@@ -51,8 +51,7 @@ def domains(data: Any, *, key: str = "domain", table_key: str | None = None) -> 
         "follows mitochondrial share", "follows a field of view", "follows the edge" (a strip with no genes
         of its own), "one section", "one batch", "gradient" (a slice of a smooth change), "unstable"
         (reproducibility under 0.5) and "uncertain" (mostly in zones).
-        A merged domain keeps the status of a part, as in "partly unstable", and its
-        reproducibility is its parts' mean by size.
+        A merged domain has its own reproducibility, and keeps a part's other cause, as in "partly gradient".
 
     What a model does not give is missing. So is the status of a domain that is large enough, if the model
     gives neither statuses, zones nor reproducibility.

@@ -9,6 +9,8 @@ import pandas as pd
 
 from .. import get
 from ..core.errors import InputError
+from ..models.domains.defaults import Defaults
+from ..models.domains.edits import as_labelled
 from .layers import Layer
 from .markers import Tests
 from .pieces import pieces_table
@@ -101,6 +103,7 @@ class Domains:
             "reproducibility": _with_nulls(
                 described.set_index("domain")["reproducibility"].reindex(list(colours))
             ),
+            "votes": _votes(results, key),
             "bestLabels": crossed[0].layer.id if crossed else None,
             "tree": described_tree(results.tree, present) if present and results.tree is not None else None,
         }
@@ -129,6 +132,19 @@ def _counted(sheets: Sequence[Summary], by: str) -> dict[str, Any]:
     return {
         "sizes": [sheet.tally.counted[by].sizes.tolist() for sheet in sheets],
         "crossed": {id: counts.tolist() for id, counts in _crossed(sheets, by).items()},
+    }
+
+
+def _votes(results: Results, key: str) -> dict[str, Any] | None:
+    """What gives any union of domains its reproducibility, if the fit kept it."""
+    if results.labels is None or not results.has(key, "votes"):
+        return None
+    estimates = as_labelled(results.stored[key].estimates)
+    parts = estimates["voted_parts"].reindex(domain=np.array(results.labels.names, object), fill_value=False)
+    return {
+        "overlaps": estimates["vote_overlaps"].to_numpy().tolist(),
+        "parts": [np.flatnonzero(own).tolist() for own in parts.to_numpy()],
+        "least": estimates.attrs.get("least_reproducibility", Defaults.least_reproducibility),
     }
 
 

@@ -116,6 +116,8 @@ def test_wheel_drag_pinch_and_keys_move_the_map_and_its_scale_bar(reader, report
     canvas = reader.find("#canvas")
     bar = np.flatnonzero((reader.picture()[-12] == 0).all(axis=1))
     assert canvas.get_attribute("aria-description") == "Scale bar: 500 µm"
+    (sheet,) = whole["sheets"]
+    assert sheet["top"] + sheet["height"] * sheet["scale"] < whole["height"] - 35, "It covers tissue."
     assert len(bar) == pytest.approx(500 * whole["sheets"][0]["scale"], abs=2)
 
     ActionChains(reader.driver).scroll_from_origin(
@@ -192,6 +194,7 @@ def test_domains_of_one_name_are_merged_as_rename_domains_does(reader, report, s
     saved = pd.read_csv(saved, index_col="Domain").loc["tumour"]
     for score in ("confidence", "reproducibility"):
         assert saved[score.capitalize()] == pytest.approx(merged[score], abs=1e-3)
+    assert saved["Status"] == merged["status"]
     assert reader.texts(".merged .scores")[0].startswith(f"{merged['n_locations']} locations, confidence")
     assert reader.find("#cut").get_attribute("value") == "2"
     assert sum(leaf.startswith("tumour (part ") for leaf in reader.texts("#tree text")) >= 2

@@ -61,8 +61,26 @@ def test_a_merge_sums_probabilities_and_dissolves_the_zones_between(data, fitted
     assert colours[last] == sm.pl.domains(fitted).get_legend().legend_handles[int(last) - 1].get_color()
 
 
-def test_a_merged_domain_has_its_own_scores_and_its_place_in_the_tree(data):
+def test_domains_that_other_fits_confuse_are_reproducible_once_merged(data):
     estimates = slots.stored(data, "domain").estimates
+    confused = np.array([[[60, 50, 0], [50, 60, 10], [0, 10, 100]]])
+    scores = {
+        "vote_overlaps": (estimates["vote_overlaps"].dims, confused),
+        "voted_parts": (estimates["voted_parts"].dims, np.eye(3, dtype=bool)),
+        "reproducibility": ("domain", [60 / 160, 60 / 180, 100 / 120]),
+        "status": ("domain", np.array(["ok"] * 3, object)),
+    }
+    slots.rewrite(sm.Tissue.of(data), "domain", estimates.drop_dims("vote").assign(scores))
+    assert sm.get.domains(data)["status"].tolist() == ["unstable", "unstable", "ok"]
+    sm.tl.merge_domains(data, ["1", "2"], "both")
+    table = sm.get.domains(data)
+    assert table["reproducibility"].tolist() == [220 / 240, 100 / 120] and set(table["status"]) == {"ok"}
+    sm.tl.merge_domains(data, ["both", "3"], "all")
+    assert sm.get.domains(data)["reproducibility"].tolist() == [1]
+
+
+def test_a_merged_domain_has_its_place_in_the_tree_and_without_votes_its_parts_mean(data):
+    estimates = slots.stored(data, "domain").estimates.drop_dims("voted_domain")
     scores = {
         "reproducibility": ("domain", [0.9, 0.6, 0.3]),
         "status": ("domain", np.array(["ok"] * 3, object)),

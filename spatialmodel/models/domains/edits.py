@@ -9,6 +9,7 @@ import xarray as xr
 from ...data.genes import unique_names
 from ...results.slots import as_categorical, categorical
 from .defaults import Defaults
+from .search.consensus import VOTES, reproducibility
 from .tree import with_present_names
 from .zones import CONFIDENT
 
@@ -101,16 +102,21 @@ def _regrouped_domains(estimates: xr.Dataset, names: np.ndarray, fitted: np.ndar
 
 
 def _merged_scores(estimates: xr.Dataset, group: np.ndarray, sizes: np.ndarray) -> dict[str, xr.Variable]:
-    """A union's reproducibility is its parts' mean by size, and it keeps their cautions.
+    """A union has its own reproducibility, and keeps its parts' other cautions.
 
-    The fits that would give the union's own overlap are gone. The mean errs low: it still counts the
-    locations that those fits moved from one part to another.
+    Without the fit's votes, it has their mean by size. That errs low: it still counts the locations that
+    the other fits moved from one part to another.
     """
     parts = [np.flatnonzero(group == own) for own in range(group.max() + 1)]
     parts = [own[sizes[own] > 0] if sizes[own].any() else own[:1] for own in parts]
     scores = {}
     status = estimates["status"].to_numpy() if "status" in estimates else np.full(len(group), "ok", object)
-    if "reproducibility" in estimates:
+    if set(VOTES) <= set(estimates):
+        overlaps, voted = (estimates[name].to_numpy() for name in VOTES)
+        voted = (np.arange(len(parts))[:, None] == group) @ voted
+        scores["voted_parts"] = xr.Variable(estimates["voted_parts"].dims, voted)
+        scores["reproducibility"] = xr.Variable("domain", reproducibility(overlaps, voted))
+    elif "reproducibility" in estimates:
         overlap = estimates["reproducibility"].to_numpy()
         means = [np.average(overlap[own], weights=np.maximum(sizes[own], 1)) for own in parts]
         scores["reproducibility"] = xr.Variable("domain", means)

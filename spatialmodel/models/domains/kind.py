@@ -13,6 +13,7 @@ from ...results import slots
 from ...results.inputs import Relabelling
 from ...results.kinds import ResultKind
 from .edits import regrouped
+from .search.consensus import VOTES
 from .tally import tally, with_tally
 from .zones import number_zones
 
@@ -28,6 +29,7 @@ class Domains(ResultKind):
         "zones": ("zone", "zone_id", "probability", "confidence"),
         "status": ("status",),
         "reproducibility": ("reproducibility",),
+        "votes": VOTES,
         "tree": ("leaf", "tree_left", "tree_right", "tree_parent", "tree_height"),
         "candidates": ("candidate_score",),
         "questions": ("question", "doubt", "suggestion", "confidence"),

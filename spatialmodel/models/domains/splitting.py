@@ -66,7 +66,7 @@ def with_parts(
     zones = number_zones(zone_probability < CONFIDENT, graph)
 
     whole = parts.drop_dims(
-        ["location", "domain", "gene", "read_gene", "axis", "tree_n_domains"], errors="ignore"
+        ["location", "domain", "gene", "read_gene", "axis", "tree_n_domains", "voted_domain"], errors="ignore"
     )
     whole = whole.assign_coords(
         location=earlier["location"].to_numpy(), domain=np.array([*kept, *new_names], object)

@@ -224,7 +224,11 @@ def _with_votes(problem: Problem, found: Partition, sample: Observations, runtim
         shares[outside] = votes_of_prototypes(learnt, points[outside])
     # Scattered cell types come out alike in every fit, but where nothing is spatial they are no domains.
     is_real = problem.findings.attrs["is_spatial"] or found.n_domains == 1
-    findings = problem.findings.assign(reproducibility=("domain", is_real * votes.reproducibility))
+    findings = problem.findings.assign(
+        reproducibility=("domain", is_real * votes.reproducibility),
+        vote_overlaps=(("vote", "voted_domain", "voted_match"), is_real * votes.overlaps),
+        voted_parts=(("domain", "voted_domain"), np.eye(found.n_domains, dtype=bool)),
+    )
     findings.attrs["stability"] = is_real * votes.stability
     return replace(problem, votes=shares, learnt=learnt, findings=findings)
 

@@ -17,7 +17,7 @@ from .placing import Placed, place
 from .problem import Inputs, Problem
 from .sampler.conjugate import Parameters
 from .sampler.mixture import Mixture
-from .search.consensus import passed_on
+from .search.consensus import VOTES, passed_on
 from .storage import from_format_1, stored_projection, votes_of_prototypes
 from .tree import TREE
 
@@ -75,7 +75,7 @@ def pose_transfer(inputs: Inputs, mixture: Mixture, fit: Fit, runtime: Runtime) 
         votes[np.arange(len(votes)), start.labels] += own_vote
         votes = passed_on(votes, _despite_errors(log_weights, placed, features, mixture, fixed))
         votes += (1 - placed.familiar.trust[:, None]) * (1 / k - votes)
-    inherited = ["reproducibility", *(TREE if "split_centres" in learnt else ())]
+    inherited = ["reproducibility", *VOTES, *(TREE if "split_centres" in learnt else ())]
     findings = fit.estimates[[name for name in inherited if name in fit.estimates]]
     findings = findings.assign_coords(domain=fit.estimates["domain"]).drop_attrs()
     findings.attrs["is_spatial"] = chosen.get("is_spatial", True)

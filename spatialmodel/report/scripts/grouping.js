@@ -130,16 +130,38 @@ export function savedName(label) {
   return most - done < named ? (groupOf(label)?.name ?? label) : given(label);
 }
 
+/** The mean Jaccard index of some domains' union with its match, as in `models/domains/search/consensus.py`. */
+function unionsReproducibility(codes, { overlaps, parts }) {
+  if (codes.some((code) => !parts[code].length)) return Number.NaN;
+  const own = codes.flatMap((code) => parts[code]);
+  const indices = overlaps.map((table) => {
+    const size = sum(own.flatMap((part) => table[part]));
+    const matches = own.map((match) => ({
+      shared: sum(own.map((part) => table[part][match])),
+      size: sum(table.map((row) => row[match])),
+    }));
+    matches.sort((one, other) => other.shared / (other.size || 1) - one.shared / (one.size || 1));
+    const unions = matches.map((_, last) => {
+      const total = (name) => sum(matches.slice(0, last + 1).map((match) => match[name]));
+      return total("shared") / (size + total("size") - total("shared") || 1);
+    });
+    return Math.max(...unions);
+  });
+  return sum(indices) / indices.length;
+}
+
 /** A group's mean confidence and reproducibility. They are NaN for a part, and where the model gives none. */
 export function scoresOf({ domains, isPart }) {
   if (isPart) return { confidence: Number.NaN, reproducibility: Number.NaN };
-  const { counted, probabilities, reproducibility } = page.domains;
+  const { counted, probabilities, reproducibility, votes } = page.domains;
   const codes = positions(labels, domains);
   const sizeOf = (code) => sum(counted.domains.sizes.map((sizes) => sizes[code]));
   const mean = (total) => sum(codes.map(total)) / sum(codes.map(sizeOf));
   return {
     confidence: mean((code) => sum(codes.map((other) => probabilities[code][other] ?? Number.NaN))),
-    reproducibility: mean((code) => sizeOf(code) * (reproducibility[code] ?? Number.NaN)),
+    reproducibility: votes
+      ? unionsReproducibility(codes, votes)
+      : mean((code) => sizeOf(code) * (reproducibility[code] ?? Number.NaN)),
   };
 }
 

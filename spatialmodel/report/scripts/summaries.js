@@ -5,6 +5,7 @@ import { byId, element } from "report/dom.js";
 import { percent } from "report/format.js";
 import { GROUPING, grouping, labelShares, scoresOf, sum } from "report/grouping.js";
 import { layerOf } from "report/layers.js";
+import { page } from "report/page.js";
 import { watch } from "report/state.js";
 
 /** Some sheets' sections, each with its first sheet, its `size`, and the `shares` of the groups. */
@@ -22,22 +23,31 @@ function groupColumns() {
   return [column("domain", "Domain", "text", cells("name")), column("n", "Locations", "count", cells("size"))];
 }
 
+/** A union keeps its parts' cautions. With the fit's votes, its own reproducibility says whether it is unstable. */
+function mergedStatus(statuses, reproducibility) {
+  const { votes } = page.domains;
+  const cautions = statuses.filter((status) => status !== "ok" && !(votes && status === "unstable"));
+  if (!cautions.length) return reproducibility < votes?.least ? "unstable" : "ok";
+  if (statuses.length === 1) return cautions[0];
+  return cautions.map((status) => status.replace(/^(partly )?/, "partly ")).join("; ");
+}
+
 /** Each gives a table's columns, from the arguments in its `made_by` and the columns that it came with. */
 export const SUMMARIES = {
   domains(fitted, { shown, rows }) {
     const { groups } = grouping();
     const total = sum(groups.map(({ size }) => size));
     const rowOf = new Map(Array.from({ length: rows }, (_, row) => [fitted.get("domain").at(row), row]));
+    const scores = new Map(groups.map((group) => [group, scoresOf(group)]));
     function cell(group, name) {
-      const own = { domain: group.name, n_locations: group.size, share: group.size / total, ...scoresOf(group) };
+      const own = { domain: group.name, n_locations: group.size, share: group.size / total, ...scores.get(group) };
       if (name in own) return own[name];
       const { at, names } = fitted.get(name);
       const parts = group.isPart ? [] : group.domains.map((label) => at(rowOf.get(label)));
       if (parts.length === 1) return parts[0];
       const distinct = [...new Set(parts)].filter(Boolean);
-      if (name !== "status" || distinct.length < 2) return names ? distinct.join("; ") : Number.NaN;
-      const cautions = distinct.filter((status) => status !== "ok");
-      return cautions.map((status) => status.replace(/^(partly )?/, "partly ")).join("; ");
+      if (name === "status" && distinct.length) return mergedStatus(distinct, own.reproducibility);
+      return names ? distinct.join("; ") : Number.NaN;
     }
     return shown.map(({ name, style }) => {
       const cells = groups.map((group) => cell(group, name));

@@ -12,7 +12,7 @@ from sklearn.metrics import adjusted_rand_score
 import spatialmodel as sm
 from spatialmodel.models.domains.defaults import Defaults, SelectionDefaults
 from spatialmodel.models.domains.embedding.alignment import nearest_blend
-from spatialmodel.models.domains.search.consensus import consensus, count_votes
+from spatialmodel.models.domains.search.consensus import consensus, count_votes, reproducibility
 from spatialmodel.profiles.molecular.projection import expected_at_depth
 
 
@@ -168,6 +168,24 @@ def test_votes_ignore_how_each_fit_numbered_its_domains():
     votes = count_votes(labels, fits, 3)
     assert votes.shares.max(axis=1).mean() == pytest.approx(0.8, abs=0.02)
     np.testing.assert_allclose(votes.reproducibility, 0.8 / 1.2, atol=0.03)
+
+
+def test_a_union_is_as_reproducible_as_its_best_match_by_enumeration():
+    rng = np.random.default_rng(0)
+    labels = np.arange(400) % 4
+    parts = np.array([[1, 1, 0, 0], [0, 1, 1, 1], [1, 0, 0, 0]], bool)
+    # It joins the first two domains, and halves the last.
+    joined = np.where(labels == 1, 0, np.where(np.arange(400) % 8 == 3, 1, labels))
+    votes = count_votes(labels, [joined], 4)
+    assert votes.reproducibility[:2].max() == 0.5 and reproducibility(votes.overlaps, parts)[0] == 1
+    for _ in range(10):
+        other = np.where(rng.random(400) < 0.8, joined, rng.integers(4, size=400))
+        votes = count_votes(labels, [other], 4)
+        matched = votes.shares.argmax(axis=1)
+        for own, score in zip(parts, reproducibility(votes.overlaps, parts), strict=True):
+            unions = [own & mask for mask in np.array(list(np.ndindex(2, 2, 2, 2)), bool)]
+            pairs = [(own[labels], union[matched]) for union in unions]
+            assert score == pytest.approx(max((a & b).sum() / (a | b).sum() for a, b in pairs))
 
 
 @pytest.mark.usefixtures("few_replicates")

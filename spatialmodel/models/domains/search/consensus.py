@@ -10,6 +10,9 @@ from ....inference.relabel import adjusted_rand, best_match, overlap
 from ....spatial.patches import summing
 from ..zones import call_labels
 
+#: The estimates from which a merged domain's `reproducibility` follows: its two arguments.
+VOTES = ("vote_overlaps", "voted_parts")
+
 
 class Votes(NamedTuple):
     """How other partitions see a chosen one."""
@@ -20,6 +23,8 @@ class Votes(NamedTuple):
     reproducibility: np.ndarray
     #: The mean adjusted Rand index with the chosen partition.
     stability: float
+    #: Partitions × domains × domains: the sites of each that lie in the one that stands for another.
+    overlaps: np.ndarray
 
 
 def consensus(partitions: Sequence[np.ndarray]) -> np.ndarray:
@@ -33,15 +38,31 @@ def consensus(partitions: Sequence[np.ndarray]) -> np.ndarray:
 def count_votes(labels: np.ndarray, partitions: Sequence[np.ndarray], k: int) -> Votes:
     """Match each partition's domains one to one with those of `labels`."""
     shares = np.zeros((len(labels), k), np.float32)
-    jaccard = []
+    tables = []
     for other in partitions:
         table = overlap(labels.astype(np.uint8), other.astype(np.uint8), k)
         match = best_match(table)
         shares[np.arange(len(labels)), np.argsort(match)[other]] += 1
-        shared = table[np.arange(k), match]
-        jaccard.append(shared / np.maximum(table.sum(axis=1) + table.sum(axis=0)[match] - shared, 1))
+        tables.append(table[:, match])
+    overlaps = np.array(tables, np.int32)
+    jaccard = reproducibility(overlaps, np.eye(k, dtype=bool))
     stability = np.mean([adjusted_rand([labels, other])[0, 1] for other in partitions])
-    return Votes(shares / len(partitions), np.mean(jaccard, axis=0), float(stability))
+    return Votes(shares / len(partitions), jaccard, float(stability), overlaps)
+
+
+def reproducibility(overlaps: np.ndarray, parts: np.ndarray) -> np.ndarray:
+    """The mean Jaccard index of each union of domains, which is a row of the mask `parts`, with its match.
+
+    That is the best union of those that stand for its parts. A partition that has joined two parts matches
+    one of them with other tissue, which must not count. The best union takes the purest ones first.
+    """
+    shared = parts.astype(np.int64) @ overlaps
+    sizes = overlaps.sum(axis=1, keepdims=True)
+    order = np.where(parts, -shared / np.maximum(sizes, 1), 1).argsort(axis=2)
+    inside, outside = (
+        np.take_along_axis(parts * own, order, axis=2).cumsum(axis=2) for own in (shared, sizes - shared)
+    )
+    return (inside / np.maximum(shared.sum(axis=2, keepdims=True) + outside, 1)).max(axis=2).mean(axis=0)
 
 
 def passed_on(votes: np.ndarray, probability: np.ndarray) -> np.ndarray:
