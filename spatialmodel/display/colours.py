@@ -20,6 +20,7 @@ CONFIDENCE = "viridis_r"
 CONFIDENCE_RANGE = (0.5, 1.0)
 RAISED = "#b2182b"
 LOWERED = "#2166ac"
+_LEAST_OTHER_SIDE = 0.1
 
 
 def label_colours(table: Any, column: str, names: Sequence[str]) -> list[str]:
@@ -49,6 +50,17 @@ def symmetric_limit(values: np.ndarray) -> float:
     """The end of a diverging scale: a few extreme locations must not wash out the rest."""
     sizes = np.abs(values[np.isfinite(values)])
     return float(np.quantile(sizes, 0.995) or sizes.max() or 1) if sizes.size else 1.0
+
+
+def scale_for(values: np.ndarray) -> tuple[str, tuple[float, float]]:
+    """The colour map and the limits of any numbers: diverging if they lie on both sides of zero."""
+    finite = values[np.isfinite(values)]
+    low, high = np.quantile(finite, [0.005, 0.995]).tolist() if finite.size else (0, 1)
+    limit = max(-low, high)
+    # A map of shares or counts may dip a little below zero where it was interpolated.
+    if min(-low, high) > _LEAST_OTHER_SIDE * limit:
+        return DIVERGING, (-limit, limit)
+    return SEQUENTIAL, (low, high if high > low else low + 1)
 
 
 def ramp(cmap: str) -> list[str]:

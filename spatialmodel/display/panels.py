@@ -1,5 +1,6 @@
 """Cuts a table into flat panels, each turned so that its image is upright."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,6 +11,7 @@ import pandas as pd
 from ..core.errors import InputError, listing, require_choice
 from ..data import elements
 from ..data.elements import Picture, apply_affine
+from ..data.labels import as_list
 from ..data.tissue import Tissue
 from ..spatial.graph import Spacing, measure_spacing
 
@@ -44,15 +46,16 @@ class Panel:
         return np.array([low - margin, high + margin])
 
 
-def panels_of(tissue: Tissue, *, image: bool | str = True, section: str | None = None) -> list[Panel]:
-    """A panel for each section, or for the one named. Spots outside the tissue are left out."""
+def panels_of(
+    tissue: Tissue, *, image: bool | str = True, section: str | Sequence[str] | None = None
+) -> list[Panel]:
+    """A panel for each section, or for those named. Spots outside the tissue are left out."""
     rows = np.flatnonzero(tissue.in_tissue)
     inside = tissue if len(rows) == len(tissue) else tissue.subset(rows)
     sections = inside.named_sections
-    if section is not None:
-        require_choice("section", str(section), sections.categories)
     panels = []
-    for name in sections.categories if section is None else [str(section)]:
+    for name in sections.categories if section is None else map(str, as_list(section)):
+        require_choice("section", name, sections.categories)
         members = np.flatnonzero(sections == name)
         coordinates = inside.coordinates[members]
         pictures = tissue.images(name) if image else []

@@ -20,6 +20,9 @@ from ..results.staleness import current, stale_note, why_stale
 P = ParamSpec("P")
 T = TypeVar("T")
 
+#: A test is called below this adjusted p-value.
+ALPHA = 0.05
+
 # A reader that another one calls leaves the check to that one.
 _IS_NESTED = ContextVar("is_nested", default=False)
 

@@ -14,7 +14,7 @@ from ..models.markers.trends.bins import Bins, read_numbers, unit_of
 from ..models.markers.trends.table import of_type
 from ..results.slots import as_categorical
 from ._markers import chosen_types, with_gene_ids
-from ._results import result_of, says_if_stale
+from ._results import ALPHA, result_of, says_if_stale
 
 _COLUMNS = (
     "gene",
@@ -219,7 +219,7 @@ def chosen_genes(tissue: Tissue, estimates: xr.Dataset, genes: str | Sequence[st
     """The positions of the named genes, or of the significant ones by rank."""
     if genes is None:
         order = ranking(estimates)
-        return order[estimates["padj"].to_numpy()[order] < 0.05]
+        return order[estimates["padj"].to_numpy()[order] < ALPHA]
     names = np.array(as_list(genes), object)
     columns = tissue.locate_genes(names)
     if (columns < 0).any():

@@ -11,8 +11,8 @@ from ..get._results import result_of
 from ..results.compositions import CELL_TYPES
 from ._axes import Drawn
 from ._draw import Layer, MapOptions, label_layer, value_layer
-from ._maps import _map, _names
-from ._results import plot
+from ._maps import draw_map
+from ._results import name_list, plot
 
 
 @plot
@@ -49,7 +49,7 @@ def cell_types(
         shares = dict(zip(estimates["type"].to_numpy(), estimates["value"].to_numpy().T, strict=True))
         unit = "share of cells" if "precision" in estimates else "probability"
         panels = []
-        for name in _names(types):
+        for name in name_list(types):
             require_choice("Each type", name, dict.fromkeys(["unknown", *shares]))
             if name in shares:
                 panels.append((name, shares[name]))
@@ -57,4 +57,4 @@ def cell_types(
                 panels.append(("fits no type" if name in shares else name, estimates["unknown"].to_numpy()))
         return [value_layer(title, values, cmap, share_limits(values), unit) for title, values in panels]
 
-    return _map(data, key, options, layers)
+    return draw_map(data, key, options, layers)

@@ -9,9 +9,7 @@ import numpy as np
 import pandas as pd
 
 from .. import get
-from ..core.errors import InputError, listing
 from ..core.runtime import Runtime
-from ..data.labels import as_list
 from ..data.tissue import Tissue
 from ..display.colours import MISSING, palette
 from ..get._cohorts import UNITS
@@ -20,7 +18,8 @@ from ..models.donors.covariates import as_numbers
 from ..models.donors.evidence import library_sizes
 from ..models.donors.pseudobulk import Donors
 from ._axes import Drawn, axes_for, plain, returned, tidy
-from ._results import plot
+from ._layers import gene_positions
+from ._results import chosen, name_list, plot
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -62,9 +61,10 @@ def abundance(
     tests = get.abundance(data, key=key, table_key=table_key)
     values = get.donor_values(data, key=key, table_key=table_key)
     panel = [column for column in ("within", "group") if column in tests]
-    for column, wanted in ("group", groups), ("within", within):
+    for column, noun, wanted in ("group", "group", groups), ("within", "place of a test", within):
         if wanted is not None:
-            tests = _only(tests, column, wanted)
+            names = chosen(noun, tests.get(column, []), wanted)
+            tests = tests[tests[column].isin(names)]
     best = tests.groupby(panel, sort=False, as_index=False)[["pvalue", "padj"]].min()
     if groups is None and within is None:
         best = best.sort_values("pvalue", kind="stable").head(_MOST_PANELS).sort_index()
@@ -108,10 +108,7 @@ def pseudobulk(
     tissue = Tissue.of(
         data, table_key=table_key, layer=settings["layer"], section_key=settings["section_key"]
     )
-    names = np.array(as_list(genes), object)
-    positions = tissue.locate_genes(names)
-    if (positions < 0).any():
-        raise InputError(f"No gene is called {listing(names[positions < 0])}.")
+    positions = gene_positions(tissue, name_list(genes))
     model = settings["model"]
     profile = Donors(
         model["condition"], model["donor"], model["groupby"], model["covariates"], model.get("weights")
@@ -122,7 +119,7 @@ def pseudobulk(
         samples = samples.assign(condition=as_numbers(samples["condition"].array))
     rows = np.flatnonzero((samples["group"] == str(group)) & bulk.samples.usable)
     totals = library_sizes(bulk.counts, bulk.measured, bulk.uncut, rows).clip(1) if len(rows) else 1
-    axes = axes_for(ax, len(names), (_width(samples), 2.6), ncols)
+    axes = axes_for(ax, len(positions), (_width(samples), 2.6), ncols)
     for own, position in zip(axes, positions, strict=True):
         values = samples.iloc[rows].assign(value=1e6 * bulk.counts[rows, position] / totals)
         _draw_donors(own, values[bulk.measured[rows, position]])
@@ -132,14 +129,6 @@ def pseudobulk(
         )
         tidy(own, xlabel=model["condition"] if _is_slope(samples) else "", ylabel=UNITS["genes"])
     return returned(axes)
-
-
-def _only(tests: pd.DataFrame, column: str, wanted: str | Sequence[str]) -> pd.DataFrame:
-    names = [str(name) for name in as_list(wanted)]
-    present = list(dict.fromkeys(tests.get(column, [])))
-    if unknown := [name for name in names if name not in present]:
-        raise InputError(f"The tests have no {column} {listing(unknown)}. They have {listing(present, 30)}.")
-    return tests[tests[column].isin(names)]
 
 
 def _worded(group: str) -> str:

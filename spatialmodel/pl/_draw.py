@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 import numpy as np
 from scipy import ndimage
 
+from ..core.errors import InputError
 from ..data.tissue import Tissue
 from ..display.colours import MISSING
 from ..display.labels import Labels
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 MOST_DOTS = 20_000
 IMAGE_PIXELS = 1_600
 TILE_PIXELS = 1_000
+#: A figure with more rows of panels is too tall to save as a picture.
+MOST_ROWS = 60
 # Among more dots than a Visium slide has, those with a count grow until they cover this share of the map.
 _MOST_PLAIN_DOTS = 5_000
 _VISIBLE_SHARE = 0.3
@@ -38,7 +41,7 @@ class MapOptions(TypedDict, total=False):
     image: bool | str
     alpha: float | None
     size: float
-    section: str | None
+    section: str | Sequence[str] | None
     scale_bar: bool
     spatial_key: str
     ncols: int
@@ -99,11 +102,17 @@ def draw(tissue: Tissue, layers: Sequence[Layer], options: MapOptions) -> Drawn:
     """Draw each layer on each panel. The panels of a layer share its colours and key."""
     panels = panels_of(tissue, image=options.get("image", True), section=options.get("section"))
     ncols = options.get("ncols", len(panels) if 1 < len(panels) <= 4 else 4)
+    if options.get("ax") is None and len(panels) > 1 and len(layers) * len(panels) > MOST_ROWS * ncols:
+        raise InputError(
+            f"{len(layers) * len(panels)} panels are too many for a figure of {ncols} columns. Choose some "
+            "sections, as in section=['A', 'B'], or raise ncols. The report shows any number."
+        )
     key_width = max((layer.key_width for layer in layers), default=0)
     # Where there are several sections, only the last of them has the key.
     size, margin = ((3.8 + key_width, 4.0), 0.0) if len(panels) == 1 else ((3.4, 3.6), key_width)
     axes = axes_for(options.get("ax"), len(layers) * len(panels), size, ncols, margin)
     alpha = options.get("alpha")
+    microns = section_microns(tissue, [panel.section for panel in panels])
     for position, panel in enumerate(panels):
         own = axes[position :: len(panels)]
         set_stage(own, panel, panel.bounds)
@@ -112,12 +121,11 @@ def draw(tissue: Tissue, layers: Sequence[Layer], options: MapOptions) -> Drawn:
             _draw_raster(own, panel, layers, opacity)
         else:
             _draw_dots(own, panel, layers, opacity, options.get("size", 1.0))
-        microns = section_microns(tissue, panel.section)
         for ax, layer in zip(own, layers, strict=True):
             title = ": ".join(filter(None, [layer.title, panel.title]))
             ax.set_title(plain("\n".join(filter(None, [title, layer.subtitle]))), fontsize="medium")
             if options.get("scale_bar", True):
-                add_scale_bar(ax, microns)
+                add_scale_bar(ax, microns[position])
             if position == len(panels) - 1:
                 layer.add_key(ax)
     return returned(axes)

@@ -10,6 +10,7 @@ from ..core.errors import require_integer
 from ..data.tissue import Tissue
 from ..display.colours import LOWERED, RAISED
 from ..get._markers import contrast_columns
+from ..get._results import ALPHA
 from ..results.slots import kind_of
 from ._axes import Drawn, axes_for, name_rows, returned, tidy
 from ._results import chosen_modules, plot
@@ -94,7 +95,7 @@ def markers(
         top = tests.dropna(subset="pvalue").head(n_genes)
         rows = np.arange(len(top))
         own.hlines(rows, top["lower"], top["upper"], color=RAISED, linewidth=1)
-        faces = np.where(top["padj"] < 0.05, RAISED, "white")
+        faces = np.where(top["padj"] < ALPHA, RAISED, "white")
         own.scatter(top["log2_fold_change"], rows, facecolors=faces.tolist(), edgecolors=RAISED, zorder=3)
         own.axvline(0, color="black", linewidth=0.8)
         name_rows(own, top["gene"], style="italic")

@@ -99,12 +99,18 @@ def module_layers(
     return layers
 
 
-def gene_layers(tissue: Tissue, names: list[str], cmap: Any, *, normalise: bool = True) -> list[Layer]:
+def gene_positions(tissue: Tissue, names: list[str]) -> np.ndarray:
+    """Where genes are in the table. An unknown one is refused with the nearest names."""
     positions = tissue.locate_genes(names)
     if (positions < 0).any():
         unknown = str(names[positions.argmin()])
         known = tissue.genes.union(tissue.symbols.unique())
         raise InputError(f"No gene is called {unknown!r}.{_nearest(unknown, known)}")
+    return positions
+
+
+def gene_layers(tissue: Tissue, names: list[str], cmap: Any, *, normalise: bool = True) -> list[Layer]:
+    positions = gene_positions(tissue, names)
     is_own_name = tissue.genes[positions] == names
     titles = np.where(is_own_name, tissue.table.var_names[positions], tissue.symbols[positions])
     maps = tissue.all_counts.select(genes=positions).toarray().T

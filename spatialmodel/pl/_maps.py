@@ -15,7 +15,7 @@ from ..results.inheritance import tissue_of
 from ._axes import Drawn
 from ._draw import Layer, MapOptions, draw, label_layer, value_layer
 from ._layers import gene_layers, module_layers, named_layer
-from ._results import plot
+from ._results import name_list, plot
 
 
 @plot
@@ -43,7 +43,7 @@ def spatial(
     size
         The dots' diameter, relative to one at which neighbours nearly touch.
     section
-        Draw only this section.
+        Draw only this section, or these.
     scale_bar
         Whether to draw one. It is in micrometres where the section's scale is known.
     spatial_key
@@ -66,7 +66,9 @@ def spatial(
     --------
     >>> ax = sm.pl.spatial(sm.datasets.tissue(200, 40), "true_domain")
     """
-    return _map(data, None, options, lambda tissue: [named_layer(tissue, own, cmap) for own in _names(color)])
+    return draw_map(
+        data, None, options, lambda tissue: [named_layer(tissue, own, cmap) for own in name_list(color)]
+    )
 
 
 @plot
@@ -79,7 +81,7 @@ def domains(data: Any, *, key: str = "domain", **options: Unpack[MapOptions]) ->
     >>> fit = sm.tl.domains(section, 2)
     >>> ax = sm.pl.domains(section)
     """
-    return _map(data, key, options, lambda tissue: [label_layer(key, labels_of(tissue, key))])
+    return draw_map(data, key, options, lambda tissue: [label_layer(key, labels_of(tissue, key))])
 
 
 @plot
@@ -99,7 +101,7 @@ def confidence(
         values = result_with(tissue, key, "confidence").estimates["confidence"].to_numpy()
         return [value_layer("confidence", values, cmap, CONFIDENCE_RANGE)]
 
-    return _map(data, key, options, layers)
+    return draw_map(data, key, options, layers)
 
 
 @plot
@@ -117,7 +119,7 @@ def zones(data: Any, *, key: str = "domain", **options: Unpack[MapOptions]) -> D
         zone = result_with(tissue, key, "zones").estimates["zone"]
         return [label_layer("interactive zones", zone_labels(labels_of(tissue, key), zone))]
 
-    return _map(data, key, options, layers)
+    return draw_map(data, key, options, layers)
 
 
 @plot
@@ -145,7 +147,7 @@ def modules(
     >>> fit = sm.tl.modules(section, 1)
     >>> ax = sm.pl.modules(section, "module_1")
     """
-    return _map(data, key, options, lambda tissue: module_layers(tissue, key, modules, cmap, transform))
+    return draw_map(data, key, options, lambda tissue: module_layers(tissue, key, modules, cmap, transform))
 
 
 @plot
@@ -178,12 +180,15 @@ def genes(
     """
 
     def layers(tissue: Tissue) -> list[Layer]:
-        return gene_layers(replace(tissue, layer=layer), _names(genes), cmap, normalise=normalise)
+        return gene_layers(replace(tissue, layer=layer), name_list(genes), cmap, normalise=normalise)
 
-    return _map(data, None, options, layers)
+    return draw_map(data, None, options, layers)
 
 
-def _map(data: Any, key: str | None, options: MapOptions, layers: Callable[[Tissue], list[Layer]]) -> Drawn:
+def draw_map(
+    data: Any, key: str | None, options: MapOptions, layers: Callable[[Tissue], list[Layer]]
+) -> Drawn:
+    """Draw the `layers` of a table, whose sections are those of the result `key` unless the options say."""
     if unknown := options.keys() - MapOptions.__annotations__.keys():
         raise TypeError(
             f"Unknown option {listing(unknown)}. Maps take {listing(MapOptions.__annotations__)}."
@@ -206,7 +211,3 @@ def _placed(tissue: Tissue, spatial_key: str) -> Tissue:
     positions = pd.DataFrame(table.obsm[spatial_key]).set_axis(tissue.locations)
     placed = AnnData(obs=obs.set_axis(tissue.locations), obsm={"spatial": positions}, uns=uns)
     return Tissue.of(placed, section_key="section")
-
-
-def _names(names: str | Sequence[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(dict.fromkeys(names))

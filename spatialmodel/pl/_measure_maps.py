@@ -6,8 +6,6 @@ from typing import Any, Unpack
 import numpy as np
 
 from .. import get
-from ..core.errors import InputError, listing
-from ..data.labels import as_list
 from ..data.tissue import Tissue
 from ..display.colours import DIVERGING, MISSING, SEQUENTIAL, symmetric_limit
 from ..get._results import result_of
@@ -15,8 +13,8 @@ from ..results.kinds import kind_at
 from ._axes import Drawn, axes_for, name_rows, text_width, tidy
 from ._draw import Layer, MapOptions, value_layer
 from ._label_charts import colours_of
-from ._maps import _map
-from ._results import plot
+from ._maps import draw_map
+from ._results import chosen, plot
 
 
 @plot
@@ -35,7 +33,7 @@ def axis(data: Any, *, key: str = "axis", cmap: Any = SEQUENTIAL, **options: Unp
         title = f"{key}, {estimates.attrs['explained']:.0%} of the variation"
         return [value_layer(title, estimates["value"].to_numpy(), cmap, (0, 1))]
 
-    return _map(data, key, options, layers)
+    return draw_map(data, key, options, layers)
 
 
 @plot
@@ -55,7 +53,7 @@ def distance(data: Any, *, key: str = "distance", cmap: Any = "RdBu", **options:
         limit = symmetric_limit(values)
         return [value_layer(key, values, cmap, (-limit, limit), estimates.attrs["unit"])]
 
-    return _map(data, key, options, layers)
+    return draw_map(data, key, options, layers)
 
 
 @plot
@@ -87,12 +85,8 @@ def signature(
 
     def layers(tissue: Tissue) -> list[Layer]:
         estimates = result_of(tissue, key, "signature").estimates
-        names = estimates["signature"].to_numpy().tolist()
-        wanted = names if sets is None else as_list(sets)
-        if unknown := [name for name in wanted if name not in names]:
-            raise InputError(f"No gene set is called {listing(unknown)}. There are {listing(names)}.")
         drawn = []
-        for name in wanted:
+        for name in chosen("gene set", estimates["signature"].to_numpy(), sets):
             own = estimates.sel(signature=name)
             # A level of zero has no logarithm.
             logs = np.log2(own["value"].to_numpy().clip(1 / 16))
@@ -103,7 +97,7 @@ def signature(
                 drawn.append(value_layer(f"{name}, sd", spread, SEQUENTIAL, (0, symmetric_limit(spread))))
         return drawn
 
-    return _map(data, key, options, layers)
+    return draw_map(data, key, options, layers)
 
 
 @plot

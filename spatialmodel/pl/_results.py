@@ -1,8 +1,8 @@
-"""What all plots share: showing and saving, the mark of a stale result, and the choice of modules."""
+"""What all plots share: showing and saving, the mark of a stale result, and the choice of what to draw."""
 
 import inspect
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,8 +11,10 @@ import numpy as np
 
 from ..core.errors import InputError, listing
 from ..core.staging import staged
+from ..data.labels import as_list
 from ..display.colours import RAISED
 from ..get._results import minding_staleness
+from ._axes import plain
 
 T = TypeVar("T")
 
@@ -74,7 +76,7 @@ def stamp(drawn: Any, keys: list[str]) -> None:
         ax.text(
             0.5,
             0.97,
-            f"Out of date: {', '.join(keys)}",
+            plain(f"Out of date: {', '.join(keys)}"),
             transform=ax.transAxes,
             ha="center",
             va="top",
@@ -86,11 +88,21 @@ def stamp(drawn: Any, keys: list[str]) -> None:
         )
 
 
-def chosen_modules(available: Sequence[str], wanted: str | Sequence[str] | None) -> list[str]:
-    """Check the names of the modules to draw. None stands for all."""
+def name_list(names: object) -> list[str]:
+    """One name or several, as text and each once."""
+    return list(dict.fromkeys(map(str, as_list(names))))
+
+
+def chosen(noun: str, available: Iterable[str], wanted: object) -> list[str]:
+    """Check the names of the things to draw. None stands for all."""
+    known = name_list(available)
+    names = known if wanted is None else name_list(wanted)
+    if unknown := [name for name in names if name not in known]:
+        raise InputError(f"No {noun} is called {listing(unknown)}. There are {listing(known, most=30)}.")
+    return names
+
+
+def chosen_modules(available: Sequence[str], wanted: object) -> list[str]:
     if len(available) == 0:
         raise InputError("The fit found no module, so there is nothing to draw.")
-    names = list(available) if wanted is None else np.atleast_1d(np.asarray(wanted, str)).tolist()
-    if unknown := [name for name in names if name not in list(available)]:
-        raise InputError(f"No module is called {listing(unknown)}. There are {listing(available, most=30)}.")
-    return names
+    return chosen("module", available, wanted)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -34,10 +35,10 @@ def add_scale_bar(ax: Axes, microns: float | None) -> None:
     ax.add_artist(AnchoredOffsetbox("upper left", child=both, pad=0, borderpad=0.3, frameon=False, **placing))
 
 
-def section_microns(tissue: Tissue, section: str) -> float | None:
-    """The micrometres in a unit of a section's coordinates. Spots outside the tissue may have none."""
-    scale = microns_per_unit(tissue if tissue.in_tissue.all() else tissue.subset(tissue.in_tissue), section)
-    return scale and scale.microns
+def section_microns(tissue: Tissue, sections: Iterable[str]) -> list[float | None]:
+    """The micrometres in a unit of each section's coordinates. Spots outside the tissue may have none."""
+    inside = tissue if tissue.in_tissue.all() else tissue.subset(tissue.in_tissue)
+    return [scale and scale.microns for scale in (microns_per_unit(inside, own) for own in sections)]
 
 
 def element_microns(sdata: Any, name: str) -> float | None:
@@ -47,6 +48,6 @@ def element_microns(sdata: Any, name: str) -> float | None:
         # Sections that share a coordinate system are told apart by their elements' names.
         for section in sorted(tissue.named_sections.categories, key=lambda own: not name.endswith(own)):
             if (affine := tissue.affine(name, section)) is not None:
-                microns = section_microns(tissue, section)
+                (microns,) = section_microns(tissue, [section])
                 return microns and microns * float(np.sqrt(abs(np.linalg.det(affine))))
     return None

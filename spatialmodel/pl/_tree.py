@@ -1,3 +1,5 @@
+"""The tree of domains."""
+
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any

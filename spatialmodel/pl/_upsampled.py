@@ -8,17 +8,17 @@ import numpy as np
 from ..core.errors import InputError, listing
 from ..data import elements
 from ..data.tissue import Tissue
-from ..display.colours import as_bytes, palette
-from ..display.labels import labels_of
+from ..display.colours import DIVERGING, as_bytes, label_colours, palette, scale_for, symmetric_limit
 from ..display.panels import Panel
 from ..io.names import element_names
 from ..models.upsampling.learning import INTERPOLATED
 from ..models.upsampling.scores import by_section
+from ..results.kinds import keys_of_kind
 from ..results.slots import settings_of, stored, stored_keys
 from ..results.staleness import current
 from ._axes import Drawn, add_legend, axes_for, plain, returned
 from ._draw import set_stage, value_layer
-from ._results import shown_and_saved, stamp
+from ._results import chosen, shown_and_saved, stamp
 from ._scale_bar import add_scale_bar, element_microns
 
 
@@ -50,7 +50,8 @@ def upsampled(
     image
         Whether the first panel shows the image.
     cmap
-        By default blue to red for maps that lie around zero, as modules do, and otherwise viridis.
+        By default blue to red for maps that lie around zero, and otherwise viridis. A module has the
+        scale of its map at the spots.
     scale_bar, ncols, ax
         As in `spatial`.
 
@@ -66,9 +67,7 @@ def upsampled(
     pixels = raster.to_numpy()
     names = [str(name) for name in raster["c"].to_numpy()]
     as_labels = maps is None and f"{result}_labels{end}" in sdata.labels
-    wanted = names if maps is None else np.atleast_1d(np.asarray(maps, str)).tolist()
-    if unknown := [name for name in wanted if name not in names]:
-        raise InputError(f"No map is called {listing(unknown)}. There are {listing(names, most=30)}.")
+    wanted = chosen("map", names, maps)
     bounds = np.array([[0, 0], pixels.shape[:0:-1]], float)
     pictures = _pictures(sdata, result + end) if image else []
     axes = axes_for(ax, bool(pictures) + (1 if as_labels else len(wanted)), (4.6, 4), ncols)
@@ -98,12 +97,8 @@ def upsampled(
         return returned(axes)
     for own, name in zip(axes[bool(pictures) :], wanted, strict=True):
         values = pixels[names.index(name)]
-        low, high = np.nanquantile(values, [0.01, 0.99])
-        around_zero = min(-low, high) > 0.25 * max(-low, high)
-        if around_zero:
-            high = max(-low, high)
-            low = -high
-        shades = cmap or ("RdBu_r" if around_zero else "viridis")
+        shades, (low, high) = _scale(tissue, result, name, values)
+        shades = cmap or shades
         own.imshow(values, cmap=shades, vmin=low, vmax=high, extent=extent)
         own.set_title(plain(name + remarks.get(name, "")))
         value_layer(name, values, shades, (low, high)).add_key(own)
@@ -143,13 +138,26 @@ def _remarks(tissue: Tissue | None, result: str, raster: str) -> dict[str, str]:
     return {name: f"\n{status[name]}, held-out r = {r:.2f}" for name, r in held_out.items()}
 
 
+def _source(tissue: Tissue, result: str) -> str:
+    return str(settings_of(tissue.table, result)["model"]["of"])
+
+
 def _colours(tissue: Tissue | None, result: str, names: list[str]) -> list[str]:
     """The colours that the same labels have at the spots."""
-    if (
-        tissue is not None
-        and (column := settings_of(tissue.table, result)["model"]["of"]) in tissue.table.obs
-    ):
-        labels = labels_of(tissue, column)
-        if set(names) <= set(labels.names):
-            return [labels.colours[labels.names.index(name)] for name in names]
-    return list(palette(len(names)))
+    return (
+        list(palette(len(names)))
+        if tissue is None
+        else label_colours(tissue.table, _source(tissue, result), names)
+    )
+
+
+def _scale(
+    tissue: Tissue | None, result: str, name: str, values: np.ndarray
+) -> tuple[str, tuple[float, float]]:
+    """A module has the colours that it has at the spots."""
+    if tissue is not None and (source := _source(tissue, result)) in keys_of_kind(tissue.table, "modules"):
+        at_spots = stored(tissue.table, source).estimates["value"]
+        if name in at_spots["module"]:
+            limit = symmetric_limit(at_spots.sel(module=name).to_numpy())
+            return DIVERGING, (-limit, limit)
+    return scale_for(values)

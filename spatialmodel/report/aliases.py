@@ -1,4 +1,4 @@
-"""What an anonymous report says in place of the names of sections, donors and files."""
+"""What an anonymous report says in place of the names of sections, donors, batches and files."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,12 +6,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import pandas as pd
+
 from ..data.labels import text_labels
 from ..data.tissue import ONE_SECTION
 from ..results.notes import Note
 from .comparisons import Comparison
 from .findings import Verdict
-from .own_labels import sample_columns
+from .other_models import OtherResult
+from .own_labels import columns_of, sample_columns
 from .remarks import QUOTED, sentences_of
 from .results import Results
 from .sentences import Sentence
@@ -20,7 +23,7 @@ from .sheets import Summary
 _FILE = re.compile(r"[\\/]|\w\.[A-Za-z]\w{1,7}\b")
 _WITHHELD = "(A remark that names a file is left out.)"
 #: In running text, these are words or numbers more often than names.
-_INDISTINCT = re.compile(r"[A-Za-z]|\d{1,3}|(Section|Donor) \d+")
+_INDISTINCT = re.compile(r"[A-Za-z]|\d{1,3}|(Section|Donor|Batch) \d+")
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ class Aliases:
 
     sections: dict[str, str]
     donors: dict[str, str]
+    batches: dict[str, str]
     donor_column: str | None
     #: The names that the page needs as they are: of results, columns, genes, domains and conditions.
     public: frozenset[str]
@@ -39,16 +43,23 @@ class Aliases:
         obs = tissue.table.obs
         column = sample_columns(results).get("donor")
         donors = [own.removeprefix(f"{column} ") for sheet in sheets if (own := sheet.description["donor"])]
-        for own in filter(None, [column, *(each.model["donor"] for each in comparisons)]):
-            donors += list(text_labels(obs[own]).categories) if own in obs else []
+
+        def labels(role: str) -> list[str]:
+            return [name for own in columns_of(results, role) for name in text_labels(obs[own]).categories]
+
         sections = [*(sheet.section for sheet in sheets), *tissue.named_sections.categories]
+        numbered = (
+            _numbered("Section", [*sections, *labels("section_key")]),
+            _numbered("Donor", [*donors, *labels("donor")]),
+            _numbered("Batch", labels("batch_key")),
+        )
         public = {ONE_SECTION, *results.stored, *results.stale, *obs, *tissue.genes}
         public.update(results.labels.names if results.labels else ())
         for each in comparisons:
             public.update(map(str, each.n_donors.index))
         for key in results.keys("cell_types"):
             public.update(results.stored[key].estimates["type"].to_numpy())
-        return cls(_numbered("Section", sections), _numbered("Donor", donors), column, frozenset(public))
+        return cls(*numbered, column, frozenset(public))
 
     def sheet(self, sheet: Summary) -> Summary:
         """The ids of locations go too, since they often hold the section's name."""
@@ -69,6 +80,17 @@ class Aliases:
         donors = comparison.values["donor"]
         names = {donor: alias(donor) for donor in donors.unique()}
         return replace(comparison, values=comparison.values.assign(donor=donors.map(names)))
+
+    def other(self, result: OtherResult) -> OtherResult:
+        """A column of a plugin's table that holds nothing but ids loses them, however short they are."""
+
+        def column(values: pd.Series) -> pd.Series:
+            names = set(values.dropna().unique()) if not pd.api.types.is_numeric_dtype(values) else set()
+            are_ids = names <= self._names.keys() and not names <= self.public
+            return values.map(self._names) if are_ids else values
+
+        tables = {title: replace(own, frame=own.frame.apply(column)) for title, own in result.tables.items()}
+        return replace(result, tables=tables)
 
     def verdict(self, verdict: Verdict) -> Verdict:
         findings = (
@@ -102,7 +124,7 @@ class Aliases:
 
     @cached_property
     def _names(self) -> dict[str, str]:
-        return self.donors | self.sections
+        return self.batches | self.donors | self.sections
 
     @cached_property
     def _distinct(self) -> re.Pattern[str]:

@@ -9,8 +9,9 @@ import pandas as pd
 
 from .. import get
 from ..get._cohorts import UNITS
+from ..get._results import ALPHA
 from ..models.donors.abundance import PER_UNIT
-from .results import ALPHA, Results
+from .results import Results
 from .sentences import Kind, Sentence, counted, listed, named
 
 #: The statuses of a whole comparison that could not be made.

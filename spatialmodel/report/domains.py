@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -41,6 +41,9 @@ class Crossed(NamedTuple):
 class Domains:
     """Sizes and shares are summed over the sheets, since the results' own table may be a sample."""
 
+    #: Each domain's share of each section.
+    BY_SECTION: ClassVar = Table("sections", pd.DataFrame(), [], made_by=["sections"])
+
     key: str
     entries: list[dict[str, Any]]
     summary: Table
@@ -50,8 +53,6 @@ class Domains:
     composition: Table | None
     #: The column that agrees best with the domains comes first.
     crossed: list[Crossed]
-    #: Each domain's share of each section, if there are several.
-    sections: Table | None
     #: What `scripts/grouping.js` adds up.
     for_scripts: dict[str, Any]
 
@@ -108,7 +109,6 @@ class Domains:
             "tree": described_tree(results.tree, present) if present and results.tree is not None else None,
         }
         titles = [sheet.description["title"] for sheet in sheets]
-        has_several = len({sheet.section for sheet in sheets}) > 1
         return cls(
             key,
             entries,
@@ -118,7 +118,6 @@ class Domains:
             pieces_table([sheet.tally.pieces for sheet in sheets], titles, results.labels.names),
             _composition(results, key),
             crossed,
-            Table("sections", pd.DataFrame(), [], made_by=["sections"]) if has_several else None,
             for_scripts,
         )
 

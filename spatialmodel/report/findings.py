@@ -9,6 +9,7 @@ import pandas as pd
 
 from .. import get
 from ..get._markers import are_plain
+from ..get._results import ALPHA
 from ..models import MarkClassifier, MRFMixture
 from ..models.domains.edits import PARTLY, as_labelled
 from ..models.domains.kind import n_fitted
@@ -17,7 +18,7 @@ from ..results.slots import as_categorical
 from .comparisons import Comparison
 from .differences import differences, summary
 from .remarks import remarks
-from .results import ALPHA, Results, other_criterion
+from .results import Results, other_criterion
 from .sentences import Finding, Mention, Sentence, counted, listed
 
 #: Chains whose labels agree this well (adjusted Rand index) differ at borders only, which confidence shows.

@@ -6,7 +6,8 @@ import pandas as pd
 
 from .. import get
 from ..get._enrichment import GENE_SETS_KEY
-from .results import ALPHA, Results
+from ..get._results import ALPHA
+from .results import Results
 from .tables import Column, Style, Table
 
 #: How many of a group's sets its card names, and how many the table has.

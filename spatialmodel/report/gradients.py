@@ -8,11 +8,11 @@ import pandas as pd
 
 from .. import get
 from ..display.colours import palette
+from ..get._results import ALPHA
 from ..get._trends import ranking, trends_by_type
 from ..models.markers.origin import PATCHINESS
 from ..models.measures.kinds import measured_to
 from .charts import Series, chart
-from .markers import ALPHA
 from .results import Results
 from .sentences import Sentence, named
 from .tables import Table

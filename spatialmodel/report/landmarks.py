@@ -1,5 +1,6 @@
 """Where on a panel to write the names of domains and the numbers of zones."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,16 +8,17 @@ import pandas as pd
 from scipy import ndimage
 
 from ..display.panels import Panel
-from ..display.raster import Window, paint, tiles
+from ..display.raster import Window, tiles
 
 #: The most zones of one panel that are listed and numbered.
 MOST_ZONES = 50
 
 
-def domain_tags(panel: Panel, codes: np.ndarray) -> list[dict[str, Any]]:
+def domain_tags(panel: Panel, codes_of: Callable[[np.ndarray], np.ndarray]) -> list[dict[str, Any]]:
     """The point deepest inside each domain, from the panel's corner. The deepest of all comes first."""
     window = Window.over(panel.bounds, 160)
-    labels = np.pad(paint(codes, tiles(panel, window), -1), 1, constant_values=-1)
+    rows = tiles(panel, window)
+    labels = np.pad(np.where(rows < 0, -1, codes_of(rows.ravel()).reshape(rows.shape)), 1, constant_values=-1)
     inner = ndimage.maximum_filter(labels, 3) == ndimage.minimum_filter(labels, 3)
     depth = ndimage.distance_transform_edt(inner)
     present = np.unique(labels[labels >= 0])
@@ -30,8 +32,8 @@ def domain_tags(panel: Panel, codes: np.ndarray) -> list[dict[str, Any]]:
 
 def zone_positions(panel: Panel, zone_ids: pd.Series, zones: pd.DataFrame) -> pd.DataFrame:
     """The panel's largest `zones`, with the `x` and `y` of the most central location, and the `extent`."""
-    ids = pd.Categorical(zone_ids)
-    codes = ids.codes[panel.rows]
+    ids = pd.Categorical(zone_ids.iloc[panel.rows])
+    codes = ids.codes
     points = panel.points[codes >= 0] - panel.bounds[0]
     codes = codes[codes >= 0]
     sizes = np.bincount(codes)

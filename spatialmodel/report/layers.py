@@ -16,6 +16,7 @@ from ..display.colours import (
     ZONE,
     label_colours,
     ramp,
+    scale_for,
     share_limits,
     symmetric_limit,
 )
@@ -209,11 +210,14 @@ def _layers_by_dimensions(results: Results, key: str, names: list[str]) -> Itera
 
 
 def _users_labels(results: Results) -> Iterator[Layer]:
-    """The user's own columns of labels. Those that were tested keep as many locations as the domains."""
+    """The user's own columns of labels. Those that were tested keep as many locations as the domains.
+
+    Any other might hold ids, such as those of a microarray's cores, and so is not in an anonymous report.
+    """
     table = results.tissue.table
     keys = results.keys("markers", "pseudobulk", "abundance", "distance")
     tested = [results.stored[key].settings["model"]["groupby"] for key in keys]
-    for column in dict.fromkeys([*tested, *own_columns(results)]):
+    for column in dict.fromkeys([*tested, *([] if results.anonymous else own_columns(results))]):
         if column in table.obs and column not in results.stored:
             places = "fine" if column in tested else "marks"
             layer = Layer(f"obs/{column}", column, OWN_LABELS, column, places=places)
@@ -227,12 +231,8 @@ def _by_type(table: Any, layer: Layer, is_labels: bool = False) -> Layer:
     if pd.api.types.is_bool_dtype(values):
         changes = {"names": ["no", "yes"], "colours": [_CLEAR, ZONE]}
     elif pd.api.types.is_numeric_dtype(values) and not is_labels:
-        numbers = _sample(values.to_numpy(np.float64, na_value=np.nan))
-        low, high = np.quantile(numbers, [0.005, 0.995]).tolist() if len(numbers) else (0, 1)
-        limit = max(-low, high)
-        changes = {"limits": (-limit, limit), "colours": ramp(DIVERGING)}
-        if not low < 0 < high:
-            changes = {"limits": (low, high if high > low else low + 1), "colours": ramp(SEQUENTIAL)}
+        cmap, limits = scale_for(_sample(values.to_numpy(np.float64, na_value=np.nan)))
+        changes = {"limits": limits, "colours": ramp(cmap)}
     else:
         names = pd.Categorical(values).categories.astype(str).tolist()
         changes = {"names": names, "colours": label_colours(table, layer.slot, names)}

@@ -11,9 +11,10 @@ import xarray as xr
 from ..data.tissue import Tissue
 from ..get._markers import are_plain, contrast_columns, marker_tests
 from ..get._naming import marker_order
+from ..get._results import ALPHA
 from ..results.slots import as_categorical
 from .gene_sets import Enriched
-from .results import ALPHA, Results
+from .results import Results
 from .sentences import Mention, Sentence
 from .tables import Column, Style, Table
 

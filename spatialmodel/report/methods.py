@@ -48,10 +48,19 @@ _DOMAIN_OPTIONS = {
 }
 
 
-def methods(results: Results, sheets: Sequence[Summary], comparisons: Sequence[Comparison]) -> list[Sentence]:
+def methods(
+    results: Results,
+    sheets: Sequence[Summary],
+    comparisons: Sequence[Comparison],
+    n_sections: int,
+    n_locations: int,
+) -> list[Sentence]:
     """A paragraph for the data, one for each result, and one for the tests between donors."""
-    n_sections = len({sheet.section for sheet in sheets})
-    paragraphs = [_data(results, sheets, n_sections), _in_parts(results), _image(results, sheets)]
+    paragraphs = [
+        _data(results, sheets, n_sections, n_locations),
+        _in_parts(results),
+        _image(results, sheets),
+    ]
     for kind, (model, describe) in _DESCRIPTIONS.items():
         for key in results.keys(kind):
             is_known = model is None or results.is_by(key, model)
@@ -68,12 +77,11 @@ def methods(results: Results, sheets: Sequence[Summary], comparisons: Sequence[C
     return [text for sentences in paragraphs if (text := joined(sentences))]
 
 
-def _data(results: Results, sheets: Sequence[Summary], n_sections: int) -> Iterator[str]:
+def _data(results: Results, sheets: Sequence[Summary], n_sections: int, n_locations: int) -> Iterator[str]:
     settings = [slots.settings_of(results.tissue.table, key) for key in {**results.stored, **results.stale}]
     versions = " and ".join(dict.fromkeys(own["package_version"] for own in settings))
     layouts = " or ".join(sorted({_LAYOUTS[sheet.lattice] for sheet in sheets}))
     where = f" in {n_sections} sections" if n_sections > 1 else ""
-    n_locations = sum(sheet.n_locations for sheet in sheets) or len(results.tissue)
     lying = f", lying {layouts}," if layouts else ""
     yield f"{n_locations:,} locations{where}{lying} were analysed with spatialmodel {versions}."
     if n_genes := int(results.tissue.is_gene.sum()):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -31,7 +31,7 @@ class OtherResult:
         for number, (title, frame) in enumerate(_frames(estimates)):
             shown = frame if math.isinf(most_rows) else frame.head(int(most_rows))
             plain = Table.plain(f"{key}-table-{number}", shown)
-            tables[title] = Table(plain.id, shown, plain.columns, n_omitted=len(frame) - len(shown))
+            tables[title] = replace(plain, n_omitted=len(frame) - len(shown))
         return cls(key, settings["model"]["name"], tables)
 
 

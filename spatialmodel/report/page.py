@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -26,13 +27,14 @@ from .markers import Tests
 from .methods import methods
 from .modules import Modules
 from .other_models import OtherResult
+from .own_labels import tested_columns, without_ids
 from .plan import IN_A_FILE, SERVED, Plan
 from .points import with_points
 from .remarks import as_notes
 from .rendering import render
 from .results import MEASURES, Results
 from .run_record import RunRecord
-from .sections import Loader, drawn
+from .sections import Known, Loader, drawn
 from .sentences import mentioned_genes
 from .sheets import Sheet, Summary, sheets_of
 
@@ -69,8 +71,9 @@ def write(
     settings
         The text of the run's settings file, to show under the methods.
     anonymous
-        Number the sections and donors, and leave out file names, settings and the locations' ids. Such a page
-        cannot be marked. It still shows the tissue, the conditions, your labels and your `title`.
+        Number the sections and donors. Leave out file names, settings, the locations' ids, your columns that
+        no result tested, and tests whose groups are whole sections, donors or batches. Such a page cannot be
+        marked. It still shows the tissue, the conditions, the labels that you tested, and your `title`.
     sections
         For a cohort that does not fit in memory: for each section's name, a function that opens it with its
         results. They are drawn one at a time, and `data` may then be a sample of their locations.
@@ -88,13 +91,13 @@ def write(
     >>> verdict = sm.report.write(section, "report.html", title="Case 12")
     """
     with staged(path) as temporary, Runtime.create().running():
-        results = Results.of(data, table_key)
+        known = Known.of(data)
+        results = Results.of(known.data, table_key)
         # A result's own notes are not recorded, so that they go when it is computed again.
         others = [note for note in as_notes(notes) if note not in results.notes]
         run = RunRecord(title or "Spatial analysis", others, settings)
-        page = Page.of(
-            results, run, table_key=table_key, loaders=sections, client=client, with_slide=not anonymous
-        )
+        shown = without_ids(results) if anonymous else results
+        page = Page.of(shown, run, table_key=table_key, loaders=sections, client=client, known=known)
         with temporary.open("w", encoding="utf-8") as file:
             file.writelines((page.anonymous() if anonymous else page).html())
     return page.verdict
@@ -129,7 +132,7 @@ class Page:
         loaders: Mapping[str, Loader] | None = None,
         client: Any = None,
         served: bool = False,
-        with_slide: bool = True,
+        known: Known | None = None,
     ) -> "Page":
         budget = SERVED if served else IN_A_FILE
         tested = results.keys("markers", "pseudobulk")
@@ -155,11 +158,12 @@ class Page:
         if modules is not None:
             named += genes.get_indexer(modules.leading).tolist()
             further += genes.get_indexer(modules.further).tolist()
-        n_sections = max(len(loaders or ()), len(results.tissue.named_sections.categories))
-        n_locations = float("inf") if loaders else len(results.tissue)
-        plan = Plan.of(results, named, further, budget, n_sections, n_locations, table_key)
-        plan = replace(plan, with_slide=with_slide)
-        sources = [] if loaders else sheets_of(results.tissue, plan)
+        known = known or Known(results.tissue)
+        sizes = results.tissue.named_sections.value_counts().tolist()
+        if loaders:
+            sizes = list(known.sizes) or [math.inf] * max(len(loaders), len(sizes))
+        plan = Plan.of(results, named, further, budget, sizes, table_key)
+        sources = [] if loaders else sheets_of(results.tissue, plan, known.pieces)
         sheets = drawn(loaders, plan, client) if loaders else [sheet.summary(not served) for sheet in sources]
         return cls(
             results,
@@ -184,12 +188,17 @@ class Page:
             verdict=aliases.verdict(self.verdict),
             sheets=list(map(aliases.sheet, self.sheets)),
             comparisons=list(map(aliases.comparison, self.comparisons)),
+            others=list(map(aliases.other, self.others)),
             aliases=aliases,
         )
 
     @property
     def n_locations(self) -> int:
         return sum(sheet.n_locations for sheet in self.sheets) or len(self.results.tissue)
+
+    @property
+    def n_sections(self) -> int:
+        return len({sheet.section for sheet in self.sheets})
 
     def html(self, marks_file: Path | None = None, can_finish: bool = False) -> Iterator[str]:
         """Without a `marks_file` that a server writes, the browser keeps a reader's marks."""
@@ -204,10 +213,11 @@ class Page:
         context = {
             "run": self.run,
             "anonymous": self.aliases is not None,
+            "tested_columns": tested_columns(results),
             "recorded": json.dumps(recorded, indent=2, ensure_ascii=False),
             "results": results,
             "verdict": self.verdict,
-            "n_sections": len({sheet.section for sheet in self.sheets}),
+            "n_sections": self.n_sections,
             "n_locations": self.n_locations,
             "n_genes": int(results.tissue.is_gene.sum()),
             "layers": self.plan.layers,
@@ -216,14 +226,14 @@ class Page:
             "tests": tests,
             "modules": self.modules,
             "cell_types": [CellTypes.of(results, key) for key in results.keys("cell_types")],
-            "shares": domains and domains.sections,
+            "shares": Domains.BY_SECTION if domains and self.n_sections > 1 else None,
             "comparisons": [DonorTests.of(each) for each in self.comparisons],
             "measures": [Measure.of(results, key) for key in results.keys(*MEASURES)],
             "trends": self.trends,
             "histology": Histology.of(results),
             "others": self.others,
             "diagnostics": Diagnostics.of(results),
-            "methods": methods(results, self.sheets, self.comparisons),
+            "methods": methods(results, self.sheets, self.comparisons, self.n_sections, self.n_locations),
         }
         assets = {
             f"{number}/{name}": content

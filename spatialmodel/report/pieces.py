@@ -17,8 +17,8 @@ _N_TYPES = 3
 
 
 def pieces_on(tissue: Tissue, panel: Panel, pieces: pd.DataFrame) -> pd.DataFrame:
-    """Those of `get.domain_pieces` that are listed for a panel, with where on it to look."""
-    own = pieces[(pieces["section"] == panel.section) & (pieces["n_locations"] >= LEAST_LOCATIONS)]
+    """Those of a section's `get.domain_pieces` that are listed for a panel, with where on it to look."""
+    own = pieces[pieces["n_locations"] >= LEAST_LOCATIONS]
     own = own[own["location"].isin(tissue.table.obs_names[panel.rows])].groupby("domain").head(MOST_PIECES)
     x, y = (apply_affine(panel.frame, own[["x", "y"]].to_numpy(np.float64)) - panel.bounds[0]).T
     own = own.drop(columns=["section", "location"]).rename(columns={"x": "centre_x", "y": "centre_y"})

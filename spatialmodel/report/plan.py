@@ -47,12 +47,12 @@ class Plan:
     layer: str | None
     pixels: float
     nuclei: float
-    #: By the name of the places.
+    #: The most that one section has, by the name of the places.
     most_places: dict[str, float]
     #: The columns of `obs` with the "donor" and the "condition", where there are any.
     sample_columns: dict[str, str]
     #: Whether a scan shows the slide around the locations too, where a label may be.
-    with_slide: bool = True
+    with_slide: bool
 
     @cached_property
     def by_id(self) -> dict[str, Layer]:
@@ -65,11 +65,14 @@ class Plan:
         named_genes: Sequence[int],
         further_genes: Sequence[int],
         budget: Budget,
-        n_sections: int,
-        n_locations: float,
+        sizes: Sequence[float],
         table_key: str | None,
     ) -> "Plan":
-        """Make room for the genes that the page names, and fill what is spare with the `further_genes`."""
+        """Make room for the genes that the page names, and fill what is spare with the `further_genes`.
+
+        `sizes` has each section's number of locations, which is infinite if it is not known.
+        """
+        n_sections = len(sizes)
         layers = layers_of(results)
         n_named = len(set(named_genes))
         n_maps = n_named + sum(layer.places == "coarse" for layer in layers)
@@ -77,15 +80,24 @@ class Plan:
         n_genes = results.tissue.table.n_vars
         per_block = 1
         if math.isfinite(coarse):
-            n_places = min(coarse, n_locations)
+            n_places = min(coarse, sum(sizes))
             n_genes = max(n_named, int(budget.values / n_places))
             per_block = max(1, int(_VALUES_PER_BLOCK / n_places), n_genes * n_sections // 2_000)
         genes = GeneMaps.of(results.tissue, [*named_genes, *further_genes], n_genes, per_block)
         n_fine = max(1, sum(layer.places == "fine" for layer in layers) / 5)
         rasters = [layer.places for layer in layers if layer.places.startswith(RASTER)]
         places = {"fine": budget.places / n_fine, "coarse": coarse, "marks": budget.marks}
-        places |= {name: budget.pixel_values / len(rasters) for name in rasters}
-        places = {name: most / n_sections for name, most in places.items()}
+        places = {name: _most_of_one(most, sizes) for name, most in places.items()}
+        places |= {name: budget.pixel_values / len(rasters) / n_sections for name in rasters}
         keys = (results.first("domains"), table_key, results.tissue.layer)
         shares = (budget.pixels / n_sections, budget.nuclei / n_sections)
-        return cls(layers, genes, *keys, *shares, places, sample_columns(results))
+        return cls(layers, genes, *keys, *shares, places, sample_columns(results), not results.anonymous)
+
+
+def _most_of_one(total: float, sizes: Sequence[float]) -> float:
+    """The most places that any section may have. What the small ones leave goes to the others."""
+    for n_left, size in zip(range(len(sizes), 1, -1), sorted(sizes), strict=False):
+        if size >= total / n_left:
+            return total / n_left
+        total -= size
+    return total

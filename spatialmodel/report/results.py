@@ -37,8 +37,6 @@ _WITH_A_PART = (
     "modules",
     "cell_types",
 )
-#: A test is called below this adjusted p-value.
-ALPHA = 0.05
 MEASURES = ("axis", "distance", "signature")
 _USUAL_KEYS = ("domain", "markers", "modules")
 
@@ -51,6 +49,8 @@ class Results:
     stored: dict[str, Stored]
     #: What has changed under each stale result. Of those, only domains are shown, and marked.
     stale: dict[str, str]
+    #: Whether they are shown in a report that must name no donor.
+    anonymous: bool = False
 
     @classmethod
     def of(cls, data: Any, table_key: str | None) -> "Results":

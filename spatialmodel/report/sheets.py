@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -65,6 +65,7 @@ class Sheet:
     plan: Plan
     share: float
     zones: pd.DataFrame
+    #: Those of its section.
     pieces: pd.DataFrame
 
     def summary(self, with_assets: bool) -> Summary:
@@ -82,7 +83,9 @@ class Sheet:
             "isLattice": panel.spacing.lattice != "irregular",
             "microns": self._microns,
             "scan": self._scan and self._scan.describe(),
-            "tags": {id: domain_tags(panel, self.plan.by_id[id].read(table)) for id in tally.counted},
+            "tags": {
+                id: domain_tags(panel, partial(self.plan.by_id[id].read, table)) for id in tally.counted
+            },
             "zones": tally.zones.filter(["zone", "x", "y"]).to_dict("records"),
             "nuclei": self._nuclei and self._nuclei.classes.categories.tolist(),
             "places": dict(self._reductions()),
@@ -199,7 +202,7 @@ class Sheet:
         return Nuclei.of(self.tissue, self.panel, self.share * self.plan.nuclei, self._microns)
 
 
-def sheets_of(tissue: Tissue, plan: Plan) -> list[Sheet]:
+def sheets_of(tissue: Tissue, plan: Plan, known_pieces: Mapping[str, pd.DataFrame]) -> list[Sheet]:
     """A sheet for each of the tissue's panels. A table of tests may have no coordinates, and so no sheet."""
     if plan.domain_key is None and "spatial" not in tissue.table.obsm and tissue.data is tissue.table:
         return []
@@ -211,9 +214,11 @@ def sheets_of(tissue: Tissue, plan: Plan) -> list[Sheet]:
         if plan.domain_key and "zones" in plan.by_id
         else pd.DataFrame()
     )
-    pieces = pd.DataFrame()
-    if plan.domain_key and tissue.table.obs[plan.domain_key].notna().any():
-        pieces = get.domain_pieces(tissue, key=plan.domain_key)
+    pieces = pd.DataFrame(columns=["section"])
+    if (key := plan.domain_key) and tissue.table.obs[key].notna().any():
+        pieces = known_pieces[key] if key in known_pieces else get.domain_pieces(tissue, key=key)
+    rows = pieces.groupby("section").indices
     return [
-        Sheet(tissue, panel, plan, share, zones, pieces) for panel, share in zip(panels, shares, strict=True)
+        Sheet(tissue, panel, plan, share, zones, pieces.iloc[rows.get(panel.section, [])])
+        for panel, share in zip(panels, shares, strict=True)
     ]

@@ -8,6 +8,7 @@ from ..io.reading import read
 from ..io.stores.folder import output_folder
 from ..report.marking.learning import marks_column, reading_of
 from ..report.run_record import RunRecord
+from ..report.sections import Known
 from ..results import slots
 from ..results.kinds import keys_of_kind
 from ..results.notes import collected, tell
@@ -52,11 +53,11 @@ def finish_marking(out: Path, table_key: str | None = None) -> None:
         outputs.keep_stores(out, folder)
         outputs.update_store(tissue, folder / "result.zarr")
         outputs.write_fits(analysis.transferable, folder)
-        outputs.write_by_location(tissue, folder)
+        pieces = outputs.write_by_location(tissue, folder)
         outputs.write_summaries(tissue, folder)
         outputs.write_settings(saved, folder, out)
         outdated = UNUSED_MARKS, *(f"The step {step.name!r}" for step in tests)
         earlier = [
             note for note in RunRecord.of(out / "report.html", "").notes if not note.startswith(outdated)
         ]
-        outputs.write_report(tissue, saved, [*earlier, *notes], folder)
+        outputs.write_report(Known(tissue, pieces), saved, [*earlier, *notes], folder)

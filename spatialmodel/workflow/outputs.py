@@ -22,6 +22,7 @@ from ..io import export
 from ..io.stores.folder import written_earlier
 from ..io.stores.writing import write_csv, write_long_csv
 from ..report.findings import Verdict
+from ..report.sections import Known
 from ..results import slots
 from ..results.inheritance import inherited
 from ..results.kinds import ResultKind, kind_at, kind_named
@@ -37,14 +38,14 @@ _LOCATIONS = "locations.csv"
 def write_outputs(analysis: Analysis, notes: Sequence[str], folder: Path, out: Path) -> Verdict | None:
     """Fill `folder`, which will become `out`, with the tables, fits, store, settings and report."""
     tell("Writing", "progress")
-    write_by_location(analysis.tissue, folder)
+    pieces = write_by_location(analysis.tissue, folder)
     write_summaries(analysis.tissue, folder)
     write_fits(analysis.transferable, folder)
     sm.write(analysis.data, folder / "result.zarr")
     write_settings(analysis.settings, folder, out)
     if not slots.stored_keys(analysis.tissue.table):
         return None
-    return write_report(analysis.tissue, analysis.settings, notes, folder)
+    return write_report(Known(analysis.tissue, pieces), analysis.settings, notes, folder)
 
 
 def keep_stores(out: Path, folder: Path) -> None:
@@ -65,12 +66,15 @@ def update_store(tissue: sm.Tissue, path: Path) -> None:
         sm.io.write_table(tissue.data, name, path)
 
 
-def write_by_location(tissue: sm.Tissue, folder: Path) -> None:
-    """Write the tables that each part of a cohort can write for itself: of locations, and of pieces."""
+def write_by_location(tissue: sm.Tissue, folder: Path) -> dict[str, pd.DataFrame]:
+    """Write the tables that each part of a cohort can write for itself: of locations, and of pieces.
+
+    The pieces take long to find, and so are returned for the report.
+    """
     domains = labelled_domains(tissue)
     write_long_csv(_rounded(by_location(inherited(tissue, []), domains)), folder / _LOCATIONS)
-    for key, found in domains.items():
-        pieces = described_pieces(found)
+    all_pieces = {key: described_pieces(found) for key, found in domains.items()}
+    for key, pieces in all_pieces.items():
         named = pieces.rename(columns={"area": "area_um2"}) if pieces.attrs["unit"] == "µm" else pieces
         write_csv(_rounded(named), folder / f"{_singular(key)}_pieces.csv")
     for key, kind in _current(tissue):
@@ -91,6 +95,7 @@ def write_by_location(tissue: sm.Tissue, folder: Path) -> None:
             if tissue.has_several_sections:
                 frame["section"] = tissue.named_sections
             write_csv(frame, folder / f"{name}.csv")
+    return all_pieces
 
 
 def _rounded(frame: pd.DataFrame) -> pd.DataFrame:

@@ -8,6 +8,7 @@ from ..core.errors import InputError
 from ..io.stores.folder import output_folder
 from ..report.findings import Verdict
 from ..report.run_record import RunRecord
+from ..report.sections import Known
 from ..results import slots
 from ..results.notes import collected, tell
 from . import outputs
@@ -93,10 +94,10 @@ def _update(settings: Settings, out: Path) -> Verdict:
             first.tables["gene_sets"] = sets
         if settings.tables["names"] or sets:
             outputs.update_store(analysis.tissue, folder / "result.zarr")
-        outputs.write_by_location(analysis.tissue, folder)
+        known = Known(analysis.tissue, outputs.write_by_location(analysis.tissue, folder))
         outputs.write_summaries(analysis.tissue, folder)
         outputs.write_settings(first, folder, out)
-        return outputs.write_report(analysis.tissue, first, [*_earlier_notes(settings), *notes], folder)
+        return outputs.write_report(known, first, [*_earlier_notes(settings), *notes], folder)
 
 
 def _earlier_notes(settings: Settings) -> list[str]:

@@ -15,6 +15,7 @@ from spatialdata.transformations import Affine, Scale
 
 import spatialmodel as sm
 from spatialmodel.display.colours import PALETTE
+from spatialmodel.pl import _upsampled
 
 # Machado, Oliveira and Fernandes (2009): protanopia, deuteranopia and tritanopia, on linear RGB.
 DICHROMACIES = [
@@ -173,6 +174,14 @@ def test_modules_are_titled_by_their_genes_and_measured_in_micrometres(table):
     assert first["length_scale"] == pytest.approx(2.5 * table.uns["modules"]["length_scale"][0])
 
 
+def test_an_upsampled_module_has_the_colours_of_its_spots(analysed, monkeypatch):
+    monkeypatch.setattr(_upsampled, "_source", lambda *_: "modules")
+    limit = np.quantile(np.abs(analysed["table"].obsm["modules"]["module_1"]), 0.995)
+    tissue, pixels = sm.Tissue.of(analysed), np.linspace(-0.01, 5, 50)
+    assert _upsampled._scale(tissue, "finer", "module_1", pixels) == ("RdBu_r", (-limit, limit))
+    assert _upsampled._scale(None, "finer", "module_1", pixels)[0] == "viridis"
+
+
 def test_color_is_any_result_or_gene(table):
     def colours(ax):
         return ax.collections[0].get_facecolor()
@@ -217,6 +226,11 @@ def test_sections_planes_and_slabs_get_a_panel_each():
     assert (
         sm.pl.spatial(joined, "true_domain", section_key="slide", section="B").get_title() == "true_domain: B"
     )
+    axes = sm.pl.spatial(joined, "true_domain", section_key="slide", section=["B", "A"], scale_bar=False)
+    assert [ax.get_title() for ax in axes] == ["true_domain: B", "true_domain: A"]
+    joined.obs["core"] = pd.Categorical(np.arange(100) % 25)
+    with pytest.raises(sm.InputError, match=r"75 panels are too many.*section="):
+        sm.pl.genes(joined, ["gene0", "gene1", "gene2"], section_key="core", ncols=1)
     joined.obsm["spatial"] = np.column_stack([joined.obsm["spatial"], 50 * joined.obs["slide"].cat.codes])
     assert [ax.get_title() for ax in sm.pl.spatial(joined, "slide")] == ["slide: z = 0", "slide: z = 50"]
     joined.obsm["spatial"] = np.random.default_rng(0).uniform(size=(100, 3)) * [1, 1, 0.45]

@@ -29,6 +29,7 @@ from spatialmodel.report import page as page_module
 from spatialmodel.report import plan
 from spatialmodel.report.packing import coded
 from spatialmodel.report.places import Places
+from spatialmodel.report.results import Results
 from spatialmodel.report.run_record import RunRecord
 from spatialmodel.report.server import Viewer
 from spatialmodel.results import slots
@@ -301,6 +302,16 @@ def test_sections_opened_one_at_a_time_give_the_same_maps_and_leave_the_memory(c
     for name in ("2/places-fine", "2/layer-0", "2/layer-1"):
         assert assets(streamed)[name] == assets(whole)[name]
     np.testing.assert_array_equal(gene_map(streamed, 2, "gene3", 100), gene_map(whole, 2, "gene3", 100))
+
+
+def test_a_large_section_gets_the_places_that_small_ones_leave(cohort):
+    results = Results.of(cohort, None)
+
+    def most(*sizes):
+        return plan.Plan.of(results, [], [], plan.Budget(marks=300), sizes, None).most_places["marks"]
+
+    assert most(250, 20, 30) == 250 and most(900, 20, 500) == 140
+    assert most(900, 200, 500) == most(np.inf, np.inf, np.inf) == 100
 
 
 def test_a_scan_past_the_budget_keeps_its_detail_where_the_locations_lie(table, tmp_path, monkeypatch):

@@ -4,6 +4,7 @@ import pytest
 
 import spatialmodel as sm
 from spatialmodel.data.cell_markers import built_in_types
+from spatialmodel.data.tissue import PART_KEY
 from spatialmodel.workflow.cohort import parts
 
 NAMES = ["T cells", "Fibroblasts", "Epithelial cells", "Macrophages"]
@@ -46,7 +47,12 @@ def test_a_reference_gives_tables_and_a_part_of_the_report(cohort, command, tmp_
     page = (tmp_path / "out" / "report.html").read_text()
     assert "What each domain is made of" in page
     assert 'data-layer="cell_types:type:T/NK &lt;b&gt;"' in page
-    assert "T/NK <b>" not in page
+    assert "T/NK <b>" not in page and "sample of every section" not in page
+    sample = sm.read(tmp_path / "out" / "result.zarr")["table"]
+    sample.uns[PART_KEY] = ""
+    sm.report.write(sample, tmp_path / "sample.html")
+    bars = (tmp_path / "sample.html").read_text().partition("What each domain is made of")[2]
+    assert "those of a sample of every section" in bars[:200]
 
 
 def test_a_cohort_has_the_same_types_and_tests_part_by_part(cohort, tmp_path, unsaved, monkeypatch):

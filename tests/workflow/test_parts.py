@@ -78,6 +78,7 @@ def routes(truth, tmp_path_factory):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(parts, "SAMPLING", sampling)
             patch.setattr(registry, "_by_hand", registry.Registry())
+            patch.delattr(sm.get, "domain_pieces")  # The report must not find them a second time.
             sm.register(Clusters)
             given = {"steps": list(steps), "table": {"section_key": "core"}, **steps}
             runs[name] = sm.run(folder / "cores.h5ad", out=folder / name, **given)
@@ -100,6 +101,7 @@ def test_the_files_columns_and_slots_are_the_same(routes, stored):
     for run in whole, by_part:
         page = (run.folder / "report.html").read_text(encoding="utf-8")
         assert ("fitted jointly" in page) == (run is whole) != ("was fitted to the sample, and then" in page)
+        assert "Separate pieces" in page
     names = {file.name for file in whole.folder.iterdir()}
     assert names == {file.name for file in by_part.folder.iterdir()}
     assert {"trends.csv", "distance_locations.csv", "clusters.csv", "domains_section4.geojson"} <= names

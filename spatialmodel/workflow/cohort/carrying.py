@@ -56,7 +56,7 @@ def analyse(work: Work, part: Part, folder: Path, workers: Workers) -> None:
         del fit
 
     (folder / "outputs").mkdir()
-    outputs.write_by_location(tissue, folder / "outputs")
+    scratch.save(outputs.write_by_location(tissue, folder / "outputs"), folder, "pieces")
     tables.save_elements(data, sorted(set(tissue.names(*SPATIAL_KINDS)) - earlier), folder / "elements.zarr")
     table = tissue.table
     with quiet_libraries():
@@ -66,7 +66,8 @@ def analyse(work: Work, part: Part, folder: Path, workers: Workers) -> None:
     scratch.save(results, folder, "results")
     keys = {name: key for name, key in keys.items() if key in slots.stored_keys(table)}
     n_labels = table.obs.select_dtypes("category").nunique().to_dict()
-    write_facts(folder, keys=keys, errors=errors, n_labels=n_labels)
+    sizes = tissue.named_sections.value_counts().tolist()
+    write_facts(folder, keys=keys, errors=errors, n_labels=n_labels, sizes=sizes)
     scratch.save(Extent.of(table), folder, "extent")
     tallies = {key: kind_at(table, key).tally(tissue, key) for key in slots.stored_keys(table)}
     scratch.save({key: sums for key, sums in tallies.items() if sums is not None}, folder, "tallies")

@@ -10,6 +10,7 @@ from pathlib import Path
 from ...core.staging import duplicate
 from ...io.stores.folder import unfinished
 from ...report.findings import Verdict
+from ...report.sections import Known
 from ...results import slots
 from ...results.notes import Note, tell
 from .. import outputs
@@ -63,7 +64,8 @@ def run_in_parts(
     on_workers = workers.client is not None and set(workers.client.run(token.exists).values()) == {True}
     loaders = {part.title: partial(finished, work, part) for part in work.parts}
     client = workers.client if on_workers else None
-    return outputs.write_report(summary, settings, notes, folder, sections=loaders, client=client)
+    known = Known(summary, sizes=[size for part in work.parts for size in part.outcome["sizes"]])
+    return outputs.write_report(known, settings, notes, folder, sections=loaders, client=client)
 
 
 def _go_through(survey: Survey, settings: Settings, token: Path, stage: Stage) -> Work:

@@ -1,7 +1,6 @@
 """The last stage: each part writes its own rows of the cohort's store."""
 
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 import scipy.sparse as sp
@@ -10,6 +9,7 @@ from anndata import AnnData
 from ...core.staging import duplicate
 from ...io.stores.opening import SPATIAL_KINDS
 from ...io.stores.stacking import close, elements_in, lay_out, write_rows
+from ...report.sections import Known
 from .. import outputs
 from ..analysis import Workers
 from . import scratch, tables
@@ -62,9 +62,10 @@ def close_store(work: Work, folder: Path, workers: Workers) -> None:
     close(scratch.load(work.joined, "stack"), store, (part.written / "chunks" for part in work.parts), rest)
 
 
-def finished(work: Work, part: Part) -> Any:
+def finished(work: Work, part: Part) -> Known:
     """A part with all its results and elements, once the cohort is joined."""
-    return with_elements(_finished_table(work, part), part.prepared, part.analysed)
+    data = with_elements(_finished_table(work, part), part.prepared, part.analysed)
+    return Known(data, scratch.load(part.analysed, "pieces"))
 
 
 def _finished_table(work: Work, part: Part) -> AnnData:
