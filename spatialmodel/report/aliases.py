@@ -106,7 +106,9 @@ class Aliases:
 
         def quoted(found: re.Match[str]) -> str:
             name = found[0][1:-1]
-            return found[0] if name in self.public else f"'{self._names.get(name, '…')}'"
+            if name in self.public:  # A section may be called like a gene or a domain.
+                return "'…'" if name in self._names else found[0]
+            return f"'{self._names.get(name, '…')}'"
 
         sentences = sentences_of(self.hidden(QUOTED.sub(quoted, note)))
         kept = dict.fromkeys(_WITHHELD if _FILE.search(QUOTED.sub("", own)) else own for own in sentences)

@@ -71,8 +71,9 @@ def test_no_name_is_left_in_the_text_or_the_packed_data(named, reader, tmp_path)
     assert not reader.find("#start-marking").is_displayed()
 
 
-def test_a_plugins_table_loses_even_the_shortest_ids():
+def test_notes_and_a_plugins_table_lose_even_the_shortest_ids():
     aliases = Aliases({"A": "Section 1", "101": "Section 2"}, {"1": "Donor 1"}, {}, None, frozenset({"1"}))
+    assert aliases.note("In 'A' and '1', all is well.") == "In 'Section 1' and '…', all is well."
     frame = pd.DataFrame({"slide": ["101", "A"], "domain": ["1", "1"], "n": [101, 1]})
     hidden = aliases.other(OtherResult("own", "plugin", {"By slide": Table.plain("own", frame)}))
     assert hidden.tables["By slide"].frame.to_numpy().tolist() == [
