@@ -1,12 +1,13 @@
 """`spatialmodel run` on a cohort of simulated sections, beside the same command on one of them.
 
-python benchmarks/atlas.py                                # 20 sections of 500,000 cells; 25 GiB of disk
+python benchmarks/atlas.py                                # 20 sections of 500,000 cells; 40 GiB of disk
 python benchmarks/atlas.py --cells 100000 --sections 10   # a few minutes
 python benchmarks/atlas.py --only cluster                 # or: growth, inputs, boundary, killed
 """
 
 import argparse
 import json
+import math
 import os
 import resource
 import shutil
@@ -16,6 +17,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
 import pandas as pd
@@ -52,14 +54,26 @@ print(json.dumps({
 """
 COMMAND = [sys.executable, "-m", "spatialmodel", "run"]
 TABLES = ("domains.csv", "markers.csv", "module_genes.csv")
+BY_SECTION = (
+    "Looking at the inputs",
+    "Preparing the sections",
+    "Analysing the sections",
+    "Storing the sections",
+    "Writing",
+)
+LEARNING = "Learning from a sample of every section"
+SERIAL = ("Joining the sections", "Closing the store")
 
 
-def measured(command: list, **options) -> tuple[dict, str]:
-    """A command's time and peak memory, and what it printed."""
+def measured(command: list, stages: dict | None = None, **options) -> tuple[dict, str]:
+    """A command's time and peak memory, and what it printed. `stages` has the seconds after each line."""
     start = time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options) as process:
-        printed = process.stdout.read()
+        lines = [(line, time.perf_counter()) for line in process.stdout]
         _, status, usage = os.wait4(process.pid, 0)
+    printed = "".join(line for line, _ in lines)
+    if stages is not None:
+        stages |= {line.strip(): stop - begun for (line, begun), (_, stop) in pairwise(lines)}
     if status:
         sys.exit(f"{command} failed:\n{printed}")
     cost = {"seconds": time.perf_counter() - start, "cpu_seconds": usage.ru_utime + usage.ru_stime}
@@ -177,15 +191,35 @@ def cluster(cohort: Cohort, n_sections: int) -> list[dict]:
     from distributed import Client
 
     command = cohort.command(n_sections, "cluster")
+    stages = {}
     with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as client:
         before = sum(client.run(time.process_time).values())
         start = time.process_time()
-        cost = measured([*command, "--scheduler", client.scheduler.address])[0]
+        cost = measured([*command, "--scheduler", client.scheduler.address], stages)[0]
         elsewhere = cost["cpu_seconds"] + time.process_time() - start
         workers = sum(client.run(time.process_time).values()) - before
         peak = max(client.run(lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss).values()) / 2**20
     row = {**cost, "workers_share": workers / (workers + elsewhere), "worker_gib": peak}
+    print({stage: round(stages[stage]) for stage in (*BY_SECTION, LEARNING, *SERIAL)})
+    for n_workers in (50, 200):
+        row[f"100M_on_{n_workers}"] = projected_seconds(stages, elsewhere, cohort, n_sections, n_workers)
     return [{**row, "same": cohort.same_as_alone(n_sections, "cluster")}]
+
+
+def projected_seconds(
+    stages: dict, elsewhere: float, cohort: Cohort, n_sections: int, n_workers: int
+) -> float:
+    """The time of 100 million cells in such sections, on a disk that keeps up with all the workers.
+
+    Learning grows with the sample. All other serial work is taken to grow with the number of sections.
+    """
+    from spatialmodel.workflow.cohort.parts import SAMPLING  # Late, since a child inherits peak memory.
+
+    many = 100_000_000 // cohort.n_cells
+    one_section = 2 * sum(stages[stage] for stage in BY_SECTION) / n_sections
+    samples = [n * SAMPLING.of_section(cohort.n_cells, n) for n in (n_sections, many)]
+    serial = (sum(stages[stage] for stage in SERIAL) + elsewhere) * many / n_sections
+    return math.ceil(many / n_workers) * one_section + stages[LEARNING] * samples[1] / samples[0] + serial
 
 
 def killed(cohort: Cohort, n_sections: int) -> list[dict]:
