@@ -17,6 +17,9 @@ from ...results.notes import as_record, collected, from_record, tell
 from ..analysis import Workers
 
 _NOTES = "notes.json"
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+#: The numbers of `M_MMAP_THRESHOLD` and `M_TRIM_THRESHOLD`, and the values that glibc would reach by itself.
+_THRESHOLDS = {-3: 2**25, -1: 2**26}
 
 
 @dataclass(frozen=True)
@@ -44,8 +47,15 @@ class Task:
 
 def _release_memory() -> None:
     gc.collect()  # A table refers to itself, and would otherwise outlive its turn.
-    if platform.libc_ver()[0] == "glibc":  # It keeps what each thread has freed, for that thread alone.
-        ctypes.CDLL(None).malloc_trim(0)
+    if _GLIBC is not None:  # It keeps what each thread has freed, for that thread alone.
+        _GLIBC.malloc_trim(0)
+
+
+def _reuse_memory() -> None:
+    """Dask starts a worker so that each array is paged in anew, which takes over a third of a task's time."""
+    if _GLIBC is not None:
+        for option, value in _THRESHOLDS.items():
+            _GLIBC.mallopt(option, value)
 
 
 def finish(tasks: Sequence[Task], label: str, workers: Workers, token: Path) -> None:
@@ -73,6 +83,7 @@ def _run_if_seen(view: tuple[Task, str], token: Path) -> bool:
     task, expected = view
     if fingerprint([token, *task.inputs]) != expected:
         return False
+    _reuse_memory()
     task.run(Workers(1, None))
     return True
 
