@@ -10,6 +10,7 @@ from typing import Any
 import cloudpickle
 
 from ..results.notes import tell
+from .allocator import reuse_memory
 
 # In seconds.
 _POLL = 1
@@ -25,6 +26,7 @@ def computed(part: Any) -> Any:
 
 
 def _run(function: Callable[[Any, Any], Any], item: bytes, shared: Any) -> Any:
+    reuse_memory()
     # A task that is run again must find its item's random stream as it was.
     return function(cloudpickle.loads(item), shared)
 

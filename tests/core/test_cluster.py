@@ -2,6 +2,9 @@
 
 import logging
 import os
+import platform
+import subprocess
+import sys
 import time
 from concurrent.futures import CancelledError
 from multiprocessing import forkserver
@@ -61,6 +64,28 @@ def test_a_cluster_gives_the_same_results(client):
     pd.testing.assert_frame_equal(nuclei, local_nuclei)
     for fit, local in zip(fits, local_fits, strict=True):
         assert fit.estimates.identical(local.estimates)
+
+
+PAGE_FAULTS_OF_A_TASK = """
+import pickle, resource
+from spatialmodel.core.cluster import _run
+
+def task(size, repeats):
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    for _ in range(repeats):
+        b"1" * size
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+
+print(task(2**20, 50), _run(task, pickle.dumps(2**20), 50))
+"""
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc reads dask's setting")
+def test_a_worker_does_not_page_in_each_array_anew():
+    as_dask_starts_it = os.environ | {"MALLOC_TRIM_THRESHOLD_": "65536"}
+    printed = subprocess.check_output([sys.executable, "-c", PAGE_FAULTS_OF_A_TASK], env=as_dask_starts_it)
+    by_itself, as_a_task = map(int, printed.split())
+    assert as_a_task < by_itself / 10
 
 
 def test_a_worker_killed_midway_changes_nothing(client, tmp_path):

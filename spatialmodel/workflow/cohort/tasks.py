@@ -1,25 +1,20 @@
 """Tasks that each build one folder, here or on a worker. A folder that exists is work that was finished."""
 
-import ctypes
-import gc
 import hashlib
 import json
 import os
-import platform
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ...core.allocator import release_memory
 from ...core.runtime import Runtime
 from ...core.staging import staged
 from ...results.notes import as_record, collected, from_record, tell
 from ..analysis import Workers
 
 _NOTES = "notes.json"
-_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
-#: The numbers of `M_MMAP_THRESHOLD` and `M_TRIM_THRESHOLD`, and the values that glibc would reach by itself.
-_THRESHOLDS = {-3: 2**25, -1: 2**26}
 
 
 @dataclass(frozen=True)
@@ -39,23 +34,10 @@ class Task:
             folder.mkdir()
             self.build(folder, workers)
             (folder / _NOTES).write_text(json.dumps(as_record(notes)))
-        _release_memory()
+        release_memory()
 
     def notes(self) -> list[str]:
         return from_record(json.loads((self.target / _NOTES).read_text()))
-
-
-def _release_memory() -> None:
-    gc.collect()  # A table refers to itself, and would otherwise outlive its turn.
-    if _GLIBC is not None:  # It keeps what each thread has freed, for that thread alone.
-        _GLIBC.malloc_trim(0)
-
-
-def _reuse_memory() -> None:
-    """Dask starts a worker so that each array is paged in anew, which takes over a third of a task's time."""
-    if _GLIBC is not None:
-        for option, value in _THRESHOLDS.items():
-            _GLIBC.mallopt(option, value)
 
 
 def finish(tasks: Sequence[Task], label: str, workers: Workers, token: Path) -> None:
@@ -83,7 +65,6 @@ def _run_if_seen(view: tuple[Task, str], token: Path) -> bool:
     task, expected = view
     if fingerprint([token, *task.inputs]) != expected:
         return False
-    _reuse_memory()
     task.run(Workers(1, None))
     return True
 
