@@ -23,7 +23,7 @@ REAL = [
     ("markers", "dlpfc_151673", {}),
     ("modules", "st_mob_rep12", {"spatial": True}),
 ]
-ANNOTATED = ["dlpfc_*", "starmap_*", "merfish_*", "osmfish_*", "her2_?1"]
+SPOT_ARRAYS = ("dlpfc", "her2", "st_")
 # Both peers hold several dense copies of the matrix, which outgrow the memory beyond this size.
 LARGEST_FOR_DENSE_PEERS = 100_000
 
@@ -88,8 +88,14 @@ def real(bench: Bench, arguments) -> list[dict]:
 
 def accuracy(bench: Bench, arguments) -> list[dict]:
     """BANKSY on every annotated section with counts, to set beside `domains_accuracy.py`."""
-    names = [path for pattern in ANNOTATED for path in sorted(SECTIONS.glob(f"{pattern}.h5ad"))]
-    return [bench.run("banksy", path, spots=path.name.startswith(("dlpfc", "her2"))) for path in names]
+    from domains_common import STUDIES  # Late, since a child inherits peak memory.
+
+    return [
+        {"study": study, **bench.run("banksy", SECTIONS / f"{name}.h5ad", spots=name.startswith(SPOT_ARRAYS))}
+        for study, names in STUDIES.items()
+        for name in names
+        if name != "iimpact_breast"
+    ]
 
 
 def scaling(bench: Bench, arguments) -> list[dict]:
