@@ -25,9 +25,11 @@ def check(settings: Settings) -> None:
     """Refuse a misspelt setting, an unknown component or an impossible value."""
     tables = settings.tables
     _check_texts("table", tables["table"], _OF_THE_TABLE)
-    covariates = {name: value for name, value in tables["cohort"].items() if name == "covariates"}
-    _check_arguments("cohort", covariates, sm.tl.abundance)
-    _check_texts("cohort", tables["cohort"] | dict.fromkeys(covariates, ""), _OF_THE_COHORT)
+    for name, value in tables["cohort"].items():
+        if name == "covariates":
+            _check_arguments("cohort", {name: value}, sm.tl.abundance)
+        else:
+            _check_texts("cohort", {name: value}, _OF_THE_COHORT)
     _check_texts("names", tables["names"], tables["names"])
     _check_texts("names", settings.new_names, settings.new_names)
     _check_texts("named_fit", tables["named_fit"], ["id"])
