@@ -19,6 +19,7 @@ from ...spatial.patches import (
     summing,
     within_groups,
 )
+from ...spatial.pooling import pool
 from .batches import Batches, join_batches
 from .defaults import MolecularDefaults
 from .projection import Projection, expected_at_depth, fingerprint_counts, normalise
@@ -41,9 +42,9 @@ class Genes(NamedTuple):
     """The chosen genes, with all that their components are learnt from."""
 
     columns: np.ndarray
-    #: Sampled locations × genes, centred within batches.
+    #: Sampled locations × genes, centred within batches, and perhaps averaged over neighbours.
     values: np.ndarray
-    #: Each gene's standard deviation, and its Moran's I less what chance could give.
+    #: Each gene's standard deviation before that, and its Moran's I less what chance could give.
     deviation: np.ndarray
     autocorrelation: np.ndarray
     depth: float
@@ -148,11 +149,11 @@ def spatially_variable_genes(
     lowered = statistic[best] - defaults.autocorrelation_margin * standard_error
     autocorrelation = np.maximum(lowered, defaults.least_autocorrelation * standard_error)
     genes = candidates[best]
-    values = centred.take(best, axis=1)
+    pooled = pool(centred.take(best, axis=1), graph, defaults.pooling)
     deviation = np.sqrt(of_residuals.variance[best])
     corrected = batches.corrected_with
     return Genes(
-        columns[genes], values, deviation, autocorrelation, depth, shares[genes], corrected, defaults
+        columns[genes], pooled, deviation, autocorrelation, depth, shares[genes], corrected, defaults
     )
 
 
