@@ -9,8 +9,6 @@ class MarkDefaults:
 
     #: The number of principal components of the expression, and the most of any other measurement.
     n_components: int = 18
-    #: Steps of averaging over neighbours before that PCA. Strokes lose 0.02 in ARI without; domains do not.
-    pooling: float = 0.5
     #: A second embedding favours abundant genes, which are measured best. It has so many components, and
     #: each of its scales that many times another source's prior weight.
     n_abundant: int = 12

@@ -17,7 +17,7 @@ from ...data.tissue import Tissue
 from ...profiles.geospatial import Geospatial
 from ...profiles.image import Image
 from ...profiles.modality import Modality
-from ...profiles.molecular import Molecular, MolecularDefaults
+from ...profiles.molecular import Molecular
 from ..domains.embedding.axes import Axes
 from ..domains.model import as_modality, distinct_modalities
 from ..domains.profiles import ImageIfPresent, Technical
@@ -89,7 +89,6 @@ class MarkClassifier(Model):
             scalings=("standard", "balanced"),
             batch_key=self.batch_key,
             graph_key=self.graph_key,
-            defaults=MolecularDefaults(pooling=self.defaults.pooling),
         )
         return profiles
 

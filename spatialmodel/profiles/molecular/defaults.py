@@ -61,8 +61,9 @@ class MolecularDefaults:
     #: As a gene's weight, its Moran's I is lowered by this many standard errors, but keeps that many.
     autocorrelation_margin: float = 1.5
     least_autocorrelation: float = 0.1
-    #: Steps of averaging over neighbours before the PCA, which then follows what they share.
-    pooling: float = 0.0
+    #: Steps of averaging over neighbours before the PCA, which then follows what they share. Without it,
+    #: `"auto"` divides correlated noise and misses many of 60 small domains, and strokes teach less.
+    pooling: float = 0.5
     #: Power iterations of the randomised SVD, and those that lead from its result to another embedding.
     svd_iterations: int = 3
     replicate_iterations: int = 2
