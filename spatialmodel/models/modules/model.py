@@ -33,7 +33,7 @@ from .products import CountProducts
 from .sample import balanced_sample
 from .scaling import ScaledCounts, scale_counts
 from .screening import choose_modules, with_partly_technical
-from .search import redundant_factors, simplest_start
+from .search import late_corrections, simplest_start
 from .solvers import make_solver
 from .start import first_loadings
 
@@ -149,8 +149,7 @@ class SpatialFactorization(Model):
         """The modules' `maps` on the problem's own locations, and their `genes`. `solve` lays them out."""
         maps = results.collect_maps(result, problem.expression.layout)
         genes = results.collect_genes(result.state, problem.expression)
-        # A correction can still grow after the search, from a factor that had next to no genes.
-        redundant = redundant_factors(result.state, self.defaults)
+        redundant = late_corrections(result.state, self.defaults)
         factors = results.standardise(xr.merge([maps, genes]).assign(redundant=("factor", redundant)))
         chosen = choose_modules(factors, self._sizes[-1], self.defaults)
         modules = factors.isel(factor=chosen).rename(factor="module")

@@ -101,6 +101,15 @@ def redundant_factors(state: Factorization, defaults: ModuleDefaults) -> np.ndar
     return follows | (_likeness(loadings, variance) > defaults.alike)
 
 
+def late_corrections(state: Factorization, defaults: ModuleDefaults) -> np.ndarray:
+    """Mark the corrections that grew after the search, from factors that had next to no genes.
+
+    They stay minor. A major factor that the others predict is a region that they leave free.
+    """
+    variance = _standard(state)[1] ** 2 @ state.gene_precision
+    return redundant_factors(state, defaults) & (defaults.minor * variance < variance.max(initial=0))
+
+
 def _twins(state: Factorization, defaults: ModuleDefaults) -> np.ndarray:
     """Each map's largest correlation with a stronger factor's, or with a much stronger one's mirror image."""
     maps, loadings = _standard(state)

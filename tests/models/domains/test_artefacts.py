@@ -111,6 +111,12 @@ def test_shuffled_spots_are_one_domain(section):
     assert fit(data).estimates.attrs["n_domains"] == 1
 
 
+def test_sixty_small_domains_are_counted():
+    data = sm.datasets.tissue(9_000, 1_200, n_domains=60, n_modules=0, pattern="patches", fold_change=4)
+    fit(data)
+    assert adjusted_rand_score(data.obs["true_domain"], data.obs["domain"].cat.codes) > 0.95
+
+
 def test_noise_gets_no_confidence():
     data = cells(30, lambda x, y: 0 * x)
     sm.tl.domains(data, 4, inference=sm.inference.Gibbs(2, 50, 100))

@@ -43,6 +43,17 @@ def test_multiplied_effects_on_shared_genes_make_no_module():
     assert_recovered(data)
 
 
+def test_a_correction_that_grows_after_the_search_is_no_module():
+    data = sm.datasets.planted_modules(8_000, 300, fold_change=3, rng=4)
+    assert sm.tl.modules(data).estimates.sizes["module"] == 3
+
+
+def test_the_granule_layer_keeps_its_module_though_the_other_layers_predict_it(section):
+    data = section("st_mob_rep12")
+    sm.tl.modules(data, 10)
+    assert sm.get.modules(data)["top_genes"].str.startswith("Nrgn").any()
+
+
 def test_the_factor_that_is_found_redundant_at_the_end_is_the_one_left_out(monkeypatch):
     """The fit's order of factors is not that of the modules."""
 
@@ -55,7 +66,7 @@ def test_the_factor_that_is_found_redundant_at_the_end_is_the_one_left_out(monke
 
     simplest_start = model.simplest_start
     monkeypatch.setattr(model, "simplest_start", lambda state: weakest_first(simplest_start(state)))
-    monkeypatch.setattr(model, "redundant_factors", that_of_the_first_gene)
+    monkeypatch.setattr(model, "late_corrections", that_of_the_first_gene)
     data = sm.datasets.planted_modules(400, 150, n_modules=2, fold_change=3)
     sm.tl.modules(data, 2)
     members = data.varm["modules_pip"].to_numpy() > 0.5
