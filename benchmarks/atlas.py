@@ -186,8 +186,8 @@ def boundary(cohort: Cohort, n_sections: int) -> list[dict]:
     return rows
 
 
-def cluster(cohort: Cohort, n_sections: int) -> list[dict]:
-    """Two worker processes. The scheduler runs in this process, and counts against the workers' share."""
+def on_two_workers(cohort: Cohort, n_sections: int) -> dict:
+    """The scheduler runs in this process, and counts against the workers' share."""
     from distributed import Client
 
     command = cohort.command(n_sections, "cluster")
@@ -199,27 +199,37 @@ def cluster(cohort: Cohort, n_sections: int) -> list[dict]:
         elsewhere = cost["cpu_seconds"] + time.process_time() - start
         workers = sum(client.run(time.process_time).values()) - before
         peak = max(client.run(lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss).values()) / 2**20
-    row = {**cost, "workers_share": workers / (workers + elsewhere), "worker_gib": peak}
-    print({stage: round(stages[stage]) for stage in (*BY_SECTION, LEARNING, *SERIAL)})
-    for n_workers in (50, 200):
-        row[f"100M_on_{n_workers}"] = projected_seconds(stages, elsewhere, cohort, n_sections, n_workers)
-    return [{**row, "same": cohort.same_as_alone(n_sections, "cluster")}]
+    return {
+        "sections": n_sections,
+        **cost,
+        "workers_share": workers / (workers + elsewhere),
+        "worker_gib": peak,
+        "one_section": 2 * sum(stages[stage] for stage in BY_SECTION) / n_sections,
+        "learning": stages[LEARNING],
+        "serial": sum(stages[stage] for stage in SERIAL) + cost["cpu_seconds"],
+        "same": cohort.same_as_alone(n_sections, "cluster"),
+    }
 
 
-def projected_seconds(
-    stages: dict, elsewhere: float, cohort: Cohort, n_sections: int, n_workers: int
-) -> float:
+def cluster(cohort: Cohort, n_sections: int) -> list[dict]:
+    """Two sections and all, and from them the time of 100 million cells."""
+    few, many = (on_two_workers(cohort, n) for n in (2, n_sections))
+    return [few, many | {f"100M_on_{n}": projected_seconds(few, many, cohort.n_cells, n) for n in (50, 200)}]
+
+
+def projected_seconds(few: dict, many: dict, n_cells: int, n_workers: int) -> float:
     """The time of 100 million cells in such sections, on a disk that keeps up with all the workers.
 
-    Learning grows with the sample. All other serial work is taken to grow with the number of sections.
+    Learning grows with the sample. The other serial work goes on along the line through the two runs.
     """
     from spatialmodel.workflow.cohort.parts import SAMPLING  # Late, since a child inherits peak memory.
 
-    many = 100_000_000 // cohort.n_cells
-    one_section = 2 * sum(stages[stage] for stage in BY_SECTION) / n_sections
-    samples = [n * SAMPLING.of_section(cohort.n_cells, n) for n in (n_sections, many)]
-    serial = (sum(stages[stage] for stage in SERIAL) + elsewhere) * many / n_sections
-    return math.ceil(many / n_workers) * one_section + stages[LEARNING] * samples[1] / samples[0] + serial
+    n_sections = 100_000_000 // n_cells
+    measured_sample, sample = (n * SAMPLING.of_section(n_cells, n) for n in (many["sections"], n_sections))
+    slope = (many["serial"] - few["serial"]) / (many["sections"] - few["sections"])
+    serial = many["serial"] + slope * (n_sections - many["sections"])
+    by_section = math.ceil(n_sections / n_workers) * many["one_section"]
+    return by_section + many["learning"] * sample / measured_sample + serial
 
 
 def killed(cohort: Cohort, n_sections: int) -> list[dict]:
