@@ -213,6 +213,8 @@ def on_two_workers(cohort: Cohort, n_sections: int) -> dict:
 
 def cluster(cohort: Cohort, n_sections: int) -> list[dict]:
     """Two sections and all, and from them the time of 100 million cells."""
+    if n_sections <= 2:
+        sys.exit("The projection needs more than two sections.")
     few, many = (on_two_workers(cohort, n) for n in (2, n_sections))
     return [few, many | {f"100M_on_{n}": projected_seconds(few, many, cohort.n_cells, n) for n in (50, 200)}]
 
@@ -221,6 +223,7 @@ def projected_seconds(few: dict, many: dict, n_cells: int, n_workers: int) -> fl
     """The time of 100 million cells in such sections, on a disk that keeps up with all the workers.
 
     Learning grows with the sample. The other serial work goes on along the line through the two runs.
+    The scheduler is left out, since it runs beside the workers.
     """
     from spatialmodel.workflow.cohort.parts import SAMPLING  # Late, since a child inherits peak memory.
 

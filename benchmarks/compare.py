@@ -94,7 +94,7 @@ def accuracy(bench: Bench, arguments) -> list[dict]:
         {"study": study, **bench.run("banksy", SECTIONS / f"{name}.h5ad", spots=name.startswith(SPOT_ARRAYS))}
         for study, names in STUDIES.items()
         for name in names
-        if name != "iimpact_breast"
+        if name != "iimpact_breast"  # It has principal components, and no counts.
     ]
 
 

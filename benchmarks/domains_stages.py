@@ -35,6 +35,7 @@ WITH_K_GIVEN = {
     "Tempering": at_every_scale(temper=1),
     "The spherical part of the covariance": at_every_scale(sphericity=0),
     "Spatially variable genes": Defaults(genes="variable", scaling="none"),
+    "Averaging before the PCA": changed("molecular", pooling=0),
     "Spatial axes": Defaults(spatial_axes=False),
     "The density of nuclei": changed("weights", least_density_change=np.inf),
 }
