@@ -138,9 +138,8 @@ class GridDefaults:
     #: A first map that is far from solved leaks into its neighbours' loadings, and the leak stays.
     warm_steps: int = 1
     cold_steps: int = 16
-    #: The last solve goes on to this relative residual, or for this many steps. The maps are then within a
-    #: thousandth of their standard deviation of the exact ones.
-    tolerance: float = 1e-5
+    #: The last solve goes on to this relative residual, or for this many steps.
+    tolerance: float = 1e-8
     max_steps: int = 200
     #: A check of the residual waits for the device, so it is made once in this many steps.
     steps_between_checks: int = 4
