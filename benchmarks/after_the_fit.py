@@ -1,12 +1,10 @@
-"""Axes, distances, signatures and composition intervals on real sections.
+"""Axes, signatures and composition intervals on real sections.
 
-python benchmarks/after_the_fit.py [axes] [signatures] [intervals] [scale [N_LOCATIONS]]
+python benchmarks/after_the_fit.py [axes] [signatures] [intervals]
 """
 
 import logging
 import sys
-import time
-import tracemalloc
 
 import anndata
 import numpy as np
@@ -154,34 +152,8 @@ def intervals():
     show("Composition intervals of a section and the one before it", rows, ["sections", "labels"])
 
 
-def scale(n_locations="1000000"):
-    jobs = {
-        "markers": lambda data: sm.tl.markers(data, "true_domain"),
-        "distance": lambda data: sm.tl.distance(data, "domain 2", "true_domain"),
-        "axis": sm.tl.axis,
-        "signature": lambda data: sm.tl.signature(data, data.var_names[:15]),
-    }
-    for job in jobs.values():  # Compile first.
-        job(sm.datasets.tissue(layout="irregular"))
-    data = sm.datasets.tissue(int(n_locations), 300, n_domains=8, layout="irregular", mean_count=0.5)
-    rows = {}
-    for name, job in jobs.items():
-        tracemalloc.start()
-        wall = time.perf_counter()
-        cpu = time.process_time()
-        job(data)
-        rows[name] = {"seconds": time.perf_counter() - wall, "CPU seconds": time.process_time() - cpu}
-        rows[name]["MiB"] = tracemalloc.get_traced_memory()[1] / 2**20
-        tracemalloc.stop()
-    table = pd.DataFrame(rows).T
-    print(table.assign(**{"CPU over markers": table["CPU seconds"] / table["CPU seconds"].iloc[0]}).round(2))
-    print("axis, Spearman:", abs(correlation(data.obs["axis"], data.obs["true_domain"].cat.codes)).round(3))
-
-
 if __name__ == "__main__":
     logging.getLogger("spatialmodel").setLevel(logging.ERROR)
-    if sys.argv[1:2] == ["scale"]:
-        scale(*sys.argv[2:])
-    else:
-        for check in sys.argv[1:] or ["axes", "signatures", "intervals"]:
-            {"axes": axes, "signatures": signatures, "intervals": intervals}[check]()
+    checks = {check.__name__: check for check in (axes, signatures, intervals)}
+    for name in sys.argv[1:] or checks:
+        checks[name]()

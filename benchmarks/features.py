@@ -3,6 +3,7 @@
 import logging
 import sys
 import tempfile
+import tracemalloc
 from functools import partial
 
 import matplotlib.pyplot as plt
@@ -24,8 +25,18 @@ TABLES = {
 TABLES_AND_PLOTS = (
     *("locations", "markers", "names", "domains", "zones", "domain_pieces", "domain_shapes"),
     *("domain_contacts", "domain_tree", "confidence", "modules", "module_domains", "leading_genes"),
-    *("loadings", "cell_types", "axis", "order", "distance", "trends", "trend_heatmap", "signature"),
+    *("loadings", "cell_types", "axis", "order", "distance", "trends", "trend_heatmap"),
+    *("signature", "signatures", "trend_curves", "cell_type_shares", "module_genes", "module_maps"),
+    *("spatial_genes", "rank_genes_groups", "domain_sections", "zone_richness", "candidates"),
 )
+
+
+def as_six_donors(data):
+    cohort = data.copy()
+    strip = pd.qcut(np.asarray(data.obsm["spatial"])[:, 0], 6, labels=False)
+    cohort.obs["donor"] = pd.Categorical(strip)
+    cohort.obs["condition"] = pd.Categorical(strip % 2)
+    return cohort
 
 
 def jobs(data, folder):
@@ -46,6 +57,10 @@ def jobs(data, folder):
     yield "tl.trends", partial(sm.tl.trends, data, "distance")
     yield "tl.signature", partial(sm.tl.signature, data, data.var_names[:15])
     yield "tl.merge_domains", partial(sm.tl.merge_domains, data.copy(), ["1", "2"])
+    yield "tl.cut_domains", partial(sm.tl.cut_domains, data.copy(), 2)
+    cohort = as_six_donors(data)
+    for name in ("abundance", "pseudobulk", "compare_levels", "compare_contacts"):
+        yield f"tl.{name}", partial(getattr(sm.tl, name), cohort, "condition", "donor")
     for name in TABLES_AND_PLOTS:
         if name in sm.get.__all__:
             yield f"get.{name}", partial(getattr(sm.get, name), data)
@@ -78,9 +93,23 @@ def times(data, *, with_commands=True):
     return pd.Series(seconds)
 
 
+def allocated_mib(data):
+    """The peak of what each tool allocates. It is a pass of its own, since tracing takes time."""
+    peaks = {}
+    with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
+        for name, job in jobs(data, folder):
+            if name.startswith("tl."):
+                tracemalloc.start()
+                job()
+                peaks[name] = tracemalloc.get_traced_memory()[1] / 2**20
+                tracemalloc.stop()
+    return pd.Series(peaks, name="MiB allocated on the simulated table")
+
+
 if __name__ == "__main__":
     logging.getLogger("spatialmodel").setLevel("ERROR")
     times(sm.datasets.tissue(layout="irregular"), with_commands=False)  # Imports and compiles.
     table = pd.DataFrame({name: times(TABLES[name]()) for name in sys.argv[1:] or TABLES})
     table = pd.concat({"seconds": table, "over the PCA": table / table.loc["PCA"]}, axis=1)
-    print(table.round(2).to_string())
+    print(table.round(2).to_string(), flush=True)
+    print(allocated_mib(TABLES["Simulated"]()).round().to_string(name=True))
