@@ -97,7 +97,7 @@ def genes(options):
 def foreign(options):
     """How many maps get detail from an image that was turned upside down."""
     for name in ["her2_A1", "st_mob_rep12", "dlpfc_151673"]:
-        data = slide(name)
+        data = slide.__wrapped__(name)  # The other checks add images, and need theirs upright.
         shares = []
         (picture,) = data.images.values()
         for pixels in (picture.data, picture.data[:, ::-1, ::-1]):
