@@ -40,9 +40,20 @@ def test_default_across_sections(section):
     assert accuracy(both) >= 0.8
 
 
-def test_domains_of_six_patients_follow_the_tissue(section):
+@pytest.fixture
+def cohort(section):
     patients = [section(f"her2_{patient}1") for patient in "ABCEFH"]
-    cohort = anndata.concat(patients, join="outer", label="patient", index_unique="-")
+    return anndata.concat(patients, join="outer", label="patient", index_unique="-")
+
+
+def test_single_patients_islands_are_not_the_answer_because_their_number_fits(cohort):
+    # With this seed, five islands are well separated from the rest of the tissue, and six domains are wanted.
+    sm.tl.domains(cohort, 6, inference="icm", section_key="patient", rng=11)
+    assert accuracy(cohort) > 0.3
+    assert cohort.obs["domain"].value_counts(normalize=True).max() < 0.6
+
+
+def test_domains_of_six_patients_follow_the_tissue(cohort):
     sm.tl.domains(
         cohort, 6, sm.models.domains.Defaults(n_replicates=9), inference="icm", section_key="patient"
     )

@@ -46,7 +46,7 @@ def find_candidates(
     covariation = Covariation.of_all(data, mixture)
     points = pool(covariation.values, data.graph, defaults.search.fine_steps)
     distinct = merge_fluctuations(points, separated, defaults.least_separation)
-    n_separated = _count_separated(distinct, batch, selection)
+    n_separated = count_separated(distinct, batch, selection)
     n_groups = _n_groups(data, max(n_separated, *wanted or [1]), defaults)
 
     field = mixture.field(data)
@@ -57,7 +57,7 @@ def find_candidates(
 
     @cache
     def is_gradient(k: int) -> bool:
-        if _count_separated(separated, batch, selection) > 1:
+        if count_separated(separated, batch, selection) > 1:
             return False
         coarse = mixture.at(defaults.scale(selection.gradient_steps))
         labels = find_mode(coarse.field(data), k, runtime.rng).labels
@@ -112,7 +112,7 @@ def _n_groups(data: Observations, needed: int, defaults: Defaults) -> int:
     return min(max(affordable, int(selection.groups_per_domain * needed)), len(data), MAX_LABELS)
 
 
-def _count_separated(labels: np.ndarray, batch: np.ndarray, selection: SelectionDefaults) -> int:
+def count_separated(labels: np.ndarray, batch: np.ndarray, selection: SelectionDefaults) -> int:
     """Every patient's tumour is separated from the others'. So such domains count only if most are shared."""
     table = crosstab(labels, batch)
     n_shared = int((table.max(axis=1) < selection.one_batch * table.sum(axis=1)).sum())

@@ -14,7 +14,7 @@ from ..defaults import Scale
 from ..embedding.observations import Observations
 from ..sampler.field import Field
 from ..sampler.mixture import Mixture
-from .candidates import find_candidates, scored, separated_domains
+from .candidates import count_separated, find_candidates, scored, separated_domains
 from .consensus import consensus
 from .marks import complete, named_by_marks
 from .modes import clustering_values, find_mode, n_clusters, nearest_mode
@@ -108,7 +108,7 @@ def search(
     if init is None and len(scales) > 1 and k > 1:
         if separated is None:
             separated = find_separated(data, mixture, n_clusters(k, len(data), defaults.separation), runtime)
-        if _is_the_answer(separated, k, data, mixture, runtime):
+        if _is_the_answer(separated, k, data, request.batch, mixture, runtime):
             init = separated
             scales = (fine.scale,)
     by_scale: list[np.ndarray] = []
@@ -149,10 +149,10 @@ def _nearest(scales: Sequence[Scale], steps: float) -> Scale:
 
 
 def _is_the_answer(
-    separated: np.ndarray, k: int, data: Observations, mixture: Mixture, runtime: Runtime
+    separated: np.ndarray, k: int, data: Observations, batch: np.ndarray, mixture: Mixture, runtime: Runtime
 ) -> bool:
     """Whether K domains are well separated, and explain as much as any. Pooling could only blur them."""
-    if separated.max() + 1 != k:
+    if separated.max() + 1 != k or count_separated(separated, batch, mixture.defaults.selection) != k:
         return False
     covariation = Covariation.of_all(data, mixture)
     rival = find_mode(mixture.field(data), k, runtime.rng).labels
