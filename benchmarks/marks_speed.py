@@ -9,14 +9,16 @@ import anndata
 import numpy as np
 import pandas as pd
 from common import section
+from threadpoolctl import threadpool_limits
 
 import spatialmodel as sm
 
 
 def timed(function, *arguments, **options):
-    start = time.process_time()
-    result = function(*arguments, **options)
-    return result, time.process_time() - start
+    with threadpool_limits(1):
+        start = time.process_time()
+        result = function(*arguments, **options)
+        return result, time.process_time() - start
 
 
 def million():
