@@ -46,17 +46,17 @@ BYTES_PER_MAP_VALUE = 150
 
 @dataclass(frozen=True)
 class ModuleProblem:
-    """One run of the inference: the data, and where to start."""
+    """One run of the inference."""
 
     expression: Expression
     scaled: ScaledCounts
-    #: How many modules to make room for, if there are no `loadings`.
-    n_modules: int = 0
-    #: Factors × genes, to start from or, if `fixed`, to keep.
+    #: Factors × genes, to keep as they are. If None, they are learnt.
     loadings: np.ndarray | None = None
-    fixed: bool = False
-    #: What an earlier run on the same data built.
-    workspace: Workspace | None = None
+
+    def require_memory(self, n_maps: int) -> None:
+        n = len(self.scaled.depth)
+        n_bytes = n * (BYTES_PER_LOCATION + BYTES_PER_MAP_VALUE * n_maps)
+        require_memory(n_bytes, f"Fitting {n_maps} modules to {n:,} locations")
 
 
 @dataclass(frozen=True)
@@ -125,21 +125,22 @@ class SpatialFactorization(Model):
         expression = views["expression"]
         sections = expression.layout.sections
         scaled = scale_counts(expression.counts, expression.columns, sections, self.defaults, runtime)
-        return ModuleProblem(expression, scaled, self._sizes[0])
+        return ModuleProblem(expression, scaled)
 
     def initialize(self, problem: ModuleProblem, backend: Backend, runtime: Runtime) -> Factorization:
         """The first state, for `VariationalBayes`."""
-        n = len(problem.scaled.depth)
-        n_maps = problem.n_modules if problem.loadings is None else len(problem.loadings)
-        n_bytes = n * (BYTES_PER_LOCATION + BYTES_PER_MAP_VALUE * n_maps)
-        require_memory(n_bytes, f"Fitting {n_maps} modules to {n:,} locations")
-        workspace = problem.workspace or self._workspace(problem, backend)
-        loadings = problem.loadings
-        if loadings is None:
-            loadings = first_loadings(workspace.data, workspace.frame, n_maps, self.defaults, runtime)
-        prior = None if problem.fixed else resolve(self.prior, LoadingPrior)
-        state = Factorization(workspace, loadings, prior, self.defaults)
-        return simplest_start(state) if self.defaults.screen and not problem.fixed else state
+        defaults = self.defaults
+        problem.require_memory(self._sizes[0] if problem.loadings is None else len(problem.loadings))
+        workspace = self._workspace(problem, backend)
+        if problem.loadings is not None:
+            return Factorization(workspace, problem.loadings, None, defaults)
+
+        def start_with(size: int) -> Factorization:
+            problem.require_memory(size)
+            loadings = first_loadings(workspace.data, workspace.frame, size, defaults, runtime)
+            return Factorization(workspace, loadings, resolve(self.prior, LoadingPrior), defaults)
+
+        return simplest_start(start_with, self._sizes) if defaults.screen else start_with(self._sizes[0])
 
     def update(self, problem: ModuleProblem, state: Factorization) -> tuple[Factorization, float]:
         """One round of coordinate ascent, for `VariationalBayes`."""
@@ -248,17 +249,14 @@ class SpatialFactorization(Model):
     def _learn(
         self, task: tuple[Expression, Runtime], inference: Inference
     ) -> tuple[Mapping[str, xr.Dataset], list[str]]:
-        """Find the modules of a sample, with more room for as long as clear ones fill it."""
+        """Find the modules of a sample. Also gives the notes."""
         sample, runtime = task
         problem = self.prepare({"expression": sample}, runtime)
-        for size in self._sizes:
-            result = inference.run(self, replace(problem, n_modules=size), runtime)
-            problem = replace(problem, workspace=result.state.workspace)
-            learnt = self.summarize(problem, result)
-            if np.sum(learnt["genes"]["reproducibility"] >= self.defaults.clearly_reproducible) < size:
-                return learnt, runtime.notes
-        if self.n_modules == "auto" and self.defaults.screen:
-            runtime.note(f"The search stopped at {size} modules. There may be more: raise n_modules to look.")
+        learnt = self.summarize(problem, inference.run(self, problem, runtime))
+        most = self._sizes[-1]
+        n_clear = np.sum(learnt["genes"]["reproducibility"] >= self.defaults.clearly_reproducible)
+        if self.n_modules == "auto" and self.defaults.screen and n_clear >= most:
+            runtime.note(f"The search stopped at {most} modules. There may be more: raise n_modules to look.")
         return learnt, runtime.notes
 
     def _map_sections(
@@ -303,7 +301,7 @@ class SpatialFactorization(Model):
             )
         else:
             fold = fold / coverage
-        problem = replace(problem, loadings=fold.T * problem.scaled.unit, fixed=True)
+        problem = replace(problem, loadings=fold.T * problem.scaled.unit)
         maps = results.collect_maps(inference.run(self, problem, runtime), section.layout)
         maps["level"] += levels
         of_the_map = ["level", "sd", "variance_explained", "pvalue"]

@@ -82,7 +82,7 @@ class CountProducts:
         """The sparse parts of Y and of its square, stored in single precision. Products are in double."""
         span = self.spans[index]
         block = self.scaled.block(span)
-        squares = block.data * (block.data - 2 * self.scaled.by_entry(self.scaled.offsets, block, span))
+        squares = block.data * (block.data - 2 * self.scaled.offsets.take(self.scaled.entries(block, span)))
         values, squares = (
             self.backend.matrix(
                 sparse.csr_array((data.astype("f4"), block.indices, block.indptr), block.shape)

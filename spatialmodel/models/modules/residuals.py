@@ -85,8 +85,13 @@ class PooledResiduals:
         """
         state = self.state
         pooled = self.pooling.T @ self.maps
-        residuals = self.counts - pooled @ state.loadings_with_depth
         maps = pooled[:, : len(state.rows)]
+        loadings = state.loadings_with_depth
+
+        def with_residuals(part: np.ndarray) -> np.ndarray:
+            return part.T @ self.counts - part.T @ pooled @ loadings
+
+        whole = with_residuals(maps)
         cosines = []
         n_cuts = state.defaults.n_cuts
         for angle in np.arange(n_cuts) * np.pi / n_cuts:
@@ -95,10 +100,11 @@ class PooledResiduals:
             is_first = np.empty(maps.shape, bool)
             is_first[order] = np.cumsum(variance, axis=0) - variance / 2 < variance.sum(axis=0) / 2
             halves = []
-            for half in (maps * is_first, maps * ~is_first):
-                change = half.T @ residuals / np.maximum(np.sum(half**2, axis=0), 1e-300)[:, None]
-                loadings = (state.loadings + change) * np.sqrt(state.gene_precision)
-                halves.append(loadings / np.maximum(np.linalg.norm(loadings, axis=1, keepdims=True), 1e-300))
+            first = with_residuals(maps * is_first)
+            for is_in, products in (is_first, first), (~is_first, whole - first):
+                change = products / np.maximum(np.sum(maps**2, axis=0, where=is_in), 1e-300)[:, None]
+                own = (state.loadings + change) * np.sqrt(state.gene_precision)
+                halves.append(own / np.maximum(np.linalg.norm(own, axis=1, keepdims=True), 1e-300))
             cosines.append(np.sum(halves[0] * halves[1], axis=1))
         return np.clip(np.mean(cosines, axis=0), 0, 1)
 

@@ -71,20 +71,23 @@ class ScaledCounts:
     def block(self, span: slice) -> sparse.csr_array:
         """The sparse part of some rows."""
         counts = self.counts.block(span)[:, self.columns]
-        genes = counts.indices
-        depth = np.repeat(self.depth[span], np.diff(counts.indptr))
-        values = counts.data / depth * self.by_entry(self.factors, counts, span)
+        lengths = np.diff(counts.indptr)
+        entries = self.entries(counts, span)
+        values = counts.data / np.repeat(self.depth[span], lengths)
+        values *= self.factors.take(entries)
         if self.ceiling is not None and self.response is not None:
             # One count at a shallow location, or one spike, must not outweigh the rest of its gene.
-            usual = self.by_entry(self.response * self.unit, counts, span)
-            values = np.minimum(values, usual + self.ceiling.take(genes) / np.sqrt(depth))
-        return sparse.csr_array((values, genes, counts.indptr), counts.shape)
+            limit = np.broadcast_to(self.ceiling, self.factors.shape).take(entries)
+            limit /= np.repeat(np.sqrt(self.depth[span]), lengths)
+            limit += (self.response * self.unit).take(entries)
+            np.minimum(values, limit, out=values)
+        return sparse.csr_array((values, counts.indices, counts.indptr), counts.shape)
 
-    def by_entry(self, table: np.ndarray, block: sparse.csr_array, span: slice) -> np.ndarray:
-        """Look a sections × genes table up for each stored entry of a block."""
-        if len(table) == 1:
-            return table[0].take(block.indices)
-        return table[np.repeat(self.sections[span], np.diff(block.indptr)), block.indices]
+    def entries(self, block: sparse.csr_array, span: slice) -> np.ndarray:
+        """Each stored entry's place in a flattened table of sections × genes."""
+        places = np.repeat(self.sections[span].astype(np.intp) * block.shape[1], np.diff(block.indptr))
+        places += block.indices
+        return places
 
 
 def scale_counts(

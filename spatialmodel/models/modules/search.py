@@ -1,30 +1,55 @@
 """The moves that coordinate ascent cannot make by itself: splitting, dropping and joining factors."""
 
+from collections.abc import Callable, Iterator, Sequence
+
 import numpy as np
 
 from .defaults import ModuleDefaults
 from .factorization import Factorization, orientation
+from .residuals import PooledResiduals
 from .start import sparsest_loadings
 
 
-def simplest_start(state: Factorization) -> Factorization:
-    """Give each programme one factor, with a few updates after each move.
+def simplest_start(start_with: Callable[[int], Factorization], sizes: Sequence[int]) -> Factorization:
+    """Make room for each number of modules in turn, until some is left over. Then make the other moves.
+
+    The room is judged after the first move, since until then a factor may hold two programmes.
+    """
+    for size in sizes:
+        state = _settled(start_with(size))
+        moves = _moves(state)
+        state = next(moves, state)
+        if size == sizes[-1] or not _is_full(state, size):
+            break
+    for moved in moves:
+        state = moved
+    return state
+
+
+def _is_full(state: Factorization, size: int) -> bool:
+    if len(state.rows) < size:
+        return False
+    is_clear = PooledResiduals(state).reproducibility() >= state.defaults.clearly_reproducible
+    return bool(is_clear.sum() >= size)
+
+
+def _moves(state: Factorization) -> Iterator[Factorization]:
+    """Give each programme one factor. Yields the state after each move, and a few updates.
 
     A factor that holds two programmes is split, and one that only corrects larger ones is dropped. Two like
     maps may be one programme whose genes were dealt to two factors; they are joined if that raises the ELBO.
     """
     defaults = state.defaults
-    state = _settled(state)
     for move in range(defaults.most_refits):
         redundant = redundant_factors(state, defaults)
         if move < defaults.splitting_moves:
             start, is_changed = _next_start(state, ~redundant)
             if is_changed or redundant.any():
-                state = _settled(state.restarted(start))
+                yield (state := _settled(state.restarted(start)))
                 continue
         if redundant.any():
             state.keep(np.flatnonzero(~redundant))
-            state = _settled(state)
+            yield _settled(state)
             continue
         twin = _twins(state, defaults)
         if not np.any(twin > defaults.alike):
@@ -33,8 +58,7 @@ def simplest_start(state: Factorization) -> Factorization:
         joined = _settled(state.restarted(sparsest_loadings(state.scaled, kept, defaults.start)))
         if joined.elbo <= state.elbo:
             break
-        state = joined
-    return state
+        yield (state := joined)
 
 
 def _settled(state: Factorization) -> Factorization:

@@ -1,5 +1,7 @@
 """The default finds what was planted, and nothing else."""
 
+from unittest.mock import patch
+
 import anndata
 import numpy as np
 import pytest
@@ -65,7 +67,7 @@ def test_the_factor_that_is_found_redundant_at_the_end_is_the_one_left_out(monke
         return np.arange(len(state.rows)) == np.abs(state.loadings[:, 0] * state.means.std(axis=1)).argmax()
 
     simplest_start = model.simplest_start
-    monkeypatch.setattr(model, "simplest_start", lambda state: weakest_first(simplest_start(state)))
+    monkeypatch.setattr(model, "simplest_start", lambda *start: weakest_first(simplest_start(*start)))
     monkeypatch.setattr(model, "late_corrections", that_of_the_first_gene)
     data = sm.datasets.planted_modules(400, 150, n_modules=2, fold_change=3)
     sm.tl.modules(data, 2)
@@ -242,10 +244,18 @@ def test_a_technical_module_is_named_and_gives_way_to_others():
     assert sm.get.modules(sm.tl.modules(data, 1))["status"].item() == "technical: ribosomal protein"
 
 
-def test_auto_makes_more_room_when_the_modules_fill_it():
-    preset = sm.models.modules.ModuleDefaults(auto_sizes=(1, 8), spare_factors=0)
+@pytest.mark.parametrize(("sizes", "tried"), [((1, 8), [1, 8]), ((8, 16), [8])])
+def test_auto_makes_more_room_only_when_the_modules_fill_it_and_fits_once(sizes, tried):
+    preset = sm.models.modules.ModuleDefaults(auto_sizes=sizes, spare_factors=0)
     data = sm.datasets.planted_modules(625, 400, n_modules=5, fold_change=3, length_scale=2)
-    assert sm.tl.modules(data, preset=preset).estimates.sizes["module"] == 5
+    engine = sm.inference.VariationalBayes
+    with (
+        patch.object(model, "first_loadings", wraps=model.first_loadings) as starts,
+        patch.object(engine, "run", autospec=True, side_effect=engine.run) as fits,
+    ):
+        assert sm.tl.modules(data, preset=preset).estimates.sizes["module"] == 5
+    assert [call.args[2] for call in starts.call_args_list] == tried
+    assert fits.call_count == 1
 
 
 def test_the_islets_of_the_pancreas_are_found(section):
