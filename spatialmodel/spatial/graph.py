@@ -69,10 +69,8 @@ def are_packed(nearest: np.ndarray) -> bool:
     return bool(closest > 0.8 * median)
 
 
-def are_segmented(positions: Positions, spacing: Spacing) -> bool:
-    """Whether the locations lie as segmented cells do: on no lattice, and not packed as beads are."""
-    if spacing.lattice != "irregular":
-        return False
+def are_segmented(positions: Positions) -> bool:
+    """Whether locations on no lattice lie as segmented cells do, and are not packed as beads are."""
     n = positions.tree.n
     return not are_packed(positions.nearest(np.arange(0, n, n // _SAMPLE + 1), 2)[0][:, -1])
 
@@ -84,10 +82,10 @@ def measure_spacing(coordinates: np.ndarray | Positions) -> Spacing:
         return Spacing(1.0, "irregular")
     sample = np.sort(np.random.default_rng(0).permutation(positions.tree.n)[:_SAMPLE])
     distances = positions.nearest(sample, 9)[0][:, 1:]
-    pitch = np.quantile(distances[:, 0], 0.5, method="higher")
+    pitch = _upper_median(distances[:, 0])
     for _ in range(3):  # Jitter makes the very nearest neighbour nearer than the pitch.
         shell = distances[(distances > 0.5 * pitch) & (distances < 1.25 * pitch)]
-        pitch = np.quantile(shell, 0.5, method="higher")
+        pitch = _upper_median(shell)
     scaled = distances / pitch
     first_shell = np.abs(scaled - 1) < 0.2
     regular = np.mean(np.abs(scaled[:, 0] - 1) < 0.2) > 0.75 and first_shell.sum(axis=1).mean() > 2.5
@@ -109,6 +107,12 @@ def neighbour_graph(positions: Positions, spacing: Spacing) -> np.ndarray:
     return _with_duplicates(pairs, positions.index)
 
 
+def _upper_median(values: np.ndarray) -> float:
+    """In a small section, `np.quantile` would take longer than finding the neighbours."""
+    middle = len(values) // 2
+    return np.partition(values, middle)[middle]
+
+
 def _tree(points: np.ndarray) -> KDTree:
     return KDTree(points, balanced_tree=False, compact_nodes=False)
 
@@ -121,6 +125,8 @@ def _lattice_pairs(points: np.ndarray, spacing: Spacing) -> np.ndarray:
         return pairs
     # Jitter brings some diagonals within reach. Unlike a side, a diagonal passes close to another corner.
     long = np.flatnonzero(np.linalg.norm(points[pairs[:, 0]] - points[pairs[:, 1]], axis=1) > 1.1)
+    if len(long) == 0:
+        return pairs
     ends = points[pairs[long]]
     from_middle, near = tree.query(ends.mean(axis=1), k=4)
     from_ends = np.linalg.norm(points[near][:, :, None] - ends[:, None], axis=-1).min(axis=-1)

@@ -54,7 +54,8 @@ class Layout:
     @property
     def is_segmented(self) -> np.ndarray:
         """For each section: whether it has segmented cells, and not spots, bins or beads."""
-        return np.array(list(map(are_segmented, self._positions, self.spacings)))
+        is_irregular = [spacing.lattice == "irregular" for spacing in self.spacings]
+        return np.array([own and are_segmented(self._positions[i]) for i, own in enumerate(is_irregular)])
 
     @property
     def pitch(self) -> np.ndarray:

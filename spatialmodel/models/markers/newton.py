@@ -48,7 +48,7 @@ def pool(
 def climb(rows: Any, data: Any, settings: Any, work: Any, estimates: Any) -> None:
     """Move each gene's coefficients, and its dispersion if asked, from where they are to the maximum.
 
-    Also fills in the last coefficient's variance, which is NaN if the steps did not settle.
+    Unless `variance` is empty, one more pass fills in the last coefficient's, where the steps settled.
     """
     pooled, tally_start, above = data
     learn, tolerance, max_steps, longest_step, bounds = settings
@@ -60,8 +60,10 @@ def climb(rows: Any, data: Any, settings: Any, work: Any, estimates: Any) -> Non
         tally = above[tally_start[gene] : tally_start[gene + 1]]
         remaining = np.inf
         for _ in range(max_steps):
-            _derivatives(rows, own, beta[gene], alpha[gene], remaining, tolerance, score, information)
             settled = remaining < tolerance
+            if settled and len(variance) == 0:
+                break
+            _derivatives(rows, own, beta[gene], alpha[gene], remaining, tolerance, score, information)
             remaining = _solve(information, score)
             if settled:
                 variance[gene] = 1 / (information[-1, -1] * information[-1, -1])

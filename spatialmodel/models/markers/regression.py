@@ -51,8 +51,8 @@ class Regression(NamedTuple):
     #: Each location's first row (-1: left out), and its shares in the rows from there on.
     first_row: np.ndarray
     shares: np.ndarray
-    #: Baselines × rows, 0 or 1.
-    baseline_rows: sp.csr_array
+    #: Baselines × cells, 0 or 1.
+    baseline_cells: sp.csr_array
 
     @classmethod
     def of(cls, baseline: np.ndarray, design: np.ndarray, cell: np.ndarray, grid: Grid) -> "Regression":
@@ -85,12 +85,15 @@ class Regression(NamedTuple):
         for k in range(shares.shape[1]):
             weight += np.bincount(first_row[used] + k, shares[used, k], len(size))
         design = np.ascontiguousarray(design)
-        rows = summing(baseline[row_cell])
-        return cls(baseline, design, cell_start, row_cell, size, weight, first_row, shares, rows)
+        return cls(baseline, design, cell_start, row_cell, size, weight, first_row, shares, summing(baseline))
 
     @property
     def n_baselines(self) -> int:
-        return self.baseline_rows.shape[0]
+        return self.baseline_cells.shape[0]
+
+    def by_cell(self, values: np.ndarray) -> np.ndarray:
+        """Sum the last axis, of rows, within each cell."""
+        return np.add.reduceat(values, self.cell_start[:-1], axis=-1)
 
     @property
     def cell(self) -> np.ndarray:

@@ -65,13 +65,14 @@ def pooled_chunks(counts: sp.csc_array, regression: Regression) -> Iterator[tupl
 
 
 def _solve(data: Pooled, regression: Regression, test: bool) -> Solution:
-    baselines = regression.baseline_rows
-    totals = np.maximum(baselines @ data.counts.T, 1e-12).T
-    intercepts = np.log(totals / (baselines @ (regression.weight * regression.size)))
+    baselines = regression.baseline_cells
+    by_cell = regression.by_cell(data.counts)
+    totals = np.maximum(baselines @ by_cell.T, 1e-12).T
+    intercepts = np.log(totals / (baselines @ regression.by_cell(regression.weight * regression.size)))
     beta = np.ascontiguousarray(np.pad(intercepts, ((0, 0), (0, regression.design.shape[1]))))
     alpha = np.zeros(len(data.counts))
     null = beta[:, :-1].copy()
-    _climb(regression, data, beta, alpha, tolerance=_NEWTON.start_tolerance)
+    _climb(regression, data, beta, alpha, roughly=_NEWTON.start_tolerance)
     alpha = _moment_dispersion(regression, data, beta)
     variance = _climb(regression, data, beta, alpha, learn=True)
     variance[data.is_too_large] = np.nan
@@ -79,8 +80,8 @@ def _solve(data: Pooled, regression: Regression, test: bool) -> Solution:
     deviance = np.zeros(len(beta))
     direction = np.sign(beta[:, -1]) * separated
     if test:
-        _climb(regression, data, null, alpha, tolerance=_NEWTON.null_tolerance)
-        deviance = _deviance(regression, data, beta, null, alpha)
+        _climb(regression, data, null, alpha, roughly=_NEWTON.null_tolerance)
+        deviance = _deviance(regression, data, by_cell, beta, null, alpha)
         halves = _half_counts(regression, null[separated], direction[separated] > 0)
         padded = data._replace(counts=data.counts[separated] + halves)
         finite = np.pad(null[separated], ((0, 0), (0, 1)))
@@ -124,12 +125,16 @@ def _climb(
     alpha: np.ndarray,
     *,
     learn: bool = False,
-    tolerance: float = _NEWTON.tolerance,
+    roughly: float | None = None,
 ) -> np.ndarray:
-    """Maximise in place over as many leading coefficients as `beta` has. Return the last one's variance."""
+    """Maximise in place over as many leading coefficients as `beta` has. Return the last one's variance.
+
+    `roughly` is the tolerance of a fit that needs no variance.
+    """
     rows = regression.baseline, regression.design, regression.cell_start, regression.size, regression.weight
     width = beta.shape[1]
-    variance = np.full(len(beta), np.nan)
+    variance = np.full(0 if roughly else len(beta), np.nan)
+    tolerance = roughly or _NEWTON.tolerance
     work = np.empty(width), np.empty((width, 1 + width - regression.n_baselines))
     settings = learn, tolerance, _NEWTON.max_steps, _NEWTON.longest_step, _NEWTON.dispersion_bounds
     newton.climb(rows, tuple(data), settings, work, (beta, alpha, variance))
@@ -162,13 +167,18 @@ def _moment_dispersion(regression: Regression, data: Pooled, beta: np.ndarray) -
 
 
 def _deviance(
-    regression: Regression, data: Pooled, beta: np.ndarray, null: np.ndarray, alpha: np.ndarray
+    regression: Regression,
+    data: Pooled,
+    by_cell: np.ndarray,
+    beta: np.ndarray,
+    null: np.ndarray,
+    alpha: np.ndarray,
 ) -> np.ndarray:
-    """Twice the log likelihood that `beta` gains over `null`."""
+    """Twice the log likelihood that `beta` gains over `null`. `by_cell` has the counts' sums."""
     alpha = np.maximum(alpha, 1e-30)[:, None]
     before = _log_rates(regression, null)
     change = _log_rates(regression, beta) - before
-    gain = np.add.reduceat(data.counts, regression.cell_start[:-1], axis=1) * change
+    gain = by_cell * change
     # (1 + αμ) / (1 + αμ₀) − 1, in place: with many sections, these are the largest arrays.
     growth = np.repeat(alpha * np.exp(before), np.diff(regression.cell_start), axis=1)
     growth *= regression.size
