@@ -197,7 +197,6 @@ class ModuleDefaults:
     #: Whether to simplify the fit and screen its factors. If not, each factor with a member is reported.
     screen: bool = True
     #: `"auto"` makes room for each of these numbers of modules in turn, until some of the room is left over.
-    #: Without `screen`, it takes the first.
     auto_sizes: tuple[int, ...] = (24, 48)
     #: Tissue always has more faint modules to give. Only those this reproducible count as filling the room.
     clearly_reproducible: float = 0.7

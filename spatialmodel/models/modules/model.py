@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -130,17 +131,18 @@ class SpatialFactorization(Model):
     def initialize(self, problem: ModuleProblem, backend: Backend, runtime: Runtime) -> Factorization:
         """The first state, for `VariationalBayes`."""
         defaults = self.defaults
-        problem.require_memory(self._sizes[0] if problem.loadings is None else len(problem.loadings))
-        workspace = self._workspace(problem, backend)
+        shared = cache(lambda: self._workspace(problem, backend))
         if problem.loadings is not None:
-            return Factorization(workspace, problem.loadings, None, defaults)
+            problem.require_memory(len(problem.loadings))
+            return Factorization(shared(), problem.loadings, None, defaults)
 
         def start_with(size: int) -> Factorization:
             problem.require_memory(size)
+            workspace = shared()
             loadings = first_loadings(workspace.data, workspace.frame, size, defaults, runtime)
             return Factorization(workspace, loadings, resolve(self.prior, LoadingPrior), defaults)
 
-        return simplest_start(start_with, self._sizes) if defaults.screen else start_with(self._sizes[0])
+        return simplest_start(start_with, self._sizes)
 
     def update(self, problem: ModuleProblem, state: Factorization) -> tuple[Factorization, float]:
         """One round of coordinate ascent, for `VariationalBayes`."""

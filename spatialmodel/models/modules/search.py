@@ -40,7 +40,7 @@ def _moves(state: Factorization) -> Iterator[Factorization]:
     maps may be one programme whose genes were dealt to two factors; they are joined if that raises the ELBO.
     """
     defaults = state.defaults
-    for move in range(defaults.most_refits):
+    for move in range(defaults.most_refits if defaults.screen else 0):
         redundant = redundant_factors(state, defaults)
         if move < defaults.splitting_moves:
             start, is_changed = _next_start(state, ~redundant)

@@ -244,18 +244,45 @@ def test_a_technical_module_is_named_and_gives_way_to_others():
     assert sm.get.modules(sm.tl.modules(data, 1))["status"].item() == "technical: ribosomal protein"
 
 
-@pytest.mark.parametrize(("sizes", "tried"), [((1, 8), [1, 8]), ((8, 16), [8])])
-def test_auto_makes_more_room_only_when_the_modules_fill_it_and_fits_once(sizes, tried):
-    preset = sm.models.modules.ModuleDefaults(auto_sizes=sizes, spare_factors=0)
-    data = sm.datasets.planted_modules(625, 400, n_modules=5, fold_change=3, length_scale=2)
+def rooms_tried(data, sizes, **constants):
+    """The numbers of modules that one automatic fit made room for."""
+    preset = sm.models.modules.ModuleDefaults(auto_sizes=sizes, spare_factors=0, **constants)
     engine = sm.inference.VariationalBayes
     with (
         patch.object(model, "first_loadings", wraps=model.first_loadings) as starts,
         patch.object(engine, "run", autospec=True, side_effect=engine.run) as fits,
     ):
-        assert sm.tl.modules(data, preset=preset).estimates.sizes["module"] == 5
-    assert [call.args[2] for call in starts.call_args_list] == tried
+        sm.tl.modules(data, preset=preset)
     assert fits.call_count == 1
+    return [call.args[2] for call in starts.call_args_list]
+
+
+@pytest.fixture
+def five_modules():
+    return sm.datasets.planted_modules(625, 400, n_modules=5, fold_change=3, length_scale=2)
+
+
+@pytest.mark.parametrize(("sizes", "tried"), [((1, 8), [1, 8]), ((8, 16), [8])])
+def test_auto_makes_more_room_only_when_the_modules_fill_it(five_modules, sizes, tried):
+    assert rooms_tried(five_modules, sizes) == tried
+    assert five_modules.obsm["modules"].shape[1] == 5
+
+
+def test_a_fit_that_is_not_screened_gets_more_room_too(five_modules):
+    assert rooms_tried(five_modules, (1, 8), screen=False) == [1, 8]
+
+
+def test_faint_modules_do_not_fill_the_room():
+    data = sm.datasets.planted_modules(625, 400, n_modules=8, fold_change=1.5, length_scale=2)
+    assert rooms_tried(data, (6, 12)) == [6]
+    assert rooms_tried(data, (6, 12), clearly_reproducible=0) == [6, 12]
+
+
+@pytest.mark.parametrize(("most", "is_told"), [(3, True), (8, False)])
+def test_a_note_says_when_the_largest_room_is_full(five_modules, most, is_told, caplog):
+    preset = sm.models.modules.ModuleDefaults(auto_sizes=(1, most))
+    sm.tl.modules(five_modules, preset=preset)
+    assert (f"stopped at {most} modules" in caplog.text) == is_told
 
 
 def test_the_islets_of_the_pancreas_are_found(section):
