@@ -289,3 +289,15 @@ def test_the_islets_of_the_pancreas_are_found(section):
     data = section("st_pdac_a")
     sm.tl.modules(data)
     assert any({"INS", "PPY"} <= leading for leading in top(data))
+
+
+def test_components_that_are_not_spatial_do_not_use_up_the_modules_asked_for(section):
+    data = section("starmap_mpfc_BZ5")
+    sm.tl.modules(data, 3)
+    assert data.obsm["modules"].shape[1] == 3
+
+
+def test_the_extreme_residuals_of_sparse_beads_do_not_hide_modules(section):
+    data = section("slideseq_cerebellum")
+    sm.tl.modules(data)
+    assert data.obsm["modules"].shape[1] >= 10
