@@ -192,10 +192,12 @@ def test_a_group_without_markers_gets_its_second_comparison(truth, tmp_path, mon
     np.testing.assert_allclose(found.set_index("gene")["log2_fold_change"][list("0123")], 1, atol=0.15)
 
 
-def test_sizes_and_statuses_are_the_cohort_s_and_not_the_sample_s(stored):
-    sample = stored["whole"]["table"].copy()
+def test_sizes_and_statuses_are_the_cohort_s_and_not_the_sample_s():
+    # In smaller sections the last layer is so thin that rounding decides whether it follows the edge.
+    sample = sm.datasets.cohort(4, 900, 40)
+    sm.tl.domains(sample, **QUICK)
     sample.uns[PART_KEY] = ""
-    tissue = sm.Tissue.of(sample, section_key="core")
+    tissue = sm.Tissue.of(sample)
     kind = kind_at(sample, "domain")
     sums = kind.tally(tissue, "domain")
     assert set(sm.get.domains(sample)["status"]) == {"ok"}
