@@ -201,11 +201,11 @@ def test_sizes_and_statuses_are_the_cohort_s_and_not_the_sample_s():
     kind = kind_at(sample, "domain")
     sums = kind.tally(tissue, "domain")
     assert set(sm.get.domains(sample)["status"]) == {"ok"}
-    elsewhere = [(f"section{number}", "domain 1") for number in (2, 3, 4)]
+    elsewhere = [(f"section{number}", "1") for number in (2, 3, 4)]
     slots.rewrite(tissue, "domain", kind.with_tally(tissue, "domain", 2 * sums.drop(elsewhere)))
     table = sm.get.domains(sample).set_index("domain")
     assert table["status"].tolist() == ["one section", "ok", "ok", "ok"]
-    assert table["n_locations"]["domain 2"] == 2 * (sample.obs["domain"] == "domain 2").sum()
+    assert table["n_locations"]["2"] == 2 * (sample.obs["domain"] == "2").sum()
 
 
 def test_the_tests_agree(routes):
