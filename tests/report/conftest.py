@@ -113,7 +113,9 @@ class Reader:
         return self.run(script)
 
     def picture(self):
-        content = base64.b64decode(self.run("return canvas.toDataURL()").partition(",")[2])
+        # Names and opacity are painted in the next frame, without the map being busy.
+        address = self.run("return new Promise(requestAnimationFrame).then(() => canvas.toDataURL())")
+        content = base64.b64decode(address.partition(",")[2])
         return np.asarray(Image.open(io.BytesIO(content)).convert("RGB")).astype(int)
 
     def pixels_of(self, panel, points=None, number=0):
